@@ -1,0 +1,1 @@
+"""The steps that apply the statistics to a lake."""

@@ -1,0 +1,1 @@
+"""Turns models and outside files into Arrow tables and arrays."""

@@ -1,0 +1,1 @@
+"""Back ends turn a batch of prompts into text or log-probabilities."""

@@ -1,0 +1,100 @@
+"""What a paradigm may ask of a model, whatever serves it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+Progress = Callable[[int], None]
+"""Told how many more requests are finished. It may raise, to stop the work."""
+
+
+def ignore_progress(count: int) -> None:
+    """The `Progress` of a caller that shows none."""
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model and how to run it."""
+
+    id: str
+    """A Hugging Face id, a folder, or the name that a server knows the model by."""
+    commit: str | None = None
+    dtype: str = "float32"
+    system_prompt: str | None = None
+    fix_mistral_regex: bool = False
+    device: str = "auto"
+    batch_size: int | None = None
+    """The most prompts in a batch. By default as many as fit in memory."""
+    tensor_parallel: int = 1
+    base_url: str | None = None
+    api_key_env: str = "OPENAI_API_KEY"
+    concurrency: int = 8
+    timeout: float = 120.0
+    max_retries: int = 6
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A constraint: the answer is `lead`, then `picks` different `options` joined by ", "."""
+
+    options: tuple[str, ...]
+    picks: int
+    lead: str
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: str
+    seed: int
+    """63 bits. It alone decides this request's random draws."""
+    choice: Choice | None = None
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """The only sampling settings that apply: none is inherited from the model or the server."""
+
+    chat: bool
+    """Whether the prompt is a user turn in the chat template, or plain text to continue."""
+    max_new_tokens: int
+    temperature: float = 0.0
+    top_p: float = 1.0
+    stop: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    """As generated, up to but without the end token or stop string."""
+    n_tokens: int | None
+    finish_reason: Literal["stop", "length"]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a study will ask of one model."""
+
+    chat: bool = False
+    plain_text: bool = False
+    sampling: bool = False
+    constraint: bool = False
+    scores: bool = False
+
+
+class Backend(Protocol):
+    """Methods may be called from two threads at once. A failure raises; it never becomes an answer."""
+
+    def generate(
+        self, requests: Sequence[Request], decoding: Decoding, progress: Progress = ignore_progress
+    ) -> list[Answer]:
+        """One answer a request, in order."""
+
+    def score(
+        self, prompts: Sequence[str], words: Sequence[str], progress: Progress = ignore_progress
+    ) -> np.ndarray:
+        """[prompt, word]: the log-probability that " word" and then a word boundary follow the prompt."""
+
+    def close(self) -> None:
+        """Releases the device or the connections."""

@@ -1,0 +1,1 @@
+"""The prompts, words and texts that ship with semlake. All are model-written."""

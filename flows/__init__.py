@@ -1,0 +1,1 @@
+"""Study files, presets, and the stages and Prefect flows that run them."""

@@ -1,0 +1,1 @@
+"""The lake on disk: layout, schemas, atomic writes, reading and SQL."""

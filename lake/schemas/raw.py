@@ -1,0 +1,110 @@
+"""Raw data: whatever needs a model or an outside file. Each kind is a folder under `raw/`."""
+
+import pyarrow as pa
+
+from semlake.lake.schemas.columns import (
+    CONDITION,
+    CUE,
+    ITEM,
+    MODEL,
+    PARADIGM,
+    STUDY,
+    WORD,
+    column,
+    flag,
+    integer,
+    number,
+    table,
+    text,
+    texts,
+)
+
+RETEST_RUN = -1
+"""The run of the second shuffle that measures reliability, and never enters `counts`."""
+DEFAULT_CONDITION = "default"
+
+_TRIAL = (
+    STUDY,
+    MODEL,
+    PARADIGM,
+    CONDITION,
+    text("trial_id", "Derived from the trial's key, or the id in an imported file."),
+    integer("run", "From 0. In forced and scored choice, one shuffle."),
+    integer("candidate_group", "The candidate list's place in its shuffle, from 0."),
+    CUE,
+    texts("candidates", "In the order shown. Null in free association."),
+    integer("n_asked", "How many words the trial asks for."),
+)
+
+ATTEMPTS = table(
+    "One answer as generated or imported.",
+    *_TRIAL,
+    integer("attempt", "From 1."),
+    text("stage", "`initial`, `corrective`, `sampled`, `constrained` or `imported`."),
+    text("output", "The text exactly as generated."),
+    texts("parsed", "The words by position, if an imported file holds them in place of the text."),
+    integer("n_tokens", "Generated tokens, the end token included."),
+    text("finish_reason", "`stop`, or `length` at the token limit."),
+    integer("seed", "The attempt's own seed."),
+)
+OFFERS = table("One scored-choice trial.", *_TRIAL)
+LOG_PROBABILITIES = table(
+    "A word after a cue's frame, before centring.",
+    STUDY,
+    MODEL,
+    CONDITION,
+    CUE,
+    WORD,
+    column("log_probability", pa.float32(), "Of all the word's tokens and a word boundary."),
+)
+SENTENCES = table(
+    "A context sentence of a word.",
+    WORD,
+    text("sentence", "As found in the corpus, in Unicode NFC."),
+    integer("char_start", "Where the word begins in it."),
+    integer("char_end", "Where the word ends, exclusive."),
+)
+VECTORS = table("A word's vector.", WORD, column("vector", pa.list_(pa.float32()), "Its values."))
+NORMS = table(
+    "A cue and a response of association norms.",
+    CUE,
+    text("response", "What was answered."),
+    number("n", "How often."),
+)
+RATINGS = table(
+    "A rated pair of words.",
+    text("word1", "One word."),
+    text("word2", "The other."),
+    number("rating", "Higher is more alike."),
+)
+ITEMS = table(
+    "A labelled text.",
+    ITEM,
+    text("text", "The text. In an operator study, the content."),
+    text("instruction", "What follows the text in the prompt, and is masked. May be null."),
+    column("labels", pa.map_(pa.string(), pa.string()), "Its label and group columns, by name."),
+)
+ENCODINGS = table(
+    "A text as one model read it, with what the model generated.",
+    STUDY,
+    MODEL,
+    text("strategy", "How the states were taken."),
+    ITEM,
+    integer("n_tokens", "The text's tokens, before any cut."),
+    flag("is_cut", "Whether the text was cut to the model's length."),
+    text("output", "The generated text. Null if the strategy generates none."),
+    column("output_ids", pa.list_(pa.int64()), "Its token ids, without the end token."),
+    flag("is_short", "Whether the answer ended before the window was full."),
+)
+
+RAW = {
+    "attempts": ATTEMPTS,
+    "offers": OFFERS,
+    "log_probabilities": LOG_PROBABILITIES,
+    "sentences": SENTENCES,
+    "vectors": VECTORS,
+    "norms": NORMS,
+    "ratings": RATINGS,
+    "items": ITEMS,
+    "encodings": ENCODINGS,
+}

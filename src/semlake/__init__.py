@@ -1,0 +1,1 @@
+"""A data lake for studying what language models represent."""
