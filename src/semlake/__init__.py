@@ -1,1 +1,24 @@
 """A data lake for studying what language models represent."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from semlake.lake.errors import SemlakeError
+
+if TYPE_CHECKING:
+    from semlake import analysis
+    from semlake.flows.run import run
+    from semlake.lake.api import Lake
+
+__all__ = ["Lake", "SemlakeError", "analysis", "run"]
+
+# Loaded on first use, so that the engine imports on a node without DuckDB, and SQL without Prefect.
+_HOMES = {"Lake": "semlake.lake.api", "run": "semlake.flows.run"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "analysis":
+        return importlib.import_module("semlake.analysis")
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'semlake' has no attribute {name!r}")

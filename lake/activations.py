@@ -1,0 +1,93 @@
+"""Hidden states in Zarr: [item, layer, dim], or [item, layer, token, dim] for generated text."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import zarr
+from zarr.codecs import BloscCodec, Crc32cCodec
+
+from semlake.lake import shards
+from semlake.lake.errors import SemlakeError
+from semlake.lake.layout import ACTIVATIONS
+from semlake.lake.sealed import Document
+from semlake.lake.shards import Shard
+from semlake.lake.store import Store
+
+ITEMS_PER_CHUNK = 256
+WINDOWS_PER_CHUNK = 16
+
+
+class Activations:
+    """One model's states under one strategy. Each chunk is checked as it is read."""
+
+    def __init__(self, shard: Shard) -> None:
+        self._shard = shard
+        self._array = zarr.open_array(shard.checked("zarr.json").parent, mode="r")
+        attributes: Document = dict(self._array.attrs)
+        self.items: list[str] = attributes["items"]
+        """Words or text ids, in the order of the rows."""
+        self.layers: list[int] = attributes["layers"]
+        """The layers that were kept. 0 is the embedding."""
+
+    def __repr__(self) -> str:
+        return f"<Activations: {len(self.items)} items, {len(self.layers)} layers>"
+
+    def layer(self, layer: int) -> np.ndarray:
+        """[item, dim] float32. For generated text, the mean over its tokens: NaN if it has none."""
+        states = self._read(layer)
+        if states.ndim == 2:
+            return states
+        with np.errstate(invalid="ignore"):
+            return np.nansum(states, axis=1) / np.isfinite(states).sum(axis=1, dtype=np.float32)
+
+    def tokens(self, layer: int) -> np.ndarray:
+        """[item, token, dim] float32 of generated text, NaN after an answer's end."""
+        if self._array.ndim != 4:
+            raise SemlakeError("Only the strategy `generated` keeps the state of each token.")
+        return self._read(layer)
+
+    def _read(self, layer: int) -> np.ndarray:
+        if layer not in self.layers:
+            raise SemlakeError(f"There is no layer {layer}. The layers kept are {self.layers}.")
+        index = self.layers.index(layer)
+        for name in self._shard.files:
+            if name.split("/")[2:3] == [str(index)]:
+                self._shard.checked(name)
+        return np.asarray(self._array[:, index])
+
+
+def write_activations(
+    store: Store,
+    key: dict[str, str],
+    items: Sequence[str],
+    layers: Sequence[int],
+    blocks: Iterable[np.ndarray],
+    identity: Document,
+    notes: Document | None = None,
+) -> Shard:
+    """Commits the states of `items`, which arrive in order, a block at a time."""
+    folder = store.layout.shard(ACTIVATIONS, key)
+    with store.scratch() as staging:
+        array, written = None, 0
+        for block in blocks:
+            has_tokens = block.ndim == 4
+            if np.isinf(block).any() or (not has_tokens and np.isnan(block).any()):
+                raise SemlakeError(f"The states of {key['model']} are not all finite. Try dtype float32.")
+            if array is None:
+                array = zarr.create_array(
+                    staging,
+                    shape=(len(items), *block.shape[1:]),
+                    chunks=(WINDOWS_PER_CHUNK if has_tokens else ITEMS_PER_CHUNK, 1, *block.shape[2:]),
+                    dtype="float32",
+                    fill_value=np.nan,  # so that other readers do not take a lost chunk for zeros
+                    compressors=[BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"), Crc32cCodec()],
+                    dimension_names=["item", "layer", *["token"] * has_tokens, "dim"],
+                    attributes={"items": list(items), "layers": list(layers)},
+                    config={"write_empty_chunks": True},
+                )
+            array[written : written + len(block)] = block
+            written += len(block)
+        if array is None or written != len(items):
+            raise ValueError(f"Got the states of {written} items out of {len(items)}")
+        size = {"rows": len(items), "layers": list(layers), "hidden_size": array.shape[-1]}
+        return shards.commit(staging, folder, key, identity, {**size, **(notes or {})})

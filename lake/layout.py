@@ -1,0 +1,82 @@
+"""Where everything lies in a lake."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from semlake.lake.errors import SemlakeError
+
+FORMAT = 1
+ACTIVATIONS = "activations"
+MAX_NAME_BYTES = 200
+
+
+def folder_name(name: str) -> str:
+    """Any name as one harmless path component."""
+    encoded = quote(name, safe="")
+    if not name.strip() or len(encoded) > MAX_NAME_BYTES:
+        raise SemlakeError(f"The name {name!r} is empty or too long. Choose a short one.")
+    return "%2E" + encoded[1:] if encoded.startswith(".") else encoded
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+
+    @property
+    def marker(self) -> Path:
+        return self.root / "lake.json"
+
+    @property
+    def manifest(self) -> Path:
+        return self.root / "manifest.json"
+
+    @property
+    def lock(self) -> Path:
+        return self.root / "tmp" / "publish.lock"
+
+    @property
+    def scratch(self) -> Path:
+        return self.root / "tmp"
+
+    @property
+    def tables(self) -> Path:
+        return self.root / "tables"
+
+    @property
+    def quarantine(self) -> Path:
+        return self.root / "damaged"
+
+    def study_file(self, study: str) -> Path:
+        return self.root / "studies" / folder_name(study) / "study.json"
+
+    def study_files(self) -> list[Path]:
+        return sorted(self.root.glob("studies/*/study.json"))
+
+    def report(self, study: str) -> Path:
+        return self.root / "reports" / folder_name(study)
+
+    def kind(self, kind: str) -> Path:
+        return self.root / kind if kind == ACTIVATIONS else self.root / "raw" / kind
+
+    def shard(self, kind: str, key: Mapping[str, str]) -> Path:
+        """A shard's folder. The first parts of a key give the folder above its shards."""
+        return self.kind(kind).joinpath(*(f"{part}={folder_name(value)}" for part, value in key.items()))
+
+    def shard_folders(self, kind: str, key: Mapping[str, str]) -> list[Path]:
+        """Folders are told by their names, not their records, so that a lost record is noticed."""
+        last_part = "strategy=" if kind == ACTIVATIONS else "shard="
+        found, pending = [], [self.shard(kind, key)]
+        while pending:
+            folder = pending.pop()
+            if not folder.is_dir():
+                continue
+            if folder.name.startswith(last_part):
+                found.append(folder)
+            else:
+                pending += folder.glob("*=*")
+        return sorted(found)
+
+    def relative(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix()

@@ -1,0 +1,95 @@
+"""The manifest names the files that make up each table now. Renaming it publishes them together."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from semlake.lake.layout import FORMAT
+from semlake.lake.sealed import Document, checksum, flush, read_document, write_document
+from semlake.lake.store import Store
+
+KEEP_SUPERSEDED_SECONDS = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Part:
+    """Rows of several tables that are built together, such as one model's in one paradigm."""
+
+    key: tuple[str, ...]
+    fingerprint: str
+    """Of everything that the rows were built from."""
+    files: Mapping[str, Path]
+    """A private Parquet file for each table."""
+    inputs: list[Path] = field(default_factory=list)
+    """The raw shards among its sources, so that `verify` misses them when they are gone."""
+
+
+def read_manifest(store: Store) -> Document:
+    if store.layout.manifest.exists():
+        return read_document(store.layout.manifest)
+    return {"format": FORMAT, "tables": {}, "parts": [], "superseded": {}}
+
+
+def published_fingerprints(store: Store) -> dict[tuple[str, ...], str]:
+    return {tuple(part["key"]): part["fingerprint"] for part in read_manifest(store)["parts"]}
+
+
+def stage_tables(folder: Path, tables: Mapping[str, pa.Table]) -> dict[str, Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, table in tables.items():
+        pq.write_table(table, folder / f"{name}.parquet", compression="zstd")
+    return {name: folder / f"{name}.parquet" for name in tables}
+
+
+def publish(store: Store, parts: list[Part], withdraw: Callable[[Document], bool] = lambda _: False) -> None:
+    """Replaces the parts that have the same keys, and takes out those that `withdraw` picks."""
+    entries, moves = [], {}
+    for part in parts:
+        files = {}
+        for table, path in part.files.items():
+            flush(path)
+            sha256 = checksum(path)
+            moves[path] = store.layout.tables / table / f"{sha256[:32]}.parquet"
+            files[table] = {"path": store.layout.relative(moves[path]), "sha256": sha256}
+        inputs = [store.layout.relative(folder) for folder in part.inputs]
+        entries.append({"key": [*part.key], "fingerprint": part.fingerprint, "files": files, "inputs": inputs})
+
+    with store.locked():
+        before = read_manifest(store)
+        if not store.layout.manifest.exists():
+            # Table files with no manifest beside them mean that it was lost.
+            write_document(store.layout.manifest, before)
+        for source, target in moves.items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.replace(target)
+        replaced = {part.key for part in parts}
+        entries += [old for old in before["parts"] if tuple(old["key"]) not in replaced and not withdraw(old)]
+        entries.sort(key=lambda entry: entry["key"])
+        tables: dict[str, list[str]] = {}
+        for entry in entries:
+            for table, file in entry["files"].items():
+                if file["path"] not in tables.setdefault(table, []):
+                    tables[table].append(file["path"])
+        superseded = _retire(store, {path for paths in tables.values() for path in paths}, before["superseded"])
+        write_document(
+            store.layout.manifest,
+            {"format": FORMAT, "tables": tables, "parts": entries, "superseded": superseded},
+        )
+
+
+def _retire(store: Store, current: set[str], since: dict[str, float]) -> dict[str, float]:
+    """A superseded file stays a day, for readers that still hold an older manifest."""
+    now, superseded = time.time(), {}
+    for path in store.layout.tables.glob("*/*.parquet"):
+        name = store.layout.relative(path)
+        if name in current:
+            continue
+        if now - since.get(name, now) > KEEP_SUPERSEDED_SECONDS:
+            path.unlink()
+        else:
+            superseded[name] = since.get(name, now)
+    return superseded

@@ -1,0 +1,79 @@
+"""Files that are written whole or not at all, and checked before they are read."""
+
+import hashlib
+import json
+import os
+import uuid
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from semlake.lake.errors import DamagedFileError
+
+Document = dict[str, Any]
+
+
+def digest(value: Any) -> str:
+    """A fingerprint of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_file(path: Path, expected: str) -> Path:
+    """The path, once its content is known to be sound. An unchanged file is hashed once a process."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        raise DamagedFileError(path, "is missing") from None
+    if _remembered_checksum(path, status.st_size, status.st_ctime_ns, status.st_ino) != expected:
+        raise DamagedFileError(path, "does not match its checksum")
+    return path
+
+
+@lru_cache(maxsize=1 << 16)
+def _remembered_checksum(path: Path, *version: int) -> str:
+    return checksum(path)
+
+
+def flush(path: Path) -> None:
+    """Without this, a power cut can leave an empty file under a name that was renamed into place."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f"{uuid.uuid4().hex}.tmp")
+    try:
+        temporary.write_bytes(content)
+        flush(temporary)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_document(path: Path, document: Document) -> None:
+    """Writes JSON that carries its own checksum."""
+    replace_file(path, _serialize(document))
+
+
+def read_document(path: Path) -> Document:
+    try:
+        content = path.read_bytes()
+        document = json.loads(content)
+        del document["checksum"]
+    except FileNotFoundError:
+        raise DamagedFileError(path, "is missing") from None
+    except (ValueError, KeyError, TypeError):
+        raise DamagedFileError(path, "cannot be read") from None
+    if _serialize(document) != content:
+        raise DamagedFileError(path, "does not match its checksum")
+    return document
+
+
+def _serialize(document: Document) -> bytes:
+    return json.dumps({**document, "checksum": digest(document)}, indent=1).encode()

@@ -1,0 +1,142 @@
+"""Reads and writes a lake's raw data and study descriptions."""
+
+import json
+import os
+import shutil
+import socket
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from semlake.lake import shards
+from semlake.lake.errors import SemlakeError
+from semlake.lake.layout import ACTIVATIONS, FORMAT, Layout, folder_name
+from semlake.lake.schemas.raw import RAW
+from semlake.lake.sealed import Document, read_document, replace_file, write_document
+from semlake.lake.shards import Shard
+
+KINDS = (*RAW, ACTIVATIONS)
+ABANDONED_AFTER_SECONDS = 7 * 24 * 3600
+
+
+class Store:
+    """Nothing is created on disk before the first write."""
+
+    def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
+        self.layout = Layout(Path(root or os.environ.get("SEMLAKE_LAKE") or "lake-data").absolute())
+        # A marker that cannot be read is damage, which `verify` reports.
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            written_as = json.loads(self.layout.marker.read_bytes())["format"]
+            if written_as > FORMAT:
+                raise SemlakeError(
+                    f"The lake {self.root} has format {written_as}, and this semlake reads up to "
+                    f"format {FORMAT}. Upgrade semlake."
+                )
+
+    @property
+    def root(self) -> Path:
+        return self.layout.root
+
+    def require(self) -> "Store":
+        if not any(path.exists() for path in (self.layout.marker, self.layout.manifest)):
+            raise SemlakeError(f"There is no lake at {self.root}. Pass --lake, or run a study first.")
+        return self
+
+    def create(self) -> None:
+        if not self.layout.marker.exists():
+            write_document(self.layout.marker, {"format": FORMAT})
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(next(path for path in (self.root, *self.root.parents) if path.exists())).free
+
+    def locked(self) -> FileLock:
+        """Held for a moment around each change of the manifest or of a study's description."""
+        self.create()
+        return FileLock(self.layout.lock)
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A private folder on the lake's own file system, so that its files can be renamed into place."""
+        self.create()
+        self._clear_abandoned_scratch()
+        folder = self.layout.scratch / f"{uuid.uuid4().hex}@{socket.gethostname()}"
+        # It takes its name only once its lock is held, so it is never mistaken for abandoned.
+        unnamed = folder.with_name(f"{uuid.uuid4().hex}@")
+        with FileLock(unnamed / "alive"):
+            unnamed.rename(folder)
+            try:
+                (folder / "work").mkdir()
+                yield folder / "work"
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _clear_abandoned_scratch(self) -> None:
+        for folder in self.layout.scratch.glob("*@*"):
+            with suppress(Timeout, OSError):
+                # Locks may not reach across hosts, so another host's folder goes by its age.
+                is_ours = folder.name.partition("@")[2] == socket.gethostname()
+                if is_ours or time.time() - folder.stat().st_mtime > ABANDONED_AFTER_SECONDS:
+                    with FileLock(folder / "alive", timeout=0):
+                        shutil.rmtree(folder)
+
+    def shards(self, kind: str, **key: str) -> list[Shard]:
+        """The shards whose key begins with `key`."""
+        return [Shard.open(folder) for folder in self.layout.shard_folders(kind, key)]
+
+    def study_shards(self, study: str) -> dict[str, list[Shard]]:
+        return {kind: self.shards(kind, study=study) for kind in KINDS}
+
+    def read(self, kind: str, **key: str) -> pa.Table:
+        tables = [shard.read() for shard in self.shards(kind, **key)]
+        return pa.concat_tables(tables) if tables else RAW[kind].empty_table()
+
+    def write(
+        self,
+        kind: str,
+        key: dict[str, str],
+        table: pa.Table,
+        identity: Document,
+        notes: Document | None = None,
+    ) -> Shard:
+        """Commits a table. `key` runs from `study` to `shard`."""
+        folder = self.layout.shard(kind, key)
+        with self.scratch() as staging:
+            schema = RAW[kind]
+            pq.write_table(table.select(schema.names).cast(schema), staging / shards.DATA, compression="zstd")
+            return shards.commit(staging, folder, key, identity, {"rows": len(table), **(notes or {})})
+
+    def study_names(self) -> list[str]:
+        return [read_document(path)["name"] for path in self.layout.study_files()]
+
+    def find_study(self, name: str) -> Document | None:
+        path = self.layout.study_file(name)
+        return read_document(path) if path.exists() else None
+
+    def study(self, name: str) -> Document:
+        found = self.require().find_study(name)
+        if found is None:
+            known = ", ".join(self.study_names()) or "none"
+            raise SemlakeError(f"The lake {self.root} has no study named {name!r}. Its studies: {known}.")
+        return found
+
+    def update_study(self, name: str, change: Callable[[Document | None], Document]) -> None:
+        folder_name(name)
+        with self.locked():
+            before = self.find_study(name)
+            after = change(before)
+            if after != before:
+                write_document(self.layout.study_file(name), after)
+
+    def write_report(self, study: str, files: Mapping[str, bytes]) -> Path:
+        folder = self.layout.report(study)
+        for name, content in files.items():
+            replace_file(folder / name, content)
+        for outdated in set(folder.glob("figures/*")) - {folder / name for name in files}:
+            outdated.unlink(missing_ok=True)
+        return folder
