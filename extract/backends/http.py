@@ -1,0 +1,387 @@
+"""A model behind an OpenAI-compatible server."""
+
+import asyncio
+import logging
+import os
+import re
+import threading
+from collections.abc import Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+
+from semlake.extract.backends.grammar import choice_grammar, obeys
+from semlake.extract.backends.protocol import (
+    Answer,
+    Choice,
+    Decoding,
+    ModelSpec,
+    Needs,
+    Progress,
+    Request,
+    ignore_progress,
+)
+from semlake.lake.errors import SemlakeError
+
+log = logging.getLogger(__name__)
+
+# llama.cpp keeps 32 bits of a seed, and takes the highest value to mean a random one.
+SEED_RANGE = 2**31
+# Shorter keys are placeholders such as "EMPTY", which a model may well say.
+SHORTEST_SECRET = 12
+
+# Each of these switches off a default that some server would add to the study's settings.
+NEUTRAL_FIELDS: dict[str, Any] = {
+    "frequency_penalty": 0.0,
+    "presence_penalty": 0.0,
+    # vLLM takes these three from the model's generation config.
+    "top_k": -1,
+    "min_p": 0.0,
+    "repetition_penalty": 1.0,
+    # llama.cpp has many more samplers, and would cut to top-p before it applies the temperature.
+    "samplers": ["temperature", "top_p"],
+    "mirostat": 0,
+    "dynatemp_range": 0.0,
+    # With its prompt cache, llama.cpp's answer to a seed depends on the requests before it.
+    "cache_prompt": False,
+}
+NEUTRAL_CHAT_FIELDS: dict[str, Any] = {
+    "chat_template_kwargs": {"enable_thinking": False},
+    "reasoning_format": "none",
+}
+
+# So many answers are likely that samples of them are never all equal.
+PROBE_PROMPT = "Make up a long list of unrelated words, in no order. Here are some to begin with: otter,"
+PROBE_TOKENS = 24
+PROBE_SEEDS = range(1, 5)
+# The prompt does not show these, so only a constraint can bring them out.
+PROBE_CHOICE = Choice(options=("elm", "fig"), picks=2, lead="so: ")
+
+
+def check_needs(spec: ModelSpec, needs: Needs) -> None:
+    """Raises for what can be known with no request."""
+    if needs.scores:
+        raise _no_scores(spec)
+    if spec.concurrency < 1:
+        raise SemlakeError(f"The `concurrency` of {spec.id} must be at least 1.")
+    try:
+        url = urlsplit(spec.base_url or "")
+        is_address = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
+    except ValueError:
+        is_address = False
+    if not is_address:
+        raise SemlakeError(
+            f"The model {spec.id} needs its server's address as `base_url`, such as http://localhost:8000/v1."
+        )
+    if "@" in url.netloc or url.query:
+        raise SemlakeError(
+            f"The `base_url` of {spec.id} must hold no password and no query, because it is shown and "
+            f"stored. Put the key in the environment variable {spec.api_key_env}."
+        )
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """The fields that one endpoint takes."""
+
+    limit: str = "max_tokens"
+    seeded: bool = False
+    stops: bool = False
+    neutral: dict[str, Any] = field(default_factory=dict)
+    constraint: str | None = None
+
+
+class HttpBackend:
+    """Finds out what the server can do, and refuses a study that needs more."""
+
+    def __init__(self, spec: ModelSpec, needs: Needs) -> None:
+        check_needs(spec, needs)
+        self._spec = spec
+        self._server = _Server(spec)
+        self._dialects: dict[bool, Dialect] = {}
+        try:
+            for chat in [True] * needs.chat + [False] * needs.plain_text:
+                dialect = self._find_dialect(chat)
+                self._check_temperature(dialect, chat, needs.sampling)
+                self._dialects[chat] = self._find_constraint(dialect, chat) if needs.constraint else dialect
+        except BaseException:
+            self.close()
+            raise
+        self._needs = needs
+
+    def generate(
+        self, requests: Sequence[Request], decoding: Decoding, progress: Progress = ignore_progress
+    ) -> list[Answer]:
+        if (
+            decoding.chat not in self._dialects
+            or (decoding.temperature > 0 and not self._needs.sampling)
+            or (any(request.choice for request in requests) and not self._needs.constraint)
+        ):
+            raise ValueError(f"The server was only checked for {self._needs}.")
+        return self._ask(self._dialects[decoding.chat], requests, decoding, progress)
+
+    def score(
+        self, prompts: Sequence[str], words: Sequence[str], progress: Progress = ignore_progress
+    ) -> np.ndarray:
+        raise _no_scores(self._spec)
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _ask(
+        self,
+        dialect: Dialect,
+        requests: Sequence[Request],
+        decoding: Decoding,
+        progress: Progress = ignore_progress,
+    ) -> list[Answer]:
+        """Only a window of requests is ever handed over, so a failure leaves the rest unsent."""
+        path = "/chat/completions" if decoding.chat else "/completions"
+        unsent = enumerate(requests)
+        pending: dict[Future[Any], int] = {}
+        answers: dict[int, Answer] = {}
+        try:
+            while len(answers) < len(requests):
+                for index, request in islice(unsent, self._spec.concurrency - len(pending)):
+                    pending[self._server.post(path, self._body(dialect, request, decoding))] = index
+                done, _ = wait(pending, return_when=FIRST_COMPLETED)
+                for future in done:
+                    index = pending.pop(future)
+                    answers[index] = self._read(future.result(), requests[index], decoding)
+                progress(len(done))
+        finally:
+            for future in pending:
+                future.cancel()
+        return [answers[index] for index in range(len(requests))]
+
+    def _body(self, dialect: Dialect, request: Request, decoding: Decoding) -> dict[str, Any]:
+        body = {
+            "model": self._spec.id,
+            "temperature": decoding.temperature,
+            "top_p": decoding.top_p,
+            dialect.limit: decoding.max_new_tokens,
+            **dialect.neutral,
+        }
+        if decoding.chat:
+            turns = [("system", self._spec.system_prompt)] if self._spec.system_prompt else []
+            turns.append(("user", request.prompt))
+            body["messages"] = [{"role": role, "content": content} for role, content in turns]
+        else:
+            body["prompt"] = request.prompt
+        if dialect.seeded:
+            body["seed"] = request.seed % SEED_RANGE
+        if request.choice and dialect.constraint:
+            grammar = choice_grammar(request.choice)
+            body[dialect.constraint] = grammar if dialect.constraint == "grammar" else {"grammar": grammar}
+        elif decoding.stop and dialect.stops:
+            body["stop"] = list(decoding.stop[:4])  # OpenAI's most. `_cut_at_stop` sees to the rest.
+        return body
+
+    def _read(self, reply: Any, request: Request, decoding: Decoding) -> Answer:
+        match reply:
+            case {"choices": [{"finish_reason": reason}]} if reason not in ("stop", "length"):
+                raise self._server.error("ended a generation early", f"finish_reason {reason!r}")
+            case {"choices": [{"finish_reason": reason, "message": {"content": str(text)}}]} if decoding.chat:
+                pass
+            case {"choices": [{"finish_reason": reason, "message": {"refusal": str(text)}}]} if decoding.chat:
+                pass
+            case {"choices": [{"finish_reason": reason, "text": str(text)}]} if not decoding.chat:
+                pass
+            case _:
+                raise self._server.error("sent a reply that is not a completion", str(reply))
+        if self._server.shows_key(text):
+            raise self._server.error("put the API key in an answer")
+        match reply:
+            case {"usage": {"completion_tokens": int(n_tokens)}}:
+                answer = Answer(text, n_tokens, reason)
+            case _:
+                answer = Answer(text, None, reason)
+        if request.choice and not obeys(answer, request.choice):
+            raise _Unsupported(*self._server.error("did not honour a constraint", text).args)
+        return answer if request.choice else _cut_at_stop(answer, decoding.stop)
+
+    def _find_dialect(self, chat: bool) -> Dialect:
+        """Open servers ignore the fields that they do not know, and OpenAI rejects them."""
+        neutral = NEUTRAL_FIELDS | (NEUTRAL_CHAT_FIELDS if chat else {})
+        decoding = Decoding(chat, max_new_tokens=PROBE_TOKENS, stop=("\n\n\n",))
+        probe = [Request(PROBE_PROMPT, seed=SEED_RANGE - 1)]
+
+        def takes(dialect: Dialect) -> bool:
+            try:
+                self._ask(dialect, probe, decoding)
+            except _Unsupported:
+                return False
+            return True
+
+        everything = Dialect(seeded=True, stops=True, neutral=neutral)
+        if takes(everything):
+            return everything
+        dialect = Dialect()
+        if not takes(dialect):
+            dialect = Dialect(limit="max_completion_tokens" if chat else "max_tokens")
+            self._ask(dialect, probe, decoding)  # The least that could work: its error is the user's.
+        return replace(
+            dialect,
+            seeded=takes(replace(dialect, seeded=True)),
+            stops=takes(replace(dialect, stops=True)),
+            neutral={
+                name: value
+                for name, value in neutral.items()
+                if takes(replace(dialect, neutral={name: value}))
+            },
+        )
+
+    def _check_temperature(self, dialect: Dialect, chat: bool, sampling: bool) -> None:
+        def texts(temperature: float, seeds: Iterable[int]) -> list[str]:
+            # One at a time, because a server's arithmetic may change with its batch.
+            decoding = Decoding(chat, PROBE_TOKENS, temperature)
+            return [self._ask(dialect, [Request(PROBE_PROMPT, seed)], decoding)[0].text for seed in seeds]
+
+        # Large services are not quite repeatable, so only answers that all differ show sampling.
+        if len(set(texts(0.0, PROBE_SEEDS))) == len(PROBE_SEEDS):
+            raise self._server.error("samples even at temperature 0. Use a server that honours `temperature`")
+        if not sampling:
+            return
+        samples = texts(1.0, PROBE_SEEDS)
+        if len(set(samples)) == 1:
+            raise self._server.error(
+                f"does not sample: {len(samples)} seeds at temperature 1 gave one text, so every run "
+                "would be the same. Use a server that samples, or another back end",
+                repr(samples[0]),
+            )
+        if texts(1.0, PROBE_SEEDS[:1]) != samples[:1]:
+            log.warning("The server of %s does not repeat a seed: a new run will differ.", self._spec.id)
+
+    def _find_constraint(self, dialect: Dialect, chat: bool) -> Dialect:
+        probe = [Request(PROBE_PROMPT, seed=1, choice=PROBE_CHOICE)]
+        for name in ("structured_outputs", "grammar"):  # vLLM's and llama.cpp's
+            candidate = replace(dialect, constraint=name)
+            try:
+                (answer,) = self._ask(candidate, probe, Decoding(chat, PROBE_TOKENS))
+            except _Unsupported:
+                continue
+            if answer.finish_reason == "stop":
+                return candidate
+        raise self._server.error(
+            "cannot constrain an answer: it honours neither `structured_outputs` nor `grammar`. "
+            "Turn constrained decoding off, or serve the model with vLLM or llama.cpp"
+        )
+
+
+class _Unsupported(SemlakeError):
+    """The server rejected or ignored part of a request."""
+
+
+class _Server:
+    """The connection, and the only holder of the key.
+
+    Requests run on an event loop of its own, where one can be cancelled in flight or between retries.
+    """
+
+    def __init__(self, spec: ModelSpec) -> None:
+        import openai
+
+        self._spec = spec
+        self._key = os.environ.get(spec.api_key_env, "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise SemlakeError(f"The key in {spec.api_key_env} has a character that no key has. Set it anew.")
+        # Below this level they log every request, with whatever the server put in its headers.
+        for name in ("openai", "httpx", "httpcore", "httpx2", "httpcore2"):
+            logging.getLogger(name).setLevel(logging.WARNING)
+        self._client = openai.AsyncOpenAI(
+            base_url=spec.base_url,
+            api_key=self._key or "none",  # With no key at all, the client would take OPENAI_API_KEY.
+            timeout=spec.timeout,
+            max_retries=spec.max_retries,
+            http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
+        )
+        self._slots = asyncio.Semaphore(spec.concurrency)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="semlake-http", daemon=True)
+        self._thread.start()
+
+    def post(self, path: str, body: dict[str, Any]) -> Future[Any]:
+        if self._loop.is_closed():
+            raise ValueError("The back end is closed.")
+        return asyncio.run_coroutine_threadsafe(self._post(path, body), self._loop)
+
+    def close(self) -> None:
+        if self._loop.is_closed():
+            return
+        asyncio.run_coroutine_threadsafe(self._hang_up(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def shows_key(self, text: str) -> bool:
+        return len(self._key) >= SHORTEST_SECRET and self._key in text
+
+    def error(self, problem: str, said: str = "") -> SemlakeError:
+        """What the server `said` is quoted without any word that holds even a piece of the key."""
+        size = min(len(self._key), 6)
+        pieces = {self._key[start : start + size] for start in range(len(self._key) - size + 1)} - {""}
+        words = [
+            "[key]" if any(piece in word for piece in pieces) else word for word in re.findall(r"\S+", said)
+        ]
+        quote = f" It said: {' '.join(words)[:300]}" if words else ""
+        return SemlakeError(f"The server of {self._spec.id} at {self._spec.base_url} {problem}.{quote}")
+
+    async def _post(self, path: str, body: dict[str, Any]) -> Any:
+        import openai
+
+        tries = f"in {self._spec.max_retries + 1} tries"
+        try:
+            async with self._slots:
+                return await self._client.post(path, body=body, cast_to=object)
+        except openai.APITimeoutError:
+            failure = self.error(f"gave no reply {tries}. Raise `timeout`, or lower `concurrency`")
+        except openai.APIConnectionError:
+            failure = self.error(f"could not be reached {tries}. Check `base_url`, and that it is running")
+        except openai.APIStatusError as error:
+            failure = self._status_error(path, error.status_code, error.body)
+        except (openai.OpenAIError, ValueError):
+            failure = self.error("sent a reply that is not a completion")
+        # Raised out here, it has no context: the client's errors hold the request, and so the key.
+        raise failure
+
+    def _status_error(self, path: str, status: int, body: Any) -> SemlakeError:
+        said = str(body.get("message", body) if isinstance(body, dict) else body or "")
+        if status in (401, 403):
+            fix = "Check the key in" if self._key else "Put its key in"
+            return self.error(
+                f"denied access (HTTP {status}). {fix} the environment variable {self._spec.api_key_env}"
+            )
+        if status in (400, 422):
+            return _Unsupported(*self.error(f"rejected a request (HTTP {status})", said).args)
+        if status in (404, 405) or status < 400:
+            return self.error(
+                f"does not serve this model at {path} (HTTP {status}). Check `id`, that `base_url` "
+                "ends in /v1, and that the server takes the study's kind of prompt, chat or plain text",
+                said,
+            )
+        fix = "Lower `concurrency` or raise `max_retries`" if status == 429 else "See its log"
+        return self.error(f"failed a request (HTTP {status}). {fix}, then run again", said)
+
+    async def _hang_up(self) -> None:
+        requests = asyncio.all_tasks() - {asyncio.current_task()}
+        for request in requests:
+            request.cancel()
+        await asyncio.gather(*requests, return_exceptions=True)
+        await self._client.close()
+
+
+def _cut_at_stop(answer: Answer, stop: Sequence[str]) -> Answer:
+    """For a server that went past a stop string. How many tokens came before it is then unknown."""
+    ends = [answer.text.index(text) for text in stop if text in answer.text]
+    return Answer(answer.text[: min(ends)], None, "stop") if ends else answer
+
+
+def _no_scores(spec: ModelSpec) -> SemlakeError:
+    return SemlakeError(
+        f"Scored choice needs every word's probability, which the server of {spec.id} does not give. "
+        "Leave that paradigm out, or run the model with the transformers back end."
+    )

@@ -1,0 +1,271 @@
+import logging
+import threading
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+import pytest
+
+from semlake.extract.backends.http import NEUTRAL_FIELDS, HttpBackend, check_needs
+from semlake.extract.backends.protocol import Answer, Choice, Decoding, ModelSpec, Needs, Request
+from semlake.lake.errors import SemlakeError
+from support.servers import OPENAI_FIELDS, StandIn
+
+KEY = 'made-up-0123"456789-key'
+CHAT = Decoding(chat=True, max_new_tokens=10)
+PLAIN = Decoding(chat=False, max_new_tokens=10)
+ONLY_CHAT = Needs(chat=True)
+EVERYTHING = Needs(chat=True, plain_text=True, sampling=True, constraint=True)
+CHOICE = Choice(("cat", "dog", "café"), 2, "output: ")
+ONE = [Request("hello", 1)]
+
+
+@pytest.fixture
+def connect(monkeypatch):
+    monkeypatch.setenv("TEST_KEY", KEY)
+    with ExitStack() as stack:
+
+        def connect(server, needs=ONLY_CHAT, **settings):
+            stack.enter_context(server)
+            spec = ModelSpec("m", base_url=server.url, **{"api_key_env": "TEST_KEY", **settings})
+            backend = stack.enter_context(closing(HttpBackend(spec, needs)))
+            server.requests.clear()
+            return backend
+
+        yield connect
+
+
+def numbered(count):
+    return [Request(f"p{index}", index) for index in range(count)]
+
+
+@pytest.mark.parametrize("decoding", [CHAT, PLAIN])
+def test_answers_keep_the_order_of_requests(connect, decoding):
+    last_was_asked = threading.Event()
+
+    def answer(prompt, seed):
+        if prompt == "p0":
+            last_was_asked.wait(20)
+        if prompt == "p19":
+            last_was_asked.set()
+        return f" {prompt}\n"
+
+    backend, counts = connect(StandIn(answer), EVERYTHING), []
+    answers = backend.generate(numbered(20), decoding, counts.append)
+    assert answers == [Answer(f" p{index}\n", 3, "stop") for index in range(20)]
+    assert sum(counts) == 20
+    assert backend.generate([], decoding) == []
+
+
+def test_sends_the_study_settings_and_switches_off_all_others(connect):
+    server = StandIn()
+    backend = connect(server, EVERYTHING, system_prompt="Be brief.")
+    backend.generate([Request("{cue}", 2**63 - 1)], Decoding(True, 7, 0.7, 0.95, (">>",)))
+    (body,) = server.requests
+    assert body["messages"] == [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": "{cue}"},
+    ]
+    assert (body["max_tokens"], body["temperature"], body["top_p"], body["stop"]) == (7, 0.7, 0.95, [">>"])
+    assert 0 <= body["seed"] < 2**31
+    assert NEUTRAL_FIELDS.items() <= body.items()
+
+
+@pytest.mark.parametrize("fields", [OPENAI_FIELDS, OPENAI_FIELDS - {"seed", "stop"} | {"top_k"}])
+def test_a_strict_server_gets_exactly_the_fields_that_it_takes(connect, fields):
+    server = StandIn(lambda prompt, seed: "a. b", fields=fields)
+    (answer,) = connect(server).generate(ONE, Decoding(True, 5, stop=(".",)))
+    assert answer.text == "a"
+    assert set(server.requests[0]) == fields - {"prompt"}
+
+
+def test_the_token_limit_and_ignored_stop_strings(connect):
+    backend = connect(StandIn(lambda prompt, seed: "a b; c. d e", ignores=["stop"]))
+    assert backend.generate(ONE, Decoding(True, 2)) == [Answer("a b;", 2, "length")]
+    assert backend.generate(ONE, Decoding(True, 4, stop=(".", ";"))) == [Answer("a b", None, "stop")]
+
+
+def test_a_refusal_is_the_models_answer(connect):
+    server = StandIn()
+    backend = connect(server)
+    server.faults.append(b'{"choices":[{"finish_reason":"stop","message":{"content":null,"refusal":"No."}}]}')
+    assert backend.generate(ONE, CHAT) == [Answer("No.", None, "stop")]
+
+
+def test_two_threads_share_one_bound_on_concurrency(connect):
+    barrier, slots = threading.Barrier(3), threading.Semaphore(3)
+
+    def answer(prompt, seed):
+        if not slots.acquire(blocking=False):
+            return "too many"
+        barrier.wait(20)
+        threading.Event().wait(0.03)  # Room for a fourth request to arrive, if one was sent.
+        slots.release()
+        return "three at once"
+
+    backend = connect(StandIn(answer), concurrency=3, max_retries=0)
+    with ThreadPoolExecutor(2) as pool:
+        batches = list(pool.map(lambda _: backend.generate(numbered(9), CHAT), range(2)))
+    assert [answer.text for batch in batches for answer in batch] == ["three at once"] * 18
+
+
+@pytest.mark.parametrize("fault", [429, 500, 503, "drop", "cut", "hang"])
+def test_a_passing_fault_is_retried(connect, fault):
+    server = StandIn()
+    backend = connect(server, timeout=1.5, max_retries=2)
+    server.faults.append(fault)
+    assert backend.generate(ONE, CHAT) == [Answer("hello 0", 3, "stop")]
+    assert server.requests[0] == server.requests[1]
+
+
+@pytest.mark.parametrize(
+    ("fault", "tries", "message"),
+    [
+        (429, 2, "Lower `concurrency`"),
+        (500, 2, "HTTP 500"),
+        ("drop", 2, "could not be reached in 2 tries"),
+        ("hang", 2, "Raise `timeout`"),
+        (400, 1, "rejected a request"),
+        (401, 1, "Check the key in the environment variable TEST_KEY"),
+        (307, 1, "HTTP 307"),
+        (b"<html>", 1, "not a completion"),
+        (b"null", 1, "not a completion"),
+        (b'{"choices": []}', 1, "not a completion"),
+        (b'{"error": {"message": "busy"}}', 1, "busy"),
+        (b'{"choices": [{"message": {"content": "a"}}]}', 1, "not a completion"),
+        (b'{"choices": [{"finish_reason": "stop", "message": {"content": null}}]}', 1, "not a completion"),
+        (b'{"choices": [{"finish_reason": "abort", "message": {"content": "a"}}]}', 1, "abort"),
+        (b'{"choices": [{"finish_reason": "content_filter", "message": {"content": ""}}]}', 1, "filter"),
+    ],
+)
+def test_a_lasting_fault_raises_and_sends_no_more(connect, caplog, fault, tries, message):
+    caplog.set_level(logging.DEBUG)
+    server = StandIn()
+    backend = connect(server, timeout=1.5, max_retries=1, concurrency=1)
+    server.faults.extend([None, *[fault] * tries])
+    with pytest.raises(SemlakeError, match=message) as raised:
+        backend.generate(numbered(50), CHAT)
+    assert len(server.requests) == 1 + tries
+    assert raised.value.__context__ is raised.value.__cause__ is None
+    assert "456789" not in "".join(traceback.format_exception(raised.value)) + caplog.text
+    assert backend.generate(ONE, CHAT)[0].text == "hello 0"
+
+
+def test_progress_can_stop_the_work_and_frees_a_request_in_flight(connect):
+    def give_up(count):
+        raise KeyboardInterrupt
+
+    barrier = threading.Barrier(2)
+    server = StandIn()
+    backend = connect(server, concurrency=2, timeout=3600, max_retries=0)
+    server.faults.append("hang")
+    with pytest.raises(KeyboardInterrupt):
+        backend.generate(numbered(50), CHAT, give_up)
+    assert len(server.requests) == 2
+    server.answer = lambda prompt, seed: str(barrier.wait(20))
+    assert {answer.text for answer in backend.generate(numbered(2), CHAT)} == {"0", "1"}
+
+
+def test_the_key_is_sent_and_never_comes_back(connect):
+    server = StandIn(lambda prompt, seed: f"it is {KEY}", key=KEY)
+    backend = connect(server)
+    assert server.authorizations == {f"Bearer {KEY}"}
+    assert "456789" not in repr(vars(backend))
+    with pytest.raises(SemlakeError, match="put the API key in an answer"):
+        backend.generate(ONE, CHAT)
+
+
+def test_a_placeholder_key_is_an_ordinary_word(connect, monkeypatch):
+    monkeypatch.setenv("TEST_KEY", "EMPTY")
+    assert connect(StandIn(lambda prompt, seed: "EMPTY")).generate(ONE, CHAT)[0].text == "EMPTY"
+
+
+def test_no_other_key_or_address_is_taken_from_the_environment(connect, monkeypatch):
+    with StandIn() as other:
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        monkeypatch.setenv("OPENAI_BASE_URL", other.url)
+        with pytest.raises(SemlakeError, match="Put its key in the environment variable UNSET_KEY"):
+            connect(StandIn(key=KEY), api_key_env="UNSET_KEY")
+        with pytest.raises(SemlakeError, match="base_url"):
+            HttpBackend(ModelSpec("m"), ONLY_CHAT)
+    assert other.requests == []
+
+
+def test_a_mangled_key_is_refused_unseen(connect, monkeypatch):
+    monkeypatch.setenv("TEST_KEY", f"{KEY}\nmore")
+    with pytest.raises(SemlakeError, match="key in TEST_KEY") as raised:
+        connect(StandIn())
+    assert "456789" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        None,
+        "",
+        "127.0.0.1:8000",
+        "http://",
+        "http://127.0.0.1:port",
+        "http://me:secret@127.0.0.1/v1",
+        "http://127.0.0.1/v1?key=secret",
+    ],
+)
+def test_a_bad_address_is_refused_with_no_request(url):
+    with pytest.raises(SemlakeError, match="base_url") as raised:
+        check_needs(ModelSpec("m", base_url=url), ONLY_CHAT)
+    assert "secret" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("quirk", "needs", "message"),
+    [
+        ({}, Needs(scores=True), "Scored choice"),
+        ({"paths": ["/v1/chat/completions"]}, Needs(plain_text=True), "at /completions"),
+        ({"paths": ["/v1/completions"]}, ONLY_CHAT, "at /chat/completions"),
+        ({"ignores": ["sampling"]}, EVERYTHING, "does not sample"),
+        ({"ignores": ["temperature"]}, ONLY_CHAT, "samples even at temperature 0"),
+        ({"fields": OPENAI_FIELDS - {"temperature"}}, ONLY_CHAT, "temperature"),
+        ({"constraint": None}, EVERYTHING, "cannot constrain"),
+        ({"fields": OPENAI_FIELDS}, Needs(chat=True, constraint=True), "cannot constrain"),
+    ],
+)
+def test_a_server_that_cannot_do_the_study_is_refused(connect, quirk, needs, message):
+    with pytest.raises(SemlakeError, match=message):
+        connect(StandIn(**quirk), needs)
+    assert "semlake-http" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_only_what_is_needed_is_required_or_offered(connect):
+    backend = connect(StandIn(ignores=["sampling"], constraint=None, paths=["/v1/chat/completions"]))
+    assert backend.generate(ONE, CHAT)[0].text == "hello 0"
+    for requests, decoding in [
+        (ONE, PLAIN),
+        (ONE, Decoding(True, 5, 0.7)),
+        ([Request("a", 1, CHOICE)], CHAT),
+    ]:
+        with pytest.raises(ValueError, match="only checked for"):
+            backend.generate(requests, decoding)
+
+
+@pytest.mark.parametrize("ignores", [[], ["seed"]])
+def test_a_server_that_ignores_seeds_is_used_with_a_warning(connect, caplog, ignores):
+    connect(StandIn(ignores=ignores), Needs(chat=True, sampling=True))
+    assert ("does not repeat a seed" in caplog.text) == bool(ignores)
+
+
+@pytest.mark.parametrize("field", ["grammar", "structured_outputs"])
+def test_a_constraint_is_sent_and_every_answer_is_held_to_it(connect, field):
+    server = StandIn(lambda prompt, seed: "output: cat, cat", constraint=field)
+    backend = connect(server, EVERYTHING)
+    requests = [Request("pick", seed, CHOICE) for seed in range(40)]
+    answers = backend.generate(requests, Decoding(True, 10, temperature=1.0))
+    pairs = {f"output: {a}, {b}" for a in CHOICE.options for b in CHOICE.options if a != b}
+    assert {answer.text for answer in answers} == pairs
+    server.constraint = None
+    with pytest.raises(SemlakeError, match="did not honour a constraint"):
+        backend.generate(requests, CHAT)
+
+
+def test_no_concurrency_at_all_is_refused(connect):
+    with pytest.raises(SemlakeError, match="at least 1"):
+        connect(StandIn(), concurrency=0)
