@@ -1,0 +1,88 @@
+"""From a sheet's text to words and numbers."""
+
+import unicodedata
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from semlake.extract.readers.tabular import Sheet
+
+_PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+_DECIMAL_COMMA = r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?"
+_GROUPED_BY_COMMAS = r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"
+_GROUPED_BY_POINTS = r"[+-]?[1-9]\d{0,2}(\.\d{3})+"
+_NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null")
+
+
+def normalize_word(word: str) -> str:
+    return unicodedata.normalize("NFC", word).strip()
+
+
+def normalize_words(cells: Any) -> pa.Array:
+    """`normalize_word` of each cell, computed once for each distinct one."""
+    distinct = pc.unique(cells)
+    normalized = pa.array(map(normalize_word, distinct.to_pylist()), pa.string())
+    return normalized.take(pc.index_in(cells, distinct))
+
+
+def word_column(sheet: Sheet, column: str, *, may_be_empty: bool = False) -> pa.ChunkedArray:
+    words = normalize_words(sheet[column])
+    if not may_be_empty:
+        sheet.refuse(pc.equal(words, ""), column, "but a word is needed. Fill it in or delete the row.")
+    has_break = pc.match_substring_regex(words, r"[\r\n]")
+    sheet.refuse(has_break, column, "which has a line break. Look for a stray quotation mark.")
+    return words
+
+
+def null_if_empty(cells: Any) -> pa.ChunkedArray:
+    return pc.if_else(pc.equal(cells, ""), None, cells)
+
+
+def integer_column(sheet: Sheet, column: str) -> np.ndarray:
+    """Whole numbers from 0. `3.0` is one, as pandas writes it, but `3.000` may be three thousand."""
+    cells = pc.utf8_trim_whitespace(sheet[column])
+    sheet.refuse(~_fits(cells, r"\d{1,18}([.,]00?)?"), column, "but a whole number from 0 up is needed.")
+    return pc.replace_substring_regex(cells, r"[.,]0+$", "").cast(pa.int64()).to_numpy()
+
+
+def number_column(
+    sheet: Sheet, column: str, *, may_be_empty: bool = False, counts: bool = False
+) -> np.ndarray:
+    """Finite numbers, and NaN for an empty cell. The whole column decides what a comma or a point means."""
+    cells = pc.utf8_trim_whitespace(sheet[column])
+    is_empty = np.asarray(pc.is_in(pc.utf8_lower(cells), pa.array(_NO_NUMBER))) & may_be_empty
+    cells = _without_commas(sheet, column, pc.if_else(is_empty, "0", cells))
+    sheet.refuse(~_fits(cells, _PLAIN), column, "but a number such as 1234.5 is needed.")
+    numbers = cells.cast(pa.float64()).to_numpy()
+    sheet.refuse(~np.isfinite(numbers), column, "which is too large.")
+
+    # Where a point may group thousands, some number has to show that it does not.
+    has_point = np.asarray(pc.match_substring(sheet[column], "."))
+    if (counts or sheet.delimiter == ";") and _fits(cells, _GROUPED_BY_POINTS)[has_point].all():
+        sheet.refuse(has_point, column, _ambiguous("point"))
+    return np.where(is_empty, np.nan, numbers)
+
+
+def _without_commas(sheet: Sheet, column: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    has_comma = np.asarray(pc.match_substring(cells, ","))
+    if not has_comma.any():
+        return cells
+    is_decimal = _fits(cells, _DECIMAL_COMMA)
+    is_grouped = _fits(cells, _GROUPED_BY_COMMAS) | _fits(cells, _PLAIN)
+    sheet.refuse(~is_decimal & ~is_grouped, column, "but a number such as 1234.5 is needed.")
+    if is_decimal.all() == is_grouped.all():
+        sheet.refuse(has_comma, column, _ambiguous("comma"))
+    return pc.replace_substring(cells, ",", "." if is_decimal.all() else "")
+
+
+def _ambiguous(mark: str) -> str:
+    return (
+        f"where the {mark} may mark either decimals or thousands. "
+        "Save the file with commas between cells, and numbers written as 1234 or 1.234."
+    )
+
+
+def _fits(cells: pa.ChunkedArray, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(cells, f"^(?:{pattern})$"))

@@ -1,0 +1,43 @@
+"""A user's own labelled texts."""
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from semlake.extract.readers import limits
+from semlake.extract.readers.cells import normalize_words, null_if_empty
+from semlake.extract.readers.layouts import Layout
+from semlake.extract.readers.tabular import Sheet, read_sheet
+from semlake.lake.errors import SemlakeError
+from semlake.lake.schemas.raw import ITEMS
+
+LAYOUT = Layout(("text",), ("item", "instruction"), {"item": ("id",)}, has_prose=True)
+RESERVED = ("study", "labels")
+
+
+def read_texts(path: str | Path) -> pa.Table:
+    """Texts exactly as written, empty and repeated ones too. Every further column is a label."""
+    sheet = read_sheet(path, [LAYOUT], limits.MAX_TEXTS)
+    for name in RESERVED:
+        if name in sheet:
+            raise SemlakeError(f"{sheet.path} has a column `{name}`, which `items` uses itself. Rename it.")
+    instructions = null_if_empty(sheet["instruction"]) if "instruction" in sheet else [None] * len(sheet)
+    return pa.table([_ids(sheet), sheet["text"], instructions, _labels(sheet)], schema=ITEMS)
+
+
+def _ids(sheet: Sheet) -> list[str]:
+    if "item" not in sheet:
+        return [str(number) for number in range(1, len(sheet) + 1)]
+    ids = normalize_words(sheet["item"]).to_pylist()
+    sheet.refuse([not item for item in ids], "item", "but each text needs an id. Or delete the column.")
+    sheet.refuse_repeats(
+        {"id": ids}, "Give each text an id of its own, or rename the column to make it a label."
+    )
+    return ids
+
+
+def _labels(sheet: Sheet) -> list[dict[str, str | None]]:
+    """Labels are trimmed, since a stray space would make a class of its own."""
+    names = [name for name in sheet.cells.column_names if name not in ITEMS.names]
+    columns = {name: null_if_empty(normalize_words(sheet[name])) for name in names}
+    return pa.table(columns).to_pylist() if columns else [{}] * len(sheet)

@@ -1,0 +1,96 @@
+"""A study's words, from a list or a table."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+
+from semlake.extract.readers import limits
+from semlake.extract.readers.cells import normalize_word, null_if_empty, number_column, word_column
+from semlake.extract.readers.delimited import DELIMITERS, LINES_SEARCHED
+from semlake.extract.readers.files import JSON_LINES_SUFFIXES, format_suffix, read_lines
+from semlake.extract.readers.layouts import Layout
+from semlake.extract.readers.tabular import PARQUET_SUFFIXES, read_sheet, table_file
+from semlake.lake.errors import SemlakeError
+
+LAYOUT = Layout(("word",), ("frequency", "category"), {"word": ("words",), "frequency": ("freq",)})
+SCHEMA = pa.schema({"word": pa.string(), "frequency": pa.float64(), "category": pa.string()})
+
+
+def read_vocabulary(path: str | Path) -> pa.Table:
+    """`word`, `frequency` and `category`, in the file's order. What the file lacks is null."""
+    file = table_file(path)
+    columns = _read_table(file) if _is_table(file) else {"word": _read_list(file)}
+    columns["word"] = check_words(columns["word"], str(file))
+    nothing = pa.nulls(len(columns["word"]))
+    return pa.table({name: columns.get(name, nothing) for name in SCHEMA.names}).cast(SCHEMA)
+
+
+def check_words(words: Sequence[str], where: str) -> list[str]:
+    """The words in NFC, stripped. `where` names their source in a message."""
+    limits.check_limit(len(words), limits.MAX_WORDS, "words", where)
+    cleaned = [normalize_word(word) for word in words]
+    if not cleaned:
+        raise SemlakeError(f"{where} has no words.")
+    for number, word in enumerate(cleaned, 1):
+        if not word:
+            raise SemlakeError(f"{where}: word {number} is empty. Remove it.")
+        if "," in word or len(word.splitlines()) > 1:
+            raise SemlakeError(
+                f"{where}: the word {word[:80]!r} has a comma or a line break, "
+                "which separate words in prompts and answers. Split or remove it."
+            )
+        limits.check_limit(len(word), limits.MAX_WORD_CHARACTERS, "characters", f"{where}: word {number}")
+    if repeated := [word for word, count in Counter(cleaned).items() if count > 1]:
+        more = f" and {len(repeated) - 10:,} more" if len(repeated) > 10 else ""
+        named = ", ".join(map(repr, repeated[:10]))
+        raise SemlakeError(f"{where} has duplicate words: {named}{more}. Keep one of each.")
+    return cleaned
+
+
+def _is_table(path: Path) -> bool:
+    suffix = format_suffix(path)
+    if suffix in (*PARQUET_SUFFIXES, *JSON_LINES_SUFFIXES):
+        return True
+    lines = [line.strip() for line in islice(read_lines(path), LINES_SEARCHED) if _has_content(line)]
+    if any(delimiter in line for line in lines for delimiter in DELIMITERS):
+        return True
+    headers = [index for index, line in enumerate(lines) if not LAYOUT.missing([line.strip('"')])]
+    if suffix not in (".csv", ".tsv") or not headers:
+        return False
+    if headers[0] > 0:
+        raise SemlakeError(
+            f"{path}: {lines[headers[0]]!r} may be a word, or a header below a title. "
+            "Make the first line the header `word`."
+        )
+    return True
+
+
+def _read_table(path: Path) -> dict:
+    sheet = read_sheet(path, [LAYOUT], limits.MAX_WORDS)
+    columns = {"word": word_column(sheet, "word").to_pylist()}
+    if "frequency" in sheet:
+        frequency = number_column(sheet, "frequency", may_be_empty=True)
+        sheet.refuse(
+            frequency < 0, "frequency", "but it cannot be negative. Give counts, not their logarithm."
+        )
+        columns["frequency"] = pa.array(frequency, from_pandas=True)
+    if "category" in sheet:
+        columns["category"] = null_if_empty(word_column(sheet, "category", may_be_empty=True))
+    return columns
+
+
+def _read_list(path: Path) -> list[str]:
+    lines = islice(filter(_has_content, read_lines(path)), limits.MAX_WORDS + 1)
+    return [_unquoted(line.strip()) for line in lines]
+
+
+def _has_content(line: str) -> bool:
+    return line.strip() not in ("", '""', "#") and not line.startswith("# ")
+
+
+def _unquoted(word: str) -> str:
+    """R and some spreadsheets quote every cell, even in a file of one column."""
+    return word[1:-1].replace('""', '"') if len(word) > 2 and word[0] == word[-1] == '"' else word
