@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from semlake.extract.readers.tabular import Sheet
 
+CONTROL_CHARACTER = r"[\x00-\x1f\x7f]"
 _PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _DECIMAL_COMMA = r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?"
 _GROUPED_BY_COMMAS = r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"
@@ -31,9 +32,13 @@ def word_column(sheet: Sheet, column: str, *, may_be_empty: bool = False) -> pa.
     words = normalize_words(sheet[column])
     if not may_be_empty:
         sheet.refuse(pc.equal(words, ""), column, "but a word is needed. Fill it in or delete the row.")
-    has_break = pc.match_substring_regex(words, r"[\r\n]")
-    sheet.refuse(has_break, column, "which has a line break. Look for a stray quotation mark.")
+    refuse_control_characters(sheet, column, words)
     return words
+
+
+def refuse_control_characters(sheet: Sheet, column: str, cells: pa.ChunkedArray) -> None:
+    fault = "which has a line break or a control character. Remove it, or look for a stray quotation mark."
+    sheet.refuse(pc.match_substring_regex(cells, CONTROL_CHARACTER), column, fault)
 
 
 def null_if_empty(cells: Any) -> pa.ChunkedArray:
@@ -60,7 +65,8 @@ def number_column(
 
     # Where a point may group thousands, some number has to show that it does not.
     has_point = np.asarray(pc.match_substring(sheet[column], "."))
-    if (counts or sheet.delimiter == ";") and _fits(cells, _GROUPED_BY_POINTS)[has_point].all():
+    may_group = sheet.delimiter == ";" or (counts and sheet.delimiter is not None)
+    if may_group and _fits(cells, _GROUPED_BY_POINTS)[has_point].all():
         sheet.refuse(has_point, column, _ambiguous("point"))
     return np.where(is_empty, np.nan, numbers)
 
@@ -80,7 +86,7 @@ def _without_commas(sheet: Sheet, column: str, cells: pa.ChunkedArray) -> pa.Chu
 def _ambiguous(mark: str) -> str:
     return (
         f"where the {mark} may mark either decimals or thousands. "
-        "Save the file with commas between cells, and numbers written as 1234 or 1.234."
+        "Write thousands without a mark (1234), and decimals with a point and a fourth digit (1.2340)."
     )
 
 

@@ -94,7 +94,7 @@ def _trimmed(row: list[str], header: Header, where: str) -> list[str]:
     width = len(header.names)
     if _filled(row[width:]) or _filled(header.names[len(row) :]):
         raise SemlakeError(
-            f"{where} has {len(row)} cells, but the header has {width}. Give each row one cell a column, "
+            f"{where} has a cell count of {len(row)}, not {width}. Give each row one cell a column, "
             f"and put quotation marks around a cell that contains {header.delimiter!r} or a line break."
         )
     return (row + [""] * width)[:width]

@@ -23,6 +23,9 @@ from semlake.lake.schemas.raw import SENTENCES
 def corpus_files(paths: Iterable[str | Path]) -> Iterator[str]:
     """The documents of text files (one a line) and JSON Lines files (the field `text`)."""
     files = [existing_file(path) for path in paths]  # a misspelt last path should not wait for the rest
+    for file in files:
+        if not file.stat().st_size:
+            raise SemlakeError(f"{file} is empty. Write it again, or leave it out of the corpus.")
     return chain.from_iterable(map(_documents, files))
 
 

@@ -28,7 +28,7 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 BATCH_ROWS = 16_384
 
-Batch = tuple[Sequence[int], list[pa.Array]]
+Batch = tuple[Sequence[int] | np.ndarray, list[pa.Array]]
 """Some rows: their places in the file, and their columns."""
 
 

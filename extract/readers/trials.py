@@ -7,7 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from semlake.extract.readers import limits
-from semlake.extract.readers.cells import integer_column, normalize_words, word_column
+from semlake.extract.readers.cells import (
+    integer_column,
+    normalize_words,
+    refuse_control_characters,
+    word_column,
+)
 from semlake.extract.readers.layouts import Layout
 from semlake.extract.readers.tabular import Sheet, read_sheet
 from semlake.lake.errors import SemlakeError
@@ -70,8 +75,9 @@ def _choices(sheet: Sheet, cues: pa.ChunkedArray) -> dict:
 
 
 def _candidates(sheet: Sheet) -> pa.ChunkedArray:
-    cells = sheet["candidates"]
-    is_printed_list = pc.match_substring_regex(cells, r"""^\s*\[['"].*['"]\]\s*$""")
+    cells = pc.utf8_trim_whitespace(sheet["candidates"])
+    refuse_control_characters(sheet, "candidates", cells)
+    is_printed_list = pc.match_substring_regex(cells, r"""^\[['"].*['"]\]$""")
     sheet.refuse(is_printed_list, "candidates", "a printed list. Write it as `cat, dog, sun`.")
     is_list = pc.match_substring(cells, ",")
     has_gap = pc.match_substring_regex(cells, r"(^|,)[\s\p{Z}]*(,|$)")

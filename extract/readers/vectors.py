@@ -55,7 +55,9 @@ def read_vectors(path: str | Path, words: Sequence[str]) -> pa.Table:
 
 def _open(path: Path) -> tuple[int, Iterator[Row]]:
     """The number of dimensions, and the rows."""
-    lines = ((n, line) for n, line in enumerate(read_lines(path, "\n"), 1) if not line.isspace())
+    lines: Iterator[Row] = (
+        (n, line) for n, line in enumerate(read_lines(path, "\n"), 1) if not line.isspace()
+    )
     if not (first := next(lines, None)):
         raise SemlakeError(f"{path} is empty.")
     fields = _GAP.split(first[1].strip(_PADDING))
@@ -84,12 +86,8 @@ def _to_the_end(rows: Iterator[Row], n_declared: int | None, width: int, path: P
             f"{path} has {count:,} vectors, but its header says {n_declared:,}. "
             "If it is truncated, download it again. If you changed it on purpose, correct the header."
         )
-    # Without its line break, a last row with all its numbers may still have lost digits.
-    if row and (len(_GAP.split(row[1].strip(_PADDING))) <= width or not row[1].endswith(("\n", " "))):
-        raise SemlakeError(
-            f"{path} seems truncated in line {row[0]}. Download it again or, if that row is whole, "
-            "end it with a line break."
-        )
+    if row and len(_GAP.split(row[1].strip(_PADDING))) <= width:
+        raise SemlakeError(f"{path} is truncated in line {row[0]}. Copy or download it again.")
 
 
 def _word_of(line: str, width: int) -> str:

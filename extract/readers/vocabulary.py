@@ -1,18 +1,26 @@
 """A study's words, from a list or a table."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from semlake.extract.readers import limits
-from semlake.extract.readers.cells import normalize_word, null_if_empty, number_column, word_column
+from semlake.extract.readers.cells import (
+    CONTROL_CHARACTER,
+    normalize_word,
+    null_if_empty,
+    number_column,
+    word_column,
+)
 from semlake.extract.readers.delimited import DELIMITERS, LINES_SEARCHED
 from semlake.extract.readers.files import JSON_LINES_SUFFIXES, format_suffix, read_lines
 from semlake.extract.readers.layouts import Layout
-from semlake.extract.readers.tabular import PARQUET_SUFFIXES, read_sheet, table_file
+from semlake.extract.readers.tabular import PARQUET_SUFFIXES, Sheet, read_sheet, table_file
 from semlake.lake.errors import SemlakeError
 
 LAYOUT = Layout(("word",), ("frequency", "category"), {"word": ("words",), "frequency": ("freq",)})
@@ -42,6 +50,8 @@ def check_words(words: Sequence[str], where: str) -> list[str]:
                 f"{where}: the word {word[:80]!r} has a comma or a line break, "
                 "which separate words in prompts and answers. Split or remove it."
             )
+        if re.search(CONTROL_CHARACTER, word):
+            raise SemlakeError(f"{where}: the word {word[:80]!r} has a control character. Remove it.")
         limits.check_limit(len(word), limits.MAX_WORD_CHARACTERS, "characters", f"{where}: word {number}")
     if repeated := [word for word, count in Counter(cleaned).items() if count > 1]:
         more = f" and {len(repeated) - 10:,} more" if len(repeated) > 10 else ""
@@ -57,29 +67,38 @@ def _is_table(path: Path) -> bool:
     lines = [line.strip() for line in islice(read_lines(path), LINES_SEARCHED) if _has_content(line)]
     if any(delimiter in line for line in lines for delimiter in DELIMITERS):
         return True
+    # In a single column, the line "word" is a header only at the top of a table's file.
     headers = [index for index, line in enumerate(lines) if not LAYOUT.missing([line.strip('"')])]
-    if suffix not in (".csv", ".tsv") or not headers:
-        return False
-    if headers[0] > 0:
+    is_on_top, is_named_a_table = 0 in headers, suffix in (".csv", ".tsv")
+    if headers and is_on_top != is_named_a_table:
         raise SemlakeError(
-            f"{path}: {lines[headers[0]]!r} may be a word, or a header below a title. "
-            "Make the first line the header `word`."
+            f"{path}: the line {lines[headers[0]]!r} may be a word, or a header. "
+            "Save the list as a .csv file whose first line is the header `word`."
         )
-    return True
+    return is_on_top
 
 
 def _read_table(path: Path) -> dict:
     sheet = read_sheet(path, [LAYOUT], limits.MAX_WORDS)
     columns = {"word": word_column(sheet, "word").to_pylist()}
     if "frequency" in sheet:
-        frequency = number_column(sheet, "frequency", may_be_empty=True)
-        sheet.refuse(
-            frequency < 0, "frequency", "but it cannot be negative. Give counts, not their logarithm."
-        )
-        columns["frequency"] = pa.array(frequency, from_pandas=True)
+        columns["frequency"] = _frequencies(sheet)
     if "category" in sheet:
         columns["category"] = null_if_empty(word_column(sheet, "category", may_be_empty=True))
     return columns
+
+
+def _frequencies(sheet: Sheet) -> pa.Array:
+    # Beside whole numbers, 12.345 may be a count. In a column of its like, it is a rate or a Zipf value.
+    has_counts = any(cell.strip().isdigit() for cell in sheet["frequency"].to_pylist())
+    values = number_column(sheet, "frequency", may_be_empty=True, counts=has_counts)
+    sheet.refuse(values < 0, "frequency", "but it cannot be negative. Give counts, not their logarithm.")
+    is_named_total = ["total" in word.lower() for word in sheet["word"].to_pylist()]
+    is_sum = np.isclose(2 * values, np.nansum(values)) & (values > 0) & (len(values) > 2)
+    sheet.refuse(
+        is_sum & is_named_total, "word", "and its frequency is the sum of the others. Delete the row."
+    )
+    return pa.array(values, from_pandas=True)
 
 
 def _read_list(path: Path) -> list[str]:

@@ -67,6 +67,8 @@ def test_max_documents():
 def test_corpus_files(save, tmp_path):
     paths = [save("\ufeffone\r\n\nnull\n", "a.txt"), save('{"text": "two\\nlines"}\n', "b.json.gz")]
     assert list(corpus_files(paths)) == ["one", "null", "two\nlines"]
+    with pytest.raises(SemlakeError, match="is empty"):
+        corpus_files([save("", "empty.txt")])
     with pytest.raises(SemlakeError, match="does not exist"):
         corpus_files([*paths, tmp_path / "c.txt"])
     with pytest.raises(SemlakeError, match="line 1 has no field `text`"):

@@ -68,6 +68,7 @@ def test_shuffled_files_match_a_plain_loop(tmp_path, monkeypatch):
     [
         (CHOICES + '1,a,"b,c",\n1,b,"a,c",\n', FC, "line 3 repeats trial_id '1' of line 2"),
         (CHOICES + ',a,"b,c",\n', FC, "needs an id"),
+        (CHOICES + '1,a,"b,c\nd",\n', FC, "line break"),
         (CHOICES + "1,a,b c,\n", FC, "two or more words"),
         (CHOICES + '1,a,"b, ,c",\n', FC, "two or more words"),
         (CHOICES + "1,a,\"['b', 'c']\",\n", FC, "printed list"),

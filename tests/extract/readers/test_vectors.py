@@ -20,6 +20,7 @@ def read(path, words):
     "content",
     [
         ROWS,
+        ROWS.rstrip(),
         "8 2\n" + ROWS.replace("\n", " \n"),
         "\ufeff" + ROWS.replace("\n", "\r\n\n"),
         ROWS.replace(" ", "\t"),
@@ -44,7 +45,6 @@ def test_unwanted_rows_are_not_parsed(save):
     [
         ("3 2\ndog 1 2\nb 1 2\n", "has 2 vectors, but its header says 3"),
         ("dog 1 2\nb 1\n", "truncated in line 2"),
-        ("b 1 2\ndog 1 0.2", "truncated in line 2"),
         ("a 1 2\ndog 1\nb 1 2\n", "line 2.*1 numbers, not 2"),
         ("a 1 2\ndog 1 2 3\n", "3 numbers, not 2"),
         ("a 1 2\ndog nan 2\n", "'nan', which is not a finite"),
