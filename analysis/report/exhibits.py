@@ -1,0 +1,123 @@
+"""A section's parts: each is a query, a reading of its rows, and a chart or a table."""
+
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from semlake.analysis.report.charts import Chart
+from semlake.analysis.report.charts.style import Palette, house_style
+from semlake.analysis.report.rows import Row, Rows, Source, defined
+from semlake.analysis.report.tables import MAX_ROWS, Cell, Table
+from semlake.analysis.report.wording import count, name, varies
+from semlake.lake.export import to_csv
+from semlake.lake.schemas.raw import DEFAULT_CONDITION
+
+_SETTINGS = ("model", "strategy", "label", "condition", "probe", "split")
+_MAX_REASONS = 6
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    name: str
+    title: str
+    caption: str
+    query: str
+    reading: Callable[[Rows], str]
+    """For a chart, it gets only the rows whose value is defined, and at least one."""
+    view: Chart | Table
+    each: str | None = None
+    """A query whose every row fills the slots of `query` for a figure of its own."""
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    title: str
+    introduction: str
+    exhibits: tuple[Exhibit, ...]
+
+
+@dataclass
+class Shown:
+    """An exhibit with its data, as the page shows it."""
+
+    name: str
+    title: str
+    caption: str
+    query: str
+    reading: str = "Every value is undefined."
+    remarks: list[str] = field(default_factory=list)
+    image: str | None = None
+    table: tuple[list[Cell], list[list[Cell]]] | None = None
+    files: dict[str, bytes] = field(default_factory=dict)
+
+
+def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) -> Iterator[Shown]:
+    """Yields nothing where the study has no data for the exhibit."""
+    variants: list[Row] = source.rows(exhibit.each) if exhibit.each else [{}]
+    for i, slots in enumerate(variants, start=1):
+        data = source.table(exhibit.query, **slots)
+        if not (rows := data.to_pylist()):
+            continue
+        telling = [name(column, value) for column, value in slots.items() if varies(variants, column)]
+        shown = Shown(
+            name=f"{exhibit.name}-{i}" if len(variants) > 1 else exhibit.name,
+            title=exhibit.title + (f": {' · '.join(filter(None, telling))}" if telling else ""),
+            caption=exhibit.caption,
+            query=source.spell_out(exhibit.query, **slots),
+        )
+        shown.files[f"figures/{shown.name}.csv"] = to_csv(data).encode()
+        if isinstance(exhibit.view, Table):
+            shown.reading, shown.table = exhibit.reading(rows), exhibit.view.lay_out(rows)
+            if len(rows) > MAX_ROWS:
+                shown.remarks.append(f"The first {MAX_ROWS} of {len(rows):,} rows. The CSV has them all.")
+        else:
+            shown.remarks += _settings(rows, slots) + _reasons(rows, exhibit.view.value)
+            if usable := defined(rows, exhibit.view.value):
+                shown.reading = exhibit.reading(usable)
+                svg, shown.files[f"figures/{shown.name}.pdf"] = _draw(
+                    exhibit.view, rows, palette, is_complete
+                )
+                shown.image = "data:image/svg+xml;base64," + b64encode(svg).decode()
+        yield shown
+
+
+def _draw(chart: Chart, rows: Rows, palette: Palette, is_complete: bool) -> tuple[bytes, bytes]:
+    with house_style():
+        canvas = chart.draw(rows, palette)
+        if not is_complete:
+            # The PDF travels without the page and its warning.
+            canvas.note("From incomplete data.")
+        return canvas.save()
+
+
+def _settings(rows: Rows, slots: Row) -> list[str]:
+    """What all rows have in common, which a chart leaves unlabelled."""
+    common = {column: value for column, value in slots.items() if value is not None and value is not False}
+    for column in _SETTINGS:
+        values = {row.get(column) for row in rows} - {None}
+        if len(values) == 1 and (column, values) != ("condition", {DEFAULT_CONDITION}):
+            common[column] = values.pop()
+    parts = [
+        name(column, value) if column in ("is_masked", "rank") else f"{column}: {name(column, value)}"
+        for column, value in common.items()
+    ]
+    if (seeds := max(row.get("n_seeds") or 0 for row in rows)) > 1:
+        parts.append(f"mean over {seeds} seeds")
+    return [" · ".join(parts)] if parts else []
+
+
+def _reasons(rows: Rows, value: str) -> list[str]:
+    reasons: Counter[tuple[bool, str]] = Counter(
+        (row[value] is None, row.get("reason") or "no reason was recorded")
+        for row in rows
+        if row[value] is None or row.get("reason")
+    )
+    remarks = [
+        f"{count(n, 'value')} undefined, and not drawn: {reason}"
+        if is_null
+        else f"{count(n, 'value')} drawn from the defined part only: {reason}"
+        for (is_null, reason), n in reasons.most_common(_MAX_REASONS)
+    ]
+    return remarks + ["The CSV has further reasons."] * (len(reasons) > _MAX_REASONS)

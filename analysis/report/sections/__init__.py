@@ -1,0 +1,28 @@
+"""The report's sections, in order. One with no data is left out."""
+
+from semlake.analysis.report.sections.alignment import ALIGNMENT, CHECKPOINTS
+from semlake.analysis.report.sections.answers import ANSWERS
+from semlake.analysis.report.sections.design import DESIGN
+from semlake.analysis.report.sections.neighbors import NEIGHBORS
+from semlake.analysis.report.sections.outside import OUTSIDE
+from semlake.analysis.report.sections.probes import PROBES
+from semlake.analysis.report.sections.reliability import RELIABILITY
+from semlake.analysis.report.sections.ridge import RIDGE
+from semlake.analysis.report.sections.robustness import ROBUSTNESS
+from semlake.analysis.report.sections.separation import SEPARATION
+from semlake.analysis.report.sections.specificity import SPECIFICITY
+
+SECTIONS = (
+    ALIGNMENT,
+    NEIGHBORS,
+    RIDGE,
+    SPECIFICITY,
+    RELIABILITY,
+    ROBUSTNESS,
+    OUTSIDE,
+    CHECKPOINTS,
+    PROBES,
+    SEPARATION,
+    ANSWERS,
+    DESIGN,
+)

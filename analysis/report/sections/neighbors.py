@@ -1,0 +1,107 @@
+"""Shared nearest neighbours, and a few examples."""
+
+from dataclasses import replace
+
+from semlake.analysis.report.charts import Lines
+from semlake.analysis.report.exhibits import Exhibit, Section
+from semlake.analysis.report.readings import behaviour_first
+from semlake.analysis.report.rows import REASONS, Rows, group, highest, lowest, where
+from semlake.analysis.report.tables import Table
+from semlake.analysis.report.wording import count, describe, percent
+
+_PER_MODEL = f"""
+    with per_model as (
+        select model, strategy, reference, condition, k, avg(overlap) as overlap,
+            avg(k / (n_words - 1)) filter (overlap is not null) as expected, {REASONS}
+        from neighbor_overlap where study = $study
+        group by all
+    )"""
+_CHANCE = "max(expected) over (partition by {}) as chance"
+_CHART = Lines(
+    *("k", "overlap", "neighbours (k)", "shared fraction", ("reference",), ("condition",)),
+    panels=("strategy",),
+    x_scale="log",
+)
+
+
+def _read_overlap(rows: Rows) -> str:
+    k = lowest(rows, "k")["k"]
+    best = highest(behaviour_first(where(rows, k=k)), "overlap")
+    columns = [column for column in ("reference", "condition", "model", "strategy") if column in best]
+    return (
+        f"At k = {k} the states share {percent(best['overlap'])} of their neighbours with "
+        f"{describe(best, rows, *columns)}, where chance is {percent(best['expected'])}."
+    )
+
+
+MEAN = Exhibit(
+    "overlap-by-k",
+    "Shared neighbours (NN@k), mean over models",
+    "The mean over layers, then over models. Chance is k / (words − 1); the line shows the highest chance "
+    "level among the references.",
+    f"""{_PER_MODEL},
+    means as (
+        select strategy, reference, condition, k, avg(overlap) as overlap, avg(expected) as expected,
+            count(overlap) as n_models, {REASONS}
+        from per_model
+        where (select count(distinct model) from per_model) > 1
+        group by all
+    )
+    select *, {_CHANCE.format("strategy, k")} from means
+    order by all
+    """,
+    _read_overlap,
+    _CHART,
+)
+
+BY_MODEL = Exhibit(
+    "overlap-by-model",
+    "Shared neighbours (NN@k)",
+    "Means over layers. The chance line shows the highest chance level among the references.",
+    f"""{_PER_MODEL}
+    select *, {_CHANCE.format("model, strategy, k")} from per_model
+    order by all
+    """,
+    _read_overlap,
+    replace(_CHART, blocks=("model",)),
+)
+
+
+def _read_examples(rows: Rows) -> str:
+    shared = total = 0
+    for same_cue in group(rows, "model", "cue").values():
+        in_states = {word for row in same_cue if row["layer"] is not None for word in row["neighbors"]}
+        in_behaviour = {word for row in same_cue if row["layer"] is None for word in row["neighbors"]}
+        if in_states:
+            shared, total = shared + len(in_states & in_behaviour), total + len(in_behaviour)
+    cues = count(len(group(rows, "cue")), "cue")
+    if not total:
+        return f"The neighbours of {cues}; none has both behaviour and states to compare."
+    return f"For {cues}, {shared} of the {total} neighbours in behaviour are also neighbours in the states."
+
+
+EXAMPLES = Exhibit(
+    "neighbors",
+    "Some cues and their neighbours",
+    "Nearest first. A row with a layer comes from the hidden states.",
+    """
+    select model, cue, coalesce(paradigm, strategy) as source, condition, layer,
+        list(neighbor order by rank) as neighbors
+    from neighbors where study = $study and model = $model
+    group by all
+    order by cue, layer nulls first, source, condition
+    """,
+    _read_examples,
+    Table(
+        {"cue": "Cue", "source": "In", "condition": "Condition", "layer": "Layer", "neighbors": "Neighbours"}
+    ),
+    each="select distinct model from neighbors where study = $study order by all",
+)
+
+NEIGHBORS = Section(
+    "neighbors",
+    "Nearest neighbours",
+    "RSA weighs all pairs alike. This view is local: how many of a word's k nearest neighbours in a layer are "
+    "also its nearest in the reference.",
+    (MEAN, BY_MODEL, EXAMPLES),
+)

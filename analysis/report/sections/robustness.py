@@ -1,0 +1,64 @@
+"""RSA under other treatments of the counts, and within groups of words."""
+
+from semlake.analysis.report.charts import Dots, Lines
+from semlake.analysis.report.exhibits import Exhibit, Section
+from semlake.analysis.report.readings import span
+from semlake.analysis.report.rows import REASONS
+
+VARIANTS = Exhibit(
+    "rsa-by-svd-size",
+    "RSA by weighting and SVD size",
+    "The mean over layers, then over models.",
+    f"""
+    with per_model as (
+        select strategy, reference, condition, weighting, dimensions, model, avg(r) as r, {REASONS}
+        from rsa_variants where study = $study
+        group by all
+    )
+    select strategy, reference, condition, weighting, dimensions, avg(r) as r, count(r) as n_models, {REASONS}
+    from per_model
+    group by all
+    order by all
+    """,
+    span("Mean RSA", "r", "reference", "condition", "strategy", "weighting", "dimensions"),
+    Lines(
+        *("dimensions", "r", "SVD dimensions", "mean RSA (r)", ("reference",), ("weighting", "condition")),
+        panels=("strategy",),
+        x_scale="category",
+    ),
+)
+
+
+def _strata(stratified_by: str, title: str) -> Exhibit:
+    return Exhibit(
+        f"rsa-by-{stratified_by}",
+        title,
+        "Only pairs within one group count. The mean over layers, then over models.",
+        f"""
+        with per_model as (
+            select strategy, stratum, reference, condition, model,
+                avg(r) as r, min(n_words) as n_words, {REASONS}
+            from rsa_strata where study = $study and stratified_by = '{stratified_by}'
+            group by all
+        )
+        select strategy, stratum, reference, condition, avg(r) as r,
+            count(r) as n_models, min(n_words) as fewest_words, {REASONS}
+        from per_model
+        group by all
+        order by all
+        """,
+        span("Mean RSA", "r", "stratum", "reference", "condition", "strategy"),
+        Dots(("stratum",), "r", "mean RSA (r)", ("reference",), ("condition",), panels=("strategy",)),
+    )
+
+
+ROBUSTNESS = Section(
+    "robustness",
+    "Weighting and kinds of words",
+    "The main results use the whole PPMI matrix and all words. These figures vary both.",
+    (
+        VARIANTS,
+        _strata("frequency", "RSA within frequency tertiles"),
+        _strata("supersense", "RSA within WordNet supersenses"),
+    ),
+)

@@ -1,0 +1,115 @@
+"""How the report names and orders values, and writes numbers."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from semlake.analysis.report.rows import Columns, Key, Row, Rows, group
+
+PARADIGMS = {
+    "forced_choice": "forced choice",
+    "free_association": "free association",
+    "scored_choice": "scored choice",
+}
+_REFERENCES = {**PARADIGMS, "consensus": "consensus", "fasttext": "fastText", "bert": "BERT"}
+_NAMES: dict[str, dict[Any, str]] = {
+    "paradigm": PARADIGMS,
+    "reference": _REFERENCES,
+    "source": _REFERENCES,
+    "part": _REFERENCES,
+    "predictors": _REFERENCES,
+    "features": {
+        "lexical": "lexical",
+        "baseline": "baseline",
+        **{f"baseline+{paradigm}": f"baseline + {name}" for paradigm, name in PARADIGMS.items()},
+        "full": "full",
+    },
+    "statistic": {"mean": "mean over layers", "maximum": "best layer", "minimum": "worst layer"},
+    "centered": {True: "centred", False: "not centred"},
+    "is_masked": {False: "unmasked", True: "masked"},
+    "has_states": {True: "models with states", False: "models with behaviour only"},
+    "weighting": {"ppmi": "PPMI", "counts": "counts"},
+    "stratum": {"low": "low", "middle": "middle", "high": "high"},
+    "probe": {"centroid": "nearest centroid", "logistic": "logistic regression"},
+    "measure": {"split_half": "split half"},
+    "split": {
+        "stratified": "stratified 80/20",
+        "loco": "content held out",
+        "lopo": "paraphrase held out",
+        "both": "both held out",
+    },
+}
+"""Only these columns are translated, so a model or a class called `bert` keeps its name."""
+
+_MEANING_OF_NULL = {"rank": "unconfined", "dimensions": "whole"}
+_PREFIXES = {"rank": "rank ", "layer": "layer ", "seed": "seed "}
+UNDEFINED = "undefined"
+SIGNIFICANT = 0.05
+
+
+def name(column: str, value: Any) -> str:
+    if value is None:
+        return _MEANING_OF_NULL.get(column, "")
+    return _PREFIXES.get(column, "") + str(_NAMES.get(column, {}).get(value, value))
+
+
+def _place(column: str, value: Any) -> tuple[Any, ...]:
+    """Known values in their listed order, then the rest with their digits read as numbers, then null."""
+    known = list(_NAMES.get(column, ()))
+    if value in known:
+        return (0, known.index(value))
+    if isinstance(value, str):
+        parts = re.split(r"([0-9]+)", value)
+        return (1, [int(part) if i % 2 else part.casefold() for i, part in enumerate(parts)], value)
+    return (2,) if value is None else (1, value)
+
+
+def levels(rows: Rows, columns: Columns) -> dict[Key, str]:
+    """The columns' distinct values in order, each named by its first column and any other that varies."""
+    keys = sorted(group(rows, *columns), key=lambda key: tuple(map(_place, columns, key)))
+    shown = [
+        i for i, column in enumerate(columns) if (i == 0 and column != "condition") or varies(rows, column)
+    ]
+    return {key: " · ".join(filter(None, (name(columns[i], key[i]) for i in shown))) for key in keys}
+
+
+def varies(rows: Rows, column: str) -> bool:
+    return len({name(column, value) for value in {row[column] for row in rows}} - {""}) > 1
+
+
+def describe(row: Row, rows: Rows, *columns: str) -> str:
+    """Names a row among its peers: its first column, then in brackets the others that tell it apart."""
+    first, *others = columns
+    details = [name(column, row[column]) for column in others if varies(rows, column)]
+    detail = ", ".join(filter(None, details))
+    return name(first, row[first]) + (f" ({detail})" if detail else "")
+
+
+def number(value: float | None, digits: int = 2) -> str:
+    return UNDEFINED if value is None else f"{value:z.{digits}f}".replace("-", "−")
+
+
+def signed(value: float | None, digits: int = 3) -> str:
+    return UNDEFINED if value is None else f"{value:+z.{digits}f}".replace("-", "−")
+
+
+def percent(value: float | None) -> str:
+    return UNDEFINED if value is None else f"{value:.1%}"
+
+
+def p_value(value: float | None) -> str:
+    if value is None:
+        return "not tested"
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
+def is_significant(row: Row) -> bool:
+    return row["p_value"] is not None and row["p_value"] <= SIGNIFICANT
+
+
+def count(n: int, noun: str, plural: str = "") -> str:
+    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def listing(parts: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
