@@ -1,0 +1,46 @@
+"""The generalized discrimination value (Schilling and others, 2021): 0 is no separation, lower is more."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import pdist, squareform
+
+from semlake.analysis.stats.design import Column, check_points, make_design
+from semlake.lake.errors import SemlakeError
+
+
+def gdv(points: ArrayLike, labels: ArrayLike) -> float:
+    """How well the classes separate among points[item, dim]. Two equal point masses give -1."""
+    label = make_design(labels, name="labels").label
+    return float(gdv_scores(gdv_distances(points), label)[0])
+
+
+def gdv_distances(points: ArrayLike) -> np.ndarray:
+    """The distances that the GDV averages, [item, item]. They serve every label and permutation."""
+    points = check_points(points)
+    # The computed deviation of a constant dimension is rounding error, and not always 0.
+    varying = points[:, np.ptp(points, axis=0) > 0]
+    scaled = 0.5 * (varying - varying.mean(axis=0)) / varying.std(axis=0)
+    return squareform(pdist(np.ascontiguousarray(scaled))) / np.sqrt(points.shape[1])
+
+
+def gdv_scores(distances: np.ndarray, label: Column, labellings: np.ndarray | None = None) -> np.ndarray:
+    """The GDV of each of labellings[labelling, item], by default of the label's own."""
+    if len(distances) != len(label.codes):
+        raise SemlakeError(
+            f"There are {len(distances)} points and {len(label.codes)} values of {label.name!r}. "
+            "Give one value for each point."
+        )
+    classes = np.arange(len(label.values))
+    class_pairs = np.triu_indices(len(classes), 1)
+    scores = []
+    for codes in [label.codes] if labellings is None else labellings:
+        members = (codes == classes[:, None]).astype(float)
+        sizes = members.sum(axis=1)
+        if sizes.min() < 2:
+            raise SemlakeError(
+                f"Class {label.values[sizes.argmin()]!r} of {label.name!r} has only one item, and the GDV "
+                "needs distances within every class. Add items to it or leave it out."
+            )
+        means = members @ distances @ members.T / (np.outer(sizes, sizes) - np.diag(sizes))
+        scores.append(means.diagonal().mean() - means[class_pairs].mean())
+    return np.array(scores)

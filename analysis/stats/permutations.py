@@ -1,0 +1,135 @@
+"""Label-permutation tests that allow for having looked at every layer.
+
+A labelling is an array of class codes, one for each item. Row 0 of a set of labellings is the true one.
+The items of a nested group share its wording, so they change their label together: permuting them one by
+one would mistake an effect of the wording for an effect of the label.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from semlake.analysis.stats.design import Column, Design
+from semlake.analysis.stats.splits import MAX_FOLDS, Fold, bundle_groups, make_folds
+from semlake.lake.errors import SemlakeError
+
+_TIE = 1e-12  # Renaming the classes gives the same score, but for the order of a sum.
+
+
+@dataclass(frozen=True, eq=False)
+class ProbePermutations:
+    """The split that a probe's test uses, and its labellings [1 + permutations, item]."""
+
+    held_out: tuple[str, ...]
+    folds: list[Fold]
+    labellings: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Significance:
+    """Each layer's p-value, and the score that a permutation's best layer beats 5% of the time."""
+
+    p_values: np.ndarray
+    threshold: float
+
+
+def permute_labels(design: Design, n_permutations: int, *, seed: int = 0) -> np.ndarray:
+    """Labellings for a statistic without folds, such as the GDV.
+
+    Whole nested groups trade labels; with none, items do, within the groups of the crossed columns.
+    """
+    return _permute(design, np.zeros_like(design.label.codes), n_permutations, seed)
+
+
+def probe_permutations(
+    design: Design,
+    n_permutations: int,
+    held_out: Sequence[str] | None = None,
+    *,
+    max_folds: int = MAX_FOLDS,
+    seed: int = 0,
+) -> ProbePermutations:
+    """Folds and labellings for a probe's test.
+
+    By default it holds out the nested column, or else the first crossed one, or else is stratified.
+    Labels are traded as in `permute_labels`, but only among groups or items that are held out together.
+    The folds were balanced for the true labels; this keeps them as balanced for every other labelling,
+    which a valid test needs, and lets all labellings share them.
+    """
+    nested = _coarsest_nested(design)
+    if held_out is None:
+        held_out = [nested.name] if nested else list(design.groups)[:1]
+    if nested and nested.name not in held_out:
+        raise SemlakeError(
+            f"{nested.name!r} is nested in the label, so the permutation test must hold it out."
+        )
+    folds = make_folds(design, held_out, max_folds=max_folds, seed=seed)
+    if nested:
+        blocks = bundle_groups(design, nested.name, max_folds)
+    else:
+        blocks = np.empty_like(design.label.codes)
+        for number, fold in enumerate(folds):
+            blocks[fold.test] = number
+    return ProbePermutations(tuple(held_out), folds, _permute(design, blocks, n_permutations, seed))
+
+
+def against_maximum(scores: ArrayLike) -> Significance:
+    """Test scores[layer, labelling] for which higher is better, such as F1."""
+    scores = np.asarray(scores, dtype=np.float64)
+    if scores.ndim != 2 or scores.shape[1] < 2 or not np.isfinite(scores).all():
+        raise SemlakeError(
+            f"The scores have shape {scores.shape} or are not finite. Give [layer, labelling], with the true "
+            "labelling first and at least one permutation, and leave out layers that have no score."
+        )
+    best = scores[:, 1:].max(axis=0)
+    n_as_good = (best >= scores[:, :1] - _TIE).sum(axis=1)
+    return Significance((1 + n_as_good) / (1 + len(best)), float(np.quantile(best, 0.95)))
+
+
+def against_minimum(scores: ArrayLike) -> Significance:
+    """Test scores[layer, labelling] for which lower is better, such as the GDV."""
+    mirrored = against_maximum(-np.asarray(scores, dtype=np.float64))
+    return Significance(mirrored.p_values, -mirrored.threshold)
+
+
+def _permute(design: Design, blocks: np.ndarray, n_permutations: int, seed: int) -> np.ndarray:
+    """Shuffle the labels of units (nested groups, or items) within the blocks that their items are in."""
+    if n_permutations < 0:
+        raise SemlakeError(f"The number of permutations is {n_permutations}. Give 0 or more.")
+    if nested := _coarsest_nested(design):
+        unit_of_item = nested.codes
+    else:
+        unit_of_item = np.arange(len(blocks))
+        blocks = np.column_stack([blocks, *(column.codes for column in design.groups.values())])
+    first_items = np.unique(unit_of_item, return_index=True)[1]
+    labels = design.label.codes[first_items]
+    block_of_unit = np.unique(blocks[first_items], axis=0, return_inverse=True)[1].ravel()
+    members = [np.flatnonzero(block_of_unit == block) for block in range(block_of_unit.max() + 1)]
+    mixed = [units for units in members if np.ptp(labels[units]) > 0]
+    if n_permutations and not mixed:
+        raise SemlakeError(
+            f"{design.label.name!r} cannot be permuted: it is confounded with {list(design.groups)} taken "
+            "together, as no combination of their values has two classes. Use fewer group columns."
+        )
+    rng = np.random.default_rng(seed)
+    labellings = np.tile(labels, (1 + n_permutations, 1))
+    for units in mixed:
+        labellings[1:, units] = rng.permuted(labellings[1:, units], axis=1)
+    return labellings[:, unit_of_item]
+
+
+def _coarsest_nested(design: Design) -> Column | None:
+    """The nested column whose groups contain those of the others, as authors contain their books."""
+    nested = [column for name, column in design.groups.items() if name in design.nested]
+    if not nested:
+        return None
+    coarsest = min(nested, key=lambda column: len(column.values))
+    for column in nested:
+        if len(set(zip(column.codes, coarsest.codes, strict=True))) > len(column.values):
+            raise SemlakeError(
+                f"{design.label.name!r} cannot be permuted: {column.name!r} and {coarsest.name!r} are both "
+                "nested in it, and neither lies within the other. Use one of them as a group column."
+            )
+    return coarsest

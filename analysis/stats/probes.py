@@ -1,0 +1,104 @@
+"""Cross-validated probes: how well a label can be read from features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.preprocessing import StandardScaler
+
+from semlake.analysis.stats.classifiers import centroid_axes, logistic, nearest_centroid, principal_axes
+from semlake.analysis.stats.design import check_points, make_design
+from semlake.analysis.stats.splits import MAX_FOLDS, Fold, make_folds
+from semlake.lake.errors import SemlakeError
+
+PROBES = {"centroid": nearest_centroid, "logistic": logistic}
+_BATCH_CELLS = 2**20  # Of one array in a batch of labellings. The solver holds about 30 such arrays.
+
+
+def probe(
+    features: ArrayLike,
+    labels: ArrayLike,
+    groups: ArrayLike | None = None,
+    kind: str = "centroid",
+    rank: int | None = None,
+    *,
+    nested: bool = False,
+    max_folds: int = MAX_FOLDS,
+    seed: int = 0,
+) -> float:
+    """The macro-F1 of a `centroid` or `logistic` probe on features[item, dim], over pooled test folds.
+
+    The split is stratified 80/20, or leaves out one of `groups` at a time. If the groups are `nested` in the
+    label, or each has only one class, a fold leaves out one group of every class.
+    """
+    columns = {} if groups is None else {"groups": groups}
+    design = make_design(labels, columns, list(columns) if nested else [], name="labels")
+    folds = make_folds(design, list(columns), max_folds=max_folds, seed=seed)
+    codes = design.label.codes
+    return float(macro_f1(confusion(codes, predict(features, codes, folds, kind, rank))))
+
+
+def predict(
+    features: ArrayLike,
+    labellings: np.ndarray,
+    folds: Sequence[Fold],
+    kind: str = "centroid",
+    rank: int | None = None,
+) -> np.ndarray:
+    """Out-of-fold class codes, in the shape of `labellings`: [item] or [labelling, item].
+
+    A fold is scaled and rotated once, whatever the number of labellings. `rank` confines the probe to the
+    top directions between the training centroids.
+    """
+    features = check_points(features, labellings.shape[-1])
+    codes = np.atleast_2d(labellings)
+    n_classes = codes.max() + 1
+    _check_probe(features, kind, rank, n_classes)
+    predictions = np.empty_like(codes)
+    for fold in folds:
+        train, test = _standardize(features[fold.train], features[fold.test])
+        if kind == "logistic" and rank is None:
+            train, test = principal_axes(train, test)
+        batch_size = max(1, _BATCH_CELLS // (n_classes * max(train.shape)))
+        for start in range(0, len(codes), batch_size):
+            batch = slice(start, start + batch_size)
+            members = (codes[batch, None, fold.train] == np.arange(n_classes)[:, None]).astype(float, "C")
+            inputs = (train, test) if rank is None else centroid_axes(train, test, members, rank)
+            predictions[batch, fold.test] = PROBES[kind](*inputs, members)
+    return predictions.reshape(labellings.shape)
+
+
+def confusion(labellings: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """Counts as [actual, predicted], or [labelling, actual, predicted]."""
+    n_classes = max(labellings.max(), predictions.max()) + 1
+    cells = np.atleast_2d(labellings * n_classes + predictions)
+    counts = np.stack([np.bincount(row, minlength=n_classes**2) for row in cells])
+    return counts.reshape(*labellings.shape[:-1], n_classes, n_classes)
+
+
+def macro_f1(counts: np.ndarray) -> np.ndarray:
+    """The mean F1 over classes, of each confusion matrix. Every class must occur."""
+    hits = np.diagonal(counts, axis1=-2, axis2=-1)
+    return (2 * hits / (counts.sum(axis=-1) + counts.sum(axis=-2))).mean(axis=-1)
+
+
+def _standardize(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    scaler = StandardScaler().fit(train)
+    # A constant column can teach nothing, and centring it leaves rounding error that could decide ties.
+    varies = np.ptp(train, axis=0) > 0
+    mean, scale = scaler.mean_[varies], scaler.scale_[varies]
+    return (train[:, varies] - mean) / scale, (test[:, varies] - mean) / scale
+
+
+def _check_probe(features: np.ndarray, kind: str, rank: int | None, n_classes: int) -> None:
+    if kind not in PROBES:
+        raise SemlakeError(f"There is no probe called {kind!r}. Choose from {list(PROBES)}.")
+    if rank is not None and not 1 <= rank < n_classes:
+        raise SemlakeError(
+            f"rank is {rank}, but the centroids of {n_classes} classes span {n_classes - 1} direction(s). "
+            f"Choose a rank from 1 to {n_classes - 1}."
+        )
+    if not np.ptp(features, axis=0).any():
+        raise SemlakeError(
+            "Every item has the same features, so there is nothing to probe. Use another layer."
+        )
