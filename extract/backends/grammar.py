@@ -14,23 +14,22 @@ MAX_RULES = 5_000
 def choice_grammar(choice: Choice) -> str:
     """A grammar cannot remember, so each set of options already picked has a rule of its own."""
     options = list(dict.fromkeys(choice.options))
-    if not 1 <= choice.picks <= len(options):
-        raise SemlakeError(f"Cannot pick {choice.picks} different words from {len(options)} candidates.")
-    if sum(comb(len(options), size) for size in range(choice.picks)) > MAX_RULES:
+    picks = _picks(choice)
+    if sum(comb(len(options), size) for size in range(picks)) > MAX_RULES:
         raise SemlakeError(
-            f"{choice.picks} picks from {len(options)} candidates make too large a grammar. "
+            f"{picks} picks from {len(options)} candidates make too large a grammar. "
             "Ask for fewer, or use the transformers back end."
         )
 
     def pick(index: int, used: tuple[int, ...]) -> str:
-        if len(used) + 1 == choice.picks:
+        if len(used) + 1 == picks:
             return _literal(options[index])
         return f"{_literal(options[index] + SEPARATOR)} {_rule_name((*used, index))}"
 
     indices = range(len(options))
     lead = f"{_literal(choice.lead)} " if choice.lead else ""
     rules = [f"root ::= {lead}{_rule_name(())}"]
-    for size in range(choice.picks):
+    for size in range(picks):
         for used in combinations(indices, size):
             alternatives = " | ".join(pick(index, used) for index in indices if index not in used)
             rules.append(f"{_rule_name(used)} ::= {alternatives}")
@@ -51,7 +50,12 @@ def obeys(answer: Answer, choice: Choice) -> bool:
         separator = SEPARATOR if picks > 1 else ""
         return any(completes(said + word + separator, unused - {word}, picks - 1) for word in unused)
 
-    return completes(choice.lead.lstrip(), frozenset(choice.options), choice.picks)
+    return completes(choice.lead.lstrip(), frozenset(choice.options), _picks(choice))
+
+
+def _picks(choice: Choice) -> int:
+    """A group with too few options is picked whole."""
+    return min(choice.picks, len(set(choice.options)))
 
 
 def _rule_name(used: tuple[int, ...]) -> str:

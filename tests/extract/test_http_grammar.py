@@ -46,13 +46,12 @@ def test_other_answers_do_not_obey(text, finish_reason):
     assert not obeys(Answer(text, None, finish_reason), Choice(("cat", "cats", "dog"), 2, "so: "))
 
 
-@pytest.mark.parametrize(
-    ("choice", "message"),
-    [
-        (Choice(("cat", "cat"), 2, ""), "2 different words from 1"),
-        (Choice(tuple(map(str, range(40))), 8, ""), "too large"),
-    ],
-)
-def test_a_choice_with_no_usable_grammar_is_refused(choice, message):
-    with pytest.raises(SemlakeError, match=message):
-        choice_grammar(choice)
+def test_too_few_options_are_all_picked():
+    choice = Choice(("cat", "cat"), 2, "")
+    assert sentences(choice_grammar(choice)) == ["cat"]
+    assert obeys(Answer("cat", None, "stop"), choice)
+
+
+def test_too_large_a_grammar_is_refused():
+    with pytest.raises(SemlakeError, match="too large"):
+        choice_grammar(Choice(tuple(map(str, range(40))), 8, ""))

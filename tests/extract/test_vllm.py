@@ -1,0 +1,24 @@
+"""What is refused before an engine starts. test_vllm_live.py runs the engine."""
+
+import sys
+
+import pytest
+
+from semlake.extract.backends.protocol import ModelSpec, Needs
+from semlake.extract.backends.vllm import VllmBackend, check_needs
+from semlake.lake.errors import SemlakeError
+
+
+@pytest.mark.parametrize("start", [check_needs, VllmBackend])
+@pytest.mark.parametrize(
+    ("device", "needs", "message"),
+    [
+        ("auto", Needs(scores=True), "scored choice"),
+        ("cuda:1", Needs(chat=True), "CUDA_VISIBLE_DEVICES"),
+        ("auto", Needs(chat=True), r'pip install "\.\[vllm\]"'),
+    ],
+)
+def test_refuses_before_it_reads_the_model(monkeypatch, tmp_path, start, device, needs, message):
+    monkeypatch.setitem(sys.modules, "vllm", None)
+    with pytest.raises(SemlakeError, match=message):
+        start(ModelSpec(str(tmp_path), device=device), needs)
