@@ -16,6 +16,8 @@ from semlake.analysis.stats.splits import MAX_FOLDS, Fold, bundle_groups, make_f
 from semlake.lake.errors import SemlakeError
 
 _TIE = 1e-12  # Renaming the classes gives the same score, but for the order of a sum.
+_SKEW_PERMUTATIONS = 199
+_SKEW_LEVEL = 0.1  # Lenient, as a missed skew gives false findings and a false alarm only a stricter split.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,11 @@ def permute_labels(design: Design, n_permutations: int, *, seed: int = 0) -> np.
 
     Whole nested groups trade labels; with none, items do, within the groups of the crossed columns.
     """
+    if skewed := _skewed_columns(design):
+        raise SemlakeError(
+            f"{design.label.name!r} is partly confounded with {skewed[0]!r}, which is unevenly spread "
+            "over its classes, so permuting the nested groups cannot tell them apart. Balance the design."
+        )
     return _permute(design, np.zeros_like(design.label.codes), n_permutations, seed)
 
 
@@ -53,18 +60,22 @@ def probe_permutations(
 ) -> ProbePermutations:
     """Folds and labellings for a probe's test.
 
-    By default it holds out the nested column, or else the first crossed one, or else is stratified.
+    By default it holds out the nested column, with any crossed column whose groups favour some classes;
+    or else the first crossed column; or else it is stratified.
     Labels are traded as in `permute_labels`, but only among groups or items that are held out together.
     The folds were balanced for the true labels; this keeps them as balanced for every other labelling,
     which a valid test needs, and lets all labellings share them.
     """
     nested = _coarsest_nested(design)
+    needed = [nested.name, *_skewed_columns(design)] if nested else []
     if held_out is None:
-        held_out = [nested.name] if nested else list(design.groups)[:1]
-    if nested and nested.name not in held_out:
-        raise SemlakeError(
-            f"{nested.name!r} is nested in the label, so the permutation test must hold it out."
-        )
+        held_out = needed or list(design.groups)[:1]
+    for name in needed:
+        if name not in held_out:
+            raise SemlakeError(
+                f"{name!r} is nested in {design.label.name!r} or unevenly spread over its classes, so the "
+                "permutation test must hold it out."
+            )
     folds = make_folds(design, held_out, max_folds=max_folds, seed=seed)
     if nested:
         blocks = bundle_groups(design, nested.name, max_folds)
@@ -118,6 +129,29 @@ def _permute(design: Design, blocks: np.ndarray, n_permutations: int, seed: int)
     for units in mixed:
         labellings[1:, units] = rng.permuted(labellings[1:, units], axis=1)
     return labellings[:, unit_of_item]
+
+
+def _skewed_columns(design: Design) -> list[str]:
+    """The crossed columns that go with the true labels more than with those of permuted nested groups.
+
+    Such a column's effect would pass for the label's. Items that trade labels within it have no such risk.
+    """
+    crossed = [column for name, column in design.groups.items() if name not in design.nested]
+    if not design.nested or not crossed:
+        return []
+    labellings = _permute(design, np.zeros_like(design.label.codes), _SKEW_PERMUTATIONS, seed=0)
+    return [
+        column.name
+        for column in crossed
+        if against_maximum([[_association(row, column) for row in labellings]]).p_values[0] <= _SKEW_LEVEL
+    ]
+
+
+def _association(codes: np.ndarray, column: Column) -> float:
+    """One plus the mean square contingency of a labelling and a column."""
+    counts = np.zeros((codes.max() + 1, len(column.values)))
+    np.add.at(counts, (codes, column.codes), 1)
+    return (counts**2 / np.outer(counts.sum(axis=1), counts.sum(axis=0))).sum()
 
 
 def _coarsest_nested(design: Design) -> Column | None:

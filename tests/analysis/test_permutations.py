@@ -78,6 +78,24 @@ def test_a_test_that_would_be_invalid_or_empty_is_refused():
         against_maximum([[0.5, np.nan]])
 
 
+def without(is_dropped):
+    groups = {"content": CONTENT[~is_dropped], "paraphrase": PARAPHRASE[~is_dropped]}
+    return make_design(OPERATOR[~is_dropped], groups, ["paraphrase"])
+
+
+def test_contents_that_favour_a_class_are_held_out_too():
+    design = without((CONTENT == OPERATOR) & (PARAPHRASE > 0))
+    assert probe_permutations(design, 9).held_out == ("paraphrase", "content")
+    with pytest.raises(SemlakeError, match=r"'content'.*must hold it out"):
+        probe_permutations(design, 9, ["paraphrase"])
+    with pytest.raises(SemlakeError, match="partly confounded with 'content'"):
+        permute_labels(design, 9)
+
+
+def test_a_few_missing_items_leave_the_split_alone():
+    assert probe_permutations(without(np.isin(range(96), [0, 43, 85])), 9).held_out == ("paraphrase",)
+
+
 def test_each_layer_is_compared_with_the_permutations_best_layer():
     scores = np.array([[0.9, 0.1, 0.5, 0.2], [0.1 + 0.2, 0.3, 0.1, 0.2]])
     highest, lowest = against_maximum(scores), against_minimum(-scores)
