@@ -13,8 +13,9 @@ from semlake.analysis.report.wording import count, name, varies
 from semlake.lake.export import to_csv
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
 
-_SETTINGS = ("model", "strategy", "label", "condition", "probe", "split")
+_SETTINGS = ("model", "strategy", "label", "condition", "features", "probe", "split")
 _MAX_REASONS = 6
+_ROWS_IN_VIEW = 25
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) 
             shown.reading, shown.table = exhibit.reading(rows), exhibit.view.lay_out(rows)
             if len(rows) > MAX_ROWS:
                 shown.remarks.append(f"The first {MAX_ROWS} of {len(rows):,} rows. The CSV has them all.")
+            elif len(rows) > _ROWS_IN_VIEW:
+                shown.remarks.append(f"{len(rows)} rows; the table scrolls.")
         else:
             shown.remarks += _settings(rows, slots) + _reasons(rows, exhibit.view.value)
             if usable := defined(rows, exhibit.view.value):
@@ -100,12 +103,12 @@ def _settings(rows: Rows, slots: Row) -> list[str]:
         if len(values) == 1 and (column, values) != ("condition", {DEFAULT_CONDITION}):
             common[column] = values.pop()
     parts = [
-        name(column, value) if column in ("is_masked", "rank") else f"{column}: {name(column, value)}"
+        name(column, value) if column in ("is_masked", "rank") else f"{column} “{name(column, value)}”"
         for column, value in common.items()
     ]
     if (seeds := max(row.get("n_seeds") or 0 for row in rows)) > 1:
         parts.append(f"mean over {seeds} seeds")
-    return [" · ".join(parts)] if parts else []
+    return [f"Shown: {'; '.join(parts)}."] if parts else []
 
 
 def _reasons(rows: Rows, value: str) -> list[str]:
@@ -115,9 +118,9 @@ def _reasons(rows: Rows, value: str) -> list[str]:
         if row[value] is None or row.get("reason")
     )
     remarks = [
-        f"{count(n, 'value')} undefined, and not drawn: {reason}"
+        f"{count(n, 'value')} undefined, and not drawn: {reason.rstrip('.')}."
         if is_null
-        else f"{count(n, 'value')} drawn from the defined part only: {reason}"
+        else f"{count(n, 'value')} drawn, but undefined in part: {reason.rstrip('.')}."
         for (is_null, reason), n in reasons.most_common(_MAX_REASONS)
     ]
     return remarks + ["The CSV has further reasons."] * (len(reasons) > _MAX_REASONS)

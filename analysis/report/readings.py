@@ -13,24 +13,32 @@ def behaviour_first(rows: Rows) -> Rows:
     return [row for row in rows if "paradigm" in row or row.get("reference") in PARADIGMS] or rows
 
 
+def _about(subject: str, chosen: Rows, rows: Rows) -> str:
+    """Says so when the figure also shows other references, which may lie higher."""
+    if len(chosen) == len(rows):
+        return subject
+    return f"For behaviour, {subject[0].lower()}{subject[1:]}"
+
+
 def span(
     subject: str, value: str, *columns: str, write: Callable[[float], str] = number, **only: object
 ) -> Reading:
     """From the lowest value to the highest, each named by `columns`."""
 
     def read(rows: Rows) -> str:
-        chosen = behaviour_first(defined(where(rows, **only), value))
-        if not chosen:
+        usable = defined(where(rows, **only), value)
+        if not (chosen := behaviour_first(usable)):
             return f"{subject} is undefined."
+        about = _about(subject, chosen, usable)
         low, high = (
             f"{write(row[value])} for {describe(row, rows, *columns)}"
             for row in (lowest(chosen, value), highest(chosen, value))
         )
         if len(chosen) == 1:
-            return f"{subject} is {high}."
+            return f"{about} is {high}."
         if len({write(row[value]) for row in chosen}) == 1:
-            return f"{subject} is {write(chosen[0][value])} throughout."
-        return f"{subject} runs from {low} to {high}."
+            return f"{about} is {write(chosen[0][value])} throughout."
+        return f"{about} runs from {low} to {high}."
 
     return read
 
@@ -39,9 +47,10 @@ def peak(subject: str, value: str, at: str, *columns: str) -> Reading:
     """The highest value and where it lies. `at` is a format string over that row."""
 
     def read(rows: Rows) -> str:
-        best = highest(behaviour_first(rows), value)
-        place = at.format_map(best)
-        return f"{subject} is highest for {describe(best, rows, *columns)}: {number(best[value])} {place}."
+        chosen = behaviour_first(rows)
+        best, about = highest(chosen, value), _about(subject, chosen, rows)
+        place = f"{at.format_map(best)}, for {describe(best, rows, *columns)}"
+        return f"{about} peaks at {number(best[value])} {place}."
 
     return read
 

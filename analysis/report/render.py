@@ -48,7 +48,9 @@ def render_report(
     publication = None if compare_with is None else published.publication(compare_with)
     verdicts = published.judge(publication, source) if publication else []
     missing = completeness.missing_parts(source)
-    found = findings(source) + ([published.summary(verdicts)] if verdicts else [])
+    found = findings(source, separation_first=compare_with == "narratives")
+    if verdicts:
+        found.append(published.summary(verdicts))
 
     palette = study_palette(row["reference"] for row in source.rows(_REFERENCES))
     sections = []

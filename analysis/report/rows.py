@@ -9,6 +9,8 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from semlake.lake.sql import literal
+
 Row = dict[str, Any]
 Rows = Sequence[Row]
 Columns = tuple[str, ...]
@@ -18,12 +20,10 @@ REASONS = "string_agg(distinct reason, '; ' order by reason) as reason"
 """Carries the reasons for null values through a `group by`."""
 
 
-def literal(value: str | int | bool | None) -> str:
-    if value is None:
-        return "null"
+def _constant(value: str | int | bool | None) -> str:
     if isinstance(value, str):
-        return "'" + value.replace("'", "''") + "'"
-    return str(value).lower()
+        return literal(value)
+    return "null" if value is None else str(value).lower()
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Source:
 
     def spell_out(self, query: str, **values: Any) -> str:
         """The query with literals in its slots, so that a reader can run it as it stands."""
-        literals = {name: literal(value) for name, value in {"study": self.study, **values}.items()}
+        literals = {name: _constant(value) for name, value in {"study": self.study, **values}.items()}
         return Template(dedent(query).strip()).substitute(literals)
 
     def table(self, query: str, **values: Any) -> pa.Table:
@@ -77,3 +77,7 @@ def require_unique(rows: Rows, columns: Columns) -> None:
     for key, same in group(rows, *columns).items():
         if len(same) > 1:
             raise ValueError(f"{len(same)} rows fall on one mark: {dict(zip(columns, key, strict=True))}")
+
+
+def mean(rows: Rows, column: str) -> float:
+    return sum(row[column] for row in rows) / len(rows)

@@ -9,6 +9,8 @@ from semlake.lake.schemas.raw import DEFAULT_CONDITION
 
 MAX_ROWS = 400
 _SHARES = ("share", "compliance")
+_MEASURES = (*_SHARES, "r2", "r2_own", "r2_other", "advantage", "reliability", "ceiling", "f1", "per_cue")
+"""Endings of the columns where null is an undefined result, rather than something that does not apply."""
 _COUNTS = {"trials", "attempts", "asked", "usable", "distinct_words", "n"}
 _BLANK = "–"
 
@@ -36,7 +38,7 @@ class Table:
     def _cell(self, row: Row, column: str, kind: str) -> Cell:
         value = row[column]
         if value is None:
-            absent = name(column, None) or (UNDEFINED if row.get("reason") and kind == "number" else _BLANK)
+            absent = name(column, None) or (UNDEFINED if column.endswith(_MEASURES) else _BLANK)
             return Cell(self.if_null.get(column, absent), f"{kind} absent")
         text = _write(column, value)
         if (low := row.get(f"{column}_low")) is not None:

@@ -27,11 +27,11 @@ _NAMES: dict[str, dict[Any, str]] = {
     "statistic": {"mean": "mean over layers", "maximum": "best layer", "minimum": "worst layer"},
     "centered": {True: "centred", False: "not centred"},
     "is_masked": {False: "unmasked", True: "masked"},
-    "has_states": {True: "models with states", False: "models with behaviour only"},
+    "has_states": {True: "", False: "behaviour only"},
     "weighting": {"ppmi": "PPMI", "counts": "counts"},
     "stratum": {"low": "low", "middle": "middle", "high": "high"},
     "probe": {"centroid": "nearest centroid", "logistic": "logistic regression"},
-    "measure": {"split_half": "split half"},
+    "measure": {"split_half": "split half", "runs": "whole runs", "coverage": "coverage"},
     "split": {
         "stratified": "stratified 80/20",
         "loco": "content held out",
@@ -68,7 +68,11 @@ def levels(rows: Rows, columns: Columns) -> dict[Key, str]:
     """The columns' distinct values in order, each named by its first column and any other that varies."""
     keys = sorted(group(rows, *columns), key=lambda key: tuple(map(_place, columns, key)))
     shown = [
-        i for i, column in enumerate(columns) if (i == 0 and column != "condition") or varies(rows, column)
+        i
+        for i, column in enumerate(columns)
+        if varies(rows, column)
+        or (i == 0 and column not in ("condition", "is_masked"))
+        or column == "has_states"
     ]
     return {key: " · ".join(filter(None, (name(columns[i], key[i]) for i in shown))) for key in keys}
 
@@ -113,3 +117,8 @@ def count(n: int, noun: str, plural: str = "") -> str:
 
 def listing(parts: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def reasons(rows: Rows) -> str:
+    found = sorted({row["reason"].rstrip(".") for row in rows if row["reason"]})
+    return "; ".join(found) or "no reason was recorded"

@@ -20,6 +20,7 @@ from semlake.analysis.report.wording import levels, varies
 
 WIDTH = 9.0
 LINE = 0.22
+_MAX_LEGEND = 40
 
 
 def _printable(text: str) -> str:
@@ -72,16 +73,20 @@ class Canvas:
         self.bottom += LINE
 
     def legend(self, entries: Sequence[tuple[str, Style]]) -> None:
+        if len(entries) > _MAX_LEGEND:
+            rest = f"and {len(entries) - _MAX_LEGEND} more, in the CSV"
+            entries = [*entries[:_MAX_LEGEND], (rest, {"linestyle": "none"})]
         x = 0.02
         for label, style in entries:
             label = fit(label, 4)
-            width = 0.36 + text_width(label)
+            key = 0.08 if style.get("linestyle") == "none" else 0.24
+            width = key + 0.06 + text_width(label)
             if x + width > WIDTH - 0.1:
                 x, self.bottom = 0.02, self.bottom + LINE
             y = self.bottom + LINE / 2
-            self.line([x, x + 0.14, x + 0.28], [y] * 3, markevery=[1], **style)
-            self.text(x + 0.34, y, label)
-            x += width + 0.2
+            self.line([x, x + key / 2, x + key], [y] * 3, markevery=[1], **style)
+            self.text(x + key + 0.06, y, label)
+            x += width + 0.17
         self.bottom += LINE + 0.08 if entries else 0
 
     def panels(

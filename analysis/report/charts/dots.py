@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from semlake.analysis.report.charts.canvas import Canvas, fit, text_width
 from semlake.analysis.report.charts.scales import legend_entries, limits, values
-from semlake.analysis.report.charts.style import MUTED, RULE, WASH, Palette, colours, variants
+from semlake.analysis.report.charts.style import MUTED, RULE, Palette, colours, variants
 from semlake.analysis.report.rows import Columns, Rows, defined, group, key_of, require_unique
 from semlake.analysis.report.wording import levels
 
@@ -33,12 +33,13 @@ class Dots:
         )
 
         low, high = f"{self.value}_low", f"{self.value}_high"
-        names = {key: fit(name, 2.4) for key, name in levels(rows, self.y).items()}
+        names = {key: fit(name, 2.8) for key, name in levels(rows, self.y).items()}
         places = {key: i for i, key in enumerate(names)}
         order = list(levels(rows, series_columns))
         # Intervals on one line would hide each other. Bare dots need only a nudge.
-        pitch = 0.16 + len(order) * (0.055 if low in rows[0] else 0.015)
-        offsets = dict(zip(order, np.linspace(-0.42, 0.42, len(order) + 2)[1:-1], strict=True))
+        step, spread = (0.055, 0.42) if low in rows[0] else (0.015, 0.22)
+        pitch = 0.18 + len(order) * step
+        offsets = dict(zip(order, np.linspace(-spread, spread, len(order) + 2)[1:-1], strict=True))
         left = max(map(text_width, names.values())) + 0.2
         x_limits = limits(rows, self.value, low, high)
         height = pitch * len(names)
@@ -47,7 +48,7 @@ class Dots:
             axes.set(xlim=x_limits, ylim=(len(names) - 0.5, -0.5), yticks=[])
             axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
             axes.grid(axis="x")
-            axes.hlines(np.arange(len(names)) - 0.5, *x_limits, color=WASH, linewidth=0.8, zorder=1)
+            axes.hlines(np.arange(len(names)) - 0.5, *x_limits, color=RULE, linewidth=0.5, zorder=1)
             axes.axvline(0, color=RULE, linewidth=1, zorder=1)
             for key, series in group(panel.rows, *series_columns).items():
                 style = colour[key_of(series[0], self.colour)] | marker[key_of(series[0], self.marker)]

@@ -11,7 +11,7 @@ from semlake.analysis.report.charts.style import FONT_SIZE, INK, MUTED, Palette
 from semlake.analysis.report.rows import Columns, Rows, defined, key_of, require_unique
 from semlake.analysis.report.wording import levels, number
 
-_SHADES = LinearSegmentedColormap.from_list("signed", ["#8a3b06", "#e3a877", "#f5f6f7", "#8db4d3", "#17456b"])
+_SHADES = LinearSegmentedColormap.from_list("signed", ["#7a3305", "#eab98f", "#f5f6f7", "#a3c4de", "#0f3b60"])
 _CELL_HEIGHT, _GAP = 0.25, 0.25
 
 
@@ -66,7 +66,7 @@ class Heatmap:
                 cells.append(corner + size * [(0, 0), (1, 0), (1, 1), (0, 1)])
                 shades.append(_SHADES(0.5 + value / largest / 2))
                 if size[0] > 0.12 + 0.05 * self.digits:
-                    ink = "white" if abs(value) > 0.7 * largest else INK
+                    ink = "white" if abs(value) > 0.75 * largest else INK
                     canvas.text(x, y, number(value, self.digits), ha="center", size=FONT_SIZE - 1, color=ink)
             canvas.figure.add_artist(
                 PolyCollection(cells, facecolors=shades, edgecolors="white", transform=canvas.inches)

@@ -41,14 +41,18 @@ class Lines:
         entries = legend_entries(rows, self.colour, colour) + legend_entries(rows, self.dash, dash)
         entries += [_GUIDES[column] for column in guides]
         if self.band and defined(rows, self.band[1]):
-            entries.append((self.band_label, {"color": MUTED, "alpha": 0.2, "linewidth": 7}))
+            entries.append(
+                (self.band_label, {"color": MUTED, "alpha": 0.2, "linewidth": 7, "solid_capstyle": "butt"})
+            )
         canvas = Canvas()
         canvas.legend(entries)
 
         y_limits = limits(rows, self.value, *guides, *(self.band or ()))
         categories = levels(rows, (self.x,))
         height = 2.3 if len(group(rows, *self.blocks, *self.panels)) <= 3 else 1.5
-        for panel in canvas.panels(rows, self.blocks, self.panels, height=height, left=0.62, below=0.5):
+        for panel in canvas.panels(
+            rows, self.blocks, self.panels, height=height, left=0.62, below=0.5, widest=6.8
+        ):
             axes = canvas.axes(panel)
             for series in group(panel.rows, *self.colour, *self.dash).values():
                 style = colour[key_of(series[0], self.colour)] | dash[key_of(series[0], self.dash)]
@@ -56,7 +60,7 @@ class Lines:
             for column in guides:
                 points = sorted({(row[self.x], row[column]) for row in defined(panel.rows, column)})
                 axes.plot([x for x, _ in points], [y for _, y in points], **_GUIDES[column][1])
-            self._scale_x(axes, panel.rows, list(categories.values()))
+            self._scale_x(axes, panel.rows, list(categories.values()), panel.width)
             axes.set_ylim(y_limits)
             axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
             axes.tick_params(axis="y", labelleft=panel.is_first_in_line, gridOn=True)
@@ -85,7 +89,7 @@ class Lines:
             low, high = (values(rows, column)[order] for column in self.band)
             axes.fill_between(x, low, high, color=style["color"], alpha=0.13, linewidth=0)
 
-    def _scale_x(self, axes: Axes, rows: Rows, categories: list[str]) -> None:
+    def _scale_x(self, axes: Axes, rows: Rows, categories: list[str], width: float) -> None:
         if self.x_scale == "category":
             axes.set_xticks(range(len(categories)), categories)
             axes.set_xlim(-0.3, len(categories) - 0.7)
@@ -97,7 +101,11 @@ class Lines:
             ticks = x[:: 1 + len(x) // 9]
             axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         else:
-            axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=isinstance(x[0], int)))
+            n_ticks = max(5, min(13, int(width * 2.4))) if x[-1] < 1000 else 4
+            whole = isinstance(x[0], int)
+            axes.xaxis.set_major_locator(
+                MaxNLocator(n_ticks, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1)
+            )
         # Undefined values keep their room, so that a gap at either end shows.
         axes.update_datalim([(x[0], 0), (x[-1], 0)])
         axes.autoscale(axis="x")

@@ -4,7 +4,7 @@ from semlake.analysis.report.charts import Dots, Heatmap, Lines
 from semlake.analysis.report.exhibits import Exhibit, Section
 from semlake.analysis.report.readings import behaviour_first, interval_verdicts, peak, span
 from semlake.analysis.report.rows import REASONS, Rows, group, highest, lowest
-from semlake.analysis.report.wording import describe, number, signed
+from semlake.analysis.report.wording import PARADIGMS, describe, number, signed
 
 BY_DEPTH = Exhibit(
     "rsa-by-depth",
@@ -26,7 +26,9 @@ BY_DEPTH = Exhibit(
     ),
     interpolated as (
         select model, strategy, reference, condition, has_curve, reason, grid.depth,
-            if(grid.depth = s.depth, r, r + (next_r - r) * (grid.depth - s.depth) / (next_depth - s.depth)) as r
+            case when grid.depth = s.depth then r
+                else r + (next_r - r) * (grid.depth - s.depth) / (next_depth - s.depth)
+            end as r
         from segments as s
         join (select distinct depth from points) as grid
             on grid.depth = s.depth or (grid.depth > s.depth and grid.depth < next_depth)
@@ -43,7 +45,7 @@ BY_DEPTH = Exhibit(
     qualify n_models = max(n_models) over (partition by strategy, reference, condition)
     order by all
     """,
-    peak("The mean match", "r", "at depth {depth:.2f}", "reference", "condition", "strategy"),
+    peak("The mean match", "r", "near depth {depth:.2f}", "reference", "condition", "strategy"),
     Lines("depth", "r", "relative depth", "RSA (r)", ("reference",), ("condition",), panels=("strategy",)),
 )
 
@@ -56,7 +58,7 @@ BY_LAYER = Exhibit(
     from rsa where study = $study
     order by all
     """,
-    peak("The match", "r", "at layer {layer}", "reference", "condition", "model", "strategy"),
+    peak("The match", "r", "in layer {layer}", "reference", "condition", "model", "strategy"),
     Lines(
         *("layer", "r", "layer", "RSA (r)", ("reference",), ("condition",)),
         blocks=("model",),
@@ -126,9 +128,9 @@ DIFFERENCE = Exhibit(
 ALIGNMENT = Section(
     "alignment",
     "Match with the hidden states",
-    "Representational similarity analysis (RSA) asks whether the pairs of words that are close in a layer are "
-    "also close in a reference: Pearson's r over all pairs. The references are the model's own behaviour, "
-    "outside word vectors or norms, and the consensus of other model families' states.",
+    "Representational similarity analysis (RSA) asks whether the pairs of words that are close in a layer "
+    "are also close in a reference: Pearson's r over all pairs. The references are the model's own "
+    "behaviour, outside word vectors or norms, and the consensus of other model families' states.",
     (BY_DEPTH, BY_LAYER, MEANS, RANGE, DIFFERENCE),
 )
 
@@ -138,9 +140,10 @@ def _read_steps(rows: Rows) -> str:
     curves = group(behaviour_first(rows), *columns).values()
     ends = [(lowest(curve, "step"), highest(curve, "step")) for curve in curves]
     first, last = max(ends, key=lambda pair: abs(pair[1]["r"] - pair[0]["r"]))
+    subject = "For behaviour, the" if last["reference"] in PARADIGMS else "The"
     return (
-        f"The largest change is for {describe(last, rows, *columns)}: from {number(first['r'])} at step "
-        f"{first['step']:,} to {number(last['r'])} at step {last['step']:,}."
+        f"{subject} largest change is for {describe(last, rows, *columns)}: from {number(first['r'])} at "
+        f"step {first['step']:,} to {number(last['r'])} at step {last['step']:,}."
     )
 
 
@@ -155,7 +158,8 @@ CHECKPOINTS = Section(
             "Means over layers, with 95% intervals. Models that share a step are drawn as separate runs.",
             """
             with checkpoints as (
-                select model, family, step, row_number() over (partition by family, step order by model) as run
+                select model, family, step,
+                    row_number() over (partition by family, step order by model) as run
                 from models where study = $study and step is not null
                 qualify count(distinct step) over (partition by family) > 1
             )

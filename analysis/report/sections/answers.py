@@ -104,8 +104,9 @@ def _read_bias(rows: Rows) -> str:
     worst = max(rows, key=lambda row: abs(row["pick_rate"] - row["expected_rate"]))
     return (
         f"The largest bias is at position {worst['candidate_position']} for "
-        f"{describe(worst, rows, 'paradigm', 'condition', 'model')}: picked in {percent(worst['pick_rate'])} of "
-        f"{count(int(worst['offered']), 'offer')}, against {percent(worst['expected_rate'])} expected."
+        f"{describe(worst, rows, 'paradigm', 'condition', 'model')}: picked in "
+        f"{percent(worst['pick_rate'])} of {count(int(worst['offered']), 'offer')}, against "
+        f"{percent(worst['expected_rate'])} expected."
     )
 
 
@@ -130,7 +131,7 @@ POSITION_BIAS = Exhibit(
 ANSWERS = Section(
     "answers",
     "The models' answers",
-    "The results are only as good as the answers behind them. The strict reading follows the paper's rule; the "
-    "repaired one also recovers what the model plainly meant.",
+    "The results are only as good as the answers behind them. The strict reading follows the paper's "
+    "rule; the repaired one also recovers what the model plainly meant.",
     (USABLE, COMPLIANCE, QUALITY, REPAIRS, POSITION_BIAS),
 )

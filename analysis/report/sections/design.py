@@ -10,7 +10,8 @@ MODELS = Exhibit(
     "Models",
     "A dash marks what is not known, as for an imported or served model. The CSV adds the commits.",
     """
-    select model, id, family, step, architecture, n_parameters, n_layers, hidden_size, backend, dtype, "commit"
+    select model, id, family, step, architecture, n_parameters, n_layers, hidden_size,
+        backend, dtype, "commit"
     from models where study = $study
     order by family, step, model
     """,
@@ -30,13 +31,14 @@ MODELS = Exhibit(
 
 def _read_left_out(rows: Rows) -> str:
     most = highest(rows, "n_words")
-    return f"The largest gap is {count(most['n_words'], 'word')}, in {describe(most, rows, 'source', 'condition', 'model')}."
+    source = describe(most, rows, "source", "condition", "model")
+    return f"The largest gap is {count(most['n_words'], 'word')}, in {source}."
 
 
 LEFT_OUT = Exhibit(
     "left-out",
     "Words left out",
-    "Up to eight examples of each kind. The table left_out lists them all.",
+    "Up to eight examples of each kind. The left_out table in the lake lists them all.",
     """
     select source, model, condition, reason, count(*) as n_words, list(word order by word)[:8] as examples
     from left_out where study = $study

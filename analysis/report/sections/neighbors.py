@@ -101,7 +101,7 @@ EXAMPLES = Exhibit(
 NEIGHBORS = Section(
     "neighbors",
     "Nearest neighbours",
-    "RSA weighs all pairs alike. This view is local: how many of a word's k nearest neighbours in a layer are "
-    "also its nearest in the reference.",
+    "RSA weighs all pairs alike. This view is local: how many of a word's k nearest neighbours in a layer "
+    "are also its nearest in the reference.",
     (MEAN, BY_MODEL, EXAMPLES),
 )

@@ -7,8 +7,8 @@ from semlake.analysis.report.readings import peak, span
 BEHAVIOUR = Exhibit(
     "behavior-rsa",
     "Behaviour against each reference",
-    "With 95% intervals. Imported human norms appear under their own name. This needs no hidden states, so it "
-    "includes the models that have behaviour only.",
+    "With 95% intervals. Imported human norms appear under their own name. This needs no hidden states, "
+    "so it includes the models that have behaviour only.",
     """
     select reference, strategy, model, model in (select model from rsa where study = $study) as has_states,
         paradigm, condition, r, r_low, r_high, n_words, reason
@@ -35,7 +35,7 @@ LAYERS_RATED = Exhibit(
     from rating_correlations where study = $study and layer is not null
     order by all
     """,
-    peak("Rho", "rho", "at layer {layer}, over {n_pairs} pairs", "model", "strategy", "ratings"),
+    peak("Rho", "rho", "in layer {layer} ({n_pairs:,} pairs)", "model", "strategy", "ratings"),
     Lines("layer", "rho", "layer", "Spearman's rho", ("model",), blocks=("ratings",), panels=("strategy",)),
 )
 
@@ -48,7 +48,7 @@ BEHAVIOUR_RATED = Exhibit(
     from rating_correlations where study = $study and paradigm is not null
     order by all
     """,
-    peak("Rho", "rho", "over {n_pairs} pairs", "paradigm", "condition", "model", "ratings"),
+    peak("Rho", "rho", "({n_pairs:,} pairs)", "paradigm", "condition", "model", "ratings"),
     Dots(("model",), "rho", "Spearman's rho", ("paradigm",), ("condition",), panels=("ratings",)),
 )
 

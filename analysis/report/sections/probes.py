@@ -5,7 +5,7 @@ from semlake.analysis.report.exhibits import Exhibit, Section
 from semlake.analysis.report.readings import peak
 from semlake.analysis.report.rows import Rows, defined, highest
 from semlake.analysis.report.tables import Table
-from semlake.analysis.report.wording import count, describe, is_significant, number, p_value
+from semlake.analysis.report.wording import SIGNIFICANT, count, describe, is_significant, number, p_value
 
 _WITH_TOKENS = """
     with tokens as (
@@ -67,19 +67,21 @@ def _read_best(rows: Rows) -> str:
     if not (tested := defined(rows, "p_value")):
         return "No probe was tested against permuted labels."
     n_significant = sum(map(is_significant, tested))
-    return f"The best layer beats permuted labels (p ≤ 0.05) in {n_significant} of {count(len(tested), 'tested setting')}."
+    settings = count(len(tested), "tested setting")
+    return f"The best layer beats permuted labels (p ≤ {SIGNIFICANT}) in {n_significant} of {settings}."
 
 
 BEST = Exhibit(
     "probe-best",
     "Each probe at its best layer",
-    "The best of many layers flatters F1. The p-value allows for that choice, though not for the number of rows.",
+    "The best of many layers flatters F1. The p-value allows for that, but not for the number of rows.",
     BEST_LAYERS,
     _read_best,
     Table(
         {"label": "Label", "model": "Model", "strategy": "Strategy", "features": "Features", "rank": "Rank"}
         | {"probe": "Probe", "split": "Split", "is_masked": "Instruction", "layer": "Layer", "f1": "F1"}
-        | {"tokens_f1": "Tokens", "p_value": "p", "reason": "Undefined because"}
+        | {"tokens_f1": "Tokens", "p_value": "p", "reason": "Undefined because"},
+        if_null={"p_value": "untested", "tokens_f1": "–"},
     ),
 )
 
@@ -90,16 +92,16 @@ def _read_confusion(rows: Rows) -> str:
         return "No text is misclassified."
     worst = highest(errors, "n")
     return (
-        f"The commonest error takes “{worst['actual']}” for “{worst['predicted']}”: {count(worst['n'], 'text')}, "
-        f"with {describe(worst, rows, 'split', 'probe', 'is_masked')}."
+        f"The commonest error takes “{worst['actual']}” for “{worst['predicted']}”: "
+        f"{count(worst['n'], 'text')}, with {describe(worst, rows, 'split', 'probe', 'is_masked')}."
     )
 
 
 CONFUSION = Exhibit(
     "probe-confusion",
     "Confusion at the best layer",
-    "For one setting: of the splits that were tested against permutations, if any were, the one with the best "
-    "F1. The table confusion has every other.",
+    "For one setting: of the splits that were tested against permutations, if any were, the one with the "
+    "best F1. The confusion table in the lake has the others.",
     """
     with chosen as (
         select model, strategy, label, features, rank, probe, split
@@ -144,7 +146,7 @@ STABILITY = Exhibit(
     where study = $study and label = $label and strategy = $strategy and features = $features
     order by all
     """,
-    peak("Stability", "stability", "at layer {layer}", "class", "model", "is_masked"),
+    peak("Stability", "stability", "in layer {layer}", "class", "model", "is_masked"),
     Lines("layer", "stability", "layer", "mean cosine", ("class",), blocks=("model",), panels=("is_masked",)),
     each="select distinct label, strategy, features from stability where study = $study order by all",
 )

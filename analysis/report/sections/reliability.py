@@ -11,7 +11,8 @@ CEILINGS = Exhibit(
     "reliability",
     "Reliability and noise ceilings",
     "Two halves of the runs are correlated, then corrected by Spearman-Brown. The noise ceiling, the square "
-    "root of the reliability, is the highest RSA to expect. Beside it is the best RSA of any layer and strategy.",
+    "root of the reliability, is the highest RSA to expect. Beside it is the best RSA of any layer and "
+    "strategy.",
     """
     select model, paradigm, condition, measure, runs, r, reliability, noise_ceiling,
         (
@@ -46,8 +47,8 @@ def _read_budget(rows: Rows) -> str:
 BUDGET = Exhibit(
     "budget",
     "RSA by number of runs",
-    "Means over the layers that were analysed. Less than one shuffle changes which pairs were offered at all, "
-    "so those points are drawn apart, as coverage.",
+    "Means over the layers that were analysed. Less than one shuffle changes which pairs were offered at "
+    "all, so those points are drawn apart, as coverage.",
     f"""
     select strategy, paradigm, condition, model, measure, runs, avg(r) as r, count(r) as n_layers, {REASONS}
     from reliability where study = $study and measure in ('runs', 'coverage')
@@ -56,7 +57,7 @@ BUDGET = Exhibit(
     """,
     _read_budget,
     Lines(
-        *("runs", "r", "runs a cue", "RSA (r)", ("model",), ("measure",)),
+        *("runs", "r", "runs", "RSA (r)", ("model",), ("measure",)),
         blocks=("strategy",),
         panels=("paradigm", "condition"),
         x_scale="log",

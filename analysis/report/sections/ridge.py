@@ -114,7 +114,7 @@ SETS = Exhibit(
 RIDGE = Section(
     "ridge",
     "Predicting held-out words",
-    "A ridge regression learns a layer's similarities on some words and is scored on the others. The question "
-    "is whether behaviour adds anything to a baseline of word vectors and other models' states.",
+    "A ridge regression learns a layer's similarities on some words and is scored on the others. The "
+    "question is whether behaviour adds anything to a baseline of word vectors and other models' states.",
     (SETS, FIT, GAIN, BY_LAYER),
 )

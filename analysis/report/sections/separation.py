@@ -19,7 +19,8 @@ def _read_gdv(rows: Rows) -> str:
 GDV = Exhibit(
     "gdv",
     "GDV by block",
-    "Layer n is the output of block n. The p-values compare with the lowest GDV of any layer under permuted labels.",
+    "Layer n is the output of block n. The p-values compare with the lowest GDV of any layer under "
+    "permuted labels.",
     """
     select model, strategy, label, is_masked, layer, gdv, p_value, n_items, reason
     from gdv where study = $study
@@ -77,7 +78,7 @@ MDS = Exhibit(
 SEPARATION = Section(
     "separation",
     "Separation of the classes",
-    "The generalised discrimination value (GDV) compares distances within classes with distances between them. "
-    "0 is no separation, and lower is more.",
+    "The generalised discrimination value (GDV) compares distances within classes with distances between "
+    "them. 0 is no separation, and lower is more.",
     (GDV, MDS),
 )

@@ -1,0 +1,52 @@
+"""A published finding, the rule that decides whether it held, and the verdict."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from semlake.analysis.report.rows import Row, Rows, Source, group
+from semlake.analysis.report.wording import (
+    describe,
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ours: str
+    held: bool | None
+    """None where our data cannot decide."""
+    setting: str = ""
+
+
+@dataclass(frozen=True)
+class Claim:
+    finding: str
+    published: str
+    rule: str
+    test: Callable[[Source], Iterator[Outcome]]
+    """One outcome for each setting that must not be pooled."""
+
+
+@dataclass(frozen=True)
+class Publication:
+    citation: str
+    caveat: str
+    claims: tuple[Claim, ...]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    claim: Claim
+    outcomes: list[Outcome]
+
+    @property
+    def word(self) -> str:
+        held = {outcome.held for outcome in self.outcomes} - {None}
+        if len(held) > 1:
+            return "held in part"
+        return {True: "held", False: "did not hold"}[bool(held.pop())] if held else "not tested"
+
+
+def by_setting(rows: Rows, *columns: str) -> Iterator[tuple[str, list[Row]]]:
+    groups = group(rows, *columns).values()
+    for same in groups:
+        yield describe(same[0], rows, *columns) if len(groups) > 1 else "", same

@@ -1,0 +1,302 @@
+"""Made-up result tables in an in-memory DuckDB, built from the lake's schemas."""
+
+from itertools import product
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from semlake.analysis.report.render import render_report
+from semlake.lake.schemas.design import DESIGN
+from semlake.lake.schemas.results import RESULTS
+
+WHO = "study varchar, model varchar, paradigm varchar, condition varchar"
+DBT_TABLES = {
+    "compliance": f"{WHO}, trials bigint, attempts bigint, initial_compliance double, "
+    "final_compliance double, repaired_compliance double",
+    "association_quality": f"{WHO}, trials bigint, cue_repeat_share double, distinct_words bigint, "
+    "mean_distinct_words_per_cue double, reading varchar, is_counted boolean",
+    "usable_associations": f"{WHO}, reading varchar, is_counted boolean, trials bigint, asked bigint, "
+    "usable bigint, usable_share double, mean_per_cue double",
+    "repairs": f"{WHO}, reading varchar, outcome varchar, rule varchar, n bigint, example varchar",
+    "position_bias": f"{WHO}, candidate_position bigint, offered bigint, picked bigint, pick_rate double, "
+    "expected_rate double",
+    "design_balance": "study varchar, label varchar, value varchar, n_items bigint, share double",
+    "text_audit": "study varchar, model varchar, strategy varchar, n_items bigint, n_empty bigint, "
+    "n_duplicate bigint, n_cut bigint, n_short bigint",
+}
+FC, FA, SC = "forced_choice", "free_association", "scored_choice"
+LEVELS = {FC: 0.45, FA: 0.2, SC: 0.55, "consensus": 0.75, "fasttext": 0.25, "bert": 0.1, "norms": 0.3}
+HOSTILE = [
+    "<script>alert(1)</script>",
+    "=1+1",
+    "{cue}",
+    "{{ x }}",
+    "'); drop",
+    "$x$",
+    "_name",
+    "$study 猫\x07",
+]
+
+
+class Tables:
+    """Every table, empty until rows are added."""
+
+    hostile = HOSTILE
+
+    def __init__(self, study="made-up"):
+        self.study, self.db, self.pending = study, duckdb.connect(config={"threads": 1}), {}
+        self.rng = np.random.default_rng(0)
+        for name, schema in (RESULTS | DESIGN).items():
+            self.db.from_arrow(schema.empty_table()).create(name)
+        for name, columns in DBT_TABLES.items():
+            self.db.execute(f"create table {name} ({columns})")
+
+    def add(self, table, *shared, **values):
+        """Columns that the table lacks are dropped from `shared`, so that one dict serves many tables."""
+        row = {"study": self.study, "is_complete": True}
+        for part in shared:
+            row |= part
+        self.pending.setdefault(table, []).append(row | values)
+
+    def sql(self, query):
+        for table, rows in self.pending.items():
+            schema = self.db.table(table).limit(0).to_arrow_table().schema
+            self.db.from_arrow(pa.Table.from_pylist(rows, schema)).insert_into(table)
+        self.pending = {}
+        return self.db.sql(query)
+
+    def fit(self, centre, column="r"):
+        value = centre + self.rng.normal(0, 0.008)
+        return {column: value, f"{column}_low": value - 0.04, f"{column}_high": value + 0.04, "n_words": 64}
+
+    def associations(self, models, strategies=("meaning",), conditions=("default",), cues=("dog", "salt")):
+        """`models` maps each name to its number of blocks."""
+        behaviours = list(product((FC, FA, SC), conditions))
+        references = behaviours + [(name, None) for name in LEVELS if name not in (FC, FA, SC)]
+        for position in range(64):
+            self.add("vocabulary", word=f"w{position}", position=position)
+        for i, (model, n_layers) in enumerate(models.items()):
+            sizes = {"n_layers": n_layers, "hidden_size": 4096, "n_parameters": 7_240_000_000}
+            self.add(
+                "models", sizes, model=model, id=f"org/{model}", family=f"f{i // 4}", step=1000 * (i % 4)
+            )
+            self._answers(model, behaviours, cues)
+            for j, strategy in enumerate(strategies):
+                at = {"model": model, "strategy": strategy}
+                scale = 1 - 0.04 * i - 0.08 * j
+                self._layers(at, n_layers, references, conditions, scale)
+                for cue, rank in product(cues, range(1, 6)):
+                    self.add("neighbors", at, layer=2, cue=cue, rank=rank, neighbor=cues[rank % len(cues)])
+                for (paradigm, condition), other in product(behaviours, models):
+                    who = {"paradigm": paradigm, "condition": condition, "behavior_model": other}
+                    self.add(
+                        "specificity", at, who, self.fit(LEVELS[paradigm] * scale + 0.05 * (other == model))
+                    )
+                for (paradigm, condition), runs in product(behaviours, (0.25, 0.5, 1, 2, 4)):
+                    budget = {"measure": "coverage" if runs < 1 else "runs", "runs": runs, "layer": 2}
+                    r = LEVELS[paradigm] * scale * runs / (runs + 0.5)
+                    self.add("reliability", at, budget, paradigm=paradigm, condition=condition, r=r)
+        for (paradigm, condition), strategy in product(behaviours, strategies):
+            who = {
+                "paradigm": paradigm,
+                "condition": condition,
+                "strategy": strategy,
+                "n_models": len(models),
+            }
+            self.add(
+                "specificity_advantage",
+                who,
+                self.fit(0.04, "advantage"),
+                delta_r2_own=0.02,
+                delta_r2_other=0.01,
+            )
+        for model, (paradigm, condition) in product([*models, "served"], behaviours):
+            who = {"model": model, "paradigm": paradigm, "condition": condition}
+            self.add("behavior_rsa", who, self.fit(LEVELS[paradigm]), reference="norms")
+            self.add(
+                "behavior_rsa", who, self.fit(LEVELS[paradigm]), reference="consensus", strategy=strategies[0]
+            )
+            self.add(
+                "rating_correlations", who, self.fit(LEVELS[paradigm], "rho"), ratings="simlex", n_pairs=40
+            )
+        for cue in cues:
+            self.add("left_out", source="fasttext", word=cue, reason="it has no vector")
+        return self
+
+    def _layers(self, at, n_layers, references, conditions, scale):
+        for reference, condition in references:
+            self.add(
+                "rsa_means",
+                at,
+                self.fit(LEVELS[reference] * scale * 0.85),
+                reference=reference,
+                condition=condition,
+            )
+        for condition in conditions:
+            self.add("rsa_differences", at, self.fit(0.2 * scale, "difference"), condition=condition)
+        for layer in range(1, n_layers + 1):
+            shape = scale * (0.55 + 0.45 * np.sin(np.pi * layer / n_layers * 0.85))
+            self.add("rating_correlations", at, layer=layer, ratings="simlex", rho=0.5 * shape, n_pairs=40)
+            for reference, condition in references:
+                cell = at | {"layer": layer, "reference": reference, "condition": condition, "n_words": 64}
+                r = LEVELS[reference] * shape * (0.8 if condition in conditions[1:] else 1)
+                self.add("rsa", cell, self.fit(r))
+                for k in (5, 10, 20, 50):
+                    self.add("neighbor_overlap", cell, k=k, overlap=k / 63 + 0.7 * r * (1 - k / 63))
+                for i, stratum in enumerate(("low", "middle", "high")):
+                    self.add("rsa_strata", cell, stratified_by="frequency", stratum=stratum, r=r + 0.03 * i)
+                supersense = cell | {"stratified_by": "supersense"}
+                self.add("rsa_strata", supersense, stratum="noun.animal", r=r)
+                self.add("rsa_strata", supersense, stratum="noun.motive", reason="too few words")
+                for weighting, size in product(("ppmi", "counts"), (100, 300, None) if condition else ()):
+                    loss = 0.1 * (weighting == "counts") + 3 / (size or 1e3)
+                    self.add("rsa_variants", cell, weighting=weighting, dimensions=size, r=r - loss)
+            gains = {"baseline": 0, f"baseline+{FC}": 0.02, f"baseline+{FA}": -0.003, "full": 0.025}
+            for condition, seed, centered, features in product(conditions, (0, 1), (True, False), gains):
+                added = {"baseline": [], "full": [FC, FA]}.get(features, [features.removeprefix("baseline+")])
+                fit = {"condition": condition, "seed": seed, "centered": centered, "features": features}
+                r2 = (0.6 if centered else 0.4) * shape + gains[features]
+                predictors = ["bert", "consensus", *added]
+                self.add(
+                    "regression", at, fit, layer=layer, predictors=predictors, r2=r2, delta_r2=gains[features]
+                )
+
+    def _answers(self, model, behaviours, cues):
+        for paradigm, condition in behaviours:
+            who = {"model": model, "paradigm": paradigm, "condition": condition, "trials": 1000}
+            counted = {"reading": "strict", "is_counted": True}
+            self.add(
+                "usable_associations",
+                who,
+                counted,
+                asked=2000,
+                usable=1900,
+                usable_share=0.95,
+                mean_per_cue=29.7,
+            )
+            self.add(
+                "reliability", who, measure="split_half", runs=3, r=0.68, reliability=0.81, noise_ceiling=0.9
+            )
+            for cue, rank in product(cues, range(1, 6)):
+                self.add("neighbors", who, cue=cue, rank=rank, neighbor=cues[rank % len(cues)])
+            if paradigm != SC:
+                self.add(
+                    "compliance",
+                    who,
+                    attempts=1200,
+                    initial_compliance=0.8,
+                    final_compliance=0.95,
+                    repaired_compliance=0.97,
+                )
+                self.add(
+                    "repairs", who, counted, outcome="rejected", rule="not_a_candidate", n=12, example=cues[0]
+                )
+            if paradigm == FA:
+                self.add(
+                    "association_quality",
+                    who,
+                    counted,
+                    cue_repeat_share=0.04,
+                    distinct_words=812,
+                    mean_distinct_words_per_cue=17.2,
+                )
+            for position in range(1, 10) if paradigm == FC else ():
+                rate = 0.2 + 0.1 / position + self.rng.normal(0, 0.01)
+                self.add(
+                    "position_bias",
+                    who,
+                    candidate_position=position,
+                    offered=1000,
+                    picked=int(1000 * rate),
+                    pick_rate=rate,
+                    expected_rate=2 / 9,
+                )
+
+    def operators(
+        self,
+        model="small",
+        n_layers=30,
+        label="operator",
+        classes=("critique", "reframe", "summarize"),
+        peak=0.7,
+    ):
+        self.add("models", model=model, family=model, n_layers=n_layers)
+        self.add(
+            "text_audit",
+            model=model,
+            strategy="generated",
+            n_items=96,
+            n_empty=0,
+            n_duplicate=2,
+            n_cut=0,
+            n_short=5,
+        )
+        at = {
+            "model": model,
+            "strategy": "generated",
+            "label": label,
+            "features": "deltas",
+            "chance": 1 / 3,
+            "n_items": 96,
+        }
+        for probe, split in product(("centroid", "logistic"), ("stratified", "loco", "lopo", "both")):
+            self.add("probes", at, features="tokens", probe=probe, split=split, is_masked=False, f1=0.5)
+            for is_masked in (False, True):
+                setting = at | {"probe": probe, "split": split, "is_masked": is_masked}
+                for layer in range(n_layers + 1):
+                    f1 = 0.35 + (peak - 0.35) * np.sin(np.pi * layer / n_layers) * (0.7 if is_masked else 1)
+                    test = (
+                        {"p_value": 0.004 if f1 > 0.48 else 0.4, "null_f1": 0.48}
+                        if split in ("lopo", "both")
+                        else {}
+                    )
+                    self.add("probes", setting, test, layer=layer, f1=f1)
+                for actual, predicted in product(classes, classes):
+                    n = 22 if actual == predicted else 5
+                    self.add(
+                        "confusion", setting, layer=n_layers // 2, actual=actual, predicted=predicted, n=n
+                    )
+        for is_masked, layer, (i, value) in product((False, True), range(n_layers + 1), enumerate(classes)):
+            stability = 0.5 + 0.05 * i + 0.2 * np.sin(3 * layer / n_layers)
+            self.add("stability", at, {"class": value}, is_masked=is_masked, layer=layer, stability=stability)
+        for value in classes:
+            self.add("design_balance", label=label, value=value, n_items=32, share=1 / 3)
+        return self
+
+    def narratives(self, model="bert-base-uncased", n_layers=12, labels=None, peaks=(1, 4)):
+        labels = labels or {
+            "style": [f"style {i}" for i in range(7)],
+            "fable": [f"The fable number {i}" for i in range(10)],
+        }
+        self.add("models", model=model, family=model, n_layers=n_layers)
+        at = {"model": model, "strategy": "cls", "is_masked": False}
+        centres = {value: self.rng.normal(size=2) for values in labels.values() for value in values}
+        for item, values in enumerate(product(*labels.values())):
+            self.add("items", item=str(item), text="…", labels=list(zip(labels, values, strict=True)))
+            for layer in range(1, n_layers + 1):
+                x, y = (
+                    centres[values[0]] / layer + centres[values[1]] * layer / 9 + self.rng.normal(0, 0.1, 2)
+                )
+                self.add("mds", at, layer=layer, item=str(item), x=x, y=y)
+        for (label, peak), layer in product(zip(labels, peaks, strict=True), range(1, n_layers + 1)):
+            self.add(
+                "gdv", at, label=label, layer=layer, gdv=-0.2 / (1 + abs(layer - peak) / 3), p_value=0.001
+            )
+        return self
+
+
+@pytest.fixture
+def tables():
+    return Tables()
+
+
+@pytest.fixture(scope="session")
+def hostile():
+    """A study of every kind at once, with awkward text wherever users and models can put some."""
+    tables = Tables(" ".join(HOSTILE[:-1]))
+    tables.associations({"$x$": 3, "_name": 4}, cues=HOSTILE)
+    tables.operators("'); drop", 4, label="{{ x }}", classes=HOSTILE[:3])
+    tables.narratives("<script>", 2, {"'); drop": HOSTILE, "$x$": HOSTILE[:2]})
+    return tables, render_report(tables.sql, tables.study, compare_with="paper", notes=HOSTILE[:5])

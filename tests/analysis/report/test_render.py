@@ -1,0 +1,178 @@
+import csv
+import html
+import io
+import re
+
+import numpy as np
+import pytest
+
+from semlake.analysis.report import exhibits
+from semlake.analysis.report.charts import Dots, Lines
+from semlake.analysis.report.charts.style import colours, study_palette
+from semlake.analysis.report.render import render_report
+from semlake.analysis.report.rows import Source
+from semlake.analysis.report.sections import SECTIONS
+from semlake.lake.errors import SemlakeError
+from semlake.lake.export import to_csv
+
+EXHIBITS = {exhibit.name: exhibit for section in SECTIONS for exhibit in section.exhibits}
+FC = {"strategy": "meaning", "reference": "forced_choice", "condition": "default"}
+
+
+def rows_of(tables, name, **slots):
+    return Source(tables.sql, tables.study).rows(EXHIBITS[name].query, **slots)
+
+
+def render(tables, compare_with=None):
+    report = render_report(tables.sql, tables.study, compare_with=compare_with)
+    return report, report.files["report.html"].decode()
+
+
+def test_a_full_study_shows_every_exhibit_under_a_plain_name(hostile):
+    _, report = hostile
+    figures = set(report.files) - {"report.html"}
+    assert all(re.fullmatch(r"figures/[a-z0-9-]+\.(csv|pdf)", path) for path in figures)
+    assert {re.sub(r"figures/|(-\d+)?\.\w+$", "", path) for path in figures} == set(EXHIBITS)
+    for path in (path for path in figures if path.endswith(".pdf")):
+        assert report.files[path].startswith(b"%PDF")
+        assert path.replace(".pdf", ".csv") in figures
+
+
+def test_the_sql_on_the_page_gives_the_csv(hostile):
+    tables, report = hostile
+    page = report.files["report.html"].decode()
+    found = re.findall(r'<figure id="exhibit-([^"]+)">.*?<code>(.*?)</code>', page, re.DOTALL)
+    assert len(found) == sum(path.endswith(".csv") for path in report.files)
+    for name, query in found:
+        again = to_csv(tables.sql(html.unescape(query)).to_arrow_table())
+        assert again.encode() == report.files[f"figures/{name}.csv"], name
+
+
+def test_a_formula_stays_text_in_a_csv(hostile):
+    _, report = hostile
+    cues = {
+        row["cue"] for row in csv.DictReader(io.StringIO(report.files["figures/neighbors-1.csv"].decode()))
+    }
+    assert {"'=1+1", "{{ x }}", "'); drop"} <= cues
+
+
+def test_another_study_in_the_tables_changes_nothing(tables):
+    tables.associations({"a": 2, "b": 3}).operators(n_layers=2).narratives(n_layers=2)
+    tables.add("completeness", model="a", part="meaning", planned=2, done=1, is_complete=False)
+    report = render_report(tables.sql, "other' or '1'='1", compare_with=None)
+    assert report.headlines == ["This study has no results yet."]
+    assert list(report.files) == ["report.html"]
+    assert b"<section" not in report.files["report.html"]
+
+
+def test_joins_stay_within_the_study(tables):
+    def everything():
+        source = Source(tables.sql, "made-up")
+        return [
+            source.rows(exhibit.query, **slots)
+            for exhibit in EXHIBITS.values()
+            for slots in (source.rows(exhibit.each) if exhibit.each else [{}])
+        ]
+
+    alone = None
+    for tables.study in ("made-up", "twin"):
+        tables.associations({"a": 2, "b": 3}).operators(n_layers=2).narratives(n_layers=2)
+        alone = alone or everything()
+    assert everything() == alone
+
+
+def test_the_mean_over_models_goes_by_relative_depth(tables):
+    rng = np.random.default_rng(1)
+    curves = {"shallow": rng.random(4), "deep": rng.random(7)}
+    for model, curve in curves.items():
+        for layer, r in enumerate(curve, start=1):
+            tables.add("rsa", FC, model=model, layer=layer, r=r)
+            tables.add("rsa", FC, model=model, layer=layer, r=-r, condition="terse")
+    rows = rows_of(tables, "rsa-by-depth")
+    for condition, sign in (("default", 1), ("terse", -1)):
+        depth, r = np.array([(row["depth"], row["r"]) for row in rows if row["condition"] == condition]).T
+        each = [np.interp(depth, np.arange(1, len(c) + 1) / len(c), c) for c in curves.values()]
+        assert (depth.min(), depth.max()) == (0.25, 1)
+        np.testing.assert_allclose(r, sign * np.mean(each, axis=0))
+
+
+def test_a_gap_in_one_model_is_a_gap_in_the_mean(tables):
+    for layer in (1, 2, 3):
+        tables.add("rsa", FC, model="a", layer=layer, r=0.2)
+        tables.add("rsa", FC, model="b", layer=layer, r=None if layer == 2 else 0.6)
+    assert [row["r"] for row in rows_of(tables, "rsa-by-depth")] == pytest.approx([0.4, None, 0.4])
+
+
+def test_a_deep_model_weighs_no_more_than_a_shallow_one(tables):
+    for model, n_layers, overlap in (("a", 1, 0.1), ("b", 9, 0.5)):
+        for layer in range(1, n_layers + 1):
+            tables.add("neighbor_overlap", FC, model=model, layer=layer, k=5, overlap=overlap, n_words=51)
+    (row,) = rows_of(tables, "overlap-by-k")
+    assert (row["overlap"], row["chance"]) == pytest.approx((0.3, 0.1))
+
+
+def test_conditions_seeds_ranks_and_features_are_kept_apart_or_named(tables):
+    tables.associations({"a": 2}, conditions=("default", "terse")).operators(n_layers=2)
+    probe = {"model": "small", "strategy": "generated", "label": "operator", "probe": "centroid"}
+    for extra in ({"features": "states"}, {"features": "deltas", "rank": 2}):
+        tables.add("probes", probe, extra, split="loco", is_masked=False, layer=1, f1=0.4, chance=1 / 3)
+    report, page = render(tables)
+    assert "F1 by layer: deltas · rank 2" in page
+    assert "F1 by layer: states · unconfined" in page
+    assert "mean over 2 seeds" in page
+    assert sum("adding forced choice" in headline for headline in report.headlines) == 2
+    assert "figures/rsa-by-depth.pdf" not in report.files
+
+
+def test_null_is_undefined_with_its_reason(tables):
+    tables.add("rsa", FC, model="a", layer=1, reason="no usable response")
+    tables.add("rsa_means", FC, model="a", reason="no usable response")
+    tables.add("reliability", model="a", paradigm="forced_choice", measure="retest", reason="imported")
+    report, page = render(tables)
+    assert report.headlines == ["RSA is undefined throughout: no usable response."]
+    assert "1 value undefined, and not drawn: no usable response." in page
+    assert re.search(r">undefined</td>.*imported", page)
+    assert not re.search(r"0\.00|>None<|>nan<", page)
+
+
+def test_incomplete_data_is_marked_with_what_is_missing(tables):
+    tables.add("rsa_means", FC, model="a", r=0.3, is_complete=False)
+    report, _ = render(tables)
+    assert "rsa_means came from part of the data" in report.headlines[-1]
+    tables.add("completeness", model="a", part="forced_choice", planned=1000, done=200, is_complete=False)
+    report, page = render(tables)
+    assert "forced choice of a has 200 of 1,000" in report.headlines[-1]
+    assert "Incomplete data." in page
+
+
+def test_complete_data_is_not_marked(hostile):
+    assert b"ncomplete data" not in hostile[1].files["report.html"]
+
+
+def test_a_figure_is_the_same_each_time(tables):
+    tables.add("rsa_means", FC, model="a", r=0.3, r_low=0.2, r_high=0.4)
+    source = Source(tables.sql, tables.study)
+    first, second = (list(exhibits.show(EXHIBITS["rsa-means"], source, {}, True)) for _ in range(2))
+    assert first == second
+    assert first[0].image
+
+
+def test_a_chart_refuses_two_rows_on_one_mark():
+    rows = [{"model": "a", "layer": 1, "r": r} for r in (0.1, 0.2)]
+    for chart in (Lines("layer", "r", "", "", ("model",)), Dots(("layer",), "r", "", ("model",))):
+        with pytest.raises(ValueError, match="one mark"):
+            chart.draw(rows, {})
+
+
+def test_a_reference_keeps_its_colour_whatever_stands_beside_it():
+    names = ["forced_choice", "bert", "glove", "norms"]
+    palette = study_palette(names)
+    together = colours([{"reference": name} for name in names], ("reference",), palette)
+    assert len({style["color"] for style in together.values()}) == len(names)
+    for name in names:
+        assert colours([{"reference": name}], ("reference",), palette) == {(name,): together[name,]}
+
+
+def test_an_unknown_publication_is_refused(tables):
+    with pytest.raises(SemlakeError, match="paper, operators, narratives"):
+        render(tables, "papre")
