@@ -47,7 +47,8 @@ def stage_tables(folder: Path, tables: Mapping[str, pa.Table]) -> dict[str, Path
 
 def publish(store: Store, parts: list[Part], withdraw: Callable[[Document], bool] = lambda _: False) -> None:
     """Replaces the parts that have the same keys, and takes out those that `withdraw` picks."""
-    entries, moves = [], {}
+    entries: list[Document] = []
+    moves = {}
     for part in parts:
         files = {}
         for table, path in part.files.items():

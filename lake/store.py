@@ -106,8 +106,10 @@ class Store:
     ) -> Shard:
         """Commits a table. `key` runs from `study` to `shard`."""
         folder = self.layout.shard(kind, key)
+        schema = RAW[kind]
+        if "study" not in table.column_names:
+            table = table.append_column("study", pa.repeat(key["study"], len(table)))
         with self.scratch() as staging:
-            schema = RAW[kind]
             pq.write_table(table.select(schema.names).cast(schema), staging / shards.DATA, compression="zstd")
             return shards.commit(staging, folder, key, identity, {"rows": len(table), **(notes or {})})
 

@@ -1,6 +1,5 @@
 """Finds a model's files: in a folder, in the local cache, or on the Hugging Face hub."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from semlake.extract.backends.protocol import ModelSpec
+from semlake.extract.digests import sampled_digest
 from semlake.lake.errors import SemlakeError
 
 SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.model"]
 # In order of preference. Mistral's repositories hold the same weights again as `consolidated`.
 WEIGHT_FILES = ["model*.safetensors", "pytorch_model*.bin"]
-SAMPLED_BYTES = 1 << 16
 
 
 def resolve_commit(model_id: str, revision: str | None) -> str:
@@ -54,6 +53,33 @@ def load_config(spec: ModelSpec) -> Any:
         raise SemlakeError(f"transformers cannot read the model {spec.id}: {reason}") from error
 
 
+def generates(config: Any) -> bool:
+    """Whether the model is a causal language model, and not an encoder such as BERT."""
+    from transformers.models.auto import modeling_auto
+
+    is_encoder = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    return (
+        config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+        and (not is_encoder or getattr(config, "is_decoder", False))
+        and not getattr(config, "use_bidirectional_attention", False)
+    )
+
+
+def max_length(config: Any, tokenizer: Any) -> int | None:
+    """RoBERTa has two positions more than it can use, so an encoder's tokenizer has a say."""
+    positions = getattr(config, "max_position_embeddings", None)
+    return positions if generates(config) or not positions else min(positions, tokenizer.model_max_length)
+
+
+def count_parameters(config: Any) -> int:
+    """From the config alone: a model on the meta device has no weights."""
+    import torch
+    from transformers import AutoModel, AutoModelForCausalLM
+
+    with torch.device("meta"):
+        return (AutoModelForCausalLM if generates(config) else AutoModel).from_config(config).num_parameters()
+
+
 def end_tokens(spec: ModelSpec, tokenizer: Any) -> frozenset[int]:
     """Every end token that the tokenizer, the config or the generation config names."""
     folder = model_folder(spec, weights=False)
@@ -88,18 +114,10 @@ def _has_weights(folder: Path) -> bool:
 
 
 def _folder_digest(folder: Path) -> str:
-    """Large files are sampled in 256 places: hashing 20 GB before each command would take a minute."""
     if not (folder / "config.json").exists() or not _has_weights(folder):
         raise SemlakeError(f"The folder {folder} is not a model: it needs config.json and weights.")
-    digest = hashlib.sha256()
-    for path in sorted({path for pattern in SMALL_FILES + WEIGHT_FILES for path in folder.glob(pattern)}):
-        size = path.stat().st_size
-        digest.update(f"{path.name}:{size}".encode())
-        with path.open("rb") as file:
-            for offset in range(0, size, max(SAMPLED_BYTES, size // 256)):
-                file.seek(offset)
-                digest.update(file.read(SAMPLED_BYTES))
-    return f"folder-{digest.hexdigest()[:32]}"
+    files = {path for pattern in SMALL_FILES + WEIGHT_FILES for path in folder.glob(pattern)}
+    return f"folder-{sampled_digest(sorted(files))}"
 
 
 @contextmanager

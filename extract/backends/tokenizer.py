@@ -8,6 +8,9 @@ from semlake.extract.backends.protocol import ModelSpec
 
 # Some chat templates print today's date. This one keeps a prompt's ids the same on any day.
 TEMPLATE_DATE = datetime(2025, 1, 1)
+# transformers passes no functions into a template, so its clock is shadowed by a macro.
+_FIELDS = "".join(f' | replace("%{code}", "{TEMPLATE_DATE:%{code}}")' for code in "aAbBdHIjmMpSyY")
+_FIXED_CLOCK = '{% macro strftime_now(format) %}{{ format | replace("%-d", "1")' + _FIELDS + ' }}{% endmacro %}{{ "" }}'
 
 
 def load_tokenizer(spec: ModelSpec) -> Any:
@@ -26,7 +29,7 @@ def render_chat(tokenizer: Any, prompts: Sequence[str], system_prompt: str | Non
         tokenize=False,
         add_generation_prompt=True,
         enable_thinking=False,
-        strftime_now=TEMPLATE_DATE.strftime,
+        chat_template=_FIXED_CLOCK + tokenizer.get_chat_template(),
     )
 
 

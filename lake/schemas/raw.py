@@ -101,10 +101,10 @@ RAW = {
     "attempts": ATTEMPTS,
     "offers": OFFERS,
     "log_probabilities": LOG_PROBABILITIES,
-    "sentences": SENTENCES,
+    "sentences": SENTENCES.insert(0, STUDY),
     "vectors": VECTORS,
     "norms": NORMS,
     "ratings": RATINGS,
-    "items": ITEMS,
+    "items": ITEMS.insert(0, STUDY),
     "encodings": ENCODINGS,
 }

@@ -1,0 +1,114 @@
+{#
+    The one definition of a valid answer. dbt builds on it, and the collector renders it to decide what
+    to ask again, so neither it nor the macros that it calls may use ref() or anything else of dbt's.
+
+    `answers` has paradigm, cue, candidates, n_asked, output, parsed and finish_reason. For each reading
+    it gains `<reading>_words`, `<reading>_rejections` (null beside a usable word) and `<reading>_failure`
+    (null if compliant); and `repair`, the rule that explains why the repaired reading differs.
+
+    Most answers are a bare list that both readings agree on. `shortcut` lets them skip the rules.
+#}
+{% macro read_answers(answers, shortcut=true) %}
+with texts as (
+    select
+        *,
+        paradigm = 'forced_choice' as is_choice,
+        case
+            when {{ shortcut }} and finish_reason is distinct from 'length' and (
+                regexp_full_match(output, '(?:[Oo]utput: | )?[A-Za-z]+(?:, [A-Za-z]+)+')
+                or regexp_full_match(output, '[Oo]utput: [A-Za-z]+(?:, [A-Za-z]+)+\.')
+            )
+                then string_split(trim(string_split(output, ':')[-1], ' .'), ', ')
+        end as plain_parts,
+        case when plain_parts is null then nfc_normalize(output) end as answer
+    from {{ answers }}
+),
+
+{{ strict_steps('texts') }},
+
+{{ repair_steps('strict_split') }},
+
+words as (
+    select
+        *,
+        coalesce(plain_parts, strict_parts, [])[:n_asked] as strict_kept,
+        coalesce(plain_parts, repaired_parts, [])[:n_asked] as repaired_kept,
+        if(is_choice, strict_kept, list_transform(strict_kept, lambda part: lower(part))) as strict_words,
+        list_transform(repaired_kept, lambda part: case
+            when not is_choice then lower(rtrim(part, {{ cut_mark() }}))
+            when list_contains(candidates, part) then part
+            else {{ candidate_meant_by('rtrim(part, ' ~ cut_mark() ~ ')') }}
+        end) as repaired_words
+    from repaired_split
+),
+
+rejections as (
+    select
+        *,
+        list_transform(strict_words, lambda word, place: case
+            when word = if(is_choice, cue, lower(cue)) then 'cue'
+            when not is_choice then null
+            when not list_contains(candidates, word) then 'not_a_candidate'
+            when list_position(strict_words, word) < place then 'repeat'
+        end) as strict_rejections,
+        list_transform(repaired_words, lambda word, place: case
+            when ends_with(repaired_kept[place], {{ cut_mark() }}) then 'cut_off'
+            when word = if(is_choice, cue, lower(cue)) then 'cue'
+            when is_choice and not list_contains(candidates, word) then 'not_a_candidate'
+            when list_position(repaired_words, word) < place then 'repeat'
+        end) as repaired_rejections
+    from words
+)
+
+select
+    * exclude (
+        is_choice, plain_parts, answer, strict_parts, repaired_parts, strict_kept, repaired_kept,
+        {{ strict_scratch_columns() }}, {{ repair_scratch_columns() }}
+    ),
+    {% for reading in ['strict', 'repaired'] %}
+    case
+        when len({{ reading }}_words) = 0 then if(regexp_matches(output, '\S'), 'unreadable', 'empty')
+        when is_choice and list_count({{ reading }}_rejections) > 0
+            then list_any_value({{ reading }}_rejections)
+        when list_contains({{ reading }}_rejections, 'cut_off') then 'cut_off'
+        when len({{ reading }}_words) < n_asked then 'too_few_words'
+    end as {{ reading }}_failure,
+    {% endfor %}
+    case when strict_words != repaired_words then {{ repair_rule() }} end as repair
+from rejections
+{% endmacro %}
+
+
+{# The only candidate that differs from a part by letter case alone, else the part. #}
+{% macro candidate_meant_by(part) %}
+list_transform(
+    [list_filter(candidates, lambda candidate: lower(candidate) = lower({{ part }}))],
+    lambda matches: if(len(matches) = 1, matches[1], {{ part }})
+)[1]
+{% endmacro %}
+
+
+{# RE2's \W is ASCII, and would trim "café" to "caf". #}
+{% macro trim_marks(text, also_keep='') %}
+regexp_replace({{ text }}, '^[^\pL\pN{{ also_keep }}]+|[^\pL\pM\pN{{ also_keep }}]+$', '', 'g')
+{% endmacro %}
+
+
+{% macro trim_space(text) %}
+trim({{ text }}, ' ' || chr(9) || chr(10) || chr(13) || chr(160))
+{% endmacro %}
+
+
+{% macro comma_parts(text) %}
+list_filter(list_transform(string_split({{ text }}, ','), lambda part: {{ trim_space('part') }}), lambda part: part != '')
+{% endmacro %}
+
+
+{# A leading "<cue>:" counts as the label "output:". #}
+{% macro cue_as_label(text) %}
+case
+    when contains({{ text }}, ':') and lower({{ trim_space("split_part(" ~ text ~ ", ':', 1)") }}) = lower(cue)
+        then 'output' || {{ text }}[instr({{ text }}, ':'):]
+    else {{ text }}
+end
+{% endmacro %}

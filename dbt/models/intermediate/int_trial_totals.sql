@@ -1,0 +1,10 @@
+{{ config(materialized='table') }}
+
+select
+    {{ series() }},
+    count(*) as trials,
+    count(distinct cue) as cues,
+    sum(n_asked)::bigint as asked
+from {{ ref('trials') }}
+where not is_retest
+group by all

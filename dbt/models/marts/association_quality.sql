@@ -1,0 +1,37 @@
+{{ config(materialized='table') }}
+
+with named as (
+    select
+        {{ series() }},
+        reading,
+        cue,
+        response,
+        count(distinct trial_id) filter (where reject_reason = 'cue') as cue_repeats
+    from {{ ref('responses') }}
+    where paradigm = 'free_association' and (is_usable or reject_reason = 'cue')
+    group by all
+),
+
+sums as (
+    select
+        {{ series() }},
+        reading,
+        sum(cue_repeats) as cue_repeats,
+        count(distinct response) as distinct_words,
+        count(*) as distinct_pairs
+    from named
+    group by all
+)
+
+select
+    {{ series() }},
+    reading,
+    readings.is_counted,
+    totals.trials,
+    coalesce(sums.cue_repeats, 0) / totals.trials as cue_repeat_share,
+    coalesce(sums.distinct_words, 0) as distinct_words,
+    coalesce(sums.distinct_pairs, 0) / totals.cues as mean_distinct_words_per_cue
+from {{ ref('int_trial_totals') }} as totals
+inner join {{ ref('int_readings') }} as readings using (study)
+left join sums using ({{ series() }}, reading)
+where paradigm = 'free_association'

@@ -1,0 +1,20 @@
+select
+    {{ series() }},
+    trial_id,
+    run,
+    candidate_group,
+    is_retest,
+    attempt,
+    stage,
+    is_final,
+    cue,
+    candidates,
+    output,
+    n_tokens,
+    finish_reason,
+    seed,
+    strict_failure is null as is_compliant,
+    strict_failure as failure_reason,
+    repaired_failure is null as is_repaired_compliant,
+    repaired_failure as repaired_failure_reason
+from {{ ref('int_read_attempts') }}

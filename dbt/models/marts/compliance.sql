@@ -1,0 +1,12 @@
+{{ config(materialized='table') }}
+
+select
+    {{ series() }},
+    count(*) as trials,
+    sum(attempts)::bigint as attempts,
+    avg(is_initially_compliant::int) as initial_compliance,
+    avg(is_compliant::int) as final_compliance,
+    avg(is_repaired_compliant::int) as repaired_compliance
+from {{ ref('trials') }}
+where not is_retest and paradigm != 'scored_choice'
+group by all

@@ -1,0 +1,31 @@
+models:
+  - name: compliance
+    description: A model in a paradigm that generates text.
+    data_tests:
+      - always:
+          arguments: {holds: "final_compliance between 0 and 1 and attempts >= trials"}
+    columns:
+      - {name: study, description: "{{ doc('study') }}"}
+      - {name: model, description: "{{ doc('model') }}"}
+      - {name: paradigm, description: "{{ doc('paradigm') }}"}
+      - {name: condition, description: "{{ doc('condition') }}"}
+      - {name: trials, description: "{{ doc('trials') }}"}
+      - {name: attempts, description: "Answers generated for them."}
+      - {name: initial_compliance, description: "The share of trials compliant at first, strictly. Null if imported."}
+      - {name: final_compliance, description: "The same after asking again."}
+      - {name: repaired_compliance, description: "The final share under the repaired reading."}
+
+unit_tests:
+  - name: retests_are_left_out_and_imports_have_no_first_attempt
+    model: compliance
+    given:
+      - input: ref('trials')
+        rows:
+          - {model: run, paradigm: forced_choice, is_retest: false, is_initially_compliant: false, is_compliant: true}
+          - {model: run, paradigm: forced_choice, is_retest: false, is_initially_compliant: true, is_compliant: true}
+          - {model: run, paradigm: forced_choice, is_retest: true, is_initially_compliant: false, is_compliant: false}
+          - {model: imported, paradigm: forced_choice, is_retest: false, is_compliant: false}
+    expect:
+      rows:
+        - {model: run, trials: 2, initial_compliance: 0.5, final_compliance: 1}
+        - {model: imported, trials: 1, initial_compliance: null, final_compliance: 0}

@@ -1,0 +1,23 @@
+models:
+  - name: responses
+    description: One word of a trial's last attempt, under one reading.
+    data_tests:
+      - always:
+          arguments: {holds: "not is_usable or response != '' and (paradigm != 'forced_choice' or candidate_position > 0)"}
+    columns:
+      - {name: study, description: "{{ doc('study') }}"}
+      - {name: model, description: "{{ doc('model') }}"}
+      - {name: paradigm, description: "{{ doc('paradigm') }}"}
+      - {name: condition, description: "{{ doc('condition') }}"}
+      - {name: trial_id, description: "{{ doc('trial_id') }}"}
+      - {name: run, description: "{{ doc('run') }}"}
+      - {name: candidate_group, description: "{{ doc('candidate_group') }}"}
+      - {name: is_retest, description: "{{ doc('is_retest') }}"}
+      - {name: cue, description: "{{ doc('cue') }}"}
+      - {name: reading, description: "{{ doc('reading') }}"}
+      - {name: position, description: "Its place in the answer, from 1."}
+      - {name: response, description: "{{ doc('response') }}"}
+      - {name: candidate_position, description: "{{ doc('candidate_position') }}"}
+      - {name: is_usable, description: "Whether it counts."}
+      - {name: repair, description: "{{ doc('repair') }}"}
+      - {name: reject_reason, description: "`cue`, `not_a_candidate`, `repeat` or `cut_off`."}

@@ -1,0 +1,10 @@
+sources:
+  - name: raw
+    description: Views of the raw shards whose tables are out of date. lake/schemas/raw.py has their columns.
+    tables:
+      - {name: attempts, description: One answer as generated or imported.}
+      - {name: offers, description: One scored-choice trial.}
+      - {name: log_probabilities, description: "A word after a cue's frame, before centring."}
+      - {name: items, description: A labelled text.}
+      - {name: encodings, description: A text as one model read it.}
+      - {name: studies, description: A study and its `count_with`.}

@@ -1,0 +1,22 @@
+models:
+  - name: stg_attempts
+    description: One answer as generated or imported.
+    columns:
+      - {name: study, description: "{{ doc('study') }}"}
+      - {name: model, description: "{{ doc('model') }}"}
+      - {name: paradigm, description: "{{ doc('paradigm') }}"}
+      - {name: condition, description: "{{ doc('condition') }}"}
+      - {name: trial_id, description: "{{ doc('trial_id') }}"}
+      - {name: run, description: "{{ doc('run') }}"}
+      - {name: candidate_group, description: "{{ doc('candidate_group') }}"}
+      - {name: is_retest, description: "{{ doc('is_retest') }}"}
+      - {name: cue, description: "{{ doc('cue') }}"}
+      - {name: candidates, description: "{{ doc('candidates') }}"}
+      - {name: n_asked, description: "{{ doc('n_asked') }}"}
+      - {name: attempt, description: "{{ doc('attempt') }}"}
+      - {name: stage, description: "{{ doc('stage') }}"}
+      - {name: output, description: "{{ doc('output') }}"}
+      - {name: parsed, description: "The words by position, if an imported file holds them in place of the text."}
+      - {name: n_tokens, description: "{{ doc('n_tokens') }}"}
+      - {name: finish_reason, description: "{{ doc('finish_reason') }}"}
+      - {name: seed, description: "{{ doc('seed') }}"}

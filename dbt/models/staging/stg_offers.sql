@@ -1,0 +1,4 @@
+select
+    *,
+    run < 0 as is_retest
+from {{ source('raw', 'offers') }}

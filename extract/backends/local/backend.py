@@ -1,0 +1,120 @@
+"""The `Backend` protocol on a `LocalModel`."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+
+from semlake.extract.backends.hub import end_tokens
+from semlake.extract.backends.local import scoring
+from semlake.extract.backends.local.decoding import Generated, decode
+from semlake.extract.backends.local.model import LocalModel, Runner, release_memory
+from semlake.extract.backends.local.tree import Tokens
+from semlake.extract.backends.local.vocabulary import TokenVocabulary
+from semlake.extract.backends.protocol import Answer, Decoding, ModelSpec, Progress, Request, ignore_progress
+from semlake.extract.backends.tokenizer import encode_prompts
+from semlake.lake.errors import SemlakeError
+
+
+class LocalBackend:
+    """The model has a thread of its own, so callers tokenise, judge and write while it works."""
+
+    def __init__(self, model: LocalModel, ends: frozenset[int], system_prompt: str | None = None) -> None:
+        self.model, self._system_prompt = model, system_prompt
+        self.vocabulary = TokenVocabulary(model.tokenizer, model.config.vocab_size, ends)
+        self.n_generated = self.n_forwarded = 0
+        self._model_thread = ThreadPoolExecutor(1, "semlake-model")
+        self._tokenizing = threading.Lock()
+
+    @classmethod
+    def load(cls, spec: ModelSpec) -> "LocalBackend":
+        model = LocalModel.load(spec)
+        return cls(model, end_tokens(spec, model.tokenizer), spec.system_prompt)
+
+    def generate(
+        self, requests: Sequence[Request], decoding: Decoding, progress: Progress = ignore_progress
+    ) -> list[Answer]:
+        prompts = self._encode([request.prompt for request in requests], decoding.chat)
+        tokens, has_stopped = self.generate_ids(prompts, requests, decoding, progress)
+        ends = self.vocabulary.end_tokens
+        texts = self.vocabulary.decode([ids[:-1] if ids[-1] in ends else ids for ids in tokens])
+        return [
+            Answer(_before_stop(text, decoding.stop), len(ids), "stop" if stopped else "length")
+            for text, ids, stopped in zip(texts, tokens, has_stopped, strict=True)
+        ]
+
+    def generate_ids(
+        self,
+        prompts: Sequence[Tokens],
+        requests: Sequence[Request],
+        decoding: Decoding,
+        progress: Progress = ignore_progress,
+    ) -> tuple[list[list[int]], np.ndarray]:
+        """Each answer's ids with its end token, and whether it stopped before the limit."""
+        # Sorted, prompts that begin alike fall into the same pass.
+        order = sorted(range(len(prompts)), key=prompts.__getitem__)  # type: ignore[arg-type]
+        tokens = np.empty((len(order), decoding.max_new_tokens), np.int64)
+        has_stopped = np.empty(len(order), bool)
+
+        def work(runner: Runner, rows: slice) -> None:
+            trials = order[rows]
+            batch = [prompts[trial] for trial in trials], [requests[trial] for trial in trials]
+            found: Generated = decode(runner, self.vocabulary, *batch, decoding, progress)
+            tokens[trials], has_stopped[trials] = found.tokens, found.has_stopped
+            self.n_generated += int((found.tokens[:, 1:] >= 0).sum())
+            self.n_forwarded += found.n_forwarded
+            progress(len(trials))
+
+        self._run(prompts, len(order), decoding.max_new_tokens, work)
+        lengths = (tokens >= 0).sum(axis=1).tolist()
+        return [ids[:length] for ids, length in zip(tokens.tolist(), lengths, strict=True)], has_stopped
+
+    def score(
+        self, prompts: Sequence[str], words: Sequence[str], progress: Progress = ignore_progress
+    ) -> np.ndarray:
+        encoded = self._encode(prompts, chat=False)
+        spelled = self.vocabulary.continuations(prompts[0], [f" {word}" for word in words])
+        padded = np.full((len(words), max(map(len, spelled))), -1)
+        for row, ids in zip(padded, spelled, strict=True):
+            row[: len(ids)] = ids
+        totals = np.empty(len(prompts) * len(words), np.float32)
+
+        def work(runner: Runner, rows: slice) -> None:
+            prompt_of, word_of = np.divmod(np.arange(rows.start, rows.stop), len(words))
+            totals[rows] = scoring.score(runner, encoded, prompt_of, padded[word_of], self.vocabulary.ends_word)
+            progress(rows.stop // len(words) - rows.start // len(words))
+
+        self._run(encoded, len(totals), padded.shape[1], work)
+        if not np.isfinite(totals).all():
+            raise SemlakeError(f"The log-probabilities of {self.model.name} are not finite. Try dtype float32.")
+        return totals.reshape(len(prompts), len(words))
+
+    def close(self) -> None:
+        self._model_thread.shutdown()
+        del self.model
+        release_memory()
+
+    def _encode(self, prompts: Sequence[str], chat: bool) -> list[list[int]]:
+        with self._tokenizing:
+            return encode_prompts(self.model.tokenizer, prompts, chat=chat, system_prompt=self._system_prompt)
+
+    def _run(
+        self, prompts: Sequence[Tokens], n_rows: int, n_more_tokens: int, work: Callable[[Runner, slice], None]
+    ) -> None:
+        if not n_rows:
+            return
+        lengths = [len(prompt) for prompt in prompts]
+        in_batches = torch.inference_mode()(self.model.in_batches)
+        self._model_thread.submit(
+            in_batches,
+            n_rows,
+            lambda: self.model.runner(prompts, prefix_limit=min(lengths) - 1, n_more_tokens=n_more_tokens),
+            lambda runner: self.model.decoding_bytes(max(lengths) - runner.prefix_length + n_more_tokens),
+            work,
+        ).result()
+
+
+def _before_stop(text: str, stop: tuple[str, ...]) -> str:
+    return text[: min((text.index(end) for end in stop if end in text), default=len(text))]

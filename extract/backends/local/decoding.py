@@ -1,0 +1,90 @@
+"""The decode loop. Trials draw their own tokens, and those that drew the same share one row."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from semlake.extract.backends.local.constraint import Spelling
+from semlake.extract.backends.local.model import Runner
+from semlake.extract.backends.local.sampling import draw
+from semlake.extract.backends.local.tree import Tokens
+from semlake.extract.backends.local.vocabulary import TokenVocabulary
+from semlake.extract.backends.protocol import Decoding, Progress, Request
+from semlake.lake.errors import SemlakeError
+
+
+class Generated(NamedTuple):
+    tokens: np.ndarray
+    """[trial, step], -1 after a trial's end."""
+    has_stopped: np.ndarray
+    n_forwarded: int
+    """The generated tokens that went through the model."""
+
+
+def decode(
+    runner: Runner,
+    vocabulary: TokenVocabulary,
+    prompts: Sequence[Tokens],
+    requests: Sequence[Request],
+    decoding: Decoding,
+    progress: Progress,
+) -> Generated:
+    starts: dict[tuple[str, object], int] = {}
+    rows = np.array([starts.setdefault((request.prompt, request.choice), len(starts)) for request in requests])
+    leaders = np.unique(rows, return_index=True)[1]
+    choices = [requests[trial].choice for trial in leaders]
+    spellings = [choice and Spelling.start(choice, vocabulary) for choice in choices] if any(choices) else []
+    seeds = np.array([request.seed for request in requests], np.uint64)
+    generated = np.full((len(requests), decoding.max_new_tokens), -1)
+    live, n_forwarded = np.arange(len(requests)), 0
+
+    logits = runner.begin([prompts[trial] for trial in leaders], len(live) * (decoding.max_new_tokens - 1))
+    for step in range(decoding.max_new_tokens):
+        progress(0)
+        if spellings:
+            logits = _constrain(logits, spellings, vocabulary, decoding)
+        if not logits.amax(-1).isfinite().all():
+            raise SemlakeError("The model's logits are not finite. Try dtype float32 or bfloat16.")
+        drawn = draw(logits, rows, seeds[live], step, decoding.temperature, decoding.top_p)
+        generated[live, step] = drawn
+
+        _, leaders, children = np.unique(rows * logits.shape[1] + drawn, return_index=True, return_inverse=True)
+        parents, tokens = rows[leaders], drawn[leaders]
+        goes_on = ~_has_stopped(generated[live[leaders], : step + 1], vocabulary, decoding.stop)
+        if spellings:
+            spellings = [(s := spellings[p]) and s.after(t) for p, t in zip(parents, tokens, strict=True)]
+            goes_on &= [spelling is None or bool(spelling.branches) for spelling in spellings]
+            spellings = [spellings[child] for child in np.flatnonzero(goes_on)]
+        live, rows = live[goes_on[children]], (np.cumsum(goes_on) - 1)[children[goes_on[children]]]
+        if not len(live) or step + 1 == decoding.max_new_tokens:
+            break
+        logits = runner.advance(parents[goes_on], tokens[goes_on])
+        n_forwarded += len(logits)
+    return Generated(generated, ~np.isin(np.arange(len(requests)), live), n_forwarded)
+
+
+def _has_stopped(answers: np.ndarray, vocabulary: TokenVocabulary, stop: tuple[str, ...]) -> np.ndarray:
+    stopped = np.isin(answers[:, -1], list(vocabulary.end_tokens))
+    suspects = np.flatnonzero(vocabulary.may_complete(stop)[answers[:, -1]] & ~stopped)
+    stopped[suspects] = [any(end in text for end in stop) for text in vocabulary.decode(answers[suspects].tolist())]
+    return stopped
+
+
+def _constrain(
+    logits: torch.Tensor, spellings: Sequence[Spelling | None], vocabulary: TokenVocabulary, decoding: Decoding
+) -> torch.Tensor:
+    endings = set(vocabulary.end_tokens)
+    if "\n" in decoding.stop:
+        endings.update(vocabulary.spell("\n")[:1])
+    allowed = [
+        (row, token)
+        for row, spelling in enumerate(spellings)
+        if spelling
+        for token in spelling.next_tokens | (endings if spelling.may_end else set())
+    ]
+    cells = torch.tensor(allowed, dtype=torch.int64, device=logits.device).view(-1, 2).unbind(1)
+    kept = logits[cells]
+    logits[torch.tensor([spelling is not None for spelling in spellings], device=logits.device)] = -torch.inf
+    return logits.index_put_(cells, kept)

@@ -1,0 +1,33 @@
+"""Log-probabilities of given continuations, each distinct beginning forwarded once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from semlake.extract.backends.local.model import Runner
+from semlake.extract.backends.local.tree import Tokens
+
+
+def score(
+    runner: Runner, prompts: Sequence[Tokens], prompt_of: np.ndarray, words: np.ndarray, ends_word: np.ndarray
+) -> np.ndarray:
+    """log P(word i, then a word boundary | prompt `prompt_of[i]`). `words` is padded with -1."""
+    used, rows = np.unique(prompt_of, return_inverse=True)
+    words = np.pad(words, ((0, 0), (0, 1)), constant_values=-1)
+    totals, live = np.zeros(len(words)), np.arange(len(words))
+    logits = runner.begin([prompts[index] for index in used], int((words >= 0).sum()))
+    boundary = torch.from_numpy(ends_word).to(logits.device, torch.float32)
+    for column in words.T:
+        log_probabilities = logits.float().log_softmax(-1)
+        tokens = column[live]
+        is_over = tokens < 0
+        if is_over.any():
+            totals[live[is_over]] += (log_probabilities.exp() @ boundary).log().cpu().numpy()[rows[is_over]]
+        live, rows, tokens = live[~is_over], rows[~is_over], tokens[~is_over]
+        if not len(live):
+            break
+        totals[live] += log_probabilities[torch.from_numpy(rows), torch.from_numpy(tokens)].cpu().numpy()
+        _, leaders, children = np.unique(rows * logits.shape[1] + tokens, return_index=True, return_inverse=True)
+        logits, rows = runner.advance(rows[leaders], tokens[leaders]), children
+    return totals

@@ -1,0 +1,58 @@
+"""What a tokenizer's tokens spell."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from semlake.lake.errors import SemlakeError
+
+# Tokenizers treat the start of a text apart, so pieces are read and written after this word.
+ANCHOR = "a"
+PART_OF_A_CHARACTER = "\ufffd"
+
+
+class TokenVocabulary:
+    def __init__(self, tokenizer: Any, size: int, end_tokens: frozenset[int]) -> None:
+        self._tokenizer, self._size, self.end_tokens = tokenizer, size, end_tokens
+        self._spellings: dict[str, tuple[int, ...]] = {}
+        self._suspects: dict[tuple[str, ...], np.ndarray] = {}
+
+    def decode(self, sequences: Sequence[Sequence[int]]) -> list[str]:
+        return self._tokenizer.backend_tokenizer.decode_batch(sequences, skip_special_tokens=True)
+
+    def continuations(self, context: str, texts: Sequence[str]) -> list[tuple[int, ...]]:
+        """The tokens of each text, as they come out when it is tokenised together with `context`."""
+        start, *wholes = self._tokenizer([context, *(context + text for text in texts)], add_special_tokens=False)["input_ids"]
+        for text, whole in zip(texts, wholes, strict=True):
+            if whole[: len(start)] != start or len(whole) == len(start):
+                raise SemlakeError(f"{text!r} has no tokens of its own after {context[-30:]!r}.")
+        return [tuple(whole[len(start) :]) for whole in wholes]
+
+    def spell(self, text: str) -> tuple[int, ...]:
+        if text not in self._spellings:
+            self._spellings[text] = self.continuations("" if text[0].isalnum() else ANCHOR, [text])[0]
+        return self._spellings[text]
+
+    def may_complete(self, stop: tuple[str, ...]) -> np.ndarray:
+        """[token]: whether it could be the one that completes a stop string."""
+        if stop not in self._suspects:
+            last = {text[-1] if text[-1].isascii() else PART_OF_A_CHARACTER for text in stop}
+            last |= {text[-1] for text in stop}
+            found = [not last.isdisjoint(piece) for piece in self._pieces] if stop else [False] * self._size
+            self._suspects[stop] = np.array(found)
+        return self._suspects[stop]
+
+    @cached_property
+    def ends_word(self) -> np.ndarray:
+        """[token]: whether it shows that the word before it is over."""
+        found = np.array([not (piece[:1] or ANCHOR).isalnum() and piece[0] != PART_OF_A_CHARACTER for piece in self._pieces])
+        found[list(self.end_tokens)] = True
+        return found
+
+    @cached_property
+    def _pieces(self) -> list[str]:
+        anchor = self._tokenizer(ANCHOR, add_special_tokens=False)["input_ids"]
+        start, *texts = self.decode([anchor, *([*anchor, token] for token in range(self._size))])
+        return [text[len(start) :] for text in texts]

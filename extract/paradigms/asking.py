@@ -1,0 +1,65 @@
+"""Puts trials to a back end, and asks again where the judge is not satisfied."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from semlake.extract.backends.protocol import Backend, Choice, Progress, Request, ignore_progress
+from semlake.extract.paradigms.protocol import Paradigm, Stage
+from semlake.extract.paradigms.trials import Series, Trial, attempt_seed
+from semlake.extract.stimuli.prompts import fill
+from semlake.lake.schemas.raw import ATTEMPTS
+
+Judge = Callable[[pa.Table], np.ndarray]
+"""Whether each row of an `ATTEMPTS` table is compliant."""
+
+
+def render(template: str, trial: Trial, n_asked: int, latest_answer: str = "") -> str:
+    candidates = ", ".join(trial.candidates or ())
+    return fill(template, cue=trial.cue, candidates=candidates, n=n_asked, answer=latest_answer.strip())
+
+
+def answer_lead(stage: Stage) -> str:
+    """What a well-formed answer has before its first word."""
+    return "output: " if stage.decoding.chat else " "
+
+
+def ask(
+    paradigm: Paradigm,
+    series: Series,
+    trials: Sequence[Trial],
+    backend: Backend,
+    judge: Judge,
+    study_seed: int,
+    progress: Progress = ignore_progress,
+) -> pa.Table:
+    """Every attempt of `trials`. Each stage takes all that are still open as one batch."""
+    table, latest, attempts = series.table(trials, paradigm.n_asked), [""] * len(trials), []
+    for number, stage in enumerate(paradigm.stages, start=1):
+        seeds = [attempt_seed(study_seed, trial_id, number) for trial_id in table["trial_id"].to_pylist()]
+        requests = [
+            Request(
+                render(stage.template, trial, paradigm.n_asked, answer),
+                seed,
+                Choice(trial.candidates or (), paradigm.n_asked, answer_lead(stage)) if stage.is_constrained else None,
+            )
+            for trial, answer, seed in zip(trials, latest, seeds, strict=True)
+        ]
+        answers = backend.generate(requests, stage.decoding, progress if number == 1 else lambda _: progress(0))
+        columns = {
+            **dict(zip(table.column_names, table.columns, strict=True)),
+            "attempt": [number] * len(table),
+            "stage": [stage.name] * len(table),
+            "output": [answer.text for answer in answers],
+            "parsed": [None] * len(table),
+            "n_tokens": [answer.n_tokens for answer in answers],
+            "finish_reason": [answer.finish_reason for answer in answers],
+            "seed": seeds,
+        }
+        attempts.append(pa.table(columns, schema=ATTEMPTS))
+        if number == len(paradigm.stages) or not len(still_open := np.flatnonzero(~judge(attempts[-1]))):
+            break
+        table, trials = table.take(still_open), [trials[row] for row in still_open]
+        latest = [answers[row].text for row in still_open]
+    return pa.concat_tables(attempts)

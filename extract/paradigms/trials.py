@@ -1,0 +1,84 @@
+"""A trial, and the id, seeds and candidate lists that follow from its key."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+
+class Trial(NamedTuple):
+    cue: str
+    run: int
+    candidate_group: int = 0
+    candidates: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Series:
+    """The part of a key that a shard's trials have in common."""
+
+    study: str
+    model: str
+    paradigm: str
+    condition: str
+
+    def trial_ids(self, trials: Sequence[Trial]) -> list[str]:
+        start = json.dumps([self.study, self.model, self.paradigm, self.condition])
+        return [_hash(f"{start}{trial.run},{trial.candidate_group},{trial.cue}").hex() for trial in trials]
+
+    def constant_columns(self, n_rows: int) -> dict[str, pa.Array]:
+        return {name: pa.repeat(value, n_rows) for name, value in vars(self).items()}
+
+    def table(self, trials: Sequence[Trial], n_asked: int) -> pa.Table:
+        cues, runs, groups, candidates = zip(*trials, strict=True)
+        return pa.table(
+            {
+                **self.constant_columns(len(trials)),
+                "trial_id": self.trial_ids(trials),
+                "run": runs,
+                "candidate_group": groups,
+                "cue": cues,
+                "candidates": pa.array(candidates, pa.list_(pa.string())),
+                "n_asked": pa.repeat(n_asked, len(trials)),
+            }
+        )
+
+
+def attempt_seed(study_seed: int, trial_id: str, attempt: int) -> int:
+    return int.from_bytes(_hash(f"{study_seed},{trial_id},{attempt}")) >> 1
+
+
+def shuffled(n: int, *key: object) -> np.ndarray:
+    """A permutation of range(n). NumPy keeps a generator's raw bits stable, but not its shuffles."""
+    bits = np.random.PCG64(int.from_bytes(_hash(json.dumps(key))))
+    return np.argsort(bits.random_raw(n), kind="stable")
+
+
+@dataclass(frozen=True)
+class CandidateLists:
+    """Offers each cue every other word once a run, in the same lists for every model."""
+
+    words: tuple[str, ...]
+    most_candidates: int
+    seed: int
+
+    @property
+    def per_run(self) -> int:
+        return -(-(len(self.words) - 1) // self.most_candidates)
+
+    def plan(self, cues: Sequence[str], runs: range) -> list[Trial]:
+        words, trials = np.array(self.words, dtype=object), []
+        for cue in cues:
+            others = words[words != cue]
+            for run in runs:
+                groups = np.array_split(others[shuffled(len(others), self.seed, cue, run)], self.per_run)
+                trials += [Trial(cue, run, number, tuple(group)) for number, group in enumerate(groups)]
+        return trials
+
+
+def _hash(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(), digest_size=8).digest()

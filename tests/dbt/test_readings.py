@@ -1,0 +1,119 @@
+"""The two readings of an answer, through the macro that dbt and the collector share."""
+
+import json
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from semlake.flows.judge import judge, reading_sql
+from semlake.lake.schemas.raw import ATTEMPTS
+from semlake.lake.sql import connect
+
+CASES = [json.loads(line) for line in (Path(__file__).parents[1] / "cases/answers.jsonl").open(encoding="utf-8")]
+CANDIDATES = ["cat", "leash", "piano", "car", "carpet", "Paris", "salt and pepper", "St. Louis", "'); drop", "=1+1"]
+FIVE = ["wave", "salt", "fish", "blue", "tide"]
+
+
+def choice(output, **more):
+    return {"paradigm": "forced_choice", "cue": "dog", "candidates": CANDIDATES, "n_asked": 2, "output": output, **more}
+
+
+def association(output, **more):
+    return {"paradigm": "free_association", "cue": "sea", "n_asked": 5, "output": output, **more}
+
+
+def read(answers, shortcut=True):
+    connection = connect()
+    connection.register("answers", pa.Table.from_pylist([{**a, "seed": n} for n, a in enumerate(answers)], ATTEMPTS))
+    return connection.sql(f"from ({reading_sql('answers', shortcut=shortcut)}) order by seed").to_arrow_table().to_pylist()
+
+
+def usable(row, reading):
+    return [word for word, why in zip(row[f"{reading}_words"], row[f"{reading}_rejections"], strict=True) if why is None]
+
+
+@pytest.mark.parametrize("reading", ["strict", "repaired"])
+def test_every_case_reads_right(reading):
+    answers = [
+        choice(case["output"], cue=case["input"], candidates=case["candidates"].split(", "))
+        if case["paradigm"] == "forced_choice"
+        else association(case["output"], cue=case["input"])
+        for case in CASES
+    ]
+    found = {(case["output"], *usable(row, reading)) for case, row in zip(CASES, read(answers), strict=True)}
+    assert found == {(case["output"], *case[reading]) for case in CASES}
+
+
+REPAIRS = [
+    (choice("output: CAT, paris"), ["cat", "Paris"], "letter_case"),
+    (choice("**Output:** `cat`, `leash`"), ["cat", "leash"], "quotes_or_markdown"),
+    (choice("'cat' and 'leash'"), ["cat", "leash"], "separator"),
+    (choice("1) cat: a pet\n\n2) leash - a strap"), ["cat", "leash"], "numbering_or_bullets"),
+    (choice("• cat\r\n• leash"), ["cat", "leash"], "numbering_or_bullets"),
+    (choice("Answer: cat, leash"), ["cat", "leash"], "label_or_preamble"),
+    (choice("Sure! The two words are: cat, leash"), ["cat", "leash"], "label_or_preamble"),
+    (choice("cat (a pet), leash (a strap)"), ["cat", "leash"], "trailing_text"),
+    (choice("output: salt and pepper, St. Louis"), ["salt and pepper", "St. Louis"], "separator"),
+    (choice("output: '); drop, =1+1"), ["'); drop", "=1+1"], "separator"),
+    (choice("piano, car?</think>cat, leash"), ["cat", "leash"], "reasoning_block"),
+    (choice("output: cat, leash because dogs need them"), ["cat", "leash"], None),
+    (choice("output: cat, leash\noutput: pi", finish_reason="length"), ["cat", "leash"], None),
+    (choice("output: cat, leash\n\nThe wor", finish_reason="length"), ["cat", "leash"], None),
+    (choice("output: cat, car", finish_reason="length"), ["cat"], None),
+    (choice("output: cats, leashes"), [], None),
+    (choice("candidates: cat, leash, piano"), [], None),
+    (choice("I cannot choose between piano, cat, and leash."), [], ...),
+    (choice("I can't pick from these words: cat, leash"), [], ...),
+    (association("Sure!\n\n1. **Wave**\n2. **Salt**\n3. Fish\n4. Blue\n5. Tide\n\nEnjoy"), FIVE, "numbering_or_bullets"),
+    (association("wave, salt, fish, blue and tide"), FIVE, "separator"),
+    (association("Sea: wave, salt,\nfish, blue, tide"), FIVE, ...),
+    (association('```json\n["wave", "salt", "fish", "blue", "tide"]\n```'), FIVE, "quotes_or_markdown"),
+    (association("wave, salt, fish, blue, tide. These are all about the sea, you see."), FIVE, "trailing_text"),
+    (association("salt and pepper, wave, fish, blue, tide"), ["salt and pepper", "wave", "fish", "blue", "tide"], None),
+    (association("output: wave, salt, fish, blue, ti", finish_reason="length"), FIVE[:4], None),
+    (association("output: wave, salt, fish, blue, tide.", finish_reason="length"), FIVE, None),
+    (association("output: cafe\u0301, 3.5, apollo 13"), ["café", "3.5", "apollo 13"], ...),
+    (association("Well, the sea is large, blue, deep"), [], ...),
+    (association("I don't know."), [], ...),
+    (association("Sorry."), [], ...),
+    (association(None, parsed=["wave; salt", "", "and fish", "i'm sorry"]), FIVE[:3], "separator"),
+]
+
+
+def test_repairs_recover_what_was_meant_and_never_guess():
+    for (answer, words, rule), row in zip(REPAIRS, read([case[0] for case in REPAIRS]), strict=True):
+        assert usable(row, "repaired") == words, answer["output"]
+        assert rule is ... or row["repair"] == rule, answer["output"]
+
+
+def test_the_judge_follows_the_reading_it_is_given():
+    batch = pa.Table.from_pylist([choice("cat, leash"), choice("Cat, Leash"), choice("cat, dog"), choice("")], ATTEMPTS)
+    assert judge(batch, "strict").tolist() == [True, False, False, False]
+    assert judge(batch, "repaired").tolist() == [True, True, False, False]
+
+
+WORDS = st.sampled_from(["cat", "Cat", "leash", "dog", "sea", "paris", "output", "answer", "and", "sure", "I", "no"])
+LISTS = st.builds(
+    lambda label, words, end: label + ", ".join(words) + end,
+    st.sampled_from(["", " ", "output: ", "Output: "]),
+    st.lists(WORDS, max_size=7),
+    st.sampled_from(["", "."]),
+)
+
+
+@settings(max_examples=5, derandomize=True, deadline=None)
+@given(st.lists(LISTS, min_size=150, max_size=150))
+def test_the_shortcut_for_plain_lists_changes_nothing(outputs):
+    answers = [make(output) for output in outputs for make in (choice, association)]
+    assert read(answers) == read(answers, shortcut=False)
+
+
+@settings(max_examples=5, derandomize=True, deadline=None)
+@given(st.lists(st.lists(WORDS | st.text(max_size=3) | st.sampled_from(", :\n*1.("), max_size=12), min_size=60))
+def test_any_text_reads_without_error_and_no_pick_is_invented(pieces):
+    for row in read([choice("".join(output)) for output in pieces]):
+        for reading in ("strict", "repaired"):
+            assert all(word in CANDIDATES and word.lower() in row["output"].lower() for word in usable(row, reading))
