@@ -71,6 +71,7 @@ def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) 
         shown.files[f"figures/{shown.name}.csv"] = to_csv(data).encode()
         if isinstance(exhibit.view, Table):
             shown.reading, shown.table = exhibit.reading(rows), exhibit.view.lay_out(rows)
+            shown.remarks += _settings(rows, {}, exhibit.view.settings)
             if len(rows) > MAX_ROWS:
                 shown.remarks.append(f"The first {MAX_ROWS} of {len(rows):,} rows. The CSV has them all.")
             elif len(rows) > _ROWS_IN_VIEW:
@@ -95,10 +96,10 @@ def _draw(chart: Chart, rows: Rows, palette: Palette, is_complete: bool) -> tupl
         return canvas.save()
 
 
-def _settings(rows: Rows, slots: Row) -> list[str]:
+def _settings(rows: Rows, slots: Row, columns: tuple[str, ...] = _SETTINGS) -> list[str]:
     """What all rows have in common, which a chart leaves unlabelled."""
     common = {column: value for column, value in slots.items() if value is not None and value is not False}
-    for column in _SETTINGS:
+    for column in columns:
         values = {row.get(column) for row in rows} - {None}
         if len(values) == 1 and (column, values) != ("condition", {DEFAULT_CONDITION}):
             common[column] = values.pop()

@@ -27,9 +27,12 @@ class Table:
     """The columns to show. The CSV has the rest."""
     if_null: dict[str, str] = field(default_factory=dict)
     """What null means in a column, where the query has no `reason` to say so."""
+    settings: tuple[str, ...] = ()
+    """Columns that are named below the table, to save width, if all rows agree."""
 
     def lay_out(self, rows: Rows) -> tuple[list[Cell], list[list[Cell]]]:
         columns = [column for column in self.headings if _says_something(rows, column)]
+        columns = [column for column in columns if column not in self.settings or varies(rows, column)]
         kinds = {column: _kind(rows, column) for column in columns}
         head = [Cell(self.headings[column], kinds[column]) for column in columns]
         body = [[self._cell(row, column, kinds[column]) for column in columns] for row in rows[:MAX_ROWS]]

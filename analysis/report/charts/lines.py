@@ -11,7 +11,6 @@ from semlake.analysis.report.charts.canvas import Canvas
 from semlake.analysis.report.charts.scales import legend_entries, limits, values
 from semlake.analysis.report.charts.style import INK, MUTED, RULE, Palette, Style, colours, variants
 from semlake.analysis.report.rows import Columns, Rows, defined, group, key_of, require_unique
-from semlake.analysis.report.wording import levels
 
 _GUIDES: dict[str, tuple[str, Style]] = {
     "chance": ("chance", {"color": MUTED, "linewidth": 0.9, "linestyle": (0, (1, 2))}),
@@ -32,7 +31,7 @@ class Lines:
     panels: Columns = ()
     band: tuple[str, str] | None = None
     band_label: str = "95% interval"
-    x_scale: Literal["linear", "log", "category"] = "linear"
+    x_scale: Literal["linear", "log"] = "linear"
 
     def draw(self, rows: Rows, palette: Palette) -> Canvas:
         require_unique(rows, (*self.blocks, *self.panels, *self.colour, *self.dash, self.x))
@@ -48,7 +47,6 @@ class Lines:
         canvas.legend(entries)
 
         y_limits = limits(rows, self.value, *guides, *(self.band or ()))
-        categories = levels(rows, (self.x,))
         height = 2.3 if len(group(rows, *self.blocks, *self.panels)) <= 3 else 1.5
         for panel in canvas.panels(
             rows, self.blocks, self.panels, height=height, left=0.62, below=0.5, widest=6.8
@@ -56,11 +54,11 @@ class Lines:
             axes = canvas.axes(panel)
             for series in group(panel.rows, *self.colour, *self.dash).values():
                 style = colour[key_of(series[0], self.colour)] | dash[key_of(series[0], self.dash)]
-                self._draw_series(axes, series, style, list(categories))
+                self._draw_series(axes, series, style)
             for column in guides:
                 points = sorted({(row[self.x], row[column]) for row in defined(panel.rows, column)})
                 axes.plot([x for x, _ in points], [y for _, y in points], **_GUIDES[column][1])
-            self._scale_x(axes, panel.rows, list(categories.values()), panel.width)
+            self._scale_x(axes, panel.rows, panel.width)
             axes.set_ylim(y_limits)
             axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
             axes.tick_params(axis="y", labelleft=panel.is_first_in_line, gridOn=True)
@@ -74,26 +72,21 @@ class Lines:
                 canvas.text(centre, middle, "undefined", ha="center", color=MUTED, style="italic")
         return canvas
 
-    def _draw_series(self, axes: Axes, rows: Rows, style: Style, categories: list[tuple]) -> None:
-        if self.x_scale == "category":
-            x = np.array([categories.index((row[self.x],)) for row in rows], dtype=float)
-        else:
-            x = values(rows, self.x)
+    def _draw_series(self, axes: Axes, rows: Rows, style: Style) -> None:
+        x = values(rows, self.x)
         order = np.argsort(x)
         x, y = x[order], values(rows, self.value)[order]
         # A value between two gaps has no line, so it needs a marker even in a long series.
         gaps = np.pad(np.isnan(y), 1, constant_values=True)
         marked = (gaps[:-2] & gaps[2:]) | (len(x) <= 13) | (style["marker"] != "o")
+        if style.get("linestyle", "-") != "-":  # a lone point has no dashes to tell it apart
+            style = style | {"markerfacecolor": "white", "markeredgewidth": 1}
         axes.plot(x, y, markevery=marked.tolist(), markersize=3.5, **style)
         if self.band:
             low, high = (values(rows, column)[order] for column in self.band)
             axes.fill_between(x, low, high, color=style["color"], alpha=0.13, linewidth=0)
 
-    def _scale_x(self, axes: Axes, rows: Rows, categories: list[str], width: float) -> None:
-        if self.x_scale == "category":
-            axes.set_xticks(range(len(categories)), categories)
-            axes.set_xlim(-0.3, len(categories) - 0.7)
-            return
+    def _scale_x(self, axes: Axes, rows: Rows, width: float) -> None:
         x = sorted({row[self.x] for row in rows})
         if self.x_scale == "log":
             axes.set_xscale("log")

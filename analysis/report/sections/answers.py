@@ -79,8 +79,8 @@ def _read_repairs(rows: Rows) -> str:
         repaired, rejected = (
             sum(row["n"] for row in where(same, outcome=o)) for o in ("repaired", "rejected")
         )
-        parts.append(f"under the {reading} reading, {repaired:,.0f} repaired and {rejected:,.0f} rejected")
-    return f"Responses {'; '.join(parts)}."
+        parts.append(f"the {reading} reading repairs {repaired:,.0f} and rejects {rejected:,.0f}")
+    return f"In all, {'; '.join(parts)}."
 
 
 REPAIRS = Exhibit(

@@ -82,6 +82,7 @@ BEST = Exhibit(
         | {"probe": "Probe", "split": "Split", "is_masked": "Instruction", "layer": "Layer", "f1": "F1"}
         | {"tokens_f1": "Tokens", "p_value": "p", "reason": "Undefined because"},
         if_null={"p_value": "untested", "tokens_f1": "–"},
+        settings=("label", "model", "strategy", "features"),
     ),
 )
 

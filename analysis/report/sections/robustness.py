@@ -1,6 +1,6 @@
 """RSA under other treatments of the counts, and within groups of words."""
 
-from semlake.analysis.report.charts import Dots, Lines
+from semlake.analysis.report.charts import Dots
 from semlake.analysis.report.exhibits import Exhibit, Section
 from semlake.analysis.report.readings import span
 from semlake.analysis.report.rows import REASONS
@@ -8,7 +8,7 @@ from semlake.analysis.report.rows import REASONS
 VARIANTS = Exhibit(
     "rsa-by-svd-size",
     "RSA by weighting and SVD size",
-    "The mean over layers, then over models.",
+    "The mean over layers, then over models. A number is the dimensions that the truncated SVD keeps.",
     f"""
     with per_model as (
         select strategy, reference, condition, weighting, dimensions, model, avg(r) as r, {REASONS}
@@ -21,10 +21,8 @@ VARIANTS = Exhibit(
     order by all
     """,
     span("Mean RSA", "r", "reference", "condition", "strategy", "weighting", "dimensions"),
-    Lines(
-        *("dimensions", "r", "SVD dimensions", "mean RSA (r)", ("reference",), ("weighting", "condition")),
-        panels=("strategy",),
-        x_scale="category",
+    Dots(
+        ("weighting", "dimensions"), "r", "mean RSA (r)", ("reference",), ("condition",), panels=("strategy",)
     ),
 )
 

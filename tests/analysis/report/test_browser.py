@@ -90,3 +90,10 @@ def test_hostile_strings_stay_text(opened, hostile):
     assert set(tables.hostile) <= set(page.locator("td").all_text_contents())
     drawn = {text["text"] for text in page.evaluate(FIGURE_TEXTS)}
     assert set(tables.hostile[:-1]) <= drawn
+
+
+def test_no_table_is_cut_off_on_a_laptop(opened):
+    page, _ = opened
+    page.set_viewport_size({"width": 1280, "height": 800})
+    cut = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth).map(box => box.parentElement.id)"
+    assert page.locator(".scroll").evaluate_all(cut) == []
