@@ -5,7 +5,9 @@ import itertools
 import multiprocessing
 import os
 import threading
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,7 @@ ENVIRONMENT = {
     # A fork of a process with threads can deadlock.
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
 }
+EXIT_SECONDS = 60
 
 
 def check_needs(spec: ModelSpec, needs: Needs) -> None:
@@ -66,7 +69,9 @@ class VllmBackend:
         self._end_tokens = sorted(end_tokens(spec, self._tokenizer))
         self._lock = threading.Lock()
         self._request_ids = map(str, itertools.count())
+        others = _child_processes()
         self._engine = _start_engine(spec)
+        self._processes = _child_processes() - others
 
     def generate(
         self, requests: Sequence[Request], decoding: Decoding, progress: Progress = ignore_progress
@@ -94,7 +99,9 @@ class VllmBackend:
         with self._lock:
             engine, self._engine = self._engine, None
             if engine is not None:
+                # It only signals a slow worker, which holds its GPU until it is gone.
                 engine.engine_core.shutdown()
+                _wait_for_exit(self._processes)
 
     def _encode(self, requests: Sequence[Request], decoding: Decoding) -> list[list[int]]:
         texts = [request.prompt for request in requests]
@@ -204,6 +211,27 @@ def _start_engine(spec: ModelSpec) -> Any:
             "`tensor_parallel` and the free memory. A script must start semlake under "
             '`if __name__ == "__main__":`.'
         ) from error
+
+
+def _child_processes() -> set[Any]:
+    """Those that `multiprocessing` started, with their own. vLLM depends on psutil."""
+    import psutil
+
+    children = {psutil.Process(child.pid) for child in multiprocessing.active_children()}
+    return children.union(*(child.children(recursive=True) for child in children))
+
+
+def _wait_for_exit(processes: set[Any]) -> None:
+    """`psutil.wait_procs` would wait on zombies too, and many containers never reap an orphan."""
+    import psutil
+
+    deadline = time.monotonic() + EXIT_SECONDS
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                if time.monotonic() > deadline:
+                    raise SemlakeError(f"vLLM's process {process.pid} still holds the device. End it.")
+                time.sleep(0.05)
 
 
 def _no_scores(spec: ModelSpec) -> SemlakeError:
