@@ -1,0 +1,192 @@
+"""Jobs that all models share: texts, sentences, and the references from outside."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from semlake.extract.backends.protocol import ModelSpec, Progress
+from semlake.extract.digests import sampled_digest
+from semlake.extract.readers.files import existing_file
+from semlake.extract.readers.norms import read_norms
+from semlake.extract.readers.ratings import read_ratings
+from semlake.extract.readers.sentences import corpus_dataset, corpus_files, find_sentences
+from semlake.extract.readers.vectors import read_vectors
+from semlake.extract.states.contexts import framed
+from semlake.flows import host
+from semlake.flows.jobs.base import Job, prefixed
+from semlake.flows.settings.sources import BertSettings, ReferenceFile, SentenceSettings
+from semlake.flows.sources import local_file
+from semlake.flows.study import Study
+from semlake.lake.errors import SemlakeError
+from semlake.lake.sealed import Document, digest
+
+
+def items_identity(items: pa.Table) -> Document:
+    rows = items.select(["item", "text", "instruction", "labels"]).to_pylist()
+    return {"texts": f"{len(rows)} texts, digest {digest(rows)[:16]}"}
+
+
+def file_identity(kind: str, name: str, path: Path) -> Document:
+    return {f"references.{name}": f"{kind}, digest {sampled_digest([existing_file(path)])[:16]}"}
+
+
+def read_reference(kind: str, path: Path, words: Sequence[str]) -> pa.Table:
+    if kind != "vectors":
+        return {"norms": read_norms, "ratings": read_ratings}[kind](path)
+    vectors = read_vectors(path, words)
+    if not len(vectors):
+        raise SemlakeError(f"{path} has a vector for none of the study's words.")
+    return vectors
+
+
+def reference_key(study: str, kind: str, name: str, words: Sequence[str]) -> dict[str, str]:
+    """Only a study's words are kept of a vector file, so a vocabulary that grows makes a new shard."""
+    return {"study": study, "reference": name, "shard": digest(sorted(words))[:16] if kind == "vectors" else "all"}
+
+
+@dataclass(frozen=True)
+class SharedJob(Job):
+    unit = "words"
+
+    @property
+    def key(self) -> dict[str, str]:
+        return {"study": self.study.name, "shard": "all"}
+
+    @property
+    def name(self) -> str:
+        return self.part
+
+    @property
+    def size(self) -> int:
+        return len(self.study.words)
+
+
+@dataclass(frozen=True)
+class ItemsJob(SharedJob):
+    kind = "items"
+    unit = "texts"
+
+    @property
+    def size(self) -> int:
+        return len(self.study.items or ())
+
+    @property
+    def identity(self) -> Document:
+        return items_identity(self.study.items)
+
+    def run(self, progress: Progress) -> None:
+        self.study.store.write(self.kind, self.key, self.study.items, self.identity)
+        progress(self.size)
+
+
+@dataclass(frozen=True)
+class SentenceJob(SharedJob):
+    kind = "sentences"
+    unit = "sentences"
+
+    @property
+    def settings(self) -> SentenceSettings:
+        assert self.study.settings.sentences
+        return self.study.settings.sentences
+
+    @property
+    def size(self) -> int:
+        return len(self.study.words) * self.settings.per_word
+
+    @property
+    def identity(self) -> Document:
+        """A corpus may be deleted once its sentences are in the lake."""
+        values = self.settings.model_dump(mode="json", exclude={"files"})
+        if all(path.is_file() for path in self.settings.files):
+            values["files"] = f"digest {sampled_digest(self.settings.files)[:16]}"
+        return {**self.study.words_identity, **prefixed("sentences", values)}
+
+    def run(self, progress: Progress) -> None:
+        source = self.settings
+        if source.dataset:
+            documents = corpus_dataset(source.dataset, source.config, source.split, source.revision, source.field)
+        else:
+            documents = corpus_files(source.files)
+        limits = source.model_dump(include={"per_word", "min_words", "max_words", "max_documents"})
+        sentences = find_sentences(documents, self.study.words, **limits, progress=progress)
+        if not len(sentences):
+            raise SemlakeError("The corpus under [sentences] has no sentence for any of the words.")
+        self.study.store.write(self.kind, self.key, sentences, self.identity)
+
+
+@dataclass(frozen=True)
+class FileJob(SharedJob):
+    file_kind: str
+    source: ReferenceFile
+
+    @property
+    def kind(self) -> str:
+        return self.file_kind
+
+    @property
+    def key(self) -> dict[str, str]:
+        return reference_key(self.study.name, self.kind, self.part, self.study.words)
+
+    @property
+    def identity(self) -> Document:
+        """A file may be deleted once it is in the lake."""
+        if not self.source.file:
+            return {f"references.{self.part}": f"{self.kind}, {self.source.sha256 or self.source.url}"}
+        return file_identity(self.kind, self.part, self.source.file) if self.source.file.is_file() else {}
+
+    @cached_property
+    def table(self) -> pa.Table:
+        return read_reference(self.kind, local_file(self.source), self.study.words)
+
+    def run(self, progress: Progress) -> None:
+        self.study.store.write(self.kind, self.key, self.table, self.identity, {"sought": self.study.words})
+        progress(self.size)
+
+
+@dataclass(frozen=True)
+class BertJob(SharedJob):
+    kind = "vectors"
+
+    @property
+    def settings(self) -> BertSettings:
+        assert self.study.settings.bert
+        return self.study.settings.bert
+
+    @property
+    def spec(self) -> ModelSpec:
+        return ModelSpec(self.settings.id, self.study.bert_commit)
+
+    @property
+    def key(self) -> dict[str, str]:
+        return reference_key(self.study.name, self.kind, self.part, self.study.words)
+
+    @property
+    def identity(self) -> Document:
+        values = {"revision": self.study.bert_commit, "frame": self.settings.frame}
+        return {**self.study.words_identity, **prefixed("bert", values), "references.bert": "the [bert] table"}
+
+    def run(self, progress: Progress) -> None:
+        from semlake.extract.states.words import word_states
+
+        words, contexts = self.study.words, framed(self.settings.frame, self.study.words)
+        with host.local_model(self.spec) as backend:
+            last_layer = [backend.model.config.num_hidden_layers]
+            vectors = np.concatenate(list(word_states(backend.model, contexts, last_layer, progress)))[:, 0]
+        table = pa.table({"word": words, "vector": list(vectors)})
+        self.study.store.write(self.kind, self.key, table, self.identity, {"sought": words})
+
+
+def shared_jobs(study: Study) -> Iterator[Job]:
+    settings = study.settings
+    if study.items:
+        yield ItemsJob(study, None, "texts")
+    if "averaged" in settings.states.strategies:
+        yield SentenceJob(study, None, "sentences")
+    for kind, file in settings.reference_files:
+        yield FileJob(study, None, file.name, kind, file)
+    if settings.bert:
+        yield BertJob(study, None, "bert")

@@ -1,0 +1,178 @@
+"""A study file as a whole."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationInfo, field_validator, model_validator
+
+from semlake.analysis.settings import AnalysisSettings, Section
+from semlake.extract.readers.vocabulary import read_vocabulary
+from semlake.extract.stimuli.prompts import MEANING_FRAME
+from semlake.flows.settings.models import ModelSettings
+from semlake.flows.settings.paradigms import (
+    ForcedChoiceSettings,
+    FreeAssociationSettings,
+    ParadigmSettings,
+    ScoredChoiceSettings,
+)
+from semlake.flows.settings.sources import (
+    BertSettings,
+    Frame,
+    ReferenceFile,
+    SentenceSettings,
+    TextSettings,
+    VocabularySettings,
+    locate,
+)
+from semlake.flows.settings.toml import read_toml, validate
+from semlake.lake.errors import SemlakeError
+from semlake.lake.layout import folder_name
+
+PRESETS = Path(__file__).parents[1] / "presets"
+PARADIGMS = ("forced_choice", "free_association", "scored_choice")
+REFERENCE_KINDS = ("vectors", "norms", "ratings")
+RESERVED_NAMES = (*PARADIGMS, "consensus")
+TEXT_STRATEGIES = ("cls", "last", "mean", "generated")
+Strategy = Literal["averaged", "meaning", "task_fc", "task_fa", "isolated", "cls", "last", "mean", "generated"]
+
+
+class StateSettings(Section):
+    strategies: list[Strategy] = []
+    """Of words: `averaged`, `meaning`, `task_fc`, `task_fa`, `isolated`.
+    Of texts: `cls`, `last`, `mean`, `generated`."""
+    layers: list[NonNegativeInt] = []
+    """The layers to keep. By default, all."""
+    meaning_frame: Frame = MEANING_FRAME
+    """The text of the strategy `meaning`."""
+
+
+class AnalysisFile(Section):
+    """The part of a study file that may change at any time. `analyze --config` needs no more."""
+
+    count_with: Literal["repaired", "strict"] = "repaired"
+    """The reading behind `counts.n` and PPMI."""
+    language: str = "en"
+    """Outside English (`en`), the WordNet strata are off, and `[bert]` needs its own `id` and `frame`."""
+    compare_with: Literal["paper", "operators", "narratives"] | None = None
+    """The published results that the report sets beside these."""
+    analysis: AnalysisSettings = AnalysisSettings()
+    """How the data is analysed."""
+
+    @field_validator("analysis", mode="before")
+    @classmethod
+    def _read_files(cls, values: Any, info: ValidationInfo) -> Any:
+        if isinstance(values, dict) and isinstance(values.get("test_words"), str):
+            values["test_words"] = read_vocabulary(locate(values["test_words"], info))["word"].to_pylist()
+        if isinstance(values, dict) and isinstance(values.get("wordnet"), str):
+            values["wordnet"] = str(locate(values["wordnet"], info))
+        return values
+
+    def changeable(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=set(AnalysisFile.model_fields))
+
+
+class StudyFile(AnalysisFile):
+    name: str
+    """The study's name in the lake."""
+    seed: NonNegativeInt = 0
+    """Of the shuffles and the sampling."""
+    reask_on: Literal["repaired", "strict"] = "repaired"
+    """The reading that decides what is asked again."""
+    compliance_floor: float = Field(0, ge=0, le=1)
+    """A model whose first two shards of a paradigm are less compliant, under `reask_on`, is stopped."""
+    cues_per_shard: PositiveInt | None = None
+    """By default a hundredth of the vocabulary, and at least 32."""
+    models: list[ModelSettings] = Field(min_length=1)
+    """One table a model. A bare id will do."""
+    vocabulary: VocabularySettings | None = None
+    """The words of an association study."""
+    forced_choice: ForcedChoiceSettings | None = None
+    """Run if the table is there, even empty."""
+    free_association: FreeAssociationSettings | None = None
+    """Likewise."""
+    scored_choice: ScoredChoiceSettings | None = None
+    """Likewise."""
+    states: StateSettings = StateSettings()
+    """The hidden states to keep."""
+    sentences: SentenceSettings | None = None
+    """The corpus of the strategy `averaged`."""
+    bert: BertSettings | None = None
+    """The `bert` reference, if the table is there."""
+    vectors: list[ReferenceFile] = []
+    """Word vectors to compare with."""
+    norms: list[ReferenceFile] = []
+    """Association norms to compare with."""
+    ratings: list[ReferenceFile] = []
+    """Word-pair ratings to compare with."""
+    texts: TextSettings | None = None
+    """The labelled texts of a probing study."""
+
+    @property
+    def paradigms(self) -> dict[str, ParadigmSettings]:
+        return {name: settings for name in PARADIGMS if (settings := getattr(self, name))}
+
+    @property
+    def reference_files(self) -> list[tuple[str, ReferenceFile]]:
+        return [(kind, file) for kind in REFERENCE_KINDS for file in getattr(self, kind)]
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        labels = [model.label for model in self.models]
+        references = [file.name for _, file in self.reference_files] + ["bert"] * bool(self.bert)
+        conditions = [name for paradigm in self.paradigms.values() for name in paradigm.conditions]
+        for name in (self.name, *labels, *references, *conditions):
+            folder_name(name)
+        # Some file systems ignore letter case.
+        for what, names in {"model label": labels, "reference name": [*RESERVED_NAMES, *references]}.items():
+            if twice := [name for name, n in Counter(map(str.casefold, names)).items() if n > 1]:
+                raise ValueError(f"the {what} {twice[0]!r} is taken. Choose a different one for each")
+        return self
+
+    @model_validator(mode="after")
+    def _check_parts_fit(self) -> Self:
+        strategies = self.states.strategies
+        of_texts = [name for name in strategies if name in TEXT_STRATEGIES]
+        of_words = [name for name in strategies if name not in TEXT_STRATEGIES]
+        needs = {
+            "vocabulary": [*self.paradigms, *of_words, *["bert"] * bool(self.bert), *(kind for kind, _ in self.reference_files)],
+            "texts": of_texts,
+            "sentences": [name for name in strategies if name == "averaged"],
+        }
+        for table, users in needs.items():
+            if users and not getattr(self, table):
+                raise ValueError(f"{users[0]} needs a [{table}] table")
+        if not self.paradigms and not strategies:
+            raise ValueError("the study has nothing to run. Add a paradigm, or [states] strategies")
+        if self.texts and not of_texts:
+            raise ValueError(f"[texts] needs one of the strategies {', '.join(TEXT_STRATEGIES)} in [states]")
+        if self.bert and self.language != "en" and not {"id", "frame"} <= self.bert.model_fields_set:
+            raise ValueError(f"[bert] needs an `id` and a `frame` for the language {self.language!r}")
+        return self
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.toml"))
+
+
+def find_study_file(study: str | os.PathLike[str]) -> Path:
+    if str(study) in preset_names():
+        return PRESETS / f"{study}.toml"
+    if not Path(study).is_file():
+        raise SemlakeError(f"{study} is neither a study file nor a preset ({', '.join(preset_names())}).")
+    return Path(study)
+
+
+def load_study_file(study: str | os.PathLike[str]) -> StudyFile:
+    path = find_study_file(study)
+    return validate(StudyFile, read_toml(path), path)
+
+
+def load_analysis_file(path: Path) -> dict[str, Any]:
+    """The changeable settings that a whole study file, or a file with only those, gives."""
+    values = read_toml(path)
+    if "models" in values:
+        return validate(StudyFile, values, path).changeable()
+    values.pop("name", None)
+    return {name: value for name, value in validate(AnalysisFile, values, path).changeable().items() if name in values}
