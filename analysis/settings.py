@@ -1,8 +1,10 @@
 """The `[analysis]` table of a study file. These settings may change at any time."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from semlake.analysis.stats.regression import ALPHAS
 
 
 class Section(BaseModel):
@@ -11,12 +13,15 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
 
 
+Column = Annotated[str, AfterValidator(lambda name: name.strip().lower())]
+
+
 class ProbeSettings(Section):
-    label: str
+    label: Column
     """The column of the texts to predict."""
-    held_out: list[str] = Field([], max_length=3)
+    held_out: list[Column] = Field([], max_length=3)
     """Group columns. Each gives a split that leaves one group out, and together they give one more."""
-    nested: list[str] = []
+    nested: list[Column] = []
     """The held-out columns that are nested in the label: one value under two classes is two groups."""
     classifiers: list[Literal["centroid", "logistic"]] = Field(["centroid", "logistic"], min_length=1)
     """Nearest centroid, and class-balanced logistic regression."""
@@ -33,7 +38,7 @@ class ProbeSettings(Section):
 
 
 class SeparationSettings(Section):
-    labels: list[str] = Field(min_length=1)
+    labels: list[Column] = Field(min_length=1)
     """The columns to compute the GDV for. Each is permuted within the others."""
     permutations: NonNegativeInt = 999
     """For the p-values."""
@@ -50,15 +55,17 @@ class AnalysisSettings(Section):
     """The share of words that the ridge holds out."""
     test_words: list[str] = []
     """Hold out these words, in place of random splits: a list, or a file with one a line."""
-    alphas: list[float] = Field([10 ** (-2 + 8 * step / 14) for step in range(15)], min_length=1)
+    alphas: list[PositiveFloat] = Field(list(ALPHAS), min_length=1)
     """The ridge's penalties: 15 values, log-spaced from 1e-2 to 1e6."""
     folds: int = Field(5, ge=2)
     """Of the cross-validation that chooses the penalty."""
+    lexical: list[str] | None = None
+    """The vectors in the ridge's `lexical` set. By default all; a word that one of them lacks is left out."""
     consensus: list[str] = []
     """The labels of the models that may enter a consensus. By default, all."""
     svd_dimensions: list[PositiveInt] = [100, 300, 600]
     """The SVD sizes of `rsa_variants`. Those that are not below the number of words are skipped."""
-    budgets: list[float] = [0.0625, 0.125, 0.25, 0.5]
+    budgets: list[Annotated[float, Field(gt=0, lt=1)]] = [0.0625, 0.125, 0.25, 0.5]
     """Fractions of a paradigm's runs at which to repeat the RSA."""
     strata: bool = True
     """Whether to repeat the RSA within frequency tertiles and WordNet supersenses."""
@@ -69,7 +76,7 @@ class AnalysisSettings(Section):
     specificity: bool = True
     """Whether to set every model's behaviour against every model's states."""
     permutations: NonNegativeInt = 0
-    """Of the words, for a p-value beside each RSA. Each costs about as much as the RSA itself."""
+    """Of the words, for a p-value beside each RSA."""
     example_cues: list[str] = []
     """The words whose neighbours the report shows. By default, eight spread over the vocabulary."""
     probes: ProbeSettings | None = None

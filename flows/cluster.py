@@ -27,15 +27,21 @@ class Cluster:
         if not needed or (self.workers == 1 and not self.scheduler):
             yield None, 1
             return
+        import dask
         from distributed import Client
         from prefect_dask import DaskTaskRunner
 
         from semlake.flows import host
 
         with ExitStack() as stack:
+            stack.enter_context(
+                dask.config.set({"distributed.worker.daemon": False})
+            )  # vLLM starts processes
             address = self.scheduler or stack.enter_context(_local_cluster(self.workers)).scheduler_address
             try:
-                client = stack.enter_context(Client(address, timeout=CONNECT_LIMIT_SECONDS, set_as_default=False))
+                client = stack.enter_context(
+                    Client(address, timeout=CONNECT_LIMIT_SECONDS, set_as_default=False)
+                )
                 client.wait_for_workers(1 if self.scheduler else self.workers, timeout=CONNECT_LIMIT_SECONDS)
             except OSError as error:
                 raise SemlakeError(f"No Dask scheduler with a worker answers at {address}: {error}") from None

@@ -22,11 +22,19 @@ def describe(plan: Plan, facts: dict[str, Document]) -> None:
     done = amounts_done(plan.shards)
     with_data = {model for model, _, _ in done}
     revisions = {
-        f"models.{model.label}": {"id": model.id, "revision": model.revision, "commit": study.commits[model.label]}
+        f"models.{model.label}": {
+            "id": model.id,
+            "revision": model.revision,
+            "commit": study.commits[model.label],
+        }
         for model in settings.models
     }
     if settings.bert:
-        revisions["bert"] = {"id": settings.bert.id, "revision": settings.bert.revision, "commit": study.bert_commit}
+        revisions["bert"] = {
+            "id": settings.bert.id,
+            "revision": settings.bert.revision,
+            "commit": study.bert_commit,
+        }
 
     def change(before: Document | None) -> Document:
         before = before or blank_description(study.name)
@@ -44,11 +52,19 @@ def describe(plan: Plan, facts: dict[str, Document]) -> None:
             **before,
             **settings.changeable(),
             "vocabulary": study.vocabulary or before["vocabulary"],
-            "vocabulary_source": settings.vocabulary and settings.vocabulary.model_dump(mode="json", exclude={"file"}),
+            "vocabulary_source": settings.vocabulary
+            and settings.vocabulary.model_dump(mode="json", exclude={"file"}),
             "models": dict(sorted(models.items())),
             "revisions": before["revisions"] | revisions,
-            "prompts": _merged(before["prompts"], _prompts(plan), ("paradigm", "condition", "role"), lambda key: key[:2] in run),
-            "plan": _merged(before["plan"], _planned(plan), ("model", "part", "condition"), lambda key: key in done),
+            "prompts": _merged(
+                before["prompts"],
+                _prompts(plan),
+                ("paradigm", "condition", "role"),
+                lambda key: key[:2] in run,
+            ),
+            "plan": _merged(
+                before["plan"], _planned(plan), ("model", "part", "condition"), lambda key: key in done
+            ),
         }
 
     study.store.update_study(study.name, change)
@@ -63,12 +79,20 @@ def _planned(plan: Plan) -> list[Document]:
             amounts[job.model.label, job.part, None] = job.size
         elif job.kind in REFERENCE_KINDS:
             amounts[None, job.part, None] = 1
-    return [dict(zip(("model", "part", "condition", "planned"), (*key, n), strict=True)) for key, n in amounts.items()]
+    return [
+        dict(zip(("model", "part", "condition", "planned"), (*key, n), strict=True))
+        for key, n in amounts.items()
+    ]
 
 
 def _prompts(plan: Plan) -> list[Document]:
     return [
-        {"paradigm": job.part, "condition": job.condition, "role": role.removesuffix("_prompt"), "template": template}
+        {
+            "paradigm": job.part,
+            "condition": job.condition,
+            "role": role.removesuffix("_prompt"),
+            "template": template,
+        }
         for job in plan.jobs
         if isinstance(job, TrialJob) and job.block == 0
         for role, template in job.templates.items()

@@ -1,6 +1,7 @@
 """The Prefect flow of a whole study. What is left to do comes from the lake, never from Prefect."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,8 +26,6 @@ RETRY_DELAYS_SECONDS = [1.0, 10.0]
 
 
 def _may_pass_next_time(_task: Any, _run: Any, state: Any) -> bool:
-    from concurrent.futures import CancelledError
-
     return not isinstance(state.data, SemlakeError | CancelledError)
 
 
@@ -91,7 +90,9 @@ def run_flow(plan: Plan, jobs: Sequence[Job], cluster: Cluster) -> stages.Outcom
             except SemlakeError as error:
                 stages.raise_for_failures(store, name, failures, str(error))
                 raise
-            stages.raise_for_failures(store, name, failures, f"The report marks its results as incomplete: {outcome.report}")
+            stages.raise_for_failures(
+                store, name, failures, f"The report marks its results as incomplete: {outcome.report}"
+            )
             return outcome
 
         return study_flow()

@@ -83,7 +83,9 @@ def _resolve(settings: StudyFile, store: Store, recorded: Document, offline: War
         _vocabulary(settings.vocabulary, described, offline) if settings.vocabulary else [],
         items,
         {
-            model.label: model.revision if model.backend == "http" else commit(f"models.{model.label}", model.id, model.revision)
+            model.label: model.revision
+            if model.backend == "http"
+            else commit(f"models.{model.label}", model.id, model.revision)
             for model in settings.models
         },
         commit("bert", settings.bert.id, settings.bert.revision) if settings.bert else None,
@@ -91,7 +93,9 @@ def _resolve(settings: StudyFile, store: Store, recorded: Document, offline: War
 
 
 def _vocabulary(settings: VocabularySettings, described: Document, offline: Warn | None) -> list[Document]:
-    if settings.url and described.get("vocabulary_source") == settings.model_dump(mode="json", exclude={"file"}):
+    if settings.url and described.get("vocabulary_source") == settings.model_dump(
+        mode="json", exclude={"file"}
+    ):
         return described["vocabulary"]
     try:
         vocabulary = load_vocabulary(settings)
@@ -101,7 +105,9 @@ def _vocabulary(settings: VocabularySettings, described: Document, offline: Warn
         offline(str(error))
         return [{"word": f"word{number}"} for number in range(1, settings.size + 1)]
     if lost := set(described.get("imported_words", ())) - {row["word"] for row in vocabulary}:
-        raise SemlakeError(f"The study has imported data on {len(lost)} words that its vocabulary lacks, such as {min(lost)!r}.")
+        raise SemlakeError(
+            f"The study has imported data on {len(lost)} words that its vocabulary lacks, such as {min(lost)!r}."
+        )
     return vocabulary
 
 
@@ -116,7 +122,9 @@ def _refuse_fewer_runs(settings: StudyFile, shards: Shards) -> None:
             )
 
 
-def select(plan: Plan, stage: str | None, model: str | None = None, share: tuple[int, int] = (0, 1)) -> list[Job]:
+def select(
+    plan: Plan, stage: str | None, model: str | None = None, share: tuple[int, int] = (0, 1)
+) -> list[Job]:
     """What is left of one stage, model and share. Shares are dealt from the whole plan, done or not."""
     labels = [settings.label for settings in plan.study.settings.models]
     if model is not None and model not in labels:

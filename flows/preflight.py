@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from semlake.analysis.settings import AnalysisSettings
+from semlake.analysis.steps.checks import check_settings
 from semlake.extract.backends import hub
 from semlake.extract.backends.tokenizer import encode_prompts, load_tokenizer
 from semlake.extract.readers.files import existing_file
@@ -14,7 +14,7 @@ from semlake.flows.jobs.trials import TrialJob
 from semlake.flows.settings.models import ModelSettings
 from semlake.flows.study import Study
 from semlake.lake.errors import SemlakeError
-from semlake.lake.layout import ACTIVATIONS, MASKED
+from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.sealed import Document
 
 # Raw data and the tables built from it, measured on made-up trials of the paper's size.
@@ -25,7 +25,7 @@ BYTES_PER_SENTENCE = 80
 
 def check(study: Study, jobs: Sequence[Job]) -> dict[str, Document]:
     """Returns what the configs say of each model that has work to do."""
-    _check_analysis(study, study.settings.analysis)
+    _check_analysis(study)
     for job in jobs:
         if isinstance(job, SentenceJob):
             for path in job.settings.files:
@@ -51,20 +51,24 @@ def check(study: Study, jobs: Sequence[Job]) -> dict[str, Document]:
 def disk_bytes(job: Job, shapes: dict[str, tuple[int, int]]) -> int:
     """States are counted uncompressed. Those of a model whose shape is unknown count as 0."""
     if isinstance(job, TrialJob):
-        return job.size * (BYTES_PER_TRIAL[job.part] if job.unit == "trials" else BYTES_PER_SCORE * len(job.study.words))
+        return job.size * (
+            BYTES_PER_TRIAL[job.part] if job.unit == "trials" else BYTES_PER_SCORE * len(job.study.words)
+        )
     if isinstance(job, StatesJob) and job.kind == ACTIVATIONS and job.model.label in shapes:
         n_blocks, width = shapes[job.model.label]
         return job.size * job.vectors_per_item * len(job.layers(n_blocks)) * width * 4
     return job.size * BYTES_PER_SENTENCE if isinstance(job, SentenceJob) else 0
 
 
-def _check_analysis(study: Study, settings: AnalysisSettings) -> None:
-    from semlake.analysis.steps.checks import check_text_settings, check_word_settings
-
-    if study.words:
-        check_word_settings(settings, study.words)
-    if study.items:
-        check_text_settings(settings, study.items)
+def _check_analysis(study: Study) -> None:
+    settings, store = study.settings, study.store
+    models = {
+        *(model.label for model in settings.models),
+        *(store.find_study(study.name) or {}).get("models", ()),
+    }
+    vectors = {shard.key["reference"] for shard in store.shards("vectors", study=study.name)}
+    vectors |= {file.name for file in settings.vectors} | ({"bert"} if settings.bert else set())
+    check_settings(settings.analysis, study.words, study.items, models, vectors)
 
 
 def _check_model(study: Study, model: ModelSettings, jobs: Sequence[Job]) -> Document:
@@ -90,9 +94,11 @@ def _check_model(study: Study, model: ModelSettings, jobs: Sequence[Job]) -> Doc
         if isinstance(job, StatesJob):
             job.layers(config.num_hidden_layers)
         if isinstance(job, TextStatesJob):
-            job.encode(tokenizer, config, masked=job.part.endswith(MASKED))
+            job.encode(tokenizer, config)
             if job.strategy == "cls" and hub.generates(config):
-                raise SemlakeError(f"The first token of {model.label} sees nothing of a text. Use `last` or `mean`, not `cls`.")
+                raise SemlakeError(
+                    f"The first token of {model.label} sees nothing of a text. Use `last` or `mean`, not `cls`."
+                )
     return {
         "architecture": config.model_type,
         "n_parameters": hub.count_parameters(config),

@@ -21,7 +21,9 @@ from semlake.lake.store import Store
 PathLike = str | os.PathLike[str]
 
 
-def run(study: PathLike, lake: PathLike | None = None, *, workers: int = 1, scheduler: str | None = None) -> Outcome:
+def run(
+    study: PathLike, lake: PathLike | None = None, *, workers: int = 1, scheduler: str | None = None
+) -> Outcome:
     """Collects, extracts, builds, analyses and reports, doing only what the lake lacks.
 
     `study` is a preset's name or a TOML file. `workers` starts a local Dask cluster, and `scheduler` is
@@ -50,12 +52,12 @@ def run_stage(study: PathLike, store: Store, stage: str, model: str | None, shar
 def fetch(study: PathLike, store: Store) -> None:
     """Downloads the models, pins their commits, and puts words, sentences and references in the lake."""
     plan = make_plan(study, store)
-    jobs = begin(plan, select(plan, None))
+    jobs = select(plan, None)
+    downloads = begin(plan, [job for job in jobs if not job.model and not isinstance(job, BertJob)])
     specs = [plan.study.spec(job.model) for job in jobs if job.model and job.model.backend != "http"]
     for spec in dict.fromkeys([*specs, *(job.spec for job in jobs if isinstance(job, BertJob))]):
         say(f"Fetching {spec.id}")
         model_folder(spec, weights=True)
-    downloads = [job for job in jobs if not job.model and not isinstance(job, BertJob)]
     raise_for_failures(store, plan.study.name, execute_here(plan, downloads))
 
 

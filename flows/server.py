@@ -30,7 +30,9 @@ def prefect_api() -> Iterator[Callable[[], str]]:
         yield lambda: url
         return
     # Clusters often set a proxy, which could not reach this server.
-    os.environ["no_proxy"] = ",".join(dict.fromkeys([*os.environ.get("no_proxy", os.environ.get("NO_PROXY", "")).split(","), "127.0.0.1"])).lstrip(",")
+    os.environ["no_proxy"] = ",".join(
+        dict.fromkeys([*os.environ.get("no_proxy", os.environ.get("NO_PROXY", "")).split(","), "127.0.0.1"])
+    ).lstrip(",")
     with tempfile.TemporaryDirectory(prefix="semlake-prefect-", ignore_cleanup_errors=True) as home:
         log = Path(home, "server.log")
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
@@ -57,7 +59,9 @@ def prefect_api() -> Iterator[Callable[[], str]]:
             try:
                 urllib.request.urlopen(f"{address}/health", timeout=START_LIMIT_SECONDS).close()
             except OSError as error:
-                raise SemlakeError(f"Prefect's server did not start ({error}):\n{log.read_text()[-2000:]}") from None
+                raise SemlakeError(
+                    f"Prefect's server did not start ({error}):\n{log.read_text()[-2000:]}"
+                ) from None
             return address
 
         with server:

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from semlake.analysis.steps.checks import MIN_WORDS
 from semlake.extract.readers.texts import read_texts
 from semlake.extract.readers.vocabulary import check_words, read_vocabulary
 from semlake.extract.stimuli.designs import cross
 from semlake.flows.settings.sources import Source, TextSettings, VocabularySettings
 from semlake.lake.errors import SemlakeError
 from semlake.lake.sealed import Document
-
-MIN_WORDS = 10
 
 
 class DownloadError(SemlakeError):
@@ -40,14 +39,23 @@ def load_vocabulary(settings: VocabularySettings) -> list[Document]:
     if settings.file or settings.url:
         rows = read_vocabulary(local_file(settings)).to_pylist()
     else:
-        pairs = [(word, name) for name, words in (settings.categories or {None: settings.words}).items() for word in words]
+        pairs = [
+            (word, name)
+            for name, words in (settings.categories or {None: settings.words}).items()
+            for word in words
+        ]
         words = check_words([word for word, _ in pairs], "The study file's vocabulary")
-        rows = [{"word": word, "frequency": None, "category": pair[1]} for word, pair in zip(words, pairs, strict=True)]
+        rows = [
+            {"word": word, "frequency": None, "category": pair[1]}
+            for word, pair in zip(words, pairs, strict=True)
+        ]
     if len(rows) < (settings.size or 0):
         raise SemlakeError(f"vocabulary.size is {settings.size}, and there are only {len(rows)} words.")
     rows = rows[: settings.size]
     if len(rows) < MIN_WORDS:
-        raise SemlakeError(f"The vocabulary has too few words: {len(rows)}, and a study needs at least {MIN_WORDS}.")
+        raise SemlakeError(
+            f"The vocabulary has too few words: {len(rows)}, and a study needs at least {MIN_WORDS}."
+        )
     return rows
 
 

@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from semlake.analysis.settings import AnalysisSettings
+from semlake.analysis.steps.checks import check_settings
+from semlake.flows.build import build
 from semlake.flows.design_tables import completeness
 from semlake.flows.progress import bar, say
+from semlake.flows.settings.study import load_analysis_file
 from semlake.lake.errors import SemlakeError
 from semlake.lake.manifest import published_fingerprints
 from semlake.lake.sql import Snapshot
@@ -28,13 +32,29 @@ def analyze(store: Store, name: str) -> None:
         say("The results are up to date.")
 
 
+def analyze_with(store: Store, name: str, config: Path | None) -> None:
+    """The settings of `config` stay with the study, until another file replaces them."""
+    before = store.study(name)
+    if config:
+        changes = load_analysis_file(config)
+        words, items = [row["word"] for row in before["vocabulary"]], store.read("items", study=name)
+        vectors = {shard.key["reference"] for shard in store.shards("vectors", study=name)}
+        settings = AnalysisSettings.model_validate(changes.get("analysis", {}))
+        check_settings(settings, words, items, before["models"], vectors)
+        store.update_study(name, lambda description: {**(description or before), **changes})
+    build(store, [name])
+    analyze(store, name)
+
+
 def report(store: Store, name: str) -> Outcome:
     from semlake.analysis.report.render import render_report
     from semlake.analysis.steps.analyze import results_fingerprint
 
     description = store.study(name)
     if published_fingerprints(store).get(("results", name)) != results_fingerprint(store, name):
-        raise SemlakeError(f"The study {name!r} has no results for its present data. Run `semlake analyze` first.")
+        raise SemlakeError(
+            f"The study {name!r} has no results for its present data. Run `semlake analyze` first."
+        )
     rendered = render_report(Snapshot(store).sql, name, compare_with=description["compare_with"])
     return Outcome(name, rendered.headlines, store.write_report(name, rendered.files) / "report.html")
 

@@ -111,7 +111,9 @@ class Study:
         )
 
 
-def _decoding(settings: ForcedChoiceSettings | FreeAssociationSettings, model: ModelSettings, **sampling: float) -> Decoding:
+def _decoding(
+    settings: ForcedChoiceSettings | FreeAssociationSettings, model: ModelSettings, **sampling: float
+) -> Decoding:
     is_chat = settings.style == "chat"
     stop = (*model.stop, *([] if is_chat else ["\n"]))
     return Decoding(is_chat, settings.max_new_tokens, stop=stop, **sampling)

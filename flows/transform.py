@@ -29,7 +29,9 @@ def project_fingerprint() -> str:
     return digest([checksum(path) for path in sorted(DBT_PROJECT.glob("m*/**/*.sql"))])
 
 
-def prepare_sources(folder: Path, shards: Mapping[str, Sequence[Shard]], count_with: Mapping[str, str]) -> None:
+def prepare_sources(
+    folder: Path, shards: Mapping[str, Sequence[Shard]], count_with: Mapping[str, str]
+) -> None:
     folder.mkdir(exist_ok=True)
     names = {"study": list(count_with), "count_with": list(count_with.values())}
     tables = {"studies": pa.table(names, pa.schema({name: pa.string() for name in names}))}
@@ -37,7 +39,9 @@ def prepare_sources(folder: Path, shards: Mapping[str, Sequence[Shard]], count_w
         connection.execute("create schema raw")
         for kind in SOURCES:
             if shards.get(kind):
-                connection.execute(f"create view raw.{kind} as from {scan(s.checked() for s in shards[kind])}")
+                connection.execute(
+                    f"create view raw.{kind} as from {scan(s.checked() for s in shards[kind])}"
+                )
             else:
                 tables[kind] = RAW[kind].empty_table()
         for name, table in tables.items():
@@ -48,7 +52,13 @@ def run_dbt(folder: Path, *arguments: str) -> None:
     """In a process of its own, which keeps dbt's global state, logging and memory out of ours."""
     paths = [f"--{option}={DBT_PROJECT}" for option in ("project-dir", "profiles-dir")]
     paths += [f"--{name}-path={folder / name}" for name in ("target", "log")]
-    options = ["--log-format=json", "--log-level=error", "--log-level-file=none", "--no-partial-parse", "--no-write-json"]
+    options = [
+        "--log-format=json",
+        "--log-level=error",
+        "--log-level-file=none",
+        "--no-partial-parse",
+        "--no-write-json",
+    ]
     done = subprocess.run(
         [sys.executable, "-P", "-c", "from dbt.cli.main import cli; cli()", *arguments, *paths, *options],
         cwd=folder,
@@ -59,14 +69,22 @@ def run_dbt(folder: Path, *arguments: str) -> None:
         check=False,
     )
     if done.returncode:
-        events = [json.loads(line)["info"]["msg"] for line in done.stdout.splitlines() if line.startswith('{"')]
+        events = [
+            json.loads(line)["info"]["msg"] for line in done.stdout.splitlines() if line.startswith('{"')
+        ]
         details = "\n".join(dict.fromkeys(events)) or done.stderr[-2000:] or f"exit status {done.returncode}"
-        raise SemlakeError(f"The build failed, and the published tables stay as they were. dbt said:\n{details}")
+        raise SemlakeError(
+            f"The build failed, and the published tables stay as they were. dbt said:\n{details}"
+        )
 
 
-def export(folder: Path, tables: Sequence[str], where: Mapping[str, str] | None, target: Path) -> dict[str, Path]:
+def export(
+    folder: Path, tables: Sequence[str], where: Mapping[str, str] | None, target: Path
+) -> dict[str, Path]:
     """The rows that match `where`, a file a table. With None, zero-row files that hold the columns."""
-    condition = " and ".join(f"{name} = {literal(value)}" for name, value in where.items()) if where else "false"
+    condition = (
+        " and ".join(f"{name} = {literal(value)}" for name, value in where.items()) if where else "false"
+    )
     target.mkdir()
     files = {}
     with connect(folder / DATABASE, memory_limit="2GB", preserve_insertion_order=False) as connection:

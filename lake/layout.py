@@ -9,8 +9,6 @@ from semlake.lake.errors import SemlakeError
 
 FORMAT = 1
 ACTIVATIONS = "activations"
-MASKED = "_masked"
-"""Ends the name of a strategy whose states were taken with the instruction masked."""
 MAX_NAME_BYTES = 200
 
 

@@ -42,11 +42,15 @@ def ask(
             Request(
                 render(stage.template, trial, paradigm.n_asked, answer),
                 seed,
-                Choice(trial.candidates or (), paradigm.n_asked, answer_lead(stage)) if stage.is_constrained else None,
+                Choice(trial.candidates or (), paradigm.n_asked, answer_lead(stage))
+                if stage.is_constrained
+                else None,
             )
             for trial, answer, seed in zip(trials, latest, seeds, strict=True)
         ]
-        answers = backend.generate(requests, stage.decoding, progress if number == 1 else lambda _: progress(0))
+        answers = backend.generate(
+            requests, stage.decoding, progress if number == 1 else lambda _: progress(0)
+        )
         columns = {
             **dict(zip(table.column_names, table.columns, strict=True)),
             "attempt": [number] * len(table),

@@ -37,7 +37,10 @@ def pool_states(
         lengths = np.array([len(span) for span in positions])
         target_of, weights = np.repeat(targets, lengths), np.repeat(1 / lengths, lengths)
         if per_token:
-            target_of, weights = target_of + np.concatenate([np.arange(n) for n in lengths]), np.ones_like(weights)
+            target_of, weights = (
+                target_of + np.concatenate([np.arange(n) for n in lengths]),
+                np.ones_like(weights),
+            )
         states = runner.states(ids, positions, layers).float()
         states *= torch.from_numpy(weights).to(states)[:, None, None]
         totals.index_add_(0, torch.from_numpy(target_of).to(model.device), states)
@@ -45,7 +48,9 @@ def pool_states(
 
     model.in_batches(
         len(spans),
-        lambda: model.runner([span.ids for span in spans], prefix_limit=min(s.positions.start for s in spans)),
+        lambda: model.runner(
+            [span.ids for span in spans], prefix_limit=min(s.positions.start for s in spans)
+        ),
         # Three float32 copies of a span's states are alive at the peak, beside the pass itself.
         lambda _: 24 * max(len(span.positions) for span in spans) * totals[0].numel(),
         work,

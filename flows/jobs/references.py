@@ -45,7 +45,11 @@ def read_reference(kind: str, path: Path, words: Sequence[str]) -> pa.Table:
 
 def reference_key(study: str, kind: str, name: str, words: Sequence[str]) -> dict[str, str]:
     """Only a study's words are kept of a vector file, so a vocabulary that grows makes a new shard."""
-    return {"study": study, "reference": name, "shard": digest(sorted(words))[:16] if kind == "vectors" else "all"}
+    return {
+        "study": study,
+        "reference": name,
+        "shard": digest(sorted(words))[:16] if kind == "vectors" else "all",
+    }
 
 
 @dataclass(frozen=True)
@@ -108,7 +112,9 @@ class SentenceJob(SharedJob):
     def run(self, progress: Progress) -> None:
         source = self.settings
         if source.dataset:
-            documents = corpus_dataset(source.dataset, source.config, source.split, source.revision, source.field)
+            documents = corpus_dataset(
+                source.dataset, source.config, source.split, source.revision, source.field
+            )
         else:
             documents = corpus_files(source.files)
         limits = source.model_dump(include={"per_word", "min_words", "max_words", "max_documents"})
@@ -167,7 +173,11 @@ class BertJob(SharedJob):
     @property
     def identity(self) -> Document:
         values = {"revision": self.study.bert_commit, "frame": self.settings.frame}
-        return {**self.study.words_identity, **prefixed("bert", values), "references.bert": "the [bert] table"}
+        return {
+            **self.study.words_identity,
+            **prefixed("bert", values),
+            "references.bert": "the [bert] table",
+        }
 
     def run(self, progress: Progress) -> None:
         from semlake.extract.states.words import word_states

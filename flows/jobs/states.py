@@ -17,12 +17,11 @@ from semlake.flows.jobs.references import SentenceJob, items_identity
 from semlake.flows.settings.models import ModelSettings
 from semlake.flows.settings.paradigms import ForcedChoiceSettings, FreeAssociationSettings
 from semlake.flows.settings.sources import TextSettings
-from semlake.flows.settings.study import TEXT_STRATEGIES
 from semlake.flows.study import Study
 from semlake.lake.activations import write_activations
 from semlake.lake.errors import SemlakeError
-from semlake.lake.layout import ACTIVATIONS, MASKED
-from semlake.lake.schemas.raw import DEFAULT_CONDITION
+from semlake.lake.layout import ACTIVATIONS
+from semlake.lake.schemas.raw import DEFAULT_CONDITION, MASKED, TEXT_STRATEGIES
 from semlake.lake.sealed import Document
 
 
@@ -53,7 +52,9 @@ class StatesJob(Job):
         listed = self.study.settings.states.layers
         kept = [layer for layer in range(n_blocks + 1) if layer in listed or not listed]
         if not kept:
-            raise SemlakeError(f"{self.model.label} has the layers 0 to {n_blocks}, and states.layers names none of them.")
+            raise SemlakeError(
+                f"{self.model.label} has the layers 0 to {n_blocks}, and states.layers names none of them."
+            )
         return kept
 
 
@@ -80,7 +81,12 @@ class WordStatesJob(StatesJob):
     @property
     def identity(self) -> Document:
         corpus = SentenceJob(self.study, None, "sentences").identity if self.part == "averaged" else {}
-        return {**super().identity, **self.study.words_identity, **corpus, f"states.{self.part}_frame": self.frame}
+        return {
+            **super().identity,
+            **self.study.words_identity,
+            **corpus,
+            f"states.{self.part}_frame": self.frame,
+        }
 
     def run(self, progress: Progress) -> None:
         from semlake.extract.states.words import word_states
@@ -131,18 +137,22 @@ class TextStatesJob(StatesJob):
         used |= {"placeholder"} if self.part.endswith(MASKED) else set()
         used |= {"generated_tokens"} if self.strategy == "generated" else set()
         assert self.study.items
-        return {**super().identity, **items_identity(self.study.items), **prefixed("texts", self.texts.model_dump(include=used))}
+        return {
+            **super().identity,
+            **items_identity(self.study.items),
+            **prefixed("texts", self.texts.model_dump(include=used)),
+        }
 
-    def encode(self, tokenizer: Any, config: Any, *, masked: bool) -> list[EncodedText]:
+    def ending(self, row: Document) -> str:
+        instruction = self.texts.placeholder if self.part.endswith(MASKED) else row["instruction"]
+        return self.texts.separator + instruction + self.texts.ending if row["instruction"] else ""
+
+    def encode(self, tokenizer: Any, config: Any) -> list[EncodedText]:
         texts, rows = self.texts, self.rows
-        endings = [
-            f"{texts.separator}{texts.placeholder if masked else row['instruction']}{texts.ending}" if row["instruction"] else ""
-            for row in rows
-        ]
         limit = max_length(config, tokenizer)
         if limit and self.strategy == "generated":
             limit -= texts.generated_tokens
-        encoded = encode_texts(tokenizer, [row["text"] for row in rows], endings, limit)
+        encoded = encode_texts(tokenizer, [row["text"] for row in rows], list(map(self.ending, rows)), limit)
         too_long = [row["item"] for row, text in zip(rows, encoded, strict=True) if text.is_cut]
         if too_long and texts.too_long == "refuse":
             raise SemlakeError(
@@ -160,7 +170,7 @@ class TextStatesJob(StatesJob):
         with host.local_model(self.study.spec(self.model)) as backend:
             model = backend.model
             layers = self.layers(model.config.num_hidden_layers)
-            texts = self.encode(model.tokenizer, model.config, masked=self.part.endswith(MASKED))
+            texts = self.encode(model.tokenizer, model.config)
             if self.strategy == "generated":
                 encoding = EncodingJob(self.study, self.model, self.strategy)
                 encoding.run_unless_done(lambda _: progress(0))
@@ -190,7 +200,7 @@ class EncodingJob(TextStatesJob):
 
         window, answers, outputs = self.texts.generated_tokens, [], []
         with host.local_model(self.study.spec(self.model)) as backend:
-            texts = self.encode(backend.model.tokenizer, backend.model.config, masked=False)
+            texts = self.encode(backend.model.tokenizer, backend.model.config)
             if self.part == "generated":
                 answers = generate_window(backend, texts, window, progress)
                 outputs = backend.vocabulary.decode(answers)

@@ -29,13 +29,15 @@ from semlake.flows.settings.sources import (
 from semlake.flows.settings.toml import read_toml, validate
 from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import folder_name
+from semlake.lake.schemas.raw import TEXT_STRATEGIES
 
 PRESETS = Path(__file__).parents[1] / "presets"
 PARADIGMS = ("forced_choice", "free_association", "scored_choice")
 REFERENCE_KINDS = ("vectors", "norms", "ratings")
 RESERVED_NAMES = (*PARADIGMS, "consensus")
-TEXT_STRATEGIES = ("cls", "last", "mean", "generated")
-Strategy = Literal["averaged", "meaning", "task_fc", "task_fa", "isolated", "cls", "last", "mean", "generated"]
+Strategy = Literal[
+    "averaged", "meaning", "task_fc", "task_fa", "isolated", "cls", "last", "mean", "generated"
+]
 
 
 class StateSettings(Section):
@@ -136,7 +138,12 @@ class StudyFile(AnalysisFile):
         of_texts = [name for name in strategies if name in TEXT_STRATEGIES]
         of_words = [name for name in strategies if name not in TEXT_STRATEGIES]
         needs = {
-            "vocabulary": [*self.paradigms, *of_words, *["bert"] * bool(self.bert), *(kind for kind, _ in self.reference_files)],
+            "vocabulary": [
+                *self.paradigms,
+                *of_words,
+                *["bert"] * bool(self.bert),
+                *(kind for kind, _ in self.reference_files),
+            ],
             "texts": of_texts,
             "sentences": [name for name in strategies if name == "averaged"],
         }
@@ -175,4 +182,8 @@ def load_analysis_file(path: Path) -> dict[str, Any]:
     if "models" in values:
         return validate(StudyFile, values, path).changeable()
     values.pop("name", None)
-    return {name: value for name, value in validate(AnalysisFile, values, path).changeable().items() if name in values}
+    return {
+        name: value
+        for name, value in validate(AnalysisFile, values, path).changeable().items()
+        if name in values
+    }

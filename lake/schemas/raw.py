@@ -22,6 +22,9 @@ from semlake.lake.schemas.columns import (
 RETEST_RUN = -1
 """The run of the second shuffle that measures reliability, and never enters `counts`."""
 DEFAULT_CONDITION = "default"
+TEXT_STRATEGIES = ("cls", "last", "mean", "generated")
+MASKED = "_masked"
+"""Ends the name of a strategy whose states were taken with the instruction masked."""
 
 _TRIAL = (
     STUDY,

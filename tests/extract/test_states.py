@@ -33,9 +33,15 @@ def test_word_states_equal_a_plain_forward_pass(architecture):
     module, model = make_module(architecture), make_backend(architecture).model
     words = ["cat", "antidisestablishmentarianism", "word", "meaning", "ice cream", "café"]
     sentences = [Context("Start with art, said the artist", 11, 14), Context("art is long", 0, 3)]
-    for contexts in (framed("What is the meaning of the word {word}?", words), framed("{word}", words[:1]), [sentences]):
+    for contexts in (
+        framed("What is the meaning of the word {word}?", words),
+        framed("{word}", words[:1]),
+        [sentences],
+    ):
         expected = [np.mean([plain_word(module, context) for context in word], axis=0) for word in contexts]
-        np.testing.assert_allclose(np.concatenate(list(word_states(model, contexts, LAYERS))), expected, atol=2e-4)
+        np.testing.assert_allclose(
+            np.concatenate(list(word_states(model, contexts, LAYERS))), expected, atol=2e-4
+        )
 
 
 def test_the_slot_is_marked_not_an_earlier_match():
@@ -50,7 +56,9 @@ def test_a_word_with_no_sentence_stands_alone():
     assert in_sentences(table, ["a", "dog"]) == [[Context("b a", 2, 3)], [Context("dog", 0, 3)]]
 
 
-@pytest.mark.parametrize(("architecture", "pooling"), [("bert", "cls"), ("bert", "mean"), ("llama", "last"), ("llama", "mean")])
+@pytest.mark.parametrize(
+    ("architecture", "pooling"), [("bert", "cls"), ("bert", "mean"), ("llama", "last"), ("llama", "mean")]
+)
 def test_text_states_equal_a_plain_forward_pass(architecture, pooling):
     module, model = make_module(architecture), make_backend(architecture).model
     texts = encode_texts(model.tokenizer, ["the dog", "the dog and the cat", "a hat"], [""] * 3, None)
@@ -66,7 +74,9 @@ def test_masking_leaves_layer_0_of_a_rotary_model_unchanged_and_changes_later_la
     answers = generate_window(backend, texts, 5)
     answers[1] = answers[1][:3]
     [seen], [hidden] = (window_states(backend.model, each, answers, 5, LAYERS) for each in (texts, masked))
-    np.testing.assert_allclose(seen[0].swapaxes(0, 1), plain_states(make_module(), texts[0].ids + answers[0])[-5:], atol=2e-4)
+    np.testing.assert_allclose(
+        seen[0].swapaxes(0, 1), plain_states(make_module(), texts[0].ids + answers[0])[-5:], atol=2e-4
+    )
     assert np.isnan(seen[1, :, 3:]).all()
     np.testing.assert_array_equal(seen[:, 0], hidden[:, 0])
     assert np.nanmax(np.abs(seen - hidden)[:, 1:], axis=(2, 3)).min() > 0.01
@@ -75,7 +85,12 @@ def test_masking_leaves_layer_0_of_a_rotary_model_unchanged_and_changes_later_la
 def test_a_cut_takes_the_end_of_the_text_and_keeps_the_instruction():
     tokenizer = make_tokenizer()
     long, short = encode_texts(tokenizer, [" dog cat horse cow", " dog"], [" hat"] * 2, 4)
-    assert (tokenizer.decode(long.ids), long.n_tokens, long.is_cut, long.own) == ("<s> dog cat hat", 6, True, range(1, 4))
+    assert (tokenizer.decode(long.ids), long.n_tokens, long.is_cut, long.own) == (
+        "<s> dog cat hat",
+        6,
+        True,
+        range(1, 4),
+    )
     assert not short.is_cut
 
 

@@ -55,7 +55,10 @@ def _trained():
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    corpus = [" " + " ".join(word for word in WORDS if word != "carpet"), "output: the word meaning art start"]
+    corpus = [
+        " " + " ".join(word for word in WORDS if word != "carpet"),
+        "output: the word meaning art start",
+    ]
     tokenizer.train_from_iterator(corpus, trainer)
     tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", BOS)])
     return tokenizer.to_str()
@@ -74,7 +77,9 @@ def make_module(architecture="llama", seed=0, **options):
     torch.manual_seed(seed)
     settings = {**SIZES, "vocab_size": len(make_tokenizer()), **OPTIONS.get(architecture, GROUPED), **options}
     loader = AutoModel if architecture == "bert" else AutoModelForCausalLM
-    return loader.from_config(AutoConfig.for_model(architecture, **settings), attn_implementation="eager").eval()
+    return loader.from_config(
+        AutoConfig.for_model(architecture, **settings), attn_implementation="eager"
+    ).eval()
 
 
 def make_backend(architecture="llama", batch_size=None, ends=(EOS,), **options):

@@ -83,12 +83,16 @@ class LocalBackend:
 
         def work(runner: Runner, rows: slice) -> None:
             prompt_of, word_of = np.divmod(np.arange(rows.start, rows.stop), len(words))
-            totals[rows] = scoring.score(runner, encoded, prompt_of, padded[word_of], self.vocabulary.ends_word)
+            totals[rows] = scoring.score(
+                runner, encoded, prompt_of, padded[word_of], self.vocabulary.ends_word
+            )
             progress(rows.stop // len(words) - rows.start // len(words))
 
         self._run(encoded, len(totals), padded.shape[1], work)
         if not np.isfinite(totals).all():
-            raise SemlakeError(f"The log-probabilities of {self.model.name} are not finite. Try dtype float32.")
+            raise SemlakeError(
+                f"The log-probabilities of {self.model.name} are not finite. Try dtype float32."
+            )
         return totals.reshape(len(prompts), len(words))
 
     def close(self) -> None:
@@ -101,7 +105,11 @@ class LocalBackend:
             return encode_prompts(self.model.tokenizer, prompts, chat=chat, system_prompt=self._system_prompt)
 
     def _run(
-        self, prompts: Sequence[Tokens], n_rows: int, n_more_tokens: int, work: Callable[[Runner, slice], None]
+        self,
+        prompts: Sequence[Tokens],
+        n_rows: int,
+        n_more_tokens: int,
+        work: Callable[[Runner, slice], None],
     ) -> None:
         if not n_rows:
             return

@@ -81,7 +81,9 @@ class _Pass:
             output, weight = (part.transpose(1, 2)[self.cells] for part in own)
         if not self.prefix:
             return output
-        shared = attend(query.transpose(0, 1)[None], *self.prefix[layer], scale, bias=prefix_bias, softcap=softcap)
+        shared = attend(
+            query.transpose(0, 1)[None], *self.prefix[layer], scale, bias=prefix_bias, softcap=softcap
+        )
         share = torch.sigmoid(shared.log_sum_exp[0].T - weight).to(output.dtype)
         return output.lerp_(shared.output[0].transpose(0, 1), share[..., None])
 
@@ -140,7 +142,10 @@ class TreeRunner:
             tokens, this_pass, _ = self._pack([prefix], store)
             self._forward(model.base_model, tokens, this_pass)
             for layer, (key, value) in store.layers.items():
-                self._prefix[layer] = (key.transpose(0, 1)[None].contiguous(), value.transpose(0, 1)[None].contiguous())
+                self._prefix[layer] = (
+                    key.transpose(0, 1)[None].contiguous(),
+                    value.transpose(0, 1)[None].contiguous(),
+                )
             self.prefix_length = len(prefix)
 
     def begin(self, sequences: Sequence[Tokens], n_more_tokens: int) -> torch.Tensor:
@@ -164,7 +169,12 @@ class TreeRunner:
         self._paths[np.arange(len(tokens)), depths] = self._store.used + np.arange(len(tokens))
         self._lengths = depths + 1
         this_pass = _Pass(
-            self._prefix, self.prefix_length, self._store, self._tensor(depths), self._tensor(self._paths), None
+            self._prefix,
+            self.prefix_length,
+            self._store,
+            self._tensor(depths),
+            self._tensor(self._paths),
+            None,
         )
         return self._forward(self._model, self._tensor(tokens), this_pass).logits[0]
 
@@ -184,7 +194,9 @@ class TreeRunner:
                     ]
                 )
             )
-            hidden = self._forward(self._model.base_model, tokens, this_pass, output_hidden_states=True).hidden_states
+            hidden = self._forward(
+                self._model.base_model, tokens, this_pass, output_hidden_states=True
+            ).hidden_states
             found.append(torch.stack([hidden[layer][0, wanted] for layer in layers], dim=1))
         return torch.cat(found)
 
@@ -197,7 +209,9 @@ class TreeRunner:
                 start, longest = end, len(sequence)
         yield slice(start, len(sequences))
 
-    def _pack(self, sequences: Sequence[Tokens], store: _Store | None) -> tuple[torch.Tensor, _Pass, np.ndarray]:
+    def _pack(
+        self, sequences: Sequence[Tokens], store: _Store | None
+    ) -> tuple[torch.Tensor, _Pass, np.ndarray]:
         """The distinct tokens of `sequences`, their pass, and each sequence as indices into them."""
         lengths = np.array([len(sequence) for sequence in sequences])
         padded = np.full((len(sequences), lengths.max()), -1)

@@ -1,0 +1,45 @@
+"""The queries behind `semlake audit`."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from semlake.lake.sql import Snapshot
+
+_SERIES = "model, paradigm, condition"
+SECTIONS = {
+    "Missing from the plan": """
+        select model, part, condition, planned, done from completeness where study = $study and not is_complete""",
+    "Compliance": "select * exclude (study) from compliance where study = $study",
+    "Attempts by stage, with the share that is strictly compliant": f"""
+        select {_SERIES}, attempt, stage, count(*) as n, avg(is_compliant::int) as compliant
+        from attempts where study = $study and not is_retest group by all""",
+    "Why last attempts fail the strict reading": f"""
+        select {_SERIES}, failure_reason, count(*) as n, count(*) filter (is_repaired_compliant) as repaired,
+            min(trial_id) as trial_id, arg_min(output, trial_id) as example
+        from attempts where study = $study and is_final and not is_compliant and not is_retest group by all""",
+    "Words repaired": f"""
+        select {_SERIES}, rule, n, trial_id, example from repairs where study = $study and outcome = 'repaired'""",
+    "Words rejected": f"""
+        select {_SERIES}, reading, rule, n, trial_id, example
+        from repairs where study = $study and outcome = 'rejected'""",
+    "Usable responses": f"""
+        select {_SERIES}, reading, usable, usable_share, mean_per_cue from usable_associations where study = $study""",
+    "Free association": """
+        select * exclude (study, paradigm, is_counted) from association_quality where study = $study""",
+    "Position bias: how often each place in the list is picked, as a multiple of chance": """
+        select model, condition, list(round(pick_rate / nullif(expected_rate, 0), 1) order by candidate_position) as places
+        from position_bias where study = $study group by all""",
+    "Design balance": """
+        select label, count(*) as n_values, min(n_items) as fewest_texts, max(n_items) as most_texts,
+            coalesce(sum(n_items) filter (value is null), 0)::bigint as without_value
+        from design_balance where study = $study group by all""",
+    "Texts": "select * exclude (study) from text_audit where study = $study",
+}
+
+
+def audit(tables: Snapshot, study: str) -> Iterator[tuple[str, pa.Table]]:
+    """The sections that have rows."""
+    for title, query in SECTIONS.items():
+        if len(rows := tables.sql(f"from ({query}) order by all", {"study": study}).to_arrow_table()):
+            yield title, rows

@@ -1,0 +1,89 @@
+"""RSA: Pearson's r over all pairs of words, from row sums."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from semlake.analysis.stats.jackknife import Estimate
+from semlake.analysis.stats.similarity import Similarity, row_blocks
+from semlake.lake.errors import SemlakeError
+
+MIN_WORDS = 4
+# float32 cannot tell a smaller spread from none: outright, or beside the mean that is left after shifting.
+MIN_SPREAD, MIN_RELATIVE_SPREAD = 2e-7, 1e-3
+
+
+def rsa(a: ArrayLike, b: ArrayLike) -> float | None:
+    """Pearson's r between the pairs i < j of two square similarity matrices. None if it is undefined.
+
+    A word whose row and column are NaN in either matrix is left out.
+    """
+    return correlate(*as_similarities(a, b)).value
+
+
+def as_similarities(*matrices: ArrayLike) -> list[Similarity]:
+    """Scaled to the range of cosines, which changes no statistic."""
+    arrays = [np.asarray(matrix, dtype=np.float64) for matrix in matrices]
+    if len({array.shape for array in arrays}) > 1:
+        raise SemlakeError(f"The matrices must have one shape, and have {[array.shape for array in arrays]}.")
+    scales = [np.abs(array[np.isfinite(array)]).max(initial=0) or 1 for array in arrays]
+    return [Similarity.of(array / scale) for array, scale in zip(arrays, scales, strict=True)]
+
+
+def correlate(a: Similarity, b: Similarity, among: np.ndarray | None = None) -> Estimate:
+    """On the words that both have, and that are in the mask `among`."""
+    common = a.has & b.has
+    words = common if among is None else common & among
+    n = int(words.sum())
+    if n < MIN_WORDS:
+        return Estimate(None, n, reason=f"fewer than {MIN_WORDS} words")
+    products = _row_products(a.matrix, b.matrix, None if np.array_equal(words, common) else words)
+    rows = np.vstack([_row_moments(a, words), _row_moments(b, words), products])[:, words]
+    totals = rows.sum(axis=1) / 2
+    value = _pearson(totals, n * (n - 1) / 2)
+    if np.isnan(value):
+        return Estimate(None, n, reason="all pairs of words are equally similar")
+    return Estimate.from_deletions(
+        float(value), _pearson(totals[:, None] - rows, (n - 1) * (n - 2) / 2), words
+    )
+
+
+def permutation_p_value(a: Similarity, b: Similarity, n_permutations: int, seed: int = 0) -> float:
+    """One-sided. Permuting words changes only the sum of products, so nothing else is recomputed."""
+    words = a.has & b.has
+    first, second = (matrix[np.ix_(words, words)] for matrix in (a.matrix, b.matrix))
+    rng, observed, n_as_high = np.random.default_rng(seed), _row_products(first, second, None).sum(), 0
+    for _ in range(n_permutations):
+        order = rng.permutation(len(first))
+        n_as_high += _row_products(first, second[order].take(order, axis=1), None).sum() >= observed
+    return float(1 + n_as_high) / (1 + n_permutations)
+
+
+def partial_correlation(xy: float, xz: float, yz: float) -> float | None:
+    spread = (1 - xz**2) * (1 - yz**2)
+    return (xy - xz * yz) / spread**0.5 if spread > 1e-10 else None
+
+
+def _row_moments(similarity: Similarity, words: np.ndarray) -> np.ndarray:
+    def compute() -> np.ndarray:
+        matrix = similarity.matrix
+        squares = _row_products(matrix, matrix, None if np.array_equal(words, similarity.has) else words)
+        return np.vstack([matrix @ words.astype(np.float32), squares])
+
+    return similarity.remember("moments", words, compute)
+
+
+def _row_products(a: np.ndarray, b: np.ndarray, words: np.ndarray | None) -> np.ndarray:
+    """Rows are summed in float32, and everything after that in float64."""
+    if words is None:
+        return np.vecdot(a, b).astype(np.float64)
+    weights = words.astype(np.float32)
+    return np.concatenate(
+        [np.vecdot(a[rows] * weights, b[rows]) for rows in row_blocks(*a.shape)], dtype=np.float64
+    )
+
+
+def _pearson(sums: np.ndarray, n_pairs: float) -> np.ndarray:
+    a, aa, b, bb, ab = sums / n_pairs
+    variances = np.array([aa - a**2, bb - b**2])
+    floor = MIN_SPREAD**2 + MIN_RELATIVE_SPREAD**2 * np.array([a**2, b**2])
+    return np.clip((ab - a * b) / np.sqrt(np.where(variances > floor, variances, np.nan).prod(axis=0)), -1, 1)

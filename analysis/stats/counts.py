@@ -1,0 +1,62 @@
+"""Behavioural geometry: similarities between the rows of a cue-by-response matrix."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import linalg, sparse
+
+from semlake.analysis.stats.geometry import cosines
+from semlake.analysis.stats.similarity import Keep, Similarity, in_memory
+
+# A response shared by more than this share of cues is cheaper in a dense product than in a sparse one.
+DENSE_SHARE = 0.04
+ROWS_PER_PRODUCT = 512
+# Of a word's squared length. With less than this left after truncation, its direction is rounding error.
+SURVIVING_SHARE = 1e-6
+
+
+def ppmi(counts: sparse.csr_array) -> sparse.csr_array:
+    """The same as dbt's `ppmi`, for parts of the trials and for human norms."""
+    cells = counts.astype(np.float64).tocoo()
+    cells.eliminate_zeros()
+    expected = cells.sum(axis=1)[cells.row] * cells.sum(axis=0)[cells.col]
+    values = np.maximum(0, np.log(cells.data * cells.sum() / expected))
+    return sparse.csr_array((values, (cells.row, cells.col)), shape=counts.shape)
+
+
+def gram(rows: sparse.csr_array) -> np.ndarray:
+    columns = rows.astype(np.float32).tocsc()
+    columns.eliminate_zeros()
+    is_common = np.diff(columns.indptr) > DENSE_SHARE * rows.shape[0]
+    common, rare = columns[:, is_common].toarray(), columns[:, ~is_common].tocsr()
+    product, transposed = common @ common.T, rare.T.tocsr()
+    for start in range(0, rows.shape[0], ROWS_PER_PRODUCT):
+        block = slice(start, start + ROWS_PER_PRODUCT)
+        product[block] += (rare[block] @ transposed).toarray()
+    return product
+
+
+def row_cosines(rows: sparse.csr_array, keep: Keep = in_memory) -> Similarity:
+    """Not centred. A cue whose row is empty is missing."""
+    return cosines(gram(rows), np.ones(rows.shape[0], bool), keep=keep)
+
+
+def svd_cosines(rows: sparse.csr_array, sizes: Sequence[int], keep: Keep = in_memory) -> Iterator[Similarity]:
+    """Cosines of U·Σ at each size. U and Σ² are the Gram matrix's eigenvectors and eigenvalues."""
+    if not sizes:
+        return
+    product, n = gram(rows), rows.shape[0]
+    squares = np.diagonal(product).copy()
+    values, vectors = linalg.eigh(
+        product.T, subset_by_index=(n - max(sizes), n - 1), overwrite_a=True, check_finite=False
+    )
+    scaled = vectors * np.sqrt(np.maximum(values, 0))
+    for size in sizes:
+        reduced = np.ascontiguousarray(scaled[:, -size:])
+        has = (squares > 0) & (np.square(reduced).sum(axis=1) > SURVIVING_SHARE * squares)
+        yield cosines(reduced @ reduced.T, has, keep=keep)
+
+
+def spearman_brown(r: float, factor: float) -> float:
+    """The reliability of `factor` times as much data as gave the correlation `r`."""
+    return factor * r / (1 + (factor - 1) * r)

@@ -1,0 +1,71 @@
+"""Cosines of vectors under any centring, from one Gram matrix."""
+
+import numpy as np
+
+from semlake.analysis.stats.similarity import Keep, Similarity, in_memory, row_blocks, sample_of, typical
+
+
+class Geometry:
+    """vectors[word, dim], of which only the rows in `has` count.
+
+    The Gram matrix is taken about the mean, where float32 loses least. Moving the centre by d adds
+    x·d of each word and d·d to it, which is done in float64.
+    """
+
+    def __init__(self, vectors: np.ndarray, has: np.ndarray | None = None) -> None:
+        self._has = np.ones(len(vectors), bool) if has is None else has
+        present = vectors if self._has.all() else vectors[self._has]
+        self._mean = (present.sum(axis=0, dtype=np.float64) / max(1, len(present))).astype(np.float32)
+        self._centered = np.subtract(vectors, self._mean, dtype=np.float32)
+        self._is_zero = ~vectors.any(axis=1)
+        self._gram = self._centered @ self._centered.T  # NumPy sees the transpose, and does half the work
+
+    def centered(self, keep: Keep = in_memory) -> Similarity:
+        return cosines(self._gram, self._has, keep=keep)
+
+    def centered_on(self, words: np.ndarray, *, upper: bool = False) -> Similarity:
+        """About the mean of some words, given as a mask."""
+        weights = (words & self._has).astype(np.float32)
+        return self._moved(-(weights @ self._centered) / max(1, weights.sum()), self._has, upper)
+
+    def uncentered(self, *, upper: bool = False, keep: Keep = in_memory) -> Similarity:
+        return self._moved(self._mean, self._has & ~self._is_zero, upper, keep)
+
+    def _moved(self, offset: np.ndarray, has: np.ndarray, upper: bool, keep: Keep = in_memory) -> Similarity:
+        added = (self._centered @ offset).astype(np.float64) + np.square(offset, dtype=np.float64).sum() / 2
+        return cosines(self._gram, has, added, upper=upper, keep=keep)
+
+
+def cosines(
+    gram: np.ndarray,
+    has: np.ndarray,
+    added: np.ndarray | None = None,
+    *,
+    upper: bool = False,
+    keep: Keep = in_memory,
+) -> Similarity:
+    """Of gram[i, j] + added[i] + added[j]. A vector of length 0 has no cosine, so its word is missing.
+
+    With `upper`, only the triangle above the diagonal is valid. The ridge reads no more.
+    """
+    dtype = np.float32 if added is None else np.float64
+    added = np.zeros(len(gram)) if added is None else added
+    squares = np.diagonal(gram) + 2 * added
+    has = has & (squares > 0) & np.isfinite(squares)
+    scale = (np.where(has, squares, np.inf) ** -0.5).astype(dtype)
+    words = sample_of(has)
+    shift = typical(
+        (gram[np.ix_(words, words)] + added[words] + added[words, None]) * scale[words] * scale[words, None]
+    )
+    result = np.zeros_like(gram, dtype=np.float32)
+    for rows in row_blocks(*gram.shape):
+        columns = slice(rows.start if upper else 0, None)
+        if dtype is np.float32:
+            block = gram[rows, columns] * scale[columns]
+        else:
+            block = gram[rows, columns] + added[columns]
+            block += added[rows, None]
+            block *= scale[columns]
+        block *= scale[rows, None]
+        np.subtract(block, shift, out=result[rows, columns], casting="same_kind")
+    return Similarity(result, has, keep)

@@ -1,0 +1,91 @@
+"""Nearest neighbours, and how many two similarity matrices share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from semlake.analysis.stats.correlation import as_similarities
+from semlake.analysis.stats.similarity import Similarity, row_blocks
+from semlake.lake.errors import SemlakeError
+
+# Ranked beyond k, so that one ranking serves comparisons which each lack a few words.
+SPARE_NEIGHBORS = 32
+
+
+def neighbor_overlap(a: ArrayLike, b: ArrayLike, k: int) -> float | None:
+    """The mean shared fraction of each word's k nearest neighbours. None if there are too few words.
+
+    A word is not its own neighbour, and ties go to the earlier word.
+    """
+    if k < 1:
+        raise SemlakeError(f"k is {k}, and must be at least 1.")
+    first, second = as_similarities(a, b)
+    return overlaps(first, second, [k])[k]
+
+
+def overlaps(a: Similarity, b: Similarity, ks: Sequence[int]) -> dict[int, float | None]:
+    """Every k at once. None where all the other words would be neighbours."""
+    words = a.has & b.has
+    n = int(words.sum())
+    depth = max((k for k in ks if k < n - 1), default=0)
+    if not depth:
+        return dict.fromkeys(ks)
+
+    def rank_table() -> np.ndarray:
+        ranks = np.full((n, len(words)), depth, np.min_scalar_type(depth))
+        np.put_along_axis(ranks, nearest(a, words, depth), np.arange(depth), axis=1)
+        return ranks
+
+    ranks_in_a = np.take_along_axis(
+        a.remember(f"ranks{depth}", words, rank_table), nearest(b, words, depth), axis=1
+    )
+    # A neighbour is shared from the k at which the later of its two ranks is reached.
+    later = np.maximum(ranks_in_a, np.arange(depth, dtype=ranks_in_a.dtype))
+    shared = np.bincount(later.ravel(), minlength=depth).cumsum()
+    return {k: float(shared[k - 1] / (n * k)) if k <= depth else None for k in ks}
+
+
+def nearest(similarity: Similarity, words: np.ndarray, depth: int) -> np.ndarray:
+    """[word of the mask `words`, rank]: its nearest among those words, as places in the vocabulary."""
+
+    def compute() -> np.ndarray:
+        has, rows = similarity.has, np.flatnonzero(words)
+        deeper = min(depth + SPARE_NEIGHBORS, int(has.sum()) - 1)
+        ranked = similarity.remember(
+            f"ranked{deeper}", has, lambda: rank(similarity, np.flatnonzero(has), has, deeper)
+        )
+        if len(rows) == len(ranked):
+            return ranked[:, :depth]
+        ranked = ranked[words[has]]
+        is_kept = words[ranked]
+        counts = is_kept.cumsum(axis=1, dtype=np.int32)
+        is_full = counts[:, -1] >= depth
+        found = np.empty((len(rows), depth), ranked.dtype)
+        found[is_full] = ranked[is_kept & (counts <= depth) & is_full[:, None]].reshape(-1, depth)
+        found[~is_full] = rank(similarity, rows[~is_full], words, depth)
+        return found
+
+    return similarity.remember(f"nearest{depth}", words, compute)
+
+
+def rank(similarity: Similarity, rows: np.ndarray, among: np.ndarray, depth: int) -> np.ndarray:
+    """The `depth` nearest words of each of `rows`, out of the mask `among`.
+
+    A value and its place are packed into one integer, so a partial sort breaks ties by place.
+    """
+    matrix, excluded = similarity.matrix, np.flatnonzero(~among)
+    found = np.empty((len(rows), depth), np.min_scalar_type(len(among)))
+    places = np.arange(len(among), dtype=np.int64)
+    for block in row_blocks(len(rows), 2 * len(among)):
+        distances = np.float32(0) - matrix[rows[block]]  # which also turns -0.0 into 0.0
+        distances[:, excluded] = np.inf
+        distances[np.arange(len(distances)), rows[block]] = np.inf
+        bits = distances.view(np.int32)
+        bits ^= (bits >> 31) & 0x7FFFFFFF  # integers in the order of the floats
+        keys = bits.astype(np.int64)
+        keys <<= 32
+        keys |= places
+        keys.partition(depth - 1, axis=1)
+        found[block] = np.sort(keys[:, :depth], axis=1) & 0xFFFFFFFF
+    return found

@@ -1,0 +1,142 @@
+"""The held-out-words ridge, from the moments of all pairs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from semlake.analysis.stats.correlation import as_similarities
+from semlake.analysis.stats.similarity import Keep, Similarity, Stored, in_memory
+from semlake.lake.errors import SemlakeError
+
+ALPHAS = tuple(np.logspace(-2, 6, 15).tolist())
+MIN_TRAINING_WORDS, MIN_TEST_WORDS = 6, 3
+SUMMED_IN_FLOAT32 = 4096
+MIN_RELATIVE_VARIANCE = 1e-6
+
+
+class Fit(NamedTuple):
+    r2: float | None
+    alpha: float | None = None
+    reason: str | None = None
+
+
+@dataclass(eq=False)
+class Pairs:
+    """One similarity over the training pairs and then the test pairs."""
+
+    values: Stored
+    sums: np.ndarray
+    """[segment]: each fold, and last the test pairs."""
+    squares: np.ndarray
+    products: dict["Pairs", np.ndarray] = field(default_factory=dict)
+
+
+def ridge(
+    target: ArrayLike, predictors: Sequence[ArrayLike], is_test: ArrayLike, alphas: Sequence[float] = ALPHAS
+) -> float | None:
+    """R² on all pairs of test words, of a ridge fitted on all pairs of the other words. None if undefined.
+
+    `target` and each predictor are square similarity matrices, and `is_test` marks the held-out words.
+    """
+    y, *xs = as_similarities(target, *predictors)
+    is_test = np.asarray(is_test)
+    if is_test.dtype != bool or is_test.shape != y.has.shape:
+        raise SemlakeError(f"is_test must be {len(y.has)} booleans, one a word.")
+    model = HeldOutRidge(np.logical_and.reduce([each.has for each in (y, *xs)]), is_test, alphas)
+    return model.fit(model.pairs(y), [model.pairs(x) for x in xs]).r2
+
+
+class HeldOutRidge:
+    """Predictors are standardised, and the penalty is chosen on consecutive folds of the training pairs."""
+
+    def __init__(
+        self, words: np.ndarray, is_test: np.ndarray, alphas: Sequence[float] = ALPHAS, n_folds: int = 5
+    ) -> None:
+        self._groups = np.flatnonzero(words & ~is_test), np.flatnonzero(words & is_test)
+        self._alphas = np.array(alphas)
+        n_training, n_test = (len(group) * (len(group) - 1) // 2 for group in self._groups)
+        self._sizes = np.append(n_training // n_folds + (np.arange(n_folds) < n_training % n_folds), n_test)
+
+    def pairs(self, similarity: Similarity, keep: Keep = in_memory) -> Pairs:
+        matrix, values, start = similarity.matrix, np.empty(self._sizes.sum(), np.float32), 0
+        for group in self._groups:
+            for place, word in enumerate(group[:-1].tolist(), start=1):
+                stop = start + len(group) - place
+                matrix[word].take(group[place:], out=values[start:stop], mode="clip")
+                start = stop
+        parts = self._segments(values)
+        return Pairs(keep(values), np.array(list(map(_dot, parts))), np.array(list(map(_dot, parts, parts))))
+
+    def fit(self, target: Pairs, predictors: Sequence[Pairs]) -> Fit:
+        if not predictors:
+            return Fit(None, reason="the study has none of these predictors")
+        if (
+            len(self._groups[0]) < MIN_TRAINING_WORDS
+            or len(self._groups[1]) < MIN_TEST_WORDS
+            or self._sizes.min() < 2
+        ):
+            return Fit(None, reason="too few training or test words have every predictor")
+        moments = self._moments([*predictors, target])
+        folds, test = moments[:-1], moments[-1]
+        training = folds.sum(axis=0)
+        if not _varies(training)[-1] or not _varies(test)[-1]:
+            return Fit(None, reason="all pairs of words are equally similar")
+        variances = np.where(_varies(training), np.diagonal(_scatter(training)) / training[0, 0], np.inf)[:-1]
+        scores = [_r2(self._solve(training - fold, variances), fold) for fold in folds if _varies(fold)[-1]]
+        best = int(np.sum(scores, axis=0).argmax()) if scores else 0
+        return Fit(float(_r2(self._solve(training, variances), test)[best]), float(self._alphas[best]))
+
+    def _moments(self, columns: Sequence[Pairs]) -> np.ndarray:
+        """[segment, 1 + column, 1 + column]: sums of products, with a column of ones first."""
+        moments = np.empty((len(self._sizes), len(columns) + 1, len(columns) + 1))
+        moments[:, 0, 0] = self._sizes
+        for i, later in enumerate(columns, start=1):
+            moments[:, 0, i] = moments[:, i, 0] = later.sums
+            moments[:, i, i] = later.squares
+            for j, earlier in enumerate(columns[: i - 1], start=1):
+                # Kept with the later column, so that a layer's products go when the layer does.
+                if earlier not in later.products:
+                    segments = (self._segments(column.values()) for column in (later, earlier))
+                    later.products[earlier] = np.array(list(map(_dot, *segments)))
+                moments[:, i, j] = moments[:, j, i] = later.products[earlier]
+        return moments
+
+    def _segments(self, values: np.ndarray) -> list[np.ndarray]:
+        return np.split(values, self._sizes.cumsum()[:-1])
+
+    def _solve(self, moments: np.ndarray, variances: np.ndarray) -> np.ndarray:
+        """[alpha, 1 + column]: the weights that give the residual from 1, the predictors and the target."""
+        scatter, scale = _scatter(moments), variances**-0.5
+        penalized = scatter[:-1, :-1] * scale * scale[:, None] + self._alphas[:, None, None] * np.eye(
+            len(scale)
+        )
+        slopes = np.linalg.solve(penalized, scatter[:-1, -1] * scale) * scale
+        weights = np.column_stack([-slopes, np.ones(len(slopes))])
+        return np.column_stack([-weights @ moments[0, 1:] / moments[0, 0], weights])
+
+
+def _scatter(moments: np.ndarray) -> np.ndarray:
+    return moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:]) / moments[0, 0]
+
+
+def _varies(moments: np.ndarray) -> np.ndarray:
+    return np.diagonal(_scatter(moments)) > MIN_RELATIVE_VARIANCE * np.diagonal(moments)[1:]
+
+
+def _r2(weights: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    return 1 - np.vecdot(weights @ moments, weights) / _scatter(moments)[-1, -1]
+
+
+def _dot(a: np.ndarray, b: np.ndarray | None = None) -> float:
+    """Short stretches are summed in float32, and their sums in float64. With no `b`, the sum of `a`."""
+    whole = len(a) - len(a) % SUMMED_IN_FLOAT32
+    stretches = (
+        np.ones(SUMMED_IN_FLOAT32, np.float32) if b is None else b[:whole].reshape(-1, SUMMED_IN_FLOAT32)
+    )
+    rest = a[whole:].astype(np.float64) * (1 if b is None else b[whole:])
+    return float(
+        np.vecdot(a[:whole].reshape(-1, SUMMED_IN_FLOAT32), stretches).sum(dtype=np.float64) + rest.sum()
+    )

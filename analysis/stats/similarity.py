@@ -1,0 +1,90 @@
+"""Similarity matrices over a vocabulary, of which some words may be missing."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from semlake.lake.errors import SemlakeError
+
+Stored = Callable[[], np.ndarray]
+Keep = Callable[[np.ndarray], Stored]
+"""Puts a large array away, in memory or on disk, and gives the function that fetches it."""
+
+BLOCK_CELLS = 1 << 17  # a block of rows and its temporaries stay in a core's cache
+
+
+def in_memory(array: np.ndarray) -> Stored:
+    return lambda: array
+
+
+def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
+    step = max(1, BLOCK_CELLS // max(1, n_columns))
+    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+
+
+class Similarity:
+    """float32 [word, word], 0 on the diagonal and for missing words.
+
+    The values are the similarities less a constant near their mean. No statistic here depends on that
+    constant, and without it float32 would lose the small differences between cosines near 1.
+    """
+
+    def __init__(self, matrix: np.ndarray, has: np.ndarray, keep: Keep = in_memory) -> None:
+        """Takes `matrix` over, already shifted."""
+        np.fill_diagonal(matrix, 0)
+        matrix[~has] = 0
+        matrix[:, ~has] = 0
+        self.has, self._matrix = has, keep(matrix)
+        self._remembered: dict[tuple[str, bytes], Any] = {}
+
+    @classmethod
+    def of(cls, values: ArrayLike, has: np.ndarray | None = None, keep: Keep = in_memory) -> "Similarity":
+        """From any square matrix. By default a word is missing if its whole row is NaN."""
+        values = np.asarray(values)
+        if values.ndim != 2 or values.shape[0] != values.shape[1]:
+            raise SemlakeError(f"A similarity matrix must be square, and this one has shape {values.shape}.")
+        if has is None:
+            off_diagonal = ~np.eye(len(values), dtype=bool)
+            has = (~np.isnan(values) & off_diagonal).any(axis=1)
+            used = values[np.ix_(has, has)][off_diagonal[np.ix_(has, has)]]
+            mirrored = values.T[np.ix_(has, has)][off_diagonal[np.ix_(has, has)]]
+            if not np.isfinite(used).all():
+                raise SemlakeError(
+                    "The matrix has NaN or infinity. To leave a word out, make its row and column NaN."
+                )
+            if not np.allclose(used, mirrored, rtol=1e-4, atol=1e-5 * np.abs(used).max(initial=0)):
+                raise SemlakeError("The matrix is not symmetric. Average it with its transpose first.")
+        words = sample_of(has)
+        shift = typical(values[np.ix_(words, words)])
+        return cls((values - shift).astype(np.float32, copy=False), has, keep)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return self._matrix()
+
+    def remember(self, what: str, words: np.ndarray, compute: Callable[[], Any]) -> Any:
+        """A reference meets every layer on the same words, so what it needs for them is computed once."""
+        key = (what, np.packbits(words).tobytes())
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        return self._remembered[key]
+
+    def within(self, words: np.ndarray, keep: Keep = in_memory) -> "Similarity":
+        """The matrix of just these words, given as a mask."""
+        return self.remember(
+            "within",
+            words,
+            lambda: Similarity(self.matrix[words].compress(words, axis=1), self.has[words], keep),
+        )
+
+
+def sample_of(has: np.ndarray) -> np.ndarray:
+    words = np.flatnonzero(has)
+    return words[:: max(1, len(words) // 64)]
+
+
+def typical(square: np.ndarray) -> float:
+    pairs = square[np.triu_indices(len(square), 1)]
+    return float(pairs.mean(dtype=np.float64)) if len(pairs) else 0.0

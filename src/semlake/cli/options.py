@@ -1,0 +1,21 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from semlake.lake.store import Store
+
+LakeOption = Annotated[
+    Path | None, Option("--lake", metavar="DIR", help="The lake. By default $SEMLAKE_LAKE, else ./lake-data.")
+]
+StudyArgument = Annotated[str, Argument(help="A preset's name or a TOML file.")]
+NameArgument = Annotated[str, Argument(help="A study in the lake.")]
+
+
+def open_store(lake: Path | None) -> "Store":
+    from semlake.lake.store import Store
+
+    return Store(lake)
