@@ -9,6 +9,7 @@ import torch
 from transformers import AutoModel, AutoModelForCausalLM
 
 from semlake.extract.backends.hub import generates, load_config, max_length, model_folder
+from semlake.extract.backends.local.linear import use_onednn
 from semlake.extract.backends.local.plain import PlainRunner
 from semlake.extract.backends.local.tree import Tokens, TreeRunner, shared_prefix
 from semlake.extract.backends.protocol import ModelSpec
@@ -33,6 +34,7 @@ TOKENS_PER_PASS = {"cpu": 1024, "cuda": 32768}
 class LocalModel:
     def __init__(self, module: Any, tokenizer: Any, name: str, batch_size: int | None = None) -> None:
         self.module, self.tokenizer, self.name = module.eval(), tokenizer, name
+        use_onednn(module)
         self.config = module.config.get_text_config()
         self.is_causal = generates(self.config)
         self.max_length = max_length(self.config, tokenizer)
