@@ -1,0 +1,35 @@
+PYTHON ?= python3
+# Pinned here and not in pyproject.toml, so that users can keep the build that suits their GPU.
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+
+.PHONY: quickstart test test-slow lint docs
+
+quickstart: .venv/installed
+	$(BIN)/semlake run quickstart
+
+test: lint
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -q -m slow
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/sqlfluff lint dbt/models dbt/tests
+
+docs: .venv/installed-dev
+	$(BIN)/python docs/generate.py
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "$(TORCH)" -e .
+	touch $@
+
+.venv/installed-dev: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "$(TORCH)" -e ".[dev]"
+	touch $@ .venv/installed

@@ -1,0 +1,105 @@
+"""Writes settings.md and tables.md from the source. `make docs` runs it, and a test checks the result."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+import yaml
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from semlake.flows.judge import DBT_PROJECT
+from semlake.flows.settings.study import StudyFile
+from semlake.flows.settings.toml import sections
+from semlake.lake.schemas.design import DESIGN
+from semlake.lake.schemas.raw import RAW
+from semlake.lake.schemas.results import RESULTS
+
+GENERATED = "<!-- Written by docs/generate.py. Change the source, then run `make docs`. -->"
+LONGEST_DEFAULT = 60
+
+
+def settings_page() -> str:
+    introduction = (
+        "A study file is TOML. Paths in it are taken from its own folder. "
+        "[Your own study](own-study.md#changing-a-study) says which settings may change once a study has data."
+    )
+    return "\n".join(
+        ["# Study file settings", "", GENERATED, "", introduction, *_section("Top level", "", StudyFile), ""]
+    )
+
+
+def _section(title: str, path: str, settings: type[BaseModel]) -> Iterator[str]:
+    yield from ("", f"## {title}", "", "| Setting | Default | Meaning |", "|---|---|---|")
+    for name, field in settings.model_fields.items():
+        meaning = " ".join((field.description or "").split())
+        assert meaning, f"{settings.__name__}.{name} is not described"
+        if get_origin(field.annotation) is Literal:
+            meaning += f" One of {', '.join(f'`{value}`' for value in get_args(field.annotation))}."
+        yield f"| `{name}` | {_default(field)} | {meaning} |"
+    for name, field in settings.model_fields.items():
+        for inner in sections(field.annotation):
+            kind = get_origin(field.annotation)
+            inner_path = f"{path}{name}{'.NAME' if kind is dict else ''}"
+            yield from _section(
+                f"`[[{inner_path}]]`" if kind is list else f"`[{inner_path}]`", f"{inner_path}.", inner
+            )
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    if field.default in (None, "", [], {}) or isinstance(field.default, BaseModel):
+        return ""
+    return f"`{text}`" if len(text := json.dumps(field.default)) <= LONGEST_DEFAULT else ""
+
+
+def tables_page() -> str:
+    shared = dict(
+        re.findall(
+            r"{% docs (\w+) %}(.*?){% enddocs %}", (DBT_PROJECT / "models/columns.md").read_text("utf-8")
+        )
+    )
+    marts = {}
+    for path in sorted(DBT_PROJECT.glob("models/marts/*.yml")):
+        [model] = yaml.safe_load(path.read_text("utf-8"))["models"]
+        columns = {
+            c["name"]: re.sub(r"{{ doc\('(\w+)'\) }}", lambda doc: shared[doc[1]], c["description"])
+            for c in model["columns"]
+        }
+        marts[model["name"]] = model["description"], columns
+
+    def described(schemas: dict) -> dict:
+        return {
+            name: (
+                schema.metadata[b"description"].decode(),
+                {f.name: f.metadata[b"description"].decode() for f in schema},
+            )
+            for name, schema in schemas.items()
+        }
+
+    groups = {
+        "What a study was run on": described(DESIGN),
+        "Trials, counts and audits": marts,
+        "Results": described(RESULTS),
+        "Raw files": {f"raw/{kind}": found for kind, found in described(RAW).items()},
+    }
+    lines = ["# Tables and columns", "", GENERATED, ""]
+    lines.append(
+        "Shares are fractions from 0 to 1. An undefined value is null, and `reason` says why. Raw files are not SQL tables."
+    )
+    for title, tables in groups.items():
+        lines += ["", f"## {title}"]
+        for name, (one_row, columns) in tables.items():
+            lines += ["", f"### `{name}`", "", one_row, "", "| Column | Meaning |", "|---|---|"]
+            lines += [f"| `{column}` | {meaning} |" for column, meaning in columns.items()]
+    return "\n".join([*lines, ""])
+
+
+PAGES = {"settings.md": settings_page, "tables.md": tables_page}
+
+if __name__ == "__main__":
+    for page, write in PAGES.items():
+        Path(__file__).with_name(page).write_text(write(), encoding="utf-8")

@@ -1,0 +1,64 @@
+import os
+import shutil
+
+import pytest
+
+from semlake.flows.environment import quiet_libraries
+
+quiet_libraries()
+# Tiny models gain nothing from threads, and the tests run side by side.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.pop("PREFECT_API_URL", None)
+
+
+@pytest.fixture
+def semlake_(tmp_path):
+    """The command line, on a new lake."""
+    from support.studies import Commands
+
+    return Commands(tmp_path / "lake")
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    """The folders of two tiny decoders and an encoder."""
+    from support.models import save_model
+
+    folder = tmp_path_factory.mktemp("models")
+    return {
+        name: save_model(folder / name, name, seed) for seed, name in enumerate(["llama", "gpt2", "bert"])
+    }
+
+
+@pytest.fixture(scope="session")
+def prefect_url():
+    """One real server for all tests, since each takes seconds to start."""
+    from semlake.flows.server import prefect_api
+
+    with prefect_api() as wait:
+        yield wait()
+
+
+@pytest.fixture
+def prefect(prefect_url, monkeypatch):
+    monkeypatch.setenv("PREFECT_API_URL", prefect_url)
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, models, prefect_url):
+    """A study file of one model, and a lake in which `semlake run` has finished it. Do not change them."""
+    from support.studies import Commands, write_study
+
+    folder = tmp_path_factory.mktemp("finished")
+    study, commands = write_study(folder / "study.toml", [models["llama"]]), Commands(folder / "lake")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PREFECT_API_URL", prefect_url)
+        commands("run", study)
+    return study, commands
+
+
+@pytest.fixture
+def copied(finished, semlake_):
+    """The finished study's file. `semlake_` then has a copy of its lake."""
+    shutil.copytree(finished[1].lake, semlake_.lake)
+    return finished[0]

@@ -1,0 +1,230 @@
+"""The planted study, through `import`, `build`, `analyze` and `report`."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from scipy import stats
+
+import semlake
+from support import plain
+from support.studies import CASES, Commands
+
+PLANTED = CASES / "planted"
+WORDS = sorted(np.load(PLANTED / "alpha.meaning.npz")["words"].tolist())
+RATINGS = [(WORDS[i].upper(), WORDS[i * 7 % 120], i % 9) for i in range(1, 40)]
+NORMS = [
+    (cue.upper(), f"r{(i * j) % 17}", 1 + (i + j) % 5)
+    for i, cue in enumerate([*WORDS[10:], "other"])
+    for j in range(4)
+]
+
+
+def write_csv(path, header, rows):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
+    return path
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("planted")
+    run, study = Commands(folder / "lake"), ("--study", "2026")
+    for model in ("alpha", "beta", "gamma"):
+        for paradigm in ("forced_choice", "free_association"):
+            run(
+                "import",
+                "trials",
+                PLANTED / f"{model}.{paradigm}.parquet",
+                *study,
+                "--model",
+                model,
+                "--paradigm",
+                paradigm,
+            )
+        run(
+            "import",
+            "activations",
+            PLANTED / f"{model}.meaning.npz",
+            *study,
+            "--model",
+            model,
+            "--strategy",
+            "meaning",
+        )
+    run("import", "vectors", PLANTED / "fasttext.vec", *study, "--name", "fasttext")
+    run(
+        "import",
+        "ratings",
+        write_csv(folder / "r.csv", ["word1", "word2", "rating"], RATINGS),
+        *study,
+        "--name",
+        "rated",
+    )
+    run(
+        "import",
+        "norms",
+        write_csv(folder / "n.csv", ["cue", "response", "count"], NORMS),
+        *study,
+        "--name",
+        "people",
+    )
+    run("build")
+    config = folder / "analysis.toml"
+    config.write_text(
+        f"[analysis]\ntest_words = {json.dumps(str(PLANTED / 'test_words.txt'))}\nsvd_dimensions = [10]"
+    )
+    run("analyze", "2026", "--config", config)
+    return run
+
+
+@pytest.fixture
+def copy(planted, semlake_):
+    shutil.copytree(planted.lake, semlake_.lake)
+    return semlake_
+
+
+@pytest.mark.parametrize(
+    ("table", "tolerance"), [("rsa", 1e-4), ("neighbor_overlap", 0.005), ("regression", 0.005)]
+)
+def test_the_expected_results(planted, table, tolerance):
+    header, *expected = csv.reader((PLANTED / f"expected_{table}.csv").open())
+    keys = ", ".join(f"{name}::varchar" for name in header[:-1])
+    found = {row[:-1]: row[-1] for row in planted.rows(f"select {keys}, {header[-1]} from {table}")}
+    assert [found[tuple(row[:-1])] for row in expected] == pytest.approx(
+        [float(row[-1]) for row in expected], abs=tolerance
+    )
+
+
+def states(model, layer):
+    file = np.load(PLANTED / f"{model}.meaning.npz")
+    vectors = file["states"][np.argsort(file["words"]), layer].astype(float)
+    return plain.cosines(vectors - vectors.mean(axis=0))
+
+
+def matrix(rows):
+    """[word, response], with a last row for any other cue."""
+    responses = {response: place for place, response in enumerate({row[1] for row in rows})}
+    counts = np.zeros((len(WORDS) + 1, len(responses)))
+    for cue, response, n in rows:
+        counts[[*WORDS, "other"].index(cue.lower()), responses[response]] += n
+    return counts
+
+
+def behavior(planted, model, paradigm, where="true"):
+    query = f"select cue, response, 1 from responses where model = ? and paradigm = ? and is_usable and reading = 'repaired' and {where}"
+    return plain.ppmi(matrix(planted.rows(query, model, paradigm))[:-1])
+
+
+def test_reliability_budgets_variants_and_specificity_equal_plain_computations(planted):
+    def found(table, where, column="r"):
+        return planted.value(f"select {column} from {table} where model = 'alpha' and {where}")
+
+    layer, n_runs = (
+        states("alpha", 2),
+        planted.value("select count(distinct run) from trials where paradigm = 'free_association'"),
+    )
+    first = planted.value("select min(run) from trials where paradigm = 'free_association'")
+    halves = (
+        plain.cosines(behavior(planted, "alpha", "free_association", f"run % 2 = {side}")) for side in (0, 1)
+    )
+    r = plain.rsa(*halves)
+    assert found("reliability", "measure = 'split_half'", "noise_ceiling") == pytest.approx(
+        (2 * r / (1 + r)) ** 0.5, abs=1e-5
+    )
+    assert found("reliability", "measure = 'retest'", "reliability") is None
+    half = plain.cosines(behavior(planted, "alpha", "free_association", f"run < {first + n_runs // 2}"))
+    assert found("reliability", f"layer = 2 and runs = {n_runs // 2}") == pytest.approx(
+        plain.rsa(layer, half), abs=1e-5
+    )
+    covered = plain.cosines(behavior(planted, "alpha", "forced_choice", "candidate_group < 4"))
+    assert found("reliability", "layer = 2 and measure = 'coverage' and runs = 0.5") == pytest.approx(
+        plain.rsa(layer, covered), abs=1e-5
+    )
+
+    u, values, _ = np.linalg.svd(behavior(planted, "alpha", "forced_choice"))
+    reduced = plain.rsa(layer, plain.cosines(u[:, :10] * values[:10]))
+    variant = "layer = 2 and reference = 'forced_choice' and weighting = 'ppmi' and dimensions = 10"
+    assert found("rsa_variants", variant) == pytest.approx(reduced, abs=1e-4)
+    other = plain.cosines(behavior(planted, "beta", "forced_choice"))
+    across = np.mean([plain.rsa(states("alpha", layer), other) for layer in range(1, 5)])
+    assert found("specificity", "behavior_model = 'beta' and paradigm = 'forced_choice'") == pytest.approx(
+        across, abs=1e-5
+    )
+    own_gain = found("regression", "centered and features = 'baseline+forced_choice'", "avg(delta_r2)")
+    assert found(
+        "specificity", "behavior_model = 'alpha' and paradigm = 'forced_choice'", "delta_r2"
+    ) == pytest.approx(own_gain)
+
+
+def test_people_are_compared_without_regard_to_case_and_missing_cues_are_counted(planted):
+    people = plain.cosines(plain.ppmi(matrix(NORMS))[:-1])
+    people[:10] = people[:, :10] = np.nan
+    [(r, n_words)] = planted.rows(
+        "select r, n_words from rsa where model = 'alpha' and layer = 1 and reference = 'people'"
+    )
+    assert (r, n_words) == (pytest.approx(plain.rsa(states("alpha", 1), people), abs=1e-5), 110)
+    assert planted.value("select count(*) from left_out where source = 'people'") == 10
+    layer = states("alpha", 1)
+    pairs = [
+        (layer[WORDS.index(a.lower()), WORDS.index(b)], rating) for a, b, rating in RATINGS if a.lower() != b
+    ]
+    rho = planted.value("select rho from rating_correlations where model = 'alpha' and layer = 1")
+    assert rho == pytest.approx(stats.spearmanr(pairs).statistic)
+
+
+def test_the_report_and_the_audit(planted):
+    assert "for forced choice" in planted("report", "2026")
+    assert (planted.lake / "reports/2026/figures/rsa-by-layer.pdf").read_bytes().startswith(b"%PDF")
+    assert "Words rejected" in planted("audit", "2026")
+    assert planted.rows("select distinct study, initial_compliance from compliance") == [("2026", None)]
+
+
+def test_the_same_file_again_changes_nothing_and_a_conflicting_one_is_refused(copy, tmp_path):
+    before, alpha = copy.files(), ("--study", "2026", "--model", "alpha")
+    copy("import", "trials", PLANTED / "alpha.forced_choice.parquet", *alpha, "--paradigm", "forced_choice")
+    with pytest.raises(semlake.SemlakeError, match="in the study already"):
+        copy(
+            "import", "trials", PLANTED / "beta.forced_choice.parquet", *alpha, "--paradigm", "forced_choice"
+        )
+    with pytest.raises(semlake.SemlakeError, match="other states of alpha"):
+        copy("import", "activations", PLANTED / "beta.meaning.npz", *alpha, "--strategy", "meaning")
+    with pytest.raises(semlake.SemlakeError, match="output"):
+        lacking = write_csv(tmp_path / "t.csv", ["trial_id", "input", "candidates"], [[1, "a", "b, c"]])
+        copy("import", "trials", lacking, *alpha, "--paradigm", "forced_choice")
+    (tmp_path / "bad.toml").write_text("[analysis]\nconsensus = ['delta']")
+    with pytest.raises(semlake.SemlakeError, match="'delta', which is not one of the study's models"):
+        copy("analyze", "2026", "--config", tmp_path / "bad.toml")
+    assert "up to date" in copy("build")
+    assert copy.files() == before
+
+
+def test_a_new_model_in_two_files_rebuilds_only_its_tables_and_refreshes_the_consensus(copy, tmp_path):
+    query = "select r from rsa where model = 'beta' and layer = 1 and reference = 'consensus'"
+    before, delta = copy.value(query), ("--study", "2026", "--model", "delta")
+    trials = pq.read_table(PLANTED / "alpha.forced_choice.parquet")
+    for number, half in enumerate([trials[:501], trials[501:]]):
+        pq.write_table(half, tmp_path / f"{number}.parquet")
+        copy("import", "trials", tmp_path / f"{number}.parquet", *delta, "--paradigm", "forced_choice")
+    copy(
+        "import",
+        "activations",
+        PLANTED / "alpha.meaning.npz",
+        *delta,
+        "--strategy",
+        "meaning",
+        "--family",
+        "alpha",
+    )
+    with pytest.raises(semlake.SemlakeError, match="semlake analyze"):
+        copy("report", "2026")
+    assert "Rebuilt 2 part" in copy("build")
+    copy("analyze", "2026")
+    assert copy.value(query) != before
+    alike = (
+        "select count(distinct r) from rsa where model in ('alpha', 'delta') and layer = 1 and reference = ?"
+    )
+    assert copy.value(alike, "consensus") == copy.value(alike, "forced_choice") == 1

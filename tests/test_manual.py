@@ -1,0 +1,81 @@
+"""The manual's files, commands, queries and code, run on tiny models under the real ones' names."""
+
+import re
+import runpy
+import shlex
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+import typer.main
+
+from semlake.cli import app
+from semlake.flows.settings import study as study_settings
+from support.studies import Commands
+
+ROOT = Path(__file__).parents[1]
+PAGES = ["first-study", "own-study", "texts", "sql", "lake", "cluster"]
+STAND_INS = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "llama",
+    "HuggingFaceTB/SmolLM2-360M-Instruct": "gpt2",
+    "google-bert/bert-base-uncased": "bert",
+}
+
+
+def blocks(page):
+    text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
+    return re.findall(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', text, re.DOTALL | re.MULTILINE)
+
+
+def test_the_manual_runs(tmp_path, monkeypatch, models, prefect):
+    for name, stand_in in STAND_INS.items():
+        shutil.copytree(models[stand_in], tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+    run, n_run = Commands(tmp_path / "lake-data"), 0
+    for language, title, body in (block for page in PAGES for block in blocks(page)):
+        if title:
+            Path(title).write_text(body, encoding="utf-8")
+        elif language == "toml":
+            assert tomllib.loads(body).keys() <= study_settings.StudyFile.model_fields.keys()
+        elif language == "sql":
+            assert run("sql", body, "--format", "json").startswith("[")
+        elif language == "python":
+            exec(body, {})
+        elif language == "sh":
+            for line in body.splitlines():
+                command, _, target = line.partition(" > ")
+                printed = run(*shlex.split(command, comments=True)[1:])
+                assert printed
+                if target:
+                    Path(target).write_text(printed, encoding="utf-8")
+                n_run += 1
+    assert n_run > 10
+    assert run.rows("select distinct study from models order by all") == [
+        ("mine",),
+        ("moods",),
+        ("quickstart",),
+    ]
+
+
+def test_commands_that_need_a_cluster_name_real_options():
+    commands = typer.main.get_command(app).commands
+    text = "".join(body for language, _, body in blocks("cluster") if language in ("console", "bash"))
+    used = re.findall(r"semlake (\w+)([^\n&#]*)", text)
+    assert len(used) > 5
+    for name, rest in used:
+        assert set(re.findall(r"--[\w-]+", rest)) <= {
+            flag for option in commands[name].params for flag in option.opts
+        }
+
+
+@pytest.mark.parametrize("page", ["settings.md", "tables.md"])
+def test_the_generated_pages_are_current(page):
+    write = runpy.run_path(str(ROOT / "docs/generate.py"))["PAGES"][page]
+    assert (ROOT / "docs" / page).read_text(encoding="utf-8") == write(), "run `make docs`"
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), (page.name, target)
