@@ -57,7 +57,7 @@ def cosines(
     shift = typical(
         (gram[np.ix_(words, words)] + added[words] + added[words, None]) * scale[words] * scale[words, None]
     )
-    result = np.zeros_like(gram, dtype=np.float32)
+    result = np.zeros(gram.shape, np.float32)
     for rows in row_blocks(*gram.shape):
         columns = slice(rows.start if upper else 0, None)
         if dtype is np.float32:

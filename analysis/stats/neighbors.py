@@ -32,14 +32,14 @@ def overlaps(a: Similarity, b: Similarity, ks: Sequence[int]) -> dict[int, float
     if not depth:
         return dict.fromkeys(ks)
 
+    row_starts = np.arange(n)[:, None] * len(words)
+
     def rank_table() -> np.ndarray:
-        ranks = np.full((n, len(words)), depth, np.min_scalar_type(depth))
-        np.put_along_axis(ranks, nearest(a, words, depth), np.arange(depth), axis=1)
+        ranks = np.full(n * len(words), depth, np.min_scalar_type(depth))
+        ranks[row_starts + nearest(a, words, depth)] = np.arange(depth, dtype=ranks.dtype)
         return ranks
 
-    ranks_in_a = np.take_along_axis(
-        a.remember(f"ranks{depth}", words, rank_table), nearest(b, words, depth), axis=1
-    )
+    ranks_in_a = a.remember(f"ranks{depth}", words, rank_table).take(row_starts + nearest(b, words, depth))
     # A neighbour is shared from the k at which the later of its two ranks is reached.
     later = np.maximum(ranks_in_a, np.arange(depth, dtype=ranks_in_a.dtype))
     shared = np.bincount(later.ravel(), minlength=depth).cumsum()

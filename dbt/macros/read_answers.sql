@@ -88,12 +88,6 @@ list_transform(
 {% endmacro %}
 
 
-{# RE2's \W is ASCII, and would trim "café" to "caf". #}
-{% macro trim_marks(text, also_keep='') %}
-regexp_replace({{ text }}, '^[^\pL\pN{{ also_keep }}]+|[^\pL\pM\pN{{ also_keep }}]+$', '', 'g')
-{% endmacro %}
-
-
 {% macro trim_space(text) %}
 trim({{ text }}, ' ' || chr(9) || chr(10) || chr(13) || chr(160))
 {% endmacro %}

@@ -49,7 +49,9 @@ split_lines as (
         *,
         list_transform(body_lines, lambda line: case
             -- Candidates may hold full stops, "and" or anything else, so an exact list is taken as it is.
-            when is_choice and list_has_all(candidates, {{ comma_parts('line') }}) then {{ comma_parts('line') }}
+            when is_choice and {{ trim_space("split_part(line, ',', 1)") }} in candidates
+                and list_has_all(candidates, {{ comma_parts('line') }})
+                then {{ comma_parts('line') }}
             when regexp_matches(line, '(?i)^\W*{{ echo_label() }}\W*:') then null
             else {{ until_prose(parts_of(without_remarks(without_numbering(without_preamble('line'))))) }}
         end) as part_lists
@@ -115,6 +117,7 @@ said, all_sections, labelled, is_labelled, body, body_lines, part_lists, list_li
 {# "Sure! Here are five words:" introduces an answer. "I cannot choose from:" does not. #}
 {% macro without_preamble(line) %}
 case
+    when not regexp_matches({{ line }}, '[:`]|[.!]\s|^\s*[\w ]{2,9}[.!]$') then {{ line }}
     when regexp_matches({{ line }}, '(?i)^{{ bullet() }}|^[^:]*(?:cannot|n[''’]t\b|unable|sorry)[^:]*:') then {{ line }}
     else regexp_replace(
         {{ line }},
@@ -130,15 +133,20 @@ end
 {# In a bulleted line, what follows a colon is a gloss. #}
 {% macro without_numbering(line) %}
 list_transform([{{ line }}], lambda text: case
-    when regexp_matches(text, '^{{ bullet() }}')
-        then regexp_replace(regexp_replace(text, '(?:^|[\s,;])[*(]*\d\d?[.)](\D|$)', ',\1', 'g'), '^[ \t]*[-*+•–][ \t]|:.*', '', 'g')
-    else text
+    when not regexp_matches(text, '^{{ bullet() }}') then text
+    when not regexp_matches(text, '\d') then split_part(text, ':', 1)
+    else split_part(regexp_replace(text, '(?:^|[\s,;])[*(]*\d\d?[.)](\D|$)', ',\1', 'g'), ':', 1)
 end)[1]
 {% endmacro %}
 
 
+{# Drops what follows a sentence's end or a dash, and words in brackets. Capturing is slow, so it is rare. #}
 {% macro without_remarks(line) %}
-regexp_replace({{ line }}, '([\pL\pN][*_"`]*)\s*\([^)]*\)?|[.!?]["*]*(?:\s.*|$)|([^,\s])\s+(?:[-–—]|because)\s.*', '\1\2', 'g')
+list_transform([regexp_replace({{ line }}, '[.!?]["*]*(?:\s.*|$)', '')], lambda text: if(
+    regexp_matches(text, '\(|\s(?:[-–—]|because)\s'),
+    regexp_replace(text, '([\pL\pN][*_"`]*)\s*\([^)]*\)?|([^,\s])\s+(?:[-–—]|because)\s.*', '\1\2', 'g'),
+    text
+))[1]
 {% endmacro %}
 
 
@@ -147,7 +155,7 @@ regexp_replace({{ line }}, '([\pL\pN][*_"`]*)\s*\([^)]*\)?|[.!?]["*]*(?:\s.*|$)|
 list_transform(
     [{{ cleaned("regexp_split_to_array(" ~ line ~ ", '[,;，、]')") }}],
     lambda parts: case
-        when len(parts) between 1 and n_asked - 1
+        when len(parts) < n_asked and contains(parts[-1], ' ')
             then parts[:-2] || {{ cleaned("regexp_split_to_array(parts[-1], '(?i)\\s(?:and|&)\\s')") }}
         else parts
     end
@@ -155,10 +163,11 @@ list_transform(
 {% endmacro %}
 
 
+{# Trims marks and a leading "and", but not the cut mark. #}
 {% macro cleaned(parts) %}
 list_filter(
     list_transform({{ parts }}, lambda part: regexp_replace(
-        {{ trim_marks("regexp_replace(part, '(?i)^\\s*and\\s', '')", '\\x{E000}') }}, '^\x{E000}$', ''
+        part, '^(?:\s*(?i:and)\s)?[^\pL\pN\x{E000}]*|[^\pL\pM\pN\x{E000}]+$', '', 'g'
     )),
     lambda part: part != ''
 )

@@ -28,7 +28,11 @@ strict_split as (
                 )[-1]
             )
             else list_filter(
-                list_transform(string_split(association_text, ','), lambda part: {{ trim_marks('part', '_') }}),
+                -- RE2's \W is ASCII, and would trim "café" to "caf".
+                list_transform(
+                    string_split(association_text, ','),
+                    lambda part: regexp_replace(part, '^[^\pL\pN_]+|[^\pL\pM\pN_]+$', '', 'g')
+                ),
                 lambda part: part != ''
             )
         end as strict_parts

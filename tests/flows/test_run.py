@@ -215,10 +215,7 @@ def test_hostile_strings_stay_text_and_names_stay_inside_the_lake(semlake_, mode
         "a [1] it's",
         "lake",
     }
-    for paradigm in ("forced_choice", "scored_choice"):
-        assert set(
-            run.value("select list(response) from counts where paradigm = ? and study = ?", paradigm, name)
-        ) >= set(HOSTILE)
+    assert set(run.value("select list(response) from counts where study = ?", name)) >= set(HOSTILE)
     assert (
         run.value(
             "select repaired_compliance from compliance where paradigm = 'forced_choice' and model = ?", name

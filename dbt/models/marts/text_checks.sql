@@ -2,15 +2,23 @@ with texts as (
     select
         study,
         item,
-        not regexp_matches(text, '\S') as is_empty,
+        not regexp_matches(text, '[^\s\pZ]') as is_empty,
         count(*) over (partition by study, text, instruction) > 1 as is_duplicate
     from {{ source('raw', 'items') }}
+),
+
+readers as (
+    select distinct
+        study,
+        model,
+        strategy
+    from {{ source('raw', 'encodings') }}
 )
 
 select
     study,
-    encodings.model,
-    encodings.strategy,
+    readers.model,
+    readers.strategy,
     item,
     encodings.n_tokens,
     encodings.output,
@@ -20,4 +28,5 @@ select
     encodings.is_cut,
     encodings.is_short
 from texts
-left join {{ source('raw', 'encodings') }} as encodings using (study, item)
+left join readers using (study)
+left join {{ source('raw', 'encodings') }} as encodings using (study, model, strategy, item)
