@@ -6,7 +6,6 @@ semlake:
       type: duckdb
       path: build.duckdb
       threads: 1  # DuckDB itself uses every core
-      keep_open: false
       config_options:
         autoinstall_known_extensions: false
         memory_limit: 2GB

@@ -46,7 +46,7 @@ def bar(title: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
         def advance(count: int) -> None:
             nonlocal last_line
             progress.advance(task_id, count)
-            if not is_live and time.monotonic() - last_line > LOG_EVERY_SECONDS:
+            if not is_live and not task.finished and time.monotonic() - last_line > LOG_EVERY_SECONDS:
                 last_line = time.monotonic()
                 say(f"{title}: {_pace(task)}")
 

@@ -19,6 +19,7 @@ from semlake.flows.stages import Outcome, raise_for_failures
 from semlake.lake.store import Store
 
 PathLike = str | os.PathLike[str]
+DRAIN_LIMIT_SECONDS = 10
 
 
 def run(
@@ -73,7 +74,8 @@ def begin(plan: Plan, jobs: Sequence[Job]) -> Sequence[Job]:
 @contextmanager
 def _prefect_off_the_terminal() -> Iterator[None]:
     """Failures reach the user as one message. A server still gets the full logs."""
-    from prefect.logging.handlers import PrefectConsoleHandler
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
 
     loggers = [logging.root, *map(logging.getLogger, ("prefect", "prefect.flow_runs", "prefect.task_runs"))]
     handlers = {h for logger in loggers for h in logger.handlers if isinstance(h, PrefectConsoleHandler)}
@@ -86,5 +88,8 @@ def _prefect_off_the_terminal() -> Iterator[None]:
     try:
         yield
     finally:
+        # What is still queued must go out while the server is up, or Prefect complains at exit.
+        for worker in (EventsWorker, APILogWorker):
+            worker.drain_all(DRAIN_LIMIT_SECONDS)
         for handler in handlers:
             handler.removeFilter(is_not_prefects)

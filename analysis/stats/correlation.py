@@ -67,7 +67,7 @@ def _row_moments(similarity: Similarity, words: np.ndarray) -> np.ndarray:
     def compute() -> np.ndarray:
         matrix = similarity.matrix
         squares = _row_products(matrix, matrix, None if np.array_equal(words, similarity.has) else words)
-        return np.vstack([matrix @ words.astype(np.float32), squares])
+        return np.vstack([np.vecdot(matrix, words.astype(np.float32)), squares])
 
     return similarity.remember("moments", words, compute)
 

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, pairwise
 from typing import Literal
 
 import numpy as np
@@ -25,12 +27,21 @@ def word_splits(work: Workspace) -> dict[int, np.ndarray]:
 
 
 def geometries(work: Workspace, model: str, strategy: str) -> Iterator[tuple[int, Geometry]]:
-    """Layer 0 is the embedding, and is left out."""
+    """Layer 0 is the embedding, and is left out.
+
+    The next layer is read and multiplied meanwhile, since much of the work on a layer uses one core.
+    """
     states = work.states[model, strategy]
-    has = work.mask(states.items)
-    for layer in states.layers:
-        if layer:
-            yield layer, Geometry(work.in_word_order(states.items, states.layer(layer)), has)
+    has, layers = work.mask(states.items), [layer for layer in states.layers if layer]
+
+    def load(layer: int) -> Geometry:
+        return Geometry(work.in_word_order(states.items, states.layer(layer)), has)
+
+    with ThreadPoolExecutor(1) as ahead:
+        upcoming = (ahead.submit(load, layer) for layer in layers)
+        for layer, (current, _) in zip(layers, pairwise(chain(upcoming, [None])), strict=True):
+            assert current
+            yield layer, current.result()
 
 
 def cosines_under(geometry: Geometry, centering: Centering, splits: dict[int, np.ndarray]) -> Similarity:

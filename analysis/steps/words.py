@@ -1,6 +1,7 @@
 """The analysis of an association study: every model's behaviour and layers against every reference."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -80,15 +81,17 @@ class WordAnalysis:
         references.compare_with_ratings(work, self.ratings, behavior.ppmi, **key)
         record_neighbors(work, behavior.ppmi, **key)
         runs = Runs(work, behavior)
-        runs.record_reliability()
-        if not has_states:
-            return []
+        # Sparse products use one core, so the budgets are made while the SVDs run.
+        with ThreadPoolExecutor(1) as beside:
+            variants = beside.submit(list, behavior.variants() if has_states else ())
+            runs.record_reliability()
+            budgets = list(runs.budgets()) if has_states else []
         return [
             *(
                 ("rsa_variants", {**key, "reference": key["paradigm"], **row}, each)
-                for row, each in behavior.variants()
+                for row, each in variants.result()
             ),
-            *(("reliability", {**key, **row}, each) for row, each in runs.budgets()),
+            *(("reliability", {**key, **row}, each) for row, each in budgets),
         ]
 
     def _compare_behavior(

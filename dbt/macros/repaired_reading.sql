@@ -142,7 +142,7 @@ end)[1]
 
 {# Drops what follows a sentence's end or a dash, and words in brackets. Capturing is slow, so it is rare. #}
 {% macro without_remarks(line) %}
-list_transform([regexp_replace({{ line }}, '[.!?]["*]*(?:\s.*|$)', '')], lambda text: if(
+list_transform([regexp_split_to_array({{ line }}, '[.!?]["*]*(?:\s|$)')[1]], lambda text: if(
     regexp_matches(text, '\(|\s(?:[-–—]|because)\s'),
     regexp_replace(text, '([\pL\pN][*_"`]*)\s*\([^)]*\)?|([^,\s])\s+(?:[-–—]|because)\s.*', '\1\2', 'g'),
     text
@@ -153,7 +153,7 @@ list_transform([regexp_replace({{ line }}, '[.!?]["*]*(?:\s.*|$)', '')], lambda 
 {# "and" parts the last two words of a list that is one short. Elsewhere it may be part of a response. #}
 {% macro parts_of(line) %}
 list_transform(
-    [{{ cleaned("regexp_split_to_array(" ~ line ~ ", '[,;，、]')") }}],
+    [{{ cleaned("regexp_split_to_array(" ~ line ~ ", '[,;，、] ?')") }}],
     lambda parts: case
         when len(parts) < n_asked and contains(parts[-1], ' ')
             then parts[:-2] || {{ cleaned("regexp_split_to_array(parts[-1], '(?i)\\s(?:and|&)\\s')") }}
@@ -166,9 +166,12 @@ list_transform(
 {# Trims marks and a leading "and", but not the cut mark. #}
 {% macro cleaned(parts) %}
 list_filter(
-    list_transform({{ parts }}, lambda part: regexp_replace(
-        part, '^(?:\s*(?i:and)\s)?[^\pL\pN\x{E000}]*|[^\pL\pM\pN\x{E000}]+$', '', 'g'
-    )),
+    list_transform({{ parts }}, lambda part: case
+        when regexp_full_match(part, '[A-Za-z](?:.*[A-Za-z])?') and not starts_with(lower(part), 'and ') then part
+        else regexp_extract(
+            regexp_replace(part, '^\s*(?i:and)\s', ''), '[\pL\pN](?:.*[\pL\pM\pN\x{E000}])?'
+        )
+    end),
     lambda part: part != ''
 )
 {% endmacro %}

@@ -3,12 +3,25 @@
 with named as (
     select
         {{ series() }},
-        reading,
+        unnest(['strict', 'repaired']) as reading,
+        unnest([n_strict, n_repaired]) as n,
         cue,
         response,
-        count(distinct trial_id) filter (where reject_reason = 'cue') as cue_repeats
+        0 as cue_repeats
+    from {{ ref('int_tallies') }}
+    where paradigm = 'free_association'
+
+    union all
+
+    select
+        {{ series() }},
+        reading,
+        count(*) as n,
+        cue,
+        response,
+        count(distinct trial_id) as cue_repeats
     from {{ ref('responses') }}
-    where paradigm = 'free_association' and (is_usable or reject_reason = 'cue')
+    where paradigm = 'free_association' and reject_reason = 'cue'
     group by all
 ),
 
@@ -20,6 +33,7 @@ sums as (
         count(distinct response) as distinct_words,
         count(*) as distinct_pairs
     from named
+    where n > 0
     group by all
 )
 
