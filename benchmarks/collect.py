@@ -81,15 +81,11 @@ def rate(n: int, function: Callable[..., object], *arguments: Any) -> float:
 
 
 @torch.inference_mode()
-def plain_generate(
-    module: Any, tokenizer: Any, ends: list[int], requests: list[Request], decoding: Decoding
-) -> None:
+def plain_generate(module: Any, tokenizer: Any, ends: list[int], requests: list[Request], decoding: Decoding) -> None:
     ids = encode_prompts(tokenizer, [request.prompt for request in requests], chat=True)
     batch = tokenizer.pad({"input_ids": ids}, padding_side="left", return_tensors="pt").to(module.device)
     sampling = (
-        {"temperature": decoding.temperature, "top_p": decoding.top_p, "top_k": 0}
-        if decoding.temperature
-        else {}
+        {"temperature": decoding.temperature, "top_p": decoding.top_p, "top_k": 0} if decoding.temperature else {}
     )
     found = module.generate(
         **batch,
@@ -123,9 +119,7 @@ def vllm(spec: ModelSpec, folder: Path) -> Iterator[Backend]:
 
 
 def compare(spec: ModelSpec, folder: Path, scale: int, batch_sizes: list[int]) -> dict[str, Any]:
-    study = write_study(
-        folder, spec, f"[forced_choice]\nshuffles = {scale}\nretest_cues = 0\n[free_association]"
-    )
+    study = write_study(folder, spec, f"[forced_choice]\nshuffles = {scale}\nretest_cues = 0\n[free_association]")
     sizes = {"forced_choice": 256 * scale, "free_association": 4 * 126 * scale}
     work = {}
     for paradigm, size in sizes.items():
@@ -146,14 +140,12 @@ def compare(spec: ModelSpec, folder: Path, scale: int, batch_sizes: list[int]) -
             "steps_saved_by_sharing": 1 - backend.n_forwarded / backend.n_generated,
         }
     layers, device = range(backend.model.config.num_hidden_layers + 1), backend.model.device
-    results["states"] = {
-        "per_second": rate(len(sentences), list, word_states(backend.model, contexts, layers))
-    }
+    results["states"] = {"per_second": rate(len(sentences), list, word_states(backend.model, contexts, layers))}
     backend.close()
 
-    module = transformers.AutoModelForCausalLM.from_pretrained(
-        model_folder(spec, weights=True), dtype=spec.dtype
-    ).to(device)
+    module = transformers.AutoModelForCausalLM.from_pretrained(model_folder(spec, weights=True), dtype=spec.dtype).to(
+        device
+    )
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     for paradigm, (requests, decoding) in work.items():
         plain_generate(module, tokenizer, ends, requests[:1], decoding)
@@ -187,7 +179,7 @@ def compare(spec: ModelSpec, folder: Path, scale: int, batch_sizes: list[int]) -
 
 def whole_command(spec: ModelSpec, folder: Path, scale: int) -> dict[str, Any]:
     """`semlake collect` from start to exit, against the loaded engine on the same requests."""
-    settings = f"[forced_choice]\nshuffles = {12 * scale}\ngreedy_retries = 0\nsampled_retries = 0\n[free_association]\nruns = {48 * scale}"
+    settings = f"[forced_choice]\nshuffles = {6 * scale}\ngreedy_retries = 0\nsampled_retries = 0\n[free_association]\nruns = {24 * scale}"
     study = write_study(folder, spec, settings)
     shards = [*first_attempts(study, "forced_choice"), *first_attempts(study, "free_association")]
     n_trials, backend = sum(len(requests) for requests, _ in shards), LocalBackend.load(spec)
@@ -211,9 +203,7 @@ def main() -> None:
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--scale", type=int, default=1, help="Multiplies the trials, for a GPU.")
-    parser.add_argument(
-        "--batch-sizes", type=int, nargs="+", default=[8, 16, 32, 64], help="Tried for generate."
-    )
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[8, 16, 32, 64], help="Tried for generate.")
     parser.add_argument("--command", action="store_true", help="Time the whole collect command instead.")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()

@@ -51,13 +51,9 @@ def measure(shape: str, device: torch.device, dtype: torch.dtype, n_trials: int)
     words = models.WordLevel({f"t{token}": token for token in range(config.vocab_size)}, "t0")
     model = LocalModel(module, PreTrainedTokenizerFast(tokenizer_object=Tokenizer(words)), shape)
     backend, widest = LocalBackend(model, frozenset()), module.model.layers[0].mlp.up_proj
-    rows = torch.randn(
-        16384 if device.type == "cuda" else 1024, config.hidden_size, device=device, dtype=dtype
-    )
+    rows = torch.randn(16384 if device.type == "cuda" else 1024, config.hidden_size, device=device, dtype=dtype)
     flops = 2 * len(rows) * widest.weight.numel() / min(seconds(device, widest, rows) for _ in range(10))
-    body, head = (
-        sum(weight.numel() for weight in part.parameters()) for part in (module.model.layers, module.lm_head)
-    )
+    body, head = (sum(weight.numel() for weight in part.parameters()) for part in (module.model.layers, module.lm_head))
 
     def tokens(n: int) -> list[int]:
         return rng.integers(config.vocab_size, size=n).tolist()
@@ -75,10 +71,7 @@ def measure(shape: str, device: torch.device, dtype: torch.dtype, n_trials: int)
         results[name] = {"per_second": rate, "floor": floor, "share_of_floor": rate / floor}
 
     lengths = rng.integers(8, 40, n_trials).tolist()
-    spans = [
-        Span(tokens(n), range(at := int(rng.integers(1, n)), at + 1), row // 50)
-        for row, n in enumerate(lengths)
-    ]
+    spans = [Span(tokens(n), range(at := int(rng.integers(1, n)), at + 1), row // 50) for row, n in enumerate(lengths)]
     layers = range(config.num_hidden_layers + 1)
     rate = len(spans) / seconds(device, pool_states, model, spans, spans[-1].target + 1, layers)
     module.set_attn_implementation("sdpa")
@@ -86,8 +79,7 @@ def measure(shape: str, device: torch.device, dtype: torch.dtype, n_trials: int)
     plain = len(singly) / seconds(
         device,
         lambda: [
-            torch.stack(module.model(ids, output_hidden_states=True).hidden_states)[:, 0, -1].cpu()
-            for ids in singly
+            torch.stack(module.model(ids, output_hidden_states=True).hidden_states)[:, 0, -1].cpu() for ids in singly
         ],
     )
     return results | {"states": {"per_second": rate, "speedup": rate / plain}}
@@ -101,11 +93,7 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=12600)
     options = parser.parse_args()
     print(
-        json.dumps(
-            measure(
-                options.shape, torch.device(options.device), getattr(torch, options.dtype), options.trials
-            )
-        )
+        json.dumps(measure(options.shape, torch.device(options.device), getattr(torch, options.dtype), options.trials))
     )
 
 

@@ -2,8 +2,7 @@
 
     python benchmarks/lake.py [layer] [build] [analyze] [query] [--json] [--words N] [--width D]
 
-`layer` needs about 3 minutes. The others share one lake of some gigabytes in a temporary folder:
-`analyze` needs two models built, and `query` eight.
+All four take about ten minutes, and 10 GB in a temporary folder.
 """
 
 import argparse
@@ -25,7 +24,7 @@ from semlake.analysis.stats.geometry import Geometry
 from semlake.analysis.stats.neighbors import overlaps
 from semlake.analysis.stats.regression import HeldOutRidge
 from semlake.lake.api import Lake
-from semlake.lake.manifest import read_manifest
+from semlake.lake.manifest import Part, publish, read_manifest
 from semlake.lake.store import Store
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -55,14 +54,10 @@ def gram_seconds(n_words: int, width: int) -> float:
 def command(lake: Path, *arguments: str) -> Figures:
     """Its time from start to exit, and the peak memory of it and its children together."""
     start, peak = time.perf_counter(), 0
-    process = psutil.Popen(
-        [sys.executable, "-m", "semlake", *arguments, "--lake", lake], stdout=subprocess.DEVNULL
-    )
+    process = psutil.Popen([sys.executable, "-m", "semlake", *arguments, "--lake", lake], stdout=subprocess.DEVNULL)
     while process.poll() is None:
         try:
-            peak = max(
-                peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True)))
-            )
+            peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
         except psutil.NoSuchProcess:
             continue
         time.sleep(0.05)
@@ -93,9 +88,7 @@ def layer(n_words: int, width: int) -> Figures:
         geometry = Geometry(states)
         cosines = geometry.centered()
         found: list[Any] = [correlate(cosines, reference).value for reference in references]
-        found += [
-            overlap for reference in references for overlap in overlaps(cosines, reference, KS).values()
-        ]
+        found += [overlap for reference in references for overlap in overlaps(cosines, reference, KS).values()]
         for target in (geometry.centered_on(~is_test, upper=True), geometry.uncentered(upper=True)):
             pairs = ridge.pairs(target)
             found += [ridge.fit(pairs, [columns[index] for index in chosen]).r2 for chosen in FEATURE_SETS]
@@ -118,8 +111,7 @@ def layer(n_words: int, width: int) -> Figures:
             target = plain.cosines(states - center)
             # On the paper's 100,000 training pairs: scikit-learn would take an hour over all 8 million.
             expected.extend(
-                plain.ridge(target, [matrices[i] for i in chosen], is_test, 100_000)
-                for chosen in FEATURE_SETS
+                plain.ridge(target, [matrices[i] for i in chosen], is_test, 100_000) for chosen in FEATURE_SETS
             )
 
     figures["plain_seconds"] = seconds(theirs)
@@ -128,6 +120,18 @@ def layer(n_words: int, width: int) -> Figures:
         "speedup": figures["plain_seconds"] / figures["seconds"],
         "largest_difference": float(np.abs(np.subtract(found, expected)).max()),
     }
+
+
+def copy_trials(store: Store, models: list[str]) -> None:
+    """More models in `trials`, without a build of each: the first one's rows under other labels and ids."""
+    with store.scratch() as scratch:
+        parts = []
+        for model in models:
+            columns = f"* replace ('{model}' as model, md5('{model}' || trial_id)[:16] as trial_id)"
+            rows = Lake(store.root).sql(f"select {columns} from trials where model = 'model1'")
+            rows.to_parquet(str(scratch / model), compression="zstd")
+            parts.append(Part(("trials", STUDY, model), "copy", {"trials": scratch / model}))
+        publish(store, parts)
 
 
 def lake_figures(parts: list[str], folder: Path, n_words: int, width: int) -> dict[str, Figures]:
@@ -158,15 +162,11 @@ def lake_figures(parts: list[str], folder: Path, n_words: int, width: int) -> di
             "gram_products_a_layer": found["seconds"] / gram / (2 * LAYERS_PER_MODEL),
         }
     if "query" in parts:
-        for number in range(3, 9):
-            made.add_model(f"model{number}")
-        built = command(lake, "build")
+        copy_trials(made.store, [f"model{number}" for number in range(3, 9)])
         query = "select model, paradigm, count(*), avg(is_compliant::int) from trials group by all"
         results["query"] = {
             "trials": Lake(lake).sql("select count(*) from trials").fetchall()[0][0],
             "seconds": command(lake, "sql", query)["seconds"],
-            "six_models_build_seconds": built["seconds"],
-            "six_models_build_peak_gb": built["peak_gb"],
         }
     return results
 

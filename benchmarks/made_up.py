@@ -37,15 +37,11 @@ class MadeUp:
         self.responses = pa.array(self.rng.permutation(sorted(pool))[:N_RESPONSES])
         self.words = self.responses[:n_words].to_pylist()
         self.latent = self.rng.standard_normal((N_RESPONSES, LATENT_SIZE), np.float32)
-        vocabulary = [
-            {"word": word, "frequency": 1e5 / rank} for rank, word in enumerate(self.words, start=1)
-        ]
+        vocabulary = [{"word": word, "frequency": 1e5 / rank} for rank, word in enumerate(self.words, start=1)]
         store.update_study(STUDY, lambda _: {**blank_description(STUDY), "vocabulary": vocabulary})
 
     def add_model(self, model: str, n_cues: int | None = None) -> None:
-        self.store.update_study(
-            STUDY, lambda old: {**old, "models": {**old["models"], model: {"family": model}}}
-        )  # type: ignore[dict-item, index]
+        self.store.update_study(STUDY, lambda old: {**old, "models": {**old["models"], model: {"family": model}}})  # type: ignore[dict-item, index]
         lists, cues = CandidateLists(tuple(self.words), 16, 0), self.words[:n_cues]
         for start in range(0, len(cues), CUES_PER_SHARD):
             block = cues[start : start + CUES_PER_SHARD]
@@ -57,9 +53,7 @@ class MadeUp:
                 closeness,
             )
             runs = [Trial(cue, run) for cue in block for run in range(FA_RUNS)]
-            self._free_association(
-                Series(STUDY, model, "free_association", "default"), start, runs, closeness
-            )
+            self._free_association(Series(STUDY, model, "free_association", "default"), start, runs, closeness)
 
     def add_states(self, model: str, n_layers: int, width: int) -> None:
         weights = self.rng.standard_normal((n_layers + 1, LATENT_SIZE, width), np.float32)
@@ -75,9 +69,7 @@ class MadeUp:
     def add_vectors(self, name: str, n_missing: int) -> None:
         n = len(self.words) - n_missing
         vectors = (
-            self.latent[:n] @ self.rng.standard_normal((LATENT_SIZE, 300))
-            + 9 * self.rng.standard_normal((n, 300))
-            + 2
+            self.latent[:n] @ self.rng.standard_normal((LATENT_SIZE, 300)) + 9 * self.rng.standard_normal((n, 300)) + 2
         )
         table = pa.table({"word": self.words[:n], "vector": list(vectors)})
         self.store.write(
@@ -92,9 +84,7 @@ class MadeUp:
         scores = closeness[trial_of // (len(trials) // len(closeness)), offered] + 4 * self.rng.gumbel(
             size=len(offered)
         )
-        picks = offered[np.lexsort((-scores, trial_of))][
-            candidates.offsets.to_numpy()[:-1, None] + np.arange(2)
-        ]
+        picks = offered[np.lexsort((-scores, trial_of))][candidates.offsets.to_numpy()[:-1, None] + np.arange(2)]
         attempts, rows = [], np.arange(len(trials))
         for attempt in range(1, 8):
             outputs, is_plain = self._answers(picks[rows])
@@ -111,15 +101,11 @@ class MadeUp:
                 rows = rows[rows % 4 != 0]
         self._write(series, start, pa.concat_tables(attempts), len(trials))
 
-    def _free_association(
-        self, series: Series, start: int, trials: list[Trial], closeness: np.ndarray
-    ) -> None:
+    def _free_association(self, series: Series, start: int, trials: list[Trial], closeness: np.ndarray) -> None:
         nearest = np.argsort(-(closeness - 2 * np.log1p(np.arange(N_RESPONSES))), axis=1)[:, :300].repeat(
             FA_RUNS, axis=0
         )
-        ranks = np.argsort(1.5 * np.log1p(np.arange(300)) - self.rng.gumbel(size=nearest.shape), axis=1)[
-            :, :5
-        ]
+        ranks = np.argsort(1.5 * np.log1p(np.arange(300)) - self.rng.gumbel(size=nearest.shape), axis=1)[:, :5]
         outputs, _ = self._answers(np.take_along_axis(nearest, ranks, axis=1))
         self._write(series, start, _attempts(series.table(trials, 5), 1, outputs), len(trials))
 
@@ -131,9 +117,7 @@ class MadeUp:
         return pc.binary_join_element_wise(before, listed, after, ""), forms == 0
 
     def _write(self, series: Series, start: int, attempts: pa.Table, n_trials: int) -> None:
-        self.store.write(
-            "attempts", {**vars(series), "shard": f"{start:05}"}, attempts, {}, {"trials": n_trials}
-        )
+        self.store.write("attempts", {**vars(series), "shard": f"{start:05}"}, attempts, {}, {"trials": n_trials})
 
 
 def _attempts(trials: pa.Table, attempt: int, outputs: pa.Array) -> pa.Table:
@@ -142,9 +126,4 @@ def _attempts(trials: pa.Table, attempt: int, outputs: pa.Array) -> pa.Table:
     for name, value in constants.items():
         trials = trials.append_column(name, pa.repeat(value, len(trials)))
     seeds = pa.array(np.random.default_rng(attempt).integers(1 << 62, size=len(trials)))
-    return (
-        trials.append_column("output", outputs)
-        .append_column("seed", seeds)
-        .select(ATTEMPTS.names)
-        .cast(ATTEMPTS)
-    )
+    return trials.append_column("output", outputs).append_column("seed", seeds).select(ATTEMPTS.names).cast(ATTEMPTS)

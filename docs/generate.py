@@ -43,9 +43,7 @@ def _section(title: str, path: str, settings: type[BaseModel]) -> Iterator[str]:
         for inner in sections(field.annotation):
             kind = get_origin(field.annotation)
             inner_path = f"{path}{name}{'.NAME' if kind is dict else ''}"
-            yield from _section(
-                f"`[[{inner_path}]]`" if kind is list else f"`[{inner_path}]`", f"{inner_path}.", inner
-            )
+            yield from _section(f"`[[{inner_path}]]`" if kind is list else f"`[{inner_path}]`", f"{inner_path}.", inner)
 
 
 def _default(field: FieldInfo) -> str:
@@ -58,9 +56,7 @@ def _default(field: FieldInfo) -> str:
 
 def tables_page() -> str:
     shared = dict(
-        re.findall(
-            r"{% docs (\w+) %}(.*?){% enddocs %}", (DBT_PROJECT / "models/columns.md").read_text("utf-8")
-        )
+        re.findall(r"{% docs (\w+) %}(.*?){% enddocs %}", (DBT_PROJECT / "models/columns.md").read_text("utf-8"))
     )
     marts = {}
     for path in sorted(DBT_PROJECT.glob("models/marts/*.yml")):

@@ -34,14 +34,10 @@ class Cluster:
         from semlake.flows import host
 
         with ExitStack() as stack:
-            stack.enter_context(
-                dask.config.set({"distributed.worker.daemon": False})
-            )  # vLLM starts processes
+            stack.enter_context(dask.config.set({"distributed.worker.daemon": False}))  # vLLM starts processes
             address = self.scheduler or stack.enter_context(_local_cluster(self.workers)).scheduler_address
             try:
-                client = stack.enter_context(
-                    Client(address, timeout=CONNECT_LIMIT_SECONDS, set_as_default=False)
-                )
+                client = stack.enter_context(Client(address, timeout=CONNECT_LIMIT_SECONDS, set_as_default=False))
                 client.wait_for_workers(1 if self.scheduler else self.workers, timeout=CONNECT_LIMIT_SECONDS)
             except OSError as error:
                 raise SemlakeError(f"No Dask scheduler with a worker answers at {address}: {error}") from None
@@ -64,6 +60,7 @@ def _local_cluster(n_workers: int) -> Any:
     for number in range(n_workers):
         environment = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), threads)
         environment |= {"CUDA_VISIBLE_DEVICES": visible[number]} if n_gpus else {}
+        environment["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "CRITICAL"
         # Dask would count the model against a worker's memory limit, and pause it.
         options = {"nthreads": SHARDS_IN_FLIGHT, "memory_limit": 0, "env": environment, "silence_logs": 50}
         workers[number] = {"cls": Nanny, "options": {**loopback, **options}}

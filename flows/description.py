@@ -52,8 +52,7 @@ def describe(plan: Plan, facts: dict[str, Document]) -> None:
             **before,
             **settings.changeable(),
             "vocabulary": study.vocabulary or before["vocabulary"],
-            "vocabulary_source": settings.vocabulary
-            and settings.vocabulary.model_dump(mode="json", exclude={"file"}),
+            "vocabulary_source": settings.vocabulary and settings.vocabulary.model_dump(mode="json", exclude={"file"}),
             "models": dict(sorted(models.items())),
             "revisions": before["revisions"] | revisions,
             "prompts": _merged(
@@ -62,9 +61,7 @@ def describe(plan: Plan, facts: dict[str, Document]) -> None:
                 ("paradigm", "condition", "role"),
                 lambda key: key[:2] in run,
             ),
-            "plan": _merged(
-                before["plan"], _planned(plan), ("model", "part", "condition"), lambda key: key in done
-            ),
+            "plan": _merged(before["plan"], _planned(plan), ("model", "part", "condition"), lambda key: key in done),
         }
 
     study.store.update_study(study.name, change)
@@ -79,10 +76,7 @@ def _planned(plan: Plan) -> list[Document]:
             amounts[job.model.label, job.part, None] = job.size
         elif job.kind in REFERENCE_KINDS:
             amounts[None, job.part, None] = 1
-    return [
-        dict(zip(("model", "part", "condition", "planned"), (*key, n), strict=True))
-        for key, n in amounts.items()
-    ]
+    return [dict(zip(("model", "part", "condition", "planned"), (*key, n), strict=True)) for key, n in amounts.items()]
 
 
 def _prompts(plan: Plan) -> list[Document]:

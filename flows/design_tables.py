@@ -17,8 +17,7 @@ Shards = Mapping[str, Sequence[Shard]]
 def design_tables(description: Document, shards: Shards) -> dict[str, pa.Table]:
     rows = {
         "models": [
-            {**_shape(label, shards), **model, "model": label}
-            for label, model in description["models"].items()
+            {**_shape(label, shards), **model, "model": label} for label, model in description["models"].items()
         ],
         "vocabulary": [{**word, "position": place} for place, word in enumerate(description["vocabulary"])],
         "prompts": description["prompts"],
@@ -37,9 +36,7 @@ def design_tables(description: Document, shards: Shards) -> dict[str, pa.Table]:
 
 def completeness(description: Document, shards: Shards) -> list[Document]:
     done = amounts_done(shards)
-    rows = [
-        {**part, "done": done[part["model"], part["part"], part["condition"]]} for part in description["plan"]
-    ]
+    rows = [{**part, "done": done[part["model"], part["part"], part["condition"]]} for part in description["plan"]]
     return [{**row, "is_complete": row["done"] >= row["planned"]} for row in rows]
 
 

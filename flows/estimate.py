@@ -35,9 +35,7 @@ class Estimate:
                 self.shapes[model.label] = config.num_hidden_layers, config.hidden_size
                 tokenizer = load_tokenizer(study.spec(model))
                 self.warnings += [
-                    text
-                    for job in self._first_trial_jobs(model.label)
-                    for text in _limit_warnings(job, tokenizer)
+                    text for job in self._first_trial_jobs(model.label) for text in _limit_warnings(job, tokenizer)
                 ]
             elif model.shape:
                 self.shapes[model.label] = model.shape
@@ -48,31 +46,22 @@ class Estimate:
         rows: dict[tuple[str, str], dict[str, int]] = defaultdict(lambda: defaultdict(int))
         for job in self.plan.jobs:
             is_retest = isinstance(job, TrialJob) and job.is_retest
-            row = rows[
-                job.part + " (reliability)" * is_retest, "answers" if job.kind == "encodings" else job.unit
-            ]
+            row = rows[job.part + " (reliability)" * is_retest, "answers" if job.kind == "encodings" else job.unit]
             left = job.remaining(self.plan.shards)
             row["planned"] += job.size
             row["done"] += job.size - sum(rest.size for rest in left)
             row["to do"] += sum(rest.size for rest in left)
             row["bytes"] += disk_bytes(job, self.shapes)
             row["bytes to do"] += sum(disk_bytes(rest, self.shapes) for rest in left)
-        return pa.Table.from_pylist(
-            [{"part": part, "unit": unit, **row} for (part, unit), row in rows.items()]
-        )
+        return pa.Table.from_pylist([{"part": part, "unit": unit, **row} for (part, unit), row in rows.items()])
 
     def prompts(self) -> dict[str, str]:
         study, found = self.plan.study, {}
         for job in self._first_trial_jobs(study.settings.models[0].label):
             [trial, *_] = job.paradigm.plan(job.cues[:1], range(1))
             found[f"{job.part}, {job.condition}"] = job.paradigm.first_prompt(trial)
-            if (
-                isinstance(job.paradigm, ForcedChoice)
-                and job.paradigm.greedy_retries + job.paradigm.sampled_retries
-            ):
-                again = render(
-                    job.paradigm.corrective_prompt, trial, job.paradigm.n_asked, "(its latest answer)"
-                )
+            if isinstance(job.paradigm, ForcedChoice) and job.paradigm.greedy_retries + job.paradigm.sampled_retries:
+                again = render(job.paradigm.corrective_prompt, trial, job.paradigm.n_asked, "(its latest answer)")
                 found[f"{job.part}, {job.condition}, asked again"] = again
         for other in self.plan.jobs:
             if isinstance(other, WordStatesJob) and other.part != "averaged":

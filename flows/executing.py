@@ -52,9 +52,7 @@ def execute(plan: Plan, jobs: Sequence[Job], executor: Executor) -> dict[str, st
             except DamagedFileError:
                 raise
             except Exception as error:
-                failures[name] = (
-                    str(error) if isinstance(error, SemlakeError) else f"{type(error).__name__}: {error}"
-                )
+                failures[name] = str(error) if isinstance(error, SemlakeError) else f"{type(error).__name__}: {error}"
                 say(f"{name} failed. Going on with the rest.")
     finally:
         host.release()

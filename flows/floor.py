@@ -24,7 +24,8 @@ def first_shards(plan: Plan, model: ModelSettings) -> list[dict[str, str]]:
 
 def check_floor(plan: Plan, model: ModelSettings) -> None:
     """Read from the lake, so a repeated run stops again at no cost. Shards not yet there are skipped."""
-    settings, by_series = plan.study.settings, {}
+    settings = plan.study.settings
+    by_series: dict[tuple[str, str], list[pa.Table]] = {}
     for key in first_shards(plan, model):
         tables = by_series.setdefault((key["paradigm"], key["condition"]), [])
         tables.append(plan.study.store.read("attempts", **key))

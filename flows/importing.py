@@ -74,16 +74,12 @@ def import_trials(store: Store, path: Path, series: Series, n_asked: int | None,
 
 def _number_on(trials: pa.Table, earlier: pa.Table) -> pa.Table:
     last = earlier.group_by("cue").aggregate([("candidate_group", "max")])
-    offsets = (
-        pc.add(last["candidate_group_max"], 1).take(pc.index_in(trials["cue"], last["cue"])).fill_null(0)
-    )
+    offsets = pc.add(last["candidate_group_max"], 1).take(pc.index_in(trials["cue"], last["cue"])).fill_null(0)
     groups = pc.add(trials["candidate_group"], offsets)
     return trials.drop_columns("candidate_group").append_column("candidate_group", groups)
 
 
-def import_activations(
-    store: Store, path: Path, study: str, model: str, strategy: str, facts: Document
-) -> str:
+def import_activations(store: Store, path: Path, study: str, model: str, strategy: str, facts: Document) -> str:
     if strategy.removesuffix(MASKED) in TEXT_STRATEGIES:
         raise SemlakeError(f"{strategy!r} is a strategy of texts. Give the states of words another name.")
     words, states = read_activations(path)
@@ -157,9 +153,7 @@ def _register(
                 f"{len(unknown)} words of the file, such as {min(unknown)!r}, are not in the vocabulary of {study!r}."
             )
         if model is not None:
-            if clash := [
-                label for label in after["models"] if label != model and label.casefold() == model.casefold()
-            ]:
+            if clash := [label for label in after["models"] if label != model and label.casefold() == model.casefold()]:
                 raise SemlakeError(
                     f"The study has the model {clash[0]!r}. Spell --model the same way, or choose another label."
                 )

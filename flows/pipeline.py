@@ -10,7 +10,6 @@ from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.futures import PrefectFuture
 from prefect.task_runners import ThreadPoolTaskRunner
-from prefect.utilities.annotations import quote
 
 from semlake.extract.backends.protocol import Progress, ignore_progress
 from semlake.flows import stages
@@ -37,14 +36,15 @@ def _may_pass_next_time(_task: Any, _run: Any, state: Any) -> bool:
     retry_delay_seconds=RETRY_DELAYS_SECONDS,
     retry_condition_fn=_may_pass_next_time,
 )
-def run_job(job: Job, progress: Progress) -> None:
-    job.run_unless_done(progress)
+def run_job(work: Callable[[], None]) -> None:
+    """The job comes inside a function, since Prefect and Dask would both take a dataclass apart."""
+    work()
 
 
 def _submit(job: Job, progress: Progress) -> PrefectFuture:
-    # Prefect treats a run's name as a format string, and would walk through an unquoted job's words.
+    # Prefect treats a run's name as a format string.
     named = run_job.with_options(task_run_name=job.name.replace("{", "{{").replace("}", "}}"))
-    return named.submit(quote(job), progress)  # type: ignore[call-overload]
+    return named.submit(lambda: job.run_unless_done(progress))
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def _submit_remote(job: Job, progress: Progress) -> _Remote:
 
 
 def _stage(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    return task(lambda: function(*arguments), name=name, cache_policy=NO_CACHE, persist_result=False)()
+    return task(name=name, cache_policy=NO_CACHE, persist_result=False)(lambda: function(*arguments))()
 
 
 def run_flow(plan: Plan, jobs: Sequence[Job], cluster: Cluster) -> stages.Outcome:

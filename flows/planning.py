@@ -93,9 +93,7 @@ def _resolve(settings: StudyFile, store: Store, recorded: Document, offline: War
 
 
 def _vocabulary(settings: VocabularySettings, described: Document, offline: Warn | None) -> list[Document]:
-    if settings.url and described.get("vocabulary_source") == settings.model_dump(
-        mode="json", exclude={"file"}
-    ):
+    if settings.url and described.get("vocabulary_source") == settings.model_dump(mode="json", exclude={"file"}):
         return described["vocabulary"]
     try:
         vocabulary = load_vocabulary(settings)
@@ -122,9 +120,7 @@ def _refuse_fewer_runs(settings: StudyFile, shards: Shards) -> None:
             )
 
 
-def select(
-    plan: Plan, stage: str | None, model: str | None = None, share: tuple[int, int] = (0, 1)
-) -> list[Job]:
+def select(plan: Plan, stage: str | None, model: str | None = None, share: tuple[int, int] = (0, 1)) -> list[Job]:
     """What is left of one stage, model and share. Shares are dealt from the whole plan, done or not."""
     labels = [settings.label for settings in plan.study.settings.models]
     if model is not None and model not in labels:

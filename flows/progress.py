@@ -37,9 +37,7 @@ def bar(title: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
     """A bar in a terminal, and a line a minute in a log. Either way one line remains."""
     is_live = console.is_terminal or console.is_jupyter
     columns = TextColumn("{task.description}", markup=False), BarColumn(20), _PaceColumn()
-    with Progress(
-        *columns, console=console, transient=True, refresh_per_second=2, disable=not is_live
-    ) as progress:
+    with Progress(*columns, console=console, transient=True, refresh_per_second=2, disable=not is_live) as progress:
         task_id = progress.add_task(title, total=total, unit=unit)
         task, last_line = progress.tasks[0], time.monotonic()
 

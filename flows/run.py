@@ -22,9 +22,7 @@ PathLike = str | os.PathLike[str]
 DRAIN_LIMIT_SECONDS = 10
 
 
-def run(
-    study: PathLike, lake: PathLike | None = None, *, workers: int = 1, scheduler: str | None = None
-) -> Outcome:
+def run(study: PathLike, lake: PathLike | None = None, *, workers: int = 1, scheduler: str | None = None) -> Outcome:
     """Collects, extracts, builds, analyses and reports, doing only what the lake lacks.
 
     `study` is a preset's name or a TOML file. `workers` starts a local Dask cluster, and `scheduler` is

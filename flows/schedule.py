@@ -35,9 +35,7 @@ def schedule(study: str | os.PathLike[str], store: Store, cron: str, timezone: s
     try:
         when = Cron(cron, timezone=timezone)
     except ValueError as error:
-        raise SemlakeError(
-            f"{cron!r} in {timezone} is no schedule. Use cron's form, such as '0 3 * * *'."
-        ) from error
+        raise SemlakeError(f"{cron!r} in {timezone} is no schedule. Use cron's form, such as '0 3 * * *'.") from error
     _require_server()
     # Prefect bars some characters from names. The digest keeps different studies and lakes apart.
     deployment = f"{re.sub(r'[^A-Za-z0-9]+', '-', name).strip('-')}-{digest([name, str(store.root)])[:6]}"

@@ -59,9 +59,7 @@ def prefect_api() -> Iterator[Callable[[], str]]:
             try:
                 urllib.request.urlopen(f"{address}/health", timeout=START_LIMIT_SECONDS).close()
             except OSError as error:
-                raise SemlakeError(
-                    f"Prefect's server did not start ({error}):\n{log.read_text()[-2000:]}"
-                ) from None
+                raise SemlakeError(f"Prefect's server did not start ({error}):\n{log.read_text()[-2000:]}") from None
             return address
 
         with server:

@@ -39,23 +39,15 @@ def load_vocabulary(settings: VocabularySettings) -> list[Document]:
     if settings.file or settings.url:
         rows = read_vocabulary(local_file(settings)).to_pylist()
     else:
-        pairs = [
-            (word, name)
-            for name, words in (settings.categories or {None: settings.words}).items()
-            for word in words
-        ]
-        words = check_words([word for word, _ in pairs], "The study file's vocabulary")
-        rows = [
-            {"word": word, "frequency": None, "category": pair[1]}
-            for word, pair in zip(words, pairs, strict=True)
-        ]
+        listed = [*settings.words, *itertools.chain(*settings.categories.values())]
+        categories = [name for name, words in settings.categories.items() for _ in words]
+        pairs = itertools.zip_longest(check_words(listed, "The study file's vocabulary"), categories)
+        rows = [{"word": word, "frequency": None, "category": category} for word, category in pairs]
     if len(rows) < (settings.size or 0):
         raise SemlakeError(f"vocabulary.size is {settings.size}, and there are only {len(rows)} words.")
     rows = rows[: settings.size]
     if len(rows) < MIN_WORDS:
-        raise SemlakeError(
-            f"The vocabulary has too few words: {len(rows)}, and a study needs at least {MIN_WORDS}."
-        )
+        raise SemlakeError(f"The vocabulary has too few words: {len(rows)}, and a study needs at least {MIN_WORDS}.")
     return rows
 
 

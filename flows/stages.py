@@ -52,9 +52,7 @@ def report(store: Store, name: str) -> Outcome:
 
     description = store.study(name)
     if published_fingerprints(store).get(("results", name)) != results_fingerprint(store, name):
-        raise SemlakeError(
-            f"The study {name!r} has no results for its present data. Run `semlake analyze` first."
-        )
+        raise SemlakeError(f"The study {name!r} has no results for its present data. Run `semlake analyze` first.")
     rendered = render_report(Snapshot(store).sql, name, compare_with=description["compare_with"])
     return Outcome(name, rendered.headlines, store.write_report(name, rendered.files) / "report.html")
 

@@ -29,9 +29,7 @@ def project_fingerprint() -> str:
     return digest([checksum(path) for path in sorted(DBT_PROJECT.glob("m*/**/*.sql"))])
 
 
-def prepare_sources(
-    folder: Path, shards: Mapping[str, Sequence[Shard]], count_with: Mapping[str, str]
-) -> None:
+def prepare_sources(folder: Path, shards: Mapping[str, Sequence[Shard]], count_with: Mapping[str, str]) -> None:
     folder.mkdir(exist_ok=True)
     names = {"study": list(count_with), "count_with": list(count_with.values())}
     tables = {"studies": pa.table(names, pa.schema({name: pa.string() for name in names}))}
@@ -39,9 +37,7 @@ def prepare_sources(
         connection.execute("create schema raw")
         for kind in SOURCES:
             if shards.get(kind):
-                connection.execute(
-                    f"create view raw.{kind} as from {scan(s.checked() for s in shards[kind])}"
-                )
+                connection.execute(f"create view raw.{kind} as from {scan(s.checked() for s in shards[kind])}")
             else:
                 tables[kind] = RAW[kind].empty_table()
         for name, table in tables.items():
@@ -57,6 +53,7 @@ def run_dbt(folder: Path, *arguments: str) -> None:
         "--log-level=error",
         "--log-level-file=none",
         "--no-partial-parse",
+        "--no-use-colors",
         "--no-write-json",
     ]
     done = subprocess.run(
@@ -69,22 +66,18 @@ def run_dbt(folder: Path, *arguments: str) -> None:
         check=False,
     )
     if done.returncode:
-        events = [
-            json.loads(line)["info"]["msg"] for line in done.stdout.splitlines() if line.startswith('{"')
-        ]
-        details = "\n".join(dict.fromkeys(events)) or done.stderr[-2000:] or f"exit status {done.returncode}"
-        raise SemlakeError(
-            f"The build failed, and the published tables stay as they were. dbt said:\n{details}"
+        events = [json.loads(line)["info"]["msg"] for line in done.stdout.splitlines() if line.startswith('{"')]
+        details = (
+            "\n".join(dict.fromkeys(events)).partition("Traceback")[0].strip()
+            or done.stderr[-2000:]
+            or f"exit status {done.returncode}"
         )
+        raise SemlakeError(f"The build failed, and the published tables stay as they were. dbt said:\n{details}")
 
 
-def export(
-    folder: Path, tables: Sequence[str], where: Mapping[str, str] | None, target: Path
-) -> dict[str, Path]:
+def export(folder: Path, tables: Sequence[str], where: Mapping[str, str] | None, target: Path) -> dict[str, Path]:
     """The rows that match `where`, a file a table. With None, zero-row files that hold the columns."""
-    condition = (
-        " and ".join(f"{name} = {literal(value)}" for name, value in where.items()) if where else "false"
-    )
+    condition = " and ".join(f"{name} = {literal(value)}" for name, value in where.items()) if where else "false"
     target.mkdir()
     files = {}
     with connect(folder / DATABASE, memory_limit="2GB", preserve_insertion_order=False) as connection:

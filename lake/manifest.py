@@ -57,9 +57,7 @@ def publish(store: Store, parts: list[Part], withdraw: Callable[[Document], bool
             moves[path] = store.layout.tables / table / f"{sha256[:32]}.parquet"
             files[table] = {"path": store.layout.relative(moves[path]), "sha256": sha256}
         inputs = [store.layout.relative(folder) for folder in part.inputs]
-        entries.append(
-            {"key": [*part.key], "fingerprint": part.fingerprint, "files": files, "inputs": inputs}
-        )
+        entries.append({"key": [*part.key], "fingerprint": part.fingerprint, "files": files, "inputs": inputs})
 
     with store.locked():
         before = read_manifest(store)
@@ -77,9 +75,7 @@ def publish(store: Store, parts: list[Part], withdraw: Callable[[Document], bool
             for table, file in entry["files"].items():
                 if file["path"] not in tables.setdefault(table, []):
                     tables[table].append(file["path"])
-        superseded = _retire(
-            store, {path for paths in tables.values() for path in paths}, before["superseded"]
-        )
+        superseded = _retire(store, {path for paths in tables.values() for path in paths}, before["superseded"])
         write_document(
             store.layout.manifest,
             {"format": FORMAT, "tables": tables, "parts": entries, "superseded": superseded},

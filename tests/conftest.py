@@ -25,9 +25,7 @@ def models(tmp_path_factory):
     from support.models import save_model
 
     folder = tmp_path_factory.mktemp("models")
-    return {
-        name: save_model(folder / name, name, seed) for seed, name in enumerate(["llama", "gpt2", "bert"])
-    }
+    return {name: save_model(folder / name, name, seed) for seed, name in enumerate(["llama", "gpt2", "bert"])}
 
 
 @pytest.fixture(scope="session")

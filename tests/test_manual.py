@@ -64,9 +64,7 @@ def test_commands_that_need_a_cluster_name_real_options():
     used = re.findall(r"semlake (\w+)([^\n&#]*)", text)
     assert len(used) > 5
     for name, rest in used:
-        assert set(re.findall(r"--[\w-]+", rest)) <= {
-            flag for option in commands[name].params for flag in option.opts
-        }
+        assert set(re.findall(r"--[\w-]+", rest)) <= {flag for option in commands[name].params for flag in option.opts}
 
 
 @pytest.mark.parametrize("page", ["settings.md", "tables.md"])

@@ -18,8 +18,7 @@ def missing_parts(source: Source) -> list[str]:
         return gaps
     stale = source.rows(
         " union ".join(
-            f"select '{name}' as name from {name} where study = $study and not is_complete"
-            for name in RESULTS
+            f"select '{name}' as name from {name} where study = $study and not is_complete" for name in RESULTS
         )
         + " order by name"
     )

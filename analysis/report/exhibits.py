@@ -80,9 +80,7 @@ def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) 
             shown.remarks += _settings(rows, slots) + _reasons(rows, exhibit.view.value)
             if usable := defined(rows, exhibit.view.value):
                 shown.reading = exhibit.reading(usable)
-                svg, shown.files[f"figures/{shown.name}.pdf"] = _draw(
-                    exhibit.view, rows, palette, is_complete
-                )
+                svg, shown.files[f"figures/{shown.name}.pdf"] = _draw(exhibit.view, rows, palette, is_complete)
                 shown.image = "data:image/svg+xml;base64," + b64encode(svg).decode()
         yield shown
 

@@ -20,9 +20,7 @@ def _about(subject: str, chosen: Rows, rows: Rows) -> str:
     return f"For behaviour, {subject[0].lower()}{subject[1:]}"
 
 
-def span(
-    subject: str, value: str, *columns: str, write: Callable[[float], str] = number, **only: object
-) -> Reading:
+def span(subject: str, value: str, *columns: str, write: Callable[[float], str] = number, **only: object) -> Reading:
     """From the lowest value to the highest, each named by `columns`."""
 
     def read(rows: Rows) -> str:

@@ -71,16 +71,13 @@ def render_report(
     )
     shown = [one for _, exhibits in sections for variants in exhibits for one in variants]
     return Report(
-        files={"report.html": html.encode()}
-        | {path: data for one in shown for path, data in one.files.items()},
+        files={"report.html": html.encode()} | {path: data for one in shown for path, data in one.files.items()},
         headlines=found + ([completeness.warning(missing)] if missing else []),
     )
 
 
 def _page(**context: object) -> str:
     folder = files("semlake.analysis.report")
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string((folder / "report.html.jinja").read_text(encoding="utf-8"))
     return template.render(stylesheet=(folder / "report.css").read_text(encoding="utf-8"), **context)

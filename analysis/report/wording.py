@@ -70,9 +70,7 @@ def levels(rows: Rows, columns: Columns) -> dict[Key, str]:
     shown = [
         i
         for i, column in enumerate(columns)
-        if varies(rows, column)
-        or (i == 0 and column not in ("condition", "is_masked"))
-        or column == "has_states"
+        if varies(rows, column) or (i == 0 and column not in ("condition", "is_masked")) or column == "has_states"
     ]
     return {key: " · ".join(filter(None, (name(columns[i], key[i]) for i in shown))) for key in keys}
 

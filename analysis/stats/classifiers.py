@@ -67,9 +67,7 @@ def principal_axes(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.
     return train @ vectors, test @ vectors
 
 
-def centroid_axes(
-    train: np.ndarray, test: np.ndarray, members: np.ndarray, rank: int
-) -> tuple[np.ndarray, np.ndarray]:
+def centroid_axes(train: np.ndarray, test: np.ndarray, members: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
     """Both sets on the top `rank` principal axes of each labelling's centroids: [labelling, item, rank]."""
     centroids = _centroids(train, members)
     is_present = members.any(axis=2, keepdims=True)

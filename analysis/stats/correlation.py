@@ -17,7 +17,8 @@ def rsa(a: ArrayLike, b: ArrayLike) -> float | None:
 
     A word whose row and column are NaN in either matrix is left out.
     """
-    return correlate(*as_similarities(a, b)).value
+    first, second = as_similarities(a, b)
+    return correlate(first, second).value
 
 
 def as_similarities(*matrices: ArrayLike) -> list[Similarity]:
@@ -42,9 +43,7 @@ def correlate(a: Similarity, b: Similarity, among: np.ndarray | None = None) -> 
     value = _pearson(totals, n * (n - 1) / 2)
     if np.isnan(value):
         return Estimate(None, n, reason="all pairs of words are equally similar")
-    return Estimate.from_deletions(
-        float(value), _pearson(totals[:, None] - rows, (n - 1) * (n - 2) / 2), words
-    )
+    return Estimate.from_deletions(float(value), _pearson(totals[:, None] - rows, (n - 1) * (n - 2) / 2), words)
 
 
 def permutation_p_value(a: Similarity, b: Similarity, n_permutations: int, seed: int = 0) -> float:
@@ -77,9 +76,7 @@ def _row_products(a: np.ndarray, b: np.ndarray, words: np.ndarray | None) -> np.
     if words is None:
         return np.vecdot(a, b).astype(np.float64)
     weights = words.astype(np.float32)
-    return np.concatenate(
-        [np.vecdot(a[rows] * weights, b[rows]) for rows in row_blocks(*a.shape)], dtype=np.float64
-    )
+    return np.concatenate([np.vecdot(a[rows] * weights, b[rows]) for rows in row_blocks(*a.shape)], dtype=np.float64)
 
 
 def _pearson(sums: np.ndarray, n_pairs: float) -> np.ndarray:

@@ -49,9 +49,7 @@ def combine(estimates: Sequence[Estimate], weights: Sequence[float] | np.ndarray
         return Estimate(None, n_words, reason=undefined[0].reason)
     value = float(np.dot(weights, np.array([estimate.value for estimate in estimates])))
     deviations = [estimate.deviations for estimate in estimates if estimate.deviations is not None]
-    return Estimate(
-        value, n_words, np.dot(weights, deviations) if len(deviations) == len(estimates) else None
-    )
+    return Estimate(value, n_words, np.dot(weights, deviations) if len(deviations) == len(estimates) else None)
 
 
 def mean(estimates: Sequence[Estimate]) -> Estimate:

@@ -28,9 +28,7 @@ def mds(points: ArrayLike, previous: np.ndarray | None = None) -> np.ndarray:
 def align(layout: np.ndarray, previous: np.ndarray) -> np.ndarray:
     """The centred `layout`, rotated or reflected to lie nearest to `previous`. No distance changes."""
     if layout.shape != previous.shape:
-        raise SemlakeError(
-            f"The maps have shapes {layout.shape} and {previous.shape}. Align maps of the same items."
-        )
+        raise SemlakeError(f"The maps have shapes {layout.shape} and {previous.shape}. Align maps of the same items.")
     return layout @ orthogonal_procrustes(layout, previous)[0]
 
 

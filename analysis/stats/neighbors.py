@@ -52,9 +52,7 @@ def nearest(similarity: Similarity, words: np.ndarray, depth: int) -> np.ndarray
     def compute() -> np.ndarray:
         has, rows = similarity.has, np.flatnonzero(words)
         deeper = min(depth + SPARE_NEIGHBORS, int(has.sum()) - 1)
-        ranked = similarity.remember(
-            f"ranked{deeper}", has, lambda: rank(similarity, np.flatnonzero(has), has, deeper)
-        )
+        ranked = similarity.remember(f"ranked{deeper}", has, lambda: rank(similarity, np.flatnonzero(has), has, deeper))
         if len(rows) == len(ranked):
             return ranked[:, :depth]
         ranked = ranked[words[has]]

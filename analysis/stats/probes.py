@@ -99,6 +99,4 @@ def _check_probe(features: np.ndarray, kind: str, rank: int | None, n_classes: i
             f"Choose a rank from 1 to {n_classes - 1}."
         )
     if not np.ptp(features, axis=0).any():
-        raise SemlakeError(
-            "Every item has the same features, so there is nothing to probe. Use another layer."
-        )
+        raise SemlakeError("Every item has the same features, so there is nothing to probe. Use another layer.")

@@ -73,11 +73,7 @@ class HeldOutRidge:
     def fit(self, target: Pairs, predictors: Sequence[Pairs]) -> Fit:
         if not predictors:
             return Fit(None, reason="the study has none of these predictors")
-        if (
-            len(self._groups[0]) < MIN_TRAINING_WORDS
-            or len(self._groups[1]) < MIN_TEST_WORDS
-            or self._sizes.min() < 2
-        ):
+        if len(self._groups[0]) < MIN_TRAINING_WORDS or len(self._groups[1]) < MIN_TEST_WORDS or self._sizes.min() < 2:
             return Fit(None, reason="too few training or test words have every predictor")
         moments = self._moments([*predictors, target])
         folds, test = moments[:-1], moments[-1]
@@ -110,9 +106,7 @@ class HeldOutRidge:
     def _solve(self, moments: np.ndarray, variances: np.ndarray) -> np.ndarray:
         """[alpha, 1 + column]: the weights that give the residual from 1, the predictors and the target."""
         scatter, scale = _scatter(moments), variances**-0.5
-        penalized = scatter[:-1, :-1] * scale * scale[:, None] + self._alphas[:, None, None] * np.eye(
-            len(scale)
-        )
+        penalized = scatter[:-1, :-1] * scale * scale[:, None] + self._alphas[:, None, None] * np.eye(len(scale))
         slopes = np.linalg.solve(penalized, scatter[:-1, -1] * scale) * scale
         weights = np.column_stack([-slopes, np.ones(len(slopes))])
         return np.column_stack([-weights @ moments[0, 1:] / moments[0, 0], weights])
@@ -133,10 +127,6 @@ def _r2(weights: np.ndarray, moments: np.ndarray) -> np.ndarray:
 def _dot(a: np.ndarray, b: np.ndarray | None = None) -> float:
     """Short stretches are summed in float32, and their sums in float64. With no `b`, the sum of `a`."""
     whole = len(a) - len(a) % SUMMED_IN_FLOAT32
-    stretches = (
-        np.ones(SUMMED_IN_FLOAT32, np.float32) if b is None else b[:whole].reshape(-1, SUMMED_IN_FLOAT32)
-    )
+    stretches = np.ones(SUMMED_IN_FLOAT32, np.float32) if b is None else b[:whole].reshape(-1, SUMMED_IN_FLOAT32)
     rest = a[whole:].astype(np.float64) * (1 if b is None else b[whole:])
-    return float(
-        np.vecdot(a[:whole].reshape(-1, SUMMED_IN_FLOAT32), stretches).sum(dtype=np.float64) + rest.sum()
-    )
+    return float(np.vecdot(a[:whole].reshape(-1, SUMMED_IN_FLOAT32), stretches).sum(dtype=np.float64) + rest.sum())

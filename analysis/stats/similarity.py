@@ -51,9 +51,7 @@ class Similarity:
             used = values[np.ix_(has, has)][off_diagonal[np.ix_(has, has)]]
             mirrored = values.T[np.ix_(has, has)][off_diagonal[np.ix_(has, has)]]
             if not np.isfinite(used).all():
-                raise SemlakeError(
-                    "The matrix has NaN or infinity. To leave a word out, make its row and column NaN."
-                )
+                raise SemlakeError("The matrix has NaN or infinity. To leave a word out, make its row and column NaN.")
             if not np.allclose(used, mirrored, rtol=1e-4, atol=1e-5 * np.abs(used).max(initial=0)):
                 raise SemlakeError("The matrix is not symmetric. Average it with its transpose first.")
         words = sample_of(has)

@@ -65,9 +65,7 @@ def stability(features: ArrayLike, labels: ArrayLike, groups: ArrayLike) -> dict
 def _answers(tokens: np.ndarray) -> Iterator[np.ndarray]:
     """Each item's states without the padding, one at a time so that the layer is never copied whole."""
     if tokens.ndim != 3:
-        raise SemlakeError(
-            f"The token states have shape {tokens.shape}. Give an array of [item, token, dim]."
-        )
+        raise SemlakeError(f"The token states have shape {tokens.shape}. Give an array of [item, token, dim].")
     for item, padded in enumerate(tokens):
         states = padded[: np.count_nonzero(~np.isnan(padded).all(axis=1))]
         if not np.isfinite(states).all():

@@ -26,9 +26,7 @@ def _code_fingerprint() -> str:
 def results_fingerprint(store: Store, study: str) -> str:
     """Of the whole study: through the consensus, each model's results depend on all the others."""
     built = [
-        value
-        for key, value in published_fingerprints(store).items()
-        if key[0] != "results" and key[1:2] == (study,)
+        value for key, value in published_fingerprints(store).items() if key[0] != "results" and key[1:2] == (study,)
     ]
     shards = [shard.fingerprint for found in store.study_shards(study).values() for shard in found]
     return digest([_code_fingerprint(), store.study(study), built, shards])
@@ -60,7 +58,5 @@ def analyze_study(store: Store, study: str, bar: Bar, say: Callable[[str], None]
             for name, rows in work.rows.items()
         }
         inputs = [shard.folder for found in shards.values() for shard in found]
-        publish(
-            store, [Part(("results", study), fingerprint, stage_tables(scratch / "results", tables), inputs)]
-        )
+        publish(store, [Part(("results", study), fingerprint, stage_tables(scratch / "results", tables), inputs)])
     return True

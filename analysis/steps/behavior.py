@@ -26,9 +26,7 @@ class Behavior:
         self.counts = row_cosines(self._matrix("counts"), work.shelve)
         source = {"model": series.model, "source": series.paradigm, "condition": series.condition}
         work.leave_out(~self.counts.has, "no usable response", **source)
-        work.leave_out(
-            self.counts.has & ~self.ppmi.has, "no response above chance, so its PPMI is all 0", **source
-        )
+        work.leave_out(self.counts.has & ~self.ppmi.has, "no response above chance, so its PPMI is all 0", **source)
 
     def variants(self) -> Iterator[tuple[dict[str, Any], Similarity]]:
         sizes = sorted({size for size in self._work.settings.svd_dimensions if size < self.ppmi.has.sum()})
@@ -57,9 +55,7 @@ class Behavior:
             """
         )
 
-    def as_matrix(
-        self, cells: dict[str, np.ndarray], values: np.ndarray, kept: Any = slice(None)
-    ) -> sparse.csr_array:
+    def as_matrix(self, cells: dict[str, np.ndarray], values: np.ndarray, kept: Any = slice(None)) -> sparse.csr_array:
         shape = (len(self._work.words), int(cells["col"].max(initial=0)) + 1)
         return sparse.csr_array((values[kept], (cells["row"][kept], cells["col"][kept])), shape=shape)
 

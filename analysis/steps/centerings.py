@@ -92,9 +92,7 @@ class Consensus:
     def gather(self, progress: Callable[[int], None]) -> None:
         for (strategy, family), models in self._members.items():
             totals = {centering: Total() for centering in self._centerings}
-            for _, geometry in (
-                found for model in models for found in geometries(self._work, model, strategy)
-            ):
+            for _, geometry in (found for model in models for found in geometries(self._work, model, strategy)):
                 for centering, total in totals.items():
                     total.add(cosines_under(geometry, centering, self._splits))
                 progress(1)

@@ -13,9 +13,7 @@ MIN_WORDS = 10
 def check_known(setting: str, names: Collection[str], known: Collection[str], what: str) -> None:
     if unknown := [name for name in names if name not in known]:
         listed = f" They are: {', '.join(known) or 'none'}." if len(known) <= 20 else ""
-        raise SemlakeError(
-            f"analysis.{setting} names {unknown[0]!r}, which is not one of the {what}.{listed}"
-        )
+        raise SemlakeError(f"analysis.{setting} names {unknown[0]!r}, which is not one of the {what}.{listed}")
 
 
 def check_settings(
@@ -26,9 +24,7 @@ def check_settings(
     vectors: Collection[str],
 ) -> None:
     if 0 < len(words) < MIN_WORDS:
-        raise SemlakeError(
-            f"The study has too few words: {len(words)}, and the analysis needs at least {MIN_WORDS}."
-        )
+        raise SemlakeError(f"The study has too few words: {len(words)}, and the analysis needs at least {MIN_WORDS}.")
     check_known("test_words", settings.test_words, set(words), "study's words")
     check_known("consensus", settings.consensus, models, "study's models")
     check_known("lexical", settings.lexical or [], vectors, "study's vectors")

@@ -39,9 +39,7 @@ class Comparisons:
             work.add("rsa", **row, **found.columns("r"), p_value=p_value)
             for k, overlap in overlaps(states, reference, self._ks).items():
                 reason = "too few words for this k" if overlap is None else None
-                work.add(
-                    "neighbor_overlap", **row, k=k, overlap=overlap, n_words=found.n_words, reason=reason
-                )
+                work.add("neighbor_overlap", **row, k=k, overlap=overlap, n_words=found.n_words, reason=reason)
             for (by, stratum), words in self._strata.items():
                 within = self._within(words, states, reference)
                 work.add("rsa_strata", **row, stratified_by=by, stratum=stratum, **within.columns("r"))
@@ -65,13 +63,9 @@ class Comparisons:
 
     def _compare_paradigms(self, layer: int, states: Similarity) -> None:
         for (name, condition), choice in self._references.items():
-            if name == "forced_choice" and (
-                association := self._references.get(("free_association", condition))
-            ):
+            if name == "forced_choice" and (association := self._references.get(("free_association", condition))):
                 if np.array_equal(choice.has, association.has):
-                    pair = [
-                        self._by_layer[each, condition][-1] for each in ("forced_choice", "free_association")
-                    ]
+                    pair = [self._by_layer[each, condition][-1] for each in ("forced_choice", "free_association")]
                 else:
                     pair = [
                         correlate(states, choice, association.has),

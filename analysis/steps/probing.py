@@ -46,9 +46,7 @@ class Probing:
             classes = np.array(self._design.label.values)[self._design.label.codes]
             for name, value in stability(features, classes, crossed[0].codes).items():
                 reason = "it occurs in one group only" if value is None else None
-                self._work.add(
-                    "stability", **self._key, **{"class": name}, layer=layer, stability=value, reason=reason
-                )
+                self._work.add("stability", **self._key, **{"class": name}, layer=layer, stability=value, reason=reason)
 
     def record(self) -> None:
         """A p-value needs every layer, since it is against the permutations' best."""

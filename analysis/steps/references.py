@@ -44,12 +44,8 @@ def vector_references(work: Workspace) -> dict[str, Similarity]:
         table = table.filter(pa.array([word in work.places for word in words]))
         words = table["word"].to_pylist()
         values = table["vector"].combine_chunks().flatten().to_numpy().reshape(len(words), -1 if words else 1)
-        found[name] = Geometry(work.in_word_order(words, values), work.mask(words)).uncentered(
-            keep=work.shelve
-        )
-        sought = work.mask(
-            [word for shard in shards for word in shard.notes["sought"] if word in work.places]
-        )
+        found[name] = Geometry(work.in_word_order(words, values), work.mask(words)).uncentered(keep=work.shelve)
+        sought = work.mask([word for shard in shards for word in shard.notes["sought"] if word in work.places])
         work.leave_out(sought & ~found[name].has, "no vector", source=name)
         work.leave_out(~sought, "joined the study after the vectors: import them again", source=name)
     return found
@@ -60,9 +56,7 @@ def norm_references(work: Workspace) -> dict[str, Similarity]:
     found = {}
     for name in _names(work, "norms"):
         table = work.store.read("norms", study=work.study, reference=name)
-        cues, responses = (
-            table[column].combine_chunks().dictionary_encode() for column in ("cue", "response")
-        )
+        cues, responses = (table[column].combine_chunks().dictionary_encode() for column in ("cue", "response"))
         cells = (cues.indices.to_numpy(), responses.indices.to_numpy())
         shape = (len(cues.dictionary) + 1, len(responses.dictionary))  # the last row is empty, for place -1
         weighted = ppmi(sparse.csr_array((table["n"].to_numpy(), cells), shape=shape))
@@ -81,9 +75,7 @@ def load_ratings(work: Workspace) -> dict[str, Ratings]:
     return found
 
 
-def compare_with_ratings(
-    work: Workspace, ratings: dict[str, Ratings], similarity: Similarity, **key: object
-) -> None:
+def compare_with_ratings(work: Workspace, ratings: dict[str, Ratings], similarity: Similarity, **key: object) -> None:
     for name, (first, second, rated) in ratings.items():
         covered = similarity.has[first] & similarity.has[second]
         pairs = similarity.matrix[first[covered], second[covered]], rated[covered]
@@ -94,6 +86,4 @@ def compare_with_ratings(
             reason = "all the covered pairs are equally similar"
         else:
             rho = float(stats.spearmanr(*pairs).statistic)
-        work.add(
-            "rating_correlations", **key, ratings=name, rho=rho, n_pairs=int(covered.sum()), reason=reason
-        )
+        work.add("rating_correlations", **key, ratings=name, rho=rho, n_pairs=int(covered.sum()), reason=reason)

@@ -38,12 +38,10 @@ class Runs:
             is_retested = np.isin(self._cells["row"], self._cells["row"][run == RETEST_RUN])
             halves = [run == RETEST_RUN, is_retested & (run != RETEST_RUN)]
         if n_half or halves[0].any():
-            found = correlate(*map(self._similarity, halves))
+            found = correlate(self._similarity(halves[0]), self._similarity(halves[1]))
         else:
             found = Estimate(None, 0, reason="one run has no halves")
-        reliability = (
-            spearman_brown(found.value, factor) if found.value is not None and found.value > 0 else None
-        )
+        reliability = spearman_brown(found.value, factor) if found.value is not None and found.value > 0 else None
         self._work.add(
             "reliability",
             **self._behavior.series._asdict(),
@@ -74,6 +72,4 @@ class Runs:
         yield {"measure": "runs", "runs": len(self._runs)}, self._behavior.ppmi
 
     def _similarity(self, kept: np.ndarray, keep: Keep = in_memory) -> Similarity:
-        return row_cosines(
-            ppmi(self._behavior.as_matrix(self._cells, np.ones(len(kept), np.float32), kept)), keep
-        )
+        return row_cosines(ppmi(self._behavior.as_matrix(self._cells, np.ones(len(kept), np.float32), kept)), keep)

@@ -44,11 +44,7 @@ class Ridges:
                 baseline = {**self._lexical, **({"consensus": consensus} if consensus else {})}
                 targets: dict[HeldOutRidge, Pairs] = {}
                 for condition in sorted({series.condition for series in own}) or [None]:
-                    added = {
-                        series.paradigm: counts
-                        for series, counts in own.items()
-                        if series.condition == condition
-                    }
+                    added = {series.paradigm: counts for series, counts in own.items() if series.condition == condition}
                     row = {**key, "condition": condition, "seed": seed, "centered": centering != "none"}
                     self._fit_sets(seed, target, targets, baseline, added, row)
                 if centering != "none" and self._work.settings.specificity:

@@ -14,9 +14,7 @@ from semlake.analysis.steps.workspace import Workspace
 
 
 class Separation:
-    def __init__(
-        self, work: Workspace, labels: Labels, items: Sequence[str], kept: np.ndarray, **key: Any
-    ) -> None:
+    def __init__(self, work: Workspace, labels: Labels, items: Sequence[str], kept: np.ndarray, **key: Any) -> None:
         assert work.settings.separation
         self._work, self._settings, self._key = work, work.settings.separation, key
         self._kept = np.logical_and.reduce([kept, *map(labels.labelled, self._settings.labels)])
@@ -42,9 +40,7 @@ class Separation:
     def record(self) -> None:
         for label, by_layer in self._scores.items():
             scores = np.array(list(by_layer.values()))
-            p_values = (
-                against_minimum(scores).p_values.tolist() if scores.shape[1] > 1 else [None] * len(scores)
-            )
+            p_values = against_minimum(scores).p_values.tolist() if scores.shape[1] > 1 else [None] * len(scores)
             for layer, value, p_value in zip(by_layer, scores[:, 0].tolist(), p_values, strict=True):
                 self._add(label, layer, gdv=value, p_value=p_value)
 

@@ -18,8 +18,8 @@ class Specificity:
         self._work, self._behaviors = work, behaviors if work.settings.specificity else {}
         self._layers: dict[Series, list[Estimate]] = defaultdict(list)
         self._partials: dict[Series, list[float]] = defaultdict(list)
-        self._cells: dict[tuple[str, str, str], dict[tuple[str, str], tuple[Estimate, float | None]]] = (
-            defaultdict(dict)
+        self._cells: dict[tuple[str, str, str], dict[tuple[str, str], tuple[Estimate, float | None]]] = defaultdict(
+            dict
         )
 
     def compare(self, model: str, states: Similarity, consensus: Similarity | None) -> None:
@@ -46,9 +46,7 @@ class Specificity:
     def record_advantages(self) -> None:
         for (strategy, paradigm, condition), cells in self._cells.items():
             models = sorted(
-                first
-                for first, second in cells
-                if first == second and cells[first, second][0].value is not None
+                first for first, second in cells if first == second and cells[first, second][0].value is not None
             )
             advantage = Estimate(None, 0, reason="fewer than two models have both behaviour and states")
             if len(models) > 1:

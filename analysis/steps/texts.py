@@ -36,11 +36,11 @@ def analyze_texts(work: Workspace, model: str, stored_as: str, advance: Callable
     separation = settings.separation and Separation(work, labels, states.items, kept, **key)
     for layer in states.layers:
         for kind, probing in probings.items():
-            probing.probe(
-                layer, FEATURES[kind](states.tokens(layer)) if is_generated else states.layer(layer)
-            )
+            probing.probe(layer, FEATURES[kind](states.tokens(layer)) if is_generated else states.layer(layer))
         if separation:
             separation.measure(layer, states.layer(layer))
         advance(1)
-    for step in filter(None, (*probings.values(), separation)):
-        step.record()
+    for probing in probings.values():
+        probing.record()
+    if separation:
+        separation.record()

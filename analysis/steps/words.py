@@ -25,17 +25,13 @@ Extra = tuple[str, dict[str, Any], Similarity]
 
 
 class WordAnalysis:
-    def __init__(
-        self, work: Workspace, states: list[tuple[str, str]], bar: Bar, say: Callable[[str], None]
-    ) -> None:
+    def __init__(self, work: Workspace, states: list[tuple[str, str]], bar: Bar, say: Callable[[str], None]) -> None:
         settings = work.settings
         vectors = references.vector_references(work)
         check_settings(settings, work.words, None, work.description["models"], vectors)
         self.work, self.states, self.bar = work, states, bar
         self.splits, self.strata = word_splits(work), find_strata(work, say)
-        self.lexical = {
-            name: vectors[name] for name in (vectors if settings.lexical is None else settings.lexical)
-        }
+        self.lexical = {name: vectors[name] for name in (vectors if settings.lexical is None else settings.lexical)}
         self.outside, self.ratings = vectors | references.norm_references(work), references.load_ratings(work)
         self.consensus = Consensus(work, states, self.splits)
         self.behaviors = {}
@@ -87,10 +83,7 @@ class WordAnalysis:
             runs.record_reliability()
             budgets = list(runs.budgets()) if has_states else []
         return [
-            *(
-                ("rsa_variants", {**key, "reference": key["paradigm"], **row}, each)
-                for row, each in variants.result()
-            ),
+            *(("rsa_variants", {**key, "reference": key["paradigm"], **row}, each) for row, each in variants.result()),
             *(("reliability", {**key, **row}, each) for row, each in budgets),
         ]
 
@@ -112,9 +105,7 @@ class WordAnalysis:
         work, key = self.work, {"model": model, "strategy": strategy}
         self._record_missing_words(model, strategy)
         shared = self.outside | ({"consensus": consensus} if consensus else {})
-        compared: dict[tuple[str, str | None], Similarity] = {
-            behavior.series[1:]: behavior.ppmi for behavior in own
-        }
+        compared: dict[tuple[str, str | None], Similarity] = {behavior.series[1:]: behavior.ppmi for behavior in own}
         comparisons = Comparisons(
             work, compared | {(name, None): each for name, each in shared.items()}, self.strata, **key
         )
@@ -128,9 +119,7 @@ class WordAnalysis:
             ridges.fit(geometry, **key, layer=layer)
             self.specificity.compare(model, states, consensus)
             for table, row, behavior in extras:
-                work.add(
-                    table, **row, strategy=strategy, layer=layer, **correlate(states, behavior).columns("r")
-                )
+                work.add(table, **row, strategy=strategy, layer=layer, **correlate(states, behavior).columns("r"))
             references.compare_with_ratings(work, self.ratings, states, **key, layer=layer)
             record_neighbors(work, states, **key, layer=layer)
             advance(1)
@@ -139,9 +128,7 @@ class WordAnalysis:
 
     def _record_missing_words(self, model: str, strategy: str) -> None:
         work = self.work
-        work.leave_out(
-            ~work.mask(work.states[model, strategy].items), "no state", model=model, source=strategy
-        )
+        work.leave_out(~work.mask(work.states[model, strategy].items), "no state", model=model, source=strategy)
         if strategy == "averaged" and len(sentences := work.store.read("sentences", study=work.study)):
             has_none = ~work.mask(sentences["word"].unique().to_pylist())
             work.leave_out(has_none, "no sentence, so the word alone stands in", model=model, source=strategy)

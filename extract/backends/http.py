@@ -124,9 +124,7 @@ class HttpBackend:
             raise ValueError(f"The server was only checked for {self._needs}.")
         return self._ask(self._dialects[decoding.chat], requests, decoding, progress)
 
-    def score(
-        self, prompts: Sequence[str], words: Sequence[str], progress: Progress = ignore_progress
-    ) -> np.ndarray:
+    def score(self, prompts: Sequence[str], words: Sequence[str], progress: Progress = ignore_progress) -> np.ndarray:
         raise _no_scores(self._spec)
 
     def close(self) -> None:
@@ -228,11 +226,7 @@ class HttpBackend:
             dialect,
             seeded=takes(replace(dialect, seeded=True)),
             stops=takes(replace(dialect, stops=True)),
-            neutral={
-                name: value
-                for name, value in neutral.items()
-                if takes(replace(dialect, neutral={name: value}))
-            },
+            neutral={name: value for name, value in neutral.items() if takes(replace(dialect, neutral={name: value}))},
         )
 
     def _check_temperature(self, dialect: Dialect, chat: bool, sampling: bool) -> None:
@@ -324,9 +318,7 @@ class _Server:
         """What the server `said` is quoted without any word that holds even a piece of the key."""
         size = min(len(self._key), 6)
         pieces = {self._key[start : start + size] for start in range(len(self._key) - size + 1)} - {""}
-        words = [
-            "[key]" if any(piece in word for piece in pieces) else word for word in re.findall(r"\S+", said)
-        ]
+        words = ["[key]" if any(piece in word for piece in pieces) else word for word in re.findall(r"\S+", said)]
         quote = f" It said: {' '.join(words)[:300]}" if words else ""
         return SemlakeError(f"The server of {self._spec.id} at {self._spec.base_url} {problem}.{quote}")
 
@@ -352,9 +344,7 @@ class _Server:
         said = str(body.get("message", body) if isinstance(body, dict) else body or "")
         if status in (401, 403):
             fix = "Check the key in" if self._key else "Put its key in"
-            return self.error(
-                f"denied access (HTTP {status}). {fix} the environment variable {self._spec.api_key_env}"
-            )
+            return self.error(f"denied access (HTTP {status}). {fix} the environment variable {self._spec.api_key_env}")
         if status in (400, 422):
             return _Unsupported(*self.error(f"rejected a request (HTTP {status})", said).args)
         if status in (404, 405) or status < 400:

@@ -94,9 +94,7 @@ def _download(spec: ModelSpec, patterns: list[str]) -> Path:
     from huggingface_hub import snapshot_download
 
     with _hub_errors(spec.id):
-        return Path(
-            snapshot_download(spec.id, revision=spec.commit, allow_patterns=patterns, ignore_patterns="*/*")
-        )
+        return Path(snapshot_download(spec.id, revision=spec.commit, allow_patterns=patterns, ignore_patterns="*/*"))
 
 
 def _has_tokenizer(folder: Path) -> bool:

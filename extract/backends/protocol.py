@@ -91,9 +91,7 @@ class Backend(Protocol):
     ) -> list[Answer]:
         """One answer a request, in order."""
 
-    def score(
-        self, prompts: Sequence[str], words: Sequence[str], progress: Progress = ignore_progress
-    ) -> np.ndarray:
+    def score(self, prompts: Sequence[str], words: Sequence[str], progress: Progress = ignore_progress) -> np.ndarray:
         """[prompt, word]: the log-probability that " word" and then a word boundary follow the prompt."""
 
     def close(self) -> None:

@@ -10,9 +10,7 @@ from semlake.extract.backends.protocol import ModelSpec
 TEMPLATE_DATE = datetime(2025, 1, 1)
 # transformers passes no functions into a template, so its clock is shadowed by a macro.
 _FIELDS = "".join(f' | replace("%{code}", "{TEMPLATE_DATE:%{code}}")' for code in "aAbBdHIjmMpSyY")
-_FIXED_CLOCK = (
-    '{% macro strftime_now(format) %}{{ format | replace("%-d", "1")' + _FIELDS + ' }}{% endmacro %}{{ "" }}'
-)
+_FIXED_CLOCK = '{% macro strftime_now(format) %}{{ format | replace("%-d", "1")' + _FIELDS + ' }}{% endmacro %}{{ "" }}'
 
 
 def load_tokenizer(spec: ModelSpec) -> Any:

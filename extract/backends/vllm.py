@@ -89,9 +89,7 @@ class VllmBackend:
                     "If that is memory, lower `batch_size`."
                 ) from error
 
-    def score(
-        self, prompts: Sequence[str], words: Sequence[str], progress: Progress = ignore_progress
-    ) -> np.ndarray:
+    def score(self, prompts: Sequence[str], words: Sequence[str], progress: Progress = ignore_progress) -> np.ndarray:
         raise _no_scores(self._spec)
 
     def close(self) -> None:
@@ -105,9 +103,7 @@ class VllmBackend:
 
     def _encode(self, requests: Sequence[Request], decoding: Decoding) -> list[list[int]]:
         texts = [request.prompt for request in requests]
-        prompts = encode_prompts(
-            self._tokenizer, texts, chat=decoding.chat, system_prompt=self._spec.system_prompt
-        )
+        prompts = encode_prompts(self._tokenizer, texts, chat=decoding.chat, system_prompt=self._spec.system_prompt)
         # vLLM would cut such an answer short, and report it as the study's own token limit.
         longest = max(map(len, prompts), default=0)
         context = self._engine.model_config.max_model_len

@@ -42,15 +42,11 @@ def ask(
             Request(
                 render(stage.template, trial, paradigm.n_asked, answer),
                 seed,
-                Choice(trial.candidates or (), paradigm.n_asked, answer_lead(stage))
-                if stage.is_constrained
-                else None,
+                Choice(trial.candidates or (), paradigm.n_asked, answer_lead(stage)) if stage.is_constrained else None,
             )
             for trial, answer, seed in zip(trials, latest, seeds, strict=True)
         ]
-        answers = backend.generate(
-            requests, stage.decoding, progress if number == 1 else lambda _: progress(0)
-        )
+        answers = backend.generate(requests, stage.decoding, progress if number == 1 else lambda _: progress(0))
         columns = {
             **dict(zip(table.column_names, table.columns, strict=True)),
             "attempt": [number] * len(table),
@@ -62,7 +58,7 @@ def ask(
             "seed": seeds,
         }
         attempts.append(pa.table(columns, schema=ATTEMPTS))
-        if number == len(paradigm.stages) or not len(still_open := np.flatnonzero(~judge(attempts[-1]))):
+        if number == len(paradigm.stages) or not (still_open := np.flatnonzero(~judge(attempts[-1])).tolist()):
             break
         table, trials = table.take(still_open), [trials[row] for row in still_open]
         latest = [answers[row].text for row in still_open]

@@ -52,9 +52,7 @@ def integer_column(sheet: Sheet, column: str) -> np.ndarray:
     return pc.replace_substring_regex(cells, r"[.,]0+$", "").cast(pa.int64()).to_numpy()
 
 
-def number_column(
-    sheet: Sheet, column: str, *, may_be_empty: bool = False, counts: bool = False
-) -> np.ndarray:
+def number_column(sheet: Sheet, column: str, *, may_be_empty: bool = False, counts: bool = False) -> np.ndarray:
     """Finite numbers, and NaN for an empty cell. The whole column decides what a comma or a point means."""
     cells = pc.utf8_trim_whitespace(sheet[column])
     is_empty = np.asarray(pc.is_in(pc.utf8_lower(cells), pa.array(_NO_NUMBER))) & may_be_empty

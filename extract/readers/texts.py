@@ -30,9 +30,7 @@ def _ids(sheet: Sheet) -> list[str]:
         return [str(number) for number in range(1, len(sheet) + 1)]
     ids = normalize_words(sheet["item"]).to_pylist()
     sheet.refuse([not item for item in ids], "item", "but each text needs an id. Or delete the column.")
-    sheet.refuse_repeats(
-        {"id": ids}, "Give each text an id of its own, or rename the column to make it a label."
-    )
+    sheet.refuse_repeats({"id": ids}, "Give each text an id of its own, or rename the column to make it a label.")
     return ids
 
 

@@ -51,9 +51,7 @@ def read_trials(path: str | Path, paradigm: str) -> pa.Table:
     n_trials = len(columns["cue"])
     zeros = np.zeros(n_trials, np.int64)
     columns = {"run": zeros, "candidate_group": zeros} | columns
-    return pa.table(
-        [columns.get(field.name, pa.nulls(n_trials, field.type)) for field in SCHEMA], SCHEMA.names
-    )
+    return pa.table([columns.get(field.name, pa.nulls(n_trials, field.type)) for field in SCHEMA], SCHEMA.names)
 
 
 def _choices(sheet: Sheet, cues: pa.ChunkedArray) -> dict:

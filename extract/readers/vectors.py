@@ -30,9 +30,7 @@ def read_vectors(path: str | Path, words: Sequence[str]) -> pa.Table:
     """
     file = existing_file(path)
     if format_suffix(file) in (".bin", ".ftz", ".npy", ".npz", ".kv", ".model", ".zip"):
-        raise SemlakeError(
-            f"{file} is a binary file. Use the vectors' text format (.vec or .txt, or its .gz)."
-        )
+        raise SemlakeError(f"{file} is a binary file. Use the vectors' text format (.vec or .txt, or its .gz).")
     wanted = {normalize_word(word) for word in words}
     folded = {word.casefold() for word in wanted}
     exact: dict[str, Row] = {}
@@ -55,9 +53,7 @@ def read_vectors(path: str | Path, words: Sequence[str]) -> pa.Table:
 
 def _open(path: Path) -> tuple[int, Iterator[Row]]:
     """The number of dimensions, and the rows."""
-    lines: Iterator[Row] = (
-        (n, line) for n, line in enumerate(read_lines(path, "\n"), 1) if not line.isspace()
-    )
+    lines: Iterator[Row] = ((n, line) for n, line in enumerate(read_lines(path, "\n"), 1) if not line.isspace())
     if not (first := next(lines, None)):
         raise SemlakeError(f"{path} is empty.")
     fields = _GAP.split(first[1].strip(_PADDING))

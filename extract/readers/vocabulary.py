@@ -95,9 +95,7 @@ def _frequencies(sheet: Sheet) -> pa.Array:
     sheet.refuse(values < 0, "frequency", "but it cannot be negative. Give counts, not their logarithm.")
     is_named_total = ["total" in word.lower() for word in sheet["word"].to_pylist()]
     is_sum = np.isclose(2 * values, np.nansum(values)) & (values > 0) & (len(values) > 2)
-    sheet.refuse(
-        is_sum & is_named_total, "word", "and its frequency is the sum of the others. Delete the row."
-    )
+    sheet.refuse(is_sum & is_named_total, "word", "and its frequency is the sum of the others. Delete the row.")
     return pa.array(values, from_pandas=True)
 
 

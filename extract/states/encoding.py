@@ -15,9 +15,7 @@ class EncodedText(NamedTuple):
     is_cut: bool
 
 
-def encode_texts(
-    tokenizer: Any, texts: Sequence[str], endings: Sequence[str], limit: int | None
-) -> list[EncodedText]:
+def encode_texts(tokenizer: Any, texts: Sequence[str], endings: Sequence[str], limit: int | None) -> list[EncodedText]:
     """Each text followed by its ending, such as an instruction. A cut takes the end of the text only."""
     wholes = [text + ending for text, ending in zip(texts, endings, strict=True)]
     encoded = tokenizer(wholes, return_offsets_mapping=True, return_special_tokens_mask=True, verbose=False)

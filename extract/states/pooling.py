@@ -48,9 +48,7 @@ def pool_states(
 
     model.in_batches(
         len(spans),
-        lambda: model.runner(
-            [span.ids for span in spans], prefix_limit=min(s.positions.start for s in spans)
-        ),
+        lambda: model.runner([span.ids for span in spans], prefix_limit=min(s.positions.start for s in spans)),
         # Three float32 copies of a span's states are alive at the peak, beside the pass itself.
         lambda _: 24 * max(len(span.positions) for span in spans) * totals[0].numel(),
         work,

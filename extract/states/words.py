@@ -37,12 +37,8 @@ def _find_spans(tokenizer: Any, block: Sequence[Sequence[Context]]) -> list[Span
     flat = [(row, context) for row, contexts in enumerate(block) for context in contexts]
     encoded = tokenizer([context.text for _, context in flat], return_offsets_mapping=True)
     spans = []
-    for (row, context), ids, offsets in zip(
-        flat, encoded["input_ids"], encoded["offset_mapping"], strict=True
-    ):
-        overlapping = [
-            i for i, (start, end) in enumerate(offsets) if start < context.end and end > context.start
-        ]
+    for (row, context), ids, offsets in zip(flat, encoded["input_ids"], encoded["offset_mapping"], strict=True):
+        overlapping = [i for i, (start, end) in enumerate(offsets) if start < context.end and end > context.start]
         if not overlapping:
             raise SemlakeError(f"The tokenizer drops the word {context.text[context.start : context.end]!r}.")
         spans.append(Span(ids, range(overlapping[0], overlapping[-1] + 1), row))

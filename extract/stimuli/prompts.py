@@ -11,9 +11,7 @@ Requirements:
 - Leave out all reasons, comments and other text.
 """
 _CHOICE_ITEM = "cue word: {cue}\ncandidates: {candidates}\noutput: "
-_CHOICE_TASK = (
-    "From the candidate words, choose the {n} that are most closely related in meaning to the cue word.\n"
-)
+_CHOICE_TASK = "From the candidate words, choose the {n} that are most closely related in meaning to the cue word.\n"
 _CHOICE_EXAMPLES = """\
 options: pencil, thunder, nurse, ladder, hospital, candle | word: doctor | closest: nurse, hospital
 options: moon, wallet, carpet, pillow, sky, ticket | word: star | closest: sky, moon

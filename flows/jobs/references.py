@@ -112,9 +112,7 @@ class SentenceJob(SharedJob):
     def run(self, progress: Progress) -> None:
         source = self.settings
         if source.dataset:
-            documents = corpus_dataset(
-                source.dataset, source.config, source.split, source.revision, source.field
-            )
+            documents = corpus_dataset(source.dataset, source.config, source.split, source.revision, source.field)
         else:
             documents = corpus_files(source.files)
         limits = source.model_dump(include={"per_word", "min_words", "max_words", "max_documents"})

@@ -65,9 +65,7 @@ class TrialJob(Job):
     @property
     def identity(self) -> Document:
         settings, asks_again = self.study.settings, self.part == "forced_choice"
-        wording = (
-            self.part if self.condition == DEFAULT_CONDITION else f"{self.part}.conditions.{self.condition}"
-        )
+        wording = self.part if self.condition == DEFAULT_CONDITION else f"{self.part}.conditions.{self.condition}"
         left_out = NOT_IDENTITY if self.is_retest else NOT_IDENTITY | {"retest_cues"}
         retries = ["retry_temperature", "retry_top_p"] * asks_again
         return {
@@ -89,14 +87,10 @@ class TrialJob(Job):
     def remaining(self, shards: Shards) -> list[Job]:
         """The stretches of its runs that no shard covers."""
         series = vars(self.series).items()
-        found = [
-            s for s in shards[self.kind] if s.notes.get("block") == self.block and series <= s.key.items()
-        ]
+        found = [s for s in shards[self.kind] if s.notes.get("block") == self.block and series <= s.key.items()]
         done = {run for shard in found for run in range(*shard.notes["runs"])}
         starts = [run for run in self.runs if run not in done and (run == self.runs.start or run - 1 in done)]
-        stops = [
-            run + 1 for run in self.runs if run not in done and (run + 1 == self.runs.stop or run + 1 in done)
-        ]
+        stops = [run + 1 for run in self.runs if run not in done and (run + 1 == self.runs.stop or run + 1 in done)]
         return [replace(self, runs=range(start, stop)) for start, stop in zip(starts, stops, strict=True)]
 
     def backend(self) -> Backend:
@@ -105,9 +99,7 @@ class TrialJob(Job):
     def run(self, progress: Progress) -> None:
         settings, trials = self.study.settings, self.paradigm.plan(self.cues, self.runs)
         is_compliant = partial(judge, reading=settings.reask_on)
-        attempts = ask(
-            self.paradigm, self.series, trials, self.backend(), is_compliant, settings.seed, progress
-        )
+        attempts = ask(self.paradigm, self.series, trials, self.backend(), is_compliant, settings.seed, progress)
         self.study.store.write(self.kind, self.key, attempts, self.identity, self.notes)
 
 

@@ -60,9 +60,7 @@ class TextParadigmSettings(ParadigmSettings):
     @model_validator(mode="after")
     def _check_worked_example(self) -> Self:
         if self.prompt is None and self.n_asked != self.built_in_n_asked:
-            raise ValueError(
-                f"the built-in prompt's examples show {self.built_in_n_asked} words, so write a `prompt`"
-            )
+            raise ValueError(f"the built-in prompt's examples show {self.built_in_n_asked} words, so write a `prompt`")
         return self
 
 

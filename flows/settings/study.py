@@ -35,9 +35,7 @@ PRESETS = Path(__file__).parents[1] / "presets"
 PARADIGMS = ("forced_choice", "free_association", "scored_choice")
 REFERENCE_KINDS = ("vectors", "norms", "ratings")
 RESERVED_NAMES = (*PARADIGMS, "consensus")
-Strategy = Literal[
-    "averaged", "meaning", "task_fc", "task_fa", "isolated", "cls", "last", "mean", "generated"
-]
+Strategy = Literal["averaged", "meaning", "task_fc", "task_fa", "isolated", "cls", "last", "mean", "generated"]
 
 
 class StateSettings(Section):
@@ -137,7 +135,7 @@ class StudyFile(AnalysisFile):
         strategies = self.states.strategies
         of_texts = [name for name in strategies if name in TEXT_STRATEGIES]
         of_words = [name for name in strategies if name not in TEXT_STRATEGIES]
-        needs = {
+        needs: dict[str, list[str]] = {
             "vocabulary": [
                 *self.paradigms,
                 *of_words,
@@ -182,8 +180,4 @@ def load_analysis_file(path: Path) -> dict[str, Any]:
     if "models" in values:
         return validate(StudyFile, values, path).changeable()
     values.pop("name", None)
-    return {
-        name: value
-        for name, value in validate(AnalysisFile, values, path).changeable().items()
-        if name in values
-    }
+    return {name: value for name, value in validate(AnalysisFile, values, path).changeable().items() if name in values}

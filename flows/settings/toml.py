@@ -45,9 +45,7 @@ def sections(annotation: Any) -> list[type[BaseModel]]:
 
 
 def _explain(kind: type[BaseModel], fault: Any) -> str:
-    name = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(
-        "."
-    )
+    name = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
     if fault["type"] == "missing":
         return f"The setting {name} is missing."
     if fault["type"] != "extra_forbidden":

@@ -37,10 +37,7 @@ def test_rsa_and_its_jackknife(seed, n_words, n_missing):
     a, b = views(seed, n_words, 2, n_missing)
     assert semlake.analysis.rsa(a, b) == pytest.approx(plain.rsa(a, b), abs=1e-6)
     words = plain.present(b)
-    deleted = [
-        plain.rsa(*(m[np.ix_(rest, rest)] for m in (a, b)))
-        for rest in (words[words != word] for word in words)
-    ]
+    deleted = [plain.rsa(*(m[np.ix_(rest, rest)] for m in (a, b))) for rest in (words[words != word] for word in words)]
     error = np.sqrt((len(words) - 1) * np.var(deleted))
     assert np.linalg.norm(correlate(*as_similarities(a, b)).deviations) == pytest.approx(error, rel=1e-3)
 
@@ -122,7 +119,6 @@ def test_bad_matrices_are_refused(other, message):
 def test_the_word_permutation_test_finds_a_shared_geometry_and_not_an_unrelated_one():
     assert permutation_p_value(*as_similarities(*views(0, 40, 2)), 99) == 0.01
     unrelated = [
-        permutation_p_value(*as_similarities(views(s, 20, 2)[0], views(s + 500, 20, 2)[0]), 39)
-        for s in range(200)
+        permutation_p_value(*as_similarities(views(s, 20, 2)[0], views(s + 500, 20, 2)[0]), 39) for s in range(200)
     ]
     assert np.mean(np.array(unrelated) <= 0.05) < 0.09

@@ -20,9 +20,7 @@ def reference(points, labels):
 
 @pytest.mark.parametrize("n_dims", [1, 2, 7])
 def test_two_point_masses_give_minus_one(n_dims):
-    assert gdv(np.repeat([[3.0] * n_dims, [8.0] * n_dims], 5, axis=0), list("aaaaabbbbb")) == pytest.approx(
-        -1
-    )
+    assert gdv(np.repeat([[3.0] * n_dims, [8.0] * n_dims], 5, axis=0), list("aaaaabbbbb")) == pytest.approx(-1)
 
 
 @pytest.mark.parametrize(("variance", "expected"), [(0.04, -0.72), (1, -0.14)])

@@ -22,9 +22,7 @@ def test_distances_that_fit_a_plane_are_kept(points):
 
 
 def test_the_map_is_scikit_learns_and_repeats():
-    expected = MDS(init="classical_mds", n_init=1, metric="precomputed").fit_transform(
-        squareform(pdist(POINTS))
-    )
+    expected = MDS(init="classical_mds", n_init=1, metric="precomputed").fit_transform(squareform(pdist(POINTS)))
     np.testing.assert_allclose(pdist(mds(POINTS)), pdist(expected), atol=1e-6)
     np.testing.assert_array_equal(mds(POINTS), mds(POINTS))
 

@@ -27,9 +27,7 @@ def keeps_counts(labellings, items):
     return (np.sort(labellings[:, items]) == np.sort(labellings[0, items])).all()
 
 
-@pytest.mark.parametrize(
-    ("name", "held_out"), [("nested", ("paraphrase",)), ("crossed", ("content",)), ("plain", ())]
-)
+@pytest.mark.parametrize(("name", "held_out"), [("nested", ("paraphrase",)), ("crossed", ("content",)), ("plain", ())])
 def test_every_labelling_trains_on_the_true_class_counts(name, held_out):
     test = probe_permutations(DESIGNS[name], 30, max_folds=3)
     assert test.held_out == held_out
@@ -139,12 +137,8 @@ def test_a_planted_signal_is_found_at_its_layer(name, statistic):
     [("nested", WORDING), ("nested", CONTENT), ("crossed", CONTENT), ("plain", np.arange(96))],
     ids=["wording", "content", "content-crossed", "noise-plain"],
 )
-@pytest.mark.parametrize(
-    ("n_runs", "n_permutations"), [(15, 19), pytest.param(400, 39, marks=pytest.mark.slow)]
-)
-def test_without_a_signal_about_5_percent_of_runs_are_significant(
-    name, effect, statistic, n_runs, n_permutations
-):
+@pytest.mark.parametrize(("n_runs", "n_permutations"), [(15, 19), pytest.param(400, 39, marks=pytest.mark.slow)])
+def test_without_a_signal_about_5_percent_of_runs_are_significant(name, effect, statistic, n_runs, n_permutations):
     n_significant = count_significant(DESIGNS[name], effect, statistic, n_runs, n_permutations)
     print(f"{n_significant} of {n_runs} runs were significant")
     assert n_significant <= binom.ppf(0.999, n_runs, 0.05)

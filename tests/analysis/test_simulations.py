@@ -51,13 +51,9 @@ def specificity(rng, private):
     behaviors = [view(rng, latent, noise) for latent, noise in zip(latents, (1.0, 0.8, 0.9), strict=True)]
     ridge = HeldOutRidge(np.ones(100, bool), np.arange(100) % 5 == 0)
     targets, added = list(map(ridge.pairs, states)), list(map(ridge.pairs, behaviors))
-    r2 = np.array(
-        [[ridge.fit(y, [*(t for t in targets if t is not y), x]).r2 for y in targets] for x in added]
-    )
+    r2 = np.array([[ridge.fit(y, [*(t for t in targets if t is not y), x]).r2 for y in targets] for x in added])
     own_less_other = np.diag(r2).mean() - r2[~np.eye(3, dtype=bool)].mean()
-    return jackknife.diagonal_advantage(
-        [[correlate(b, s) for s in states] for b in behaviors]
-    ), own_less_other
+    return jackknife.diagonal_advantage([[correlate(b, s) for s in states] for b in behaviors]), own_less_other
 
 
 def test_specificity_shows_nothing_for_one_shared_geometry_and_finds_a_private_part():
@@ -87,8 +83,6 @@ def test_corrected_split_halves_predict_the_agreement_of_two_whole_studies():
             ppmi(sparse.csr_array(rng.multinomial(5 * n_runs, weights / weights.sum(axis=1, keepdims=True))))
         )
 
-    halves, wholes = (
-        np.mean([correlate(behavior(n), behavior(n)).value for _ in range(10)]) for n in (30, 60)
-    )
+    halves, wholes = (np.mean([correlate(behavior(n), behavior(n)).value for _ in range(10)]) for n in (30, 60))
     print("reliability", halves, spearman_brown(halves, 2), wholes)
     assert spearman_brown(halves, 2) == pytest.approx(wholes, abs=0.05)

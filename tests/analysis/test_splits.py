@@ -46,9 +46,7 @@ def test_a_small_class_lowers_the_number_of_folds():
 def test_groups_of_one_class_each_are_nested_without_being_named():
     design = make_design(OPERATOR, {"author": 4 * OPERATOR + PARAPHRASE, "content": CONTENT})
     assert design.nested == {"author"}
-    assert [np.bincount(OPERATOR[fold.test]).tolist() for fold in make_folds(design, ["author"])] == [
-        [8, 8, 8]
-    ] * 4
+    assert [np.bincount(OPERATOR[fold.test]).tolist() for fold in make_folds(design, ["author"])] == [[8, 8, 8]] * 4
 
 
 def test_bundling_keeps_a_rare_class_in_training():

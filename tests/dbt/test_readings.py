@@ -12,9 +12,7 @@ from semlake.flows.judge import judge, reading_sql
 from semlake.lake.schemas.raw import ATTEMPTS
 from semlake.lake.sql import connect
 
-CASES = [
-    json.loads(line) for line in (Path(__file__).parents[1] / "cases/answers.jsonl").open(encoding="utf-8")
-]
+CASES = [json.loads(line) for line in (Path(__file__).parents[1] / "cases/answers.jsonl").open(encoding="utf-8")]
 CANDIDATES = [
     "cat",
     "leash",
@@ -47,21 +45,15 @@ def association(output, **more):
 
 def read(answers, shortcut=True):
     connection = connect()
-    connection.register(
-        "answers", pa.Table.from_pylist([{**a, "seed": n} for n, a in enumerate(answers)], ATTEMPTS)
-    )
+    connection.register("answers", pa.Table.from_pylist([{**a, "seed": n} for n, a in enumerate(answers)], ATTEMPTS))
     return (
-        connection.sql(f"from ({reading_sql('answers', shortcut=shortcut)}) order by seed")
-        .to_arrow_table()
-        .to_pylist()
+        connection.sql(f"from ({reading_sql('answers', shortcut=shortcut)}) order by seed").to_arrow_table().to_pylist()
     )
 
 
 def usable(row, reading):
     return [
-        word
-        for word, why in zip(row[f"{reading}_words"], row[f"{reading}_rejections"], strict=True)
-        if why is None
+        word for word, why in zip(row[f"{reading}_words"], row[f"{reading}_rejections"], strict=True) if why is None
     ]
 
 
@@ -132,16 +124,12 @@ def test_repairs_recover_what_was_meant_and_never_guess():
 
 
 def test_the_judge_follows_the_reading_it_is_given():
-    batch = pa.Table.from_pylist(
-        [choice("cat, leash"), choice("Cat, Leash"), choice("cat, dog"), choice("")], ATTEMPTS
-    )
+    batch = pa.Table.from_pylist([choice("cat, leash"), choice("Cat, Leash"), choice("cat, dog"), choice("")], ATTEMPTS)
     assert judge(batch, "strict").tolist() == [True, False, False, False]
     assert judge(batch, "repaired").tolist() == [True, True, False, False]
 
 
-WORDS = st.sampled_from(
-    ["cat", "Cat", "leash", "dog", "sea", "paris", "output", "answer", "and", "sure", "I", "no"]
-)
+WORDS = st.sampled_from(["cat", "Cat", "leash", "dog", "sea", "paris", "output", "answer", "and", "sure", "I", "no"])
 LISTS = st.builds(
     lambda label, words, end: label + ", ".join(words) + end,
     st.sampled_from(["", " ", "output: ", "Output: "]),
@@ -158,12 +146,8 @@ def test_the_shortcut_for_plain_lists_changes_nothing(outputs):
 
 
 @settings(max_examples=5, derandomize=True, deadline=None)
-@given(
-    st.lists(st.lists(WORDS | st.text(max_size=3) | st.sampled_from(", :\n*1.("), max_size=12), min_size=60)
-)
+@given(st.lists(st.lists(WORDS | st.text(max_size=3) | st.sampled_from(", :\n*1.("), max_size=12), min_size=60))
 def test_any_text_reads_without_error_and_no_pick_is_invented(pieces):
     for row in read([choice("".join(output)) for output in pieces]):
         for reading in ("strict", "repaired"):
-            assert all(
-                word in CANDIDATES and word.lower() in row["output"].lower() for word in usable(row, reading)
-            )
+            assert all(word in CANDIDATES and word.lower() in row["output"].lower() for word in usable(row, reading))

@@ -32,9 +32,7 @@ def requests(prompts, choice=None):
 
 def plain_greedy(module, prompt, ends=(EOS,)):
     ids = make_tokenizer()(prompt, return_tensors="pt")
-    found = module.generate(
-        **ids, do_sample=False, max_new_tokens=8, eos_token_id=list(ends), pad_token_id=EOS
-    )
+    found = module.generate(**ids, do_sample=False, max_new_tokens=8, eos_token_id=list(ends), pad_token_id=EOS)
     return found[0, ids["input_ids"].shape[1] :].tolist()
 
 
@@ -57,9 +55,7 @@ def test_scores_equal_a_plain_forward_pass(architecture):
     module, backend, tokenizer = make_module(architecture), make_backend(architecture), make_tokenizer()
     prompts, words = ["Pairs of words: dog and", "Pairs of words: zebra and"], ["car", "carpet", "ice cream"]
     pieces = [tokenizer.decode([token]) for token in range(len(tokenizer))]
-    boundary = [
-        i for i, piece in enumerate(pieces) if i > 2 and not piece[0].isalnum() and piece[0] != "\ufffd"
-    ]
+    boundary = [i for i, piece in enumerate(pieces) if i > 2 and not piece[0].isalnum() and piece[0] != "\ufffd"]
     expected = []
     for prompt, word in itertools.product(prompts, words):
         start, ids = len(tokenizer(prompt)["input_ids"]), tokenizer(f"{prompt} {word}")["input_ids"]
@@ -85,9 +81,7 @@ def test_length_dependent_rotary_positions_stay_exact(caplog):
 
 def test_the_batch_size_changes_no_answer():
     decoding = Decoding(chat=True, max_new_tokens=6, temperature=0.7, top_p=0.9)
-    answers = [
-        make_backend(batch_size=size).generate(requests(PROMPTS * 4), decoding) for size in (1, 5, None)
-    ]
+    answers = [make_backend(batch_size=size).generate(requests(PROMPTS * 4), decoding) for size in (1, 5, None)]
     assert answers[0] == answers[1] == answers[2]
 
 
@@ -123,9 +117,7 @@ def test_constrained_answers_are_all_the_pairs_of_different_options(lead):
     options = ("car", "carpet", "ice cream", "café", "=1+1")
     decoding = Decoding(False, 40, temperature=50.0, stop=("\n",))
     answers = make_backend().generate(requests(["Pick:"] * 600, Choice(options, 2, lead)), decoding)
-    assert {answer.text for answer in answers} == {
-        f"{lead}{a}, {b}" for a, b in itertools.permutations(options, 2)
-    }
+    assert {answer.text for answer in answers} == {f"{lead}{a}, {b}" for a, b in itertools.permutations(options, 2)}
     assert {answer.finish_reason for answer in answers} == {"stop"}
 
 
@@ -138,26 +130,20 @@ def test_sampled_answers_follow_the_plain_samplers_distribution_and_are_independ
         probabilities = TopPLogitsWarper(0.8)(None, logits).softmax(-1)[0]
         return {int(token): float(probabilities[token]) for token in probabilities.nonzero()}
 
-    exact = {
-        (a, b): p * q for a, p in next_token(prompt).items() for b, q in next_token([*prompt, a]).items()
-    }
+    exact = {(a, b): p * q for a, p in next_token(prompt).items() for b, q in next_token([*prompt, a]).items()}
     backend = make_backend(ends=())
     drawn = [tuple(ids) for ids in engine_ids(backend, ["dog and"] * n_trials, Decoding(False, 2, 0.5, 0.8))]
     counts = Counter(drawn)
     assert set(counts) <= set(exact)
     expected = np.array(list(exact.values()))
-    assert (
-        stats.chisquare([counts[pair] for pair in exact], expected / expected.sum() * n_trials).pvalue > 0.01
-    )
+    assert stats.chisquare([counts[pair] for pair in exact], expected / expected.sum() * n_trials).pvalue > 0.01
     first = [pair[0] for pair in drawn]
     assert stats.chi2_contingency(stats.contingency.crosstab(first[::2], first[1::2]).count).pvalue > 0.01
     assert backend.n_forwarded < backend.n_generated / 50
 
 
 def test_neighbouring_seeds_share_no_draws():
-    draws = np.array(
-        [sampling.uniforms(np.arange(2000), step, attempt) for step in range(4) for attempt in (0, 1)]
-    )
+    draws = np.array([sampling.uniforms(np.arange(2000), step, attempt) for step in range(4) for attempt in (0, 1)])
     assert stats.kstest(draws.ravel(), "uniform").pvalue > 0.01
     assert np.abs(np.corrcoef(np.vstack([draws[:, :-1], draws[:, 1:]])) - np.eye(16)).max() < 0.1
 

@@ -39,9 +39,7 @@ def test_word_states_equal_a_plain_forward_pass(architecture):
         [sentences],
     ):
         expected = [np.mean([plain_word(module, context) for context in word], axis=0) for word in contexts]
-        np.testing.assert_allclose(
-            np.concatenate(list(word_states(model, contexts, LAYERS))), expected, atol=2e-4
-        )
+        np.testing.assert_allclose(np.concatenate(list(word_states(model, contexts, LAYERS))), expected, atol=2e-4)
 
 
 def test_the_slot_is_marked_not_an_earlier_match():

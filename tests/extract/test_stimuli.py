@@ -31,9 +31,7 @@ def test_a_retelling_has_80_to_200_words():
 
 def test_no_two_retellings_share_a_template():
     found = {row["item"]: phrases(row["text"], 4) for row in NARRATIVES}
-    assert [
-        (a, b) for a, b in combinations(found, 2) if len(found[a] & found[b]) > 0.05 * len(found[a])
-    ] == []
+    assert [(a, b) for a, b in combinations(found, 2) if len(found[a] & found[b]) > 0.05 * len(found[a])] == []
 
 
 def test_ten_operators_have_ten_distinct_paraphrases():

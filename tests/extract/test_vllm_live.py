@@ -196,9 +196,7 @@ def test_works_from_two_threads_after_progress_has_raised(backend):
         backend.generate([Request("Say yes.", 1), *requests], Decoding(True, 40), give_up)
     counts = []
     with ThreadPoolExecutor(2) as pool:
-        halves = pool.map(
-            lambda part: backend.generate(part, decoding, counts.append), [requests[:4], requests[4:]]
-        )
+        halves = pool.map(lambda part: backend.generate(part, decoding, counts.append), [requests[:4], requests[4:]])
     assert [answer for half in halves for answer in half] == expected
     assert sum(counts) == len(requests)
 
@@ -206,9 +204,7 @@ def test_works_from_two_threads_after_progress_has_raised(backend):
 def test_every_end_token_stops_the_engine(backend):
     if not isinstance(backend, VllmBackend):
         pytest.skip("a server knows its own end tokens")
-    assert backend.generate([Request("Count: 4, 5, 6, 7,", 1)], Decoding(False, 12)) == [
-        Answer(" 8, ", 5, "stop")
-    ]
+    assert backend.generate([Request("Count: 4, 5, 6, 7,", 1)], Decoding(False, 12)) == [Answer(" 8, ", 5, "stop")]
 
 
 def test_a_prompt_past_the_context_is_refused(backend):

@@ -75,7 +75,7 @@ def test_a_gated_model_says_how_to_get_access(monkeypatch):
         raise huggingface_hub.errors.GatedRepoError("gated", response=response)
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
-    with pytest.raises(SemlakeError, match="gated. Accept its terms"):
+    with pytest.raises(SemlakeError, match=r"gated\. Accept its terms"):
         hub.resolve_commit("org/model", None)
 
 
@@ -103,9 +103,7 @@ def test_a_changed_setting_of_a_study_that_has_data(copied, semlake_, models, tm
     assert semlake_.files() == before
 
     moved = shutil.copytree(models["llama"], tmp_path / "moved" / "llama")
-    same = write_study(
-        tmp_path / "s.toml", [f"{{id = {json.dumps(str(moved))}, batch_size = 3, family = 'f'}}"]
-    )
+    same = write_study(tmp_path / "s.toml", [f"{{id = {json.dumps(str(moved))}, batch_size = 3, family = 'f'}}"])
     assert "Nothing is left" in semlake_("collect", same)
 
 
@@ -118,9 +116,7 @@ def test_a_plan_that_the_disk_cannot_hold(semlake_, models, tmp_path, monkeypatc
 
 @pytest.mark.parametrize("preset", preset_names())
 def test_a_preset_saved_by_windows_reads_the_same(semlake_, preset, tmp_path):
-    (tmp_path / "s.toml").write_bytes(
-        codecs.BOM_UTF8 + semlake_("init", preset).replace("\n", "\r\n").encode()
-    )
+    (tmp_path / "s.toml").write_bytes(codecs.BOM_UTF8 + semlake_("init", preset).replace("\n", "\r\n").encode())
     assert load_study_file(tmp_path / "s.toml") == load_study_file(preset)
     assert load_study_file(preset).name == preset
 

@@ -41,9 +41,7 @@ def test_the_plan_counts_what_is_done_and_warns_of_a_tight_token_limit(copied, s
     assert warning.startswith("free_association.max_new_tokens = 8 would cut about 100.0%")
 
 
-def test_fetch_checks_downloads_and_leaves_a_study_that_needs_no_network(
-    semlake_, models, tmp_path, monkeypatch
-):
+def test_fetch_checks_downloads_and_leaves_a_study_that_needs_no_network(semlake_, models, tmp_path, monkeypatch):
     monkeypatch.setattr(pooch, "os_cache", lambda _: tmp_path / "cache")
     (tmp_path / "words.txt").write_text("\n".join(WORDS))
     (tmp_path / "v.vec").write_text("".join(f"{word} {place} 1 2\n" for place, word in enumerate(WORDS)))

@@ -17,9 +17,7 @@ PLANTED = CASES / "planted"
 WORDS = sorted(np.load(PLANTED / "alpha.meaning.npz")["words"].tolist())
 RATINGS = [(WORDS[i].upper(), WORDS[i * 7 % 120], i % 9) for i in range(1, 40)]
 NORMS = [
-    (cue.upper(), f"r{(i * j) % 17}", 1 + (i + j) % 5)
-    for i, cue in enumerate([*WORDS[10:], "other"])
-    for j in range(4)
+    (cue.upper(), f"r{(i * j) % 17}", 1 + (i + j) % 5) for i, cue in enumerate([*WORDS[10:], "other"]) for j in range(4)
 ]
 
 
@@ -74,9 +72,7 @@ def planted(tmp_path_factory):
     )
     run("build")
     config = folder / "analysis.toml"
-    config.write_text(
-        f"[analysis]\ntest_words = {json.dumps(str(PLANTED / 'test_words.txt'))}\nsvd_dimensions = [10]"
-    )
+    config.write_text(f"[analysis]\ntest_words = {json.dumps(str(PLANTED / 'test_words.txt'))}\nsvd_dimensions = [10]")
     run("analyze", "2026", "--config", config)
     return run
 
@@ -87,9 +83,7 @@ def copy(planted, semlake_):
     return semlake_
 
 
-@pytest.mark.parametrize(
-    ("table", "tolerance"), [("rsa", 1e-4), ("neighbor_overlap", 0.005), ("regression", 0.005)]
-)
+@pytest.mark.parametrize(("table", "tolerance"), [("rsa", 1e-4), ("neighbor_overlap", 0.005), ("regression", 0.005)])
 def test_the_expected_results(planted, table, tolerance):
     header, *expected = csv.reader((PLANTED / f"expected_{table}.csv").open())
     keys = ", ".join(f"{name}::varchar" for name in header[:-1])
@@ -128,9 +122,7 @@ def test_reliability_budgets_variants_and_specificity_equal_plain_computations(p
         planted.value("select count(distinct run) from trials where paradigm = 'free_association'"),
     )
     first = planted.value("select min(run) from trials where paradigm = 'free_association'")
-    halves = (
-        plain.cosines(behavior(planted, "alpha", "free_association", f"run % 2 = {side}")) for side in (0, 1)
-    )
+    halves = (plain.cosines(behavior(planted, "alpha", "free_association", f"run % 2 = {side}")) for side in (0, 1))
     r = plain.rsa(*halves)
     assert found("reliability", "measure = 'split_half'", "noise_ceiling") == pytest.approx(
         (2 * r / (1 + r)) ** 0.5, abs=1e-5
@@ -155,9 +147,9 @@ def test_reliability_budgets_variants_and_specificity_equal_plain_computations(p
         across, abs=1e-5
     )
     own_gain = found("regression", "centered and features = 'baseline+forced_choice'", "avg(delta_r2)")
-    assert found(
-        "specificity", "behavior_model = 'alpha' and paradigm = 'forced_choice'", "delta_r2"
-    ) == pytest.approx(own_gain)
+    assert found("specificity", "behavior_model = 'alpha' and paradigm = 'forced_choice'", "delta_r2") == pytest.approx(
+        own_gain
+    )
 
 
 def test_people_are_compared_without_regard_to_case_and_missing_cues_are_counted(planted):
@@ -169,9 +161,7 @@ def test_people_are_compared_without_regard_to_case_and_missing_cues_are_counted
     assert (r, n_words) == (pytest.approx(plain.rsa(states("alpha", 1), people), abs=1e-5), 110)
     assert planted.value("select count(*) from left_out where source = 'people'") == 10
     layer = states("alpha", 1)
-    pairs = [
-        (layer[WORDS.index(a.lower()), WORDS.index(b)], rating) for a, b, rating in RATINGS if a.lower() != b
-    ]
+    pairs = [(layer[WORDS.index(a.lower()), WORDS.index(b)], rating) for a, b, rating in RATINGS if a.lower() != b]
     rho = planted.value("select rho from rating_correlations where model = 'alpha' and layer = 1")
     assert rho == pytest.approx(stats.spearmanr(pairs).statistic)
 
@@ -187,9 +177,7 @@ def test_the_same_file_again_changes_nothing_and_a_conflicting_one_is_refused(co
     before, alpha = copy.files(), ("--study", "2026", "--model", "alpha")
     copy("import", "trials", PLANTED / "alpha.forced_choice.parquet", *alpha, "--paradigm", "forced_choice")
     with pytest.raises(semlake.SemlakeError, match="in the study already"):
-        copy(
-            "import", "trials", PLANTED / "beta.forced_choice.parquet", *alpha, "--paradigm", "forced_choice"
-        )
+        copy("import", "trials", PLANTED / "beta.forced_choice.parquet", *alpha, "--paradigm", "forced_choice")
     with pytest.raises(semlake.SemlakeError, match="other states of alpha"):
         copy("import", "activations", PLANTED / "beta.meaning.npz", *alpha, "--strategy", "meaning")
     with pytest.raises(semlake.SemlakeError, match="output"):
@@ -224,7 +212,5 @@ def test_a_new_model_in_two_files_rebuilds_only_its_tables_and_refreshes_the_con
     assert "Rebuilt 2 part" in copy("build")
     copy("analyze", "2026")
     assert copy.value(query) != before
-    alike = (
-        "select count(distinct r) from rsa where model in ('alpha', 'delta') and layer = 1 and reference = ?"
-    )
+    alike = "select count(distinct r) from rsa where model in ('alpha', 'delta') and layer = 1 and reference = ?"
     assert copy.value(alike, "consensus") == copy.value(alike, "forced_choice") == 1

@@ -44,9 +44,7 @@ def test_a_trial_is_asked_again_until_it_complies_and_retests_never_count(finish
     assert run.value(f"select mode(s) from ({stages})") == ["initial", "corrective", "sampled", "constrained"]
     assert run.value("select count(*) from attempts where is_repaired_compliant and not is_final") == 0
     assert run.value("select count(*) = count(distinct seed) from attempts")
-    assert run.rows("select trials, final_compliance from compliance where paradigm = 'forced_choice'") == [
-        (96, 1.0)
-    ]
+    assert run.rows("select trials, final_compliance from compliance where paradigm = 'forced_choice'") == [(96, 1.0)]
     assert run.value("select sum(n) from counts where paradigm = 'forced_choice'") == 2 * 96
     assert run.value("select n_words from reliability where measure = 'retest'") == 12
 
@@ -60,38 +58,28 @@ def test_scored_picks_are_the_top_two_after_centring(finished, models):
     )
     centred, expected = scores - scores.mean(axis=0), Counter()
     for trial in CandidateLists(tuple(WORDS), 6, 0).plan(WORDS, range(2)):
-        ranked = sorted(
-            trial.candidates, key=lambda word: -centred[WORDS.index(trial.cue), WORDS.index(word)]
-        )
+        ranked = sorted(trial.candidates, key=lambda word: -centred[WORDS.index(trial.cue), WORDS.index(word)])
         expected.update((trial.cue, word) for word in ranked[:2])
     found = finished[1].rows("select cue, response, n from counts where paradigm = 'scored_choice'")
     assert {(cue, response): n for cue, response, n in found} == expected
 
 
-def test_a_second_run_loads_no_model_and_a_new_model_is_the_only_work(
-    copied, semlake_, models, loads, tmp_path
-):
+def test_a_second_run_loads_no_model_and_a_new_model_is_the_only_work(copied, semlake_, models, loads, tmp_path):
     before, counts = semlake_.files("[rat][ac]*/**/*"), semlake_.counts()
     outcome = semlake.run(copied, lake=semlake_.lake)
     assert loads == [] and semlake_.files("[rat][ac]*/**/*") == before
     assert outcome.report.is_file() and "RSA" in outcome.headlines[0]
 
-    (tmp_path / "corpus.txt").write_text(
-        "\n".join(f"We saw the {word} by the river today." for word in WORDS[1:])
-    )
+    (tmp_path / "corpus.txt").write_text("\n".join(f"We saw the {word} by the river today." for word in WORDS[1:]))
     semlake_("run", write_study(tmp_path / "two.toml", [models["llama"], models["gpt2"]]))
     assert loads == ["gpt2"]
     assert [row for row in semlake_.counts() if row[1] == "llama"] == counts
     assert semlake_.value("select count(r) from rsa where reference = 'consensus'") == 4
 
 
-def test_more_runs_conditions_strategies_and_references_do_only_the_new_work(
-    copied, semlake_, models, tmp_path
-):
+def test_more_runs_conditions_strategies_and_references_do_only_the_new_work(copied, semlake_, models, tmp_path):
     before = semlake_.files("raw/**/*")
-    (tmp_path / "corpus.txt").write_text(
-        "\n".join(f"We saw the {word} by the river today." for word in WORDS[1:])
-    )
+    (tmp_path / "corpus.txt").write_text("\n".join(f"We saw the {word} by the river today." for word in WORDS[1:]))
     rows = "".join(f"{word},{10 + place}\n" for place, word in enumerate(WORDS))
     (tmp_path / "words.csv").write_text(f"word,freq\n{rows}")
     body = PARADIGMS.replace("runs = 4", "runs = 6").replace(
@@ -119,22 +107,15 @@ def test_more_runs_conditions_strategies_and_references_do_only_the_new_work(
         "select condition, trials from compliance where paradigm = 'free_association' order by all"
     ) == [("default", 144), ("terse", 144)]
     assert semlake_.value("select bool_and(n = n_strict) from counts")
-    assert (
-        semlake_.value("select count(distinct strategy) from rsa where reference = 'bert' and p_value > 0")
-        == 5
-    )
+    assert semlake_.value("select count(distinct strategy) from rsa where reference = 'bert' and p_value > 0") == 5
     assert semlake_.rows("select word from left_out where source = 'averaged'") == [("dog",)]
 
     states = semlake.Lake(semlake_.lake).activations("tiny", "llama", "meaning")
     assert (states.items, states.layer(2).shape, states.layer(2).dtype) == (WORDS, (24, 32), np.float32)
     weights = np.zeros((24, 24))
-    for cue, response, value in semlake_.rows(
-        "select cue, response, ppmi from ppmi where paradigm = 'scored_choice'"
-    ):
+    for cue, response, value in semlake_.rows("select cue, response, ppmi from ppmi where paradigm = 'scored_choice'"):
         weights[WORDS.index(cue), WORDS.index(response)] = value
-    rare = plain.rsa(
-        plain.cosines((states.layer(2) - states.layer(2).mean(axis=0))[:8]), plain.cosines(weights[:8])
-    )
+    rare = plain.rsa(plain.cosines((states.layer(2) - states.layer(2).mean(axis=0))[:8]), plain.cosines(weights[:8]))
     query = "select r from rsa_strata where strategy = 'meaning' and layer = 2 and reference = 'scored_choice' and stratum = 'low'"
     assert semlake_.value(query) == pytest.approx(rare, abs=1e-5)
 
@@ -143,8 +124,7 @@ def served(url, **more):
     return (
         "{"
         + ", ".join(
-            f"{k} = {json.dumps(v)}"
-            for k, v in {"id": "closed", "backend": "http", "base_url": url, **more}.items()
+            f"{k} = {json.dumps(v)}" for k, v in {"id": "closed", "backend": "http", "base_url": url, **more}.items()
         )
         + "}"
     )
@@ -163,10 +143,7 @@ def test_a_served_model_is_compared_with_the_others_states_and_its_key_stays_out
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
     with StandIn(associate, key="sk-secret") as server:
         semlake_("run", write_study(tmp_path / "s.toml", [served(server.url), models["llama"]], ASSOCIATION))
-    assert (
-        semlake_.value("select count(r) from behavior_rsa where model = 'closed' and reference = 'consensus'")
-        == 1
-    )
+    assert semlake_.value("select count(r) from behavior_rsa where model = 'closed' and reference = 'consensus'") == 1
     assert semlake_.rows("select model from specificity where behavior_model = 'closed'") == [("llama",)]
     assert not any(b"sk-secret" in path.read_bytes() for path in semlake_.files())
 
@@ -202,14 +179,10 @@ def test_hostile_strings_stay_text_and_names_stay_inside_the_lake(semlake_, mode
     from support.studies import Commands
 
     run, name = Commands(tmp_path / "a [1] it's" / "lake"), "../../" + "".join(HOSTILE)
-    labelled = [
-        f"{{id = {json.dumps(str(models['llama']))}, label = {json.dumps(label)}}}" for label in (name, "..")
-    ]
+    labelled = [f"{{id = {json.dumps(str(models['llama']))}, label = {json.dumps(label)}}}" for label in (name, "..")]
     body = PARADIGMS + f"[analysis]\nexample_cues = {json.dumps(HOSTILE)}"
     words = [*HOSTILE, "null", "NA", "nan", "true", "none", *WORDS[:4]]
-    report = semlake.run(
-        write_study(tmp_path / "s.toml", labelled, body, name=name, words=words), run.lake
-    ).report
+    report = semlake.run(write_study(tmp_path / "s.toml", labelled, body, name=name, words=words), run.lake).report
     assert {path.name for path in (*tmp_path.iterdir(), *run.lake.parent.iterdir())} == {
         "s.toml",
         "a [1] it's",
@@ -217,9 +190,7 @@ def test_hostile_strings_stay_text_and_names_stay_inside_the_lake(semlake_, mode
     }
     assert set(run.value("select list(response) from counts where study = ?", name)) >= set(HOSTILE)
     assert (
-        run.value(
-            "select repaired_compliance from compliance where paradigm = 'forced_choice' and model = ?", name
-        )
+        run.value("select repaired_compliance from compliance where paradigm = 'forced_choice' and model = ?", name)
         == 1
     )
     assert [

@@ -33,9 +33,7 @@ PROBES = '[analysis.probes]\nlabel = "topic"\nheld_out = ["{}"]\npermutations = 
 
 
 def test_an_operator_study(semlake_, models, tmp_path):
-    study = write_study(
-        tmp_path / "s.toml", [models["llama"]], OPERATORS, words=None, top='compare_with = "operators"'
-    )
+    study = write_study(tmp_path / "s.toml", [models["llama"]], OPERATORS, words=None, top='compare_with = "operators"')
     semlake_("run", study)
     assert semlake_.value("select list(distinct split order by split) from probes") == [
         "both",
@@ -45,9 +43,7 @@ def test_an_operator_study(semlake_, models, tmp_path):
     ]
     assert semlake_.rows("select distinct split from probes where p_value is not null") == [("lopo",)]
     assert semlake_.rows("select distinct layer from probes where features = 'tokens'") == [(None,)]
-    by_masking = (
-        "select count(distinct f1) as n from probes where layer = 0 group by features, rank, probe, split"
-    )
+    by_masking = "select count(distinct f1) as n from probes where layer = 0 group by features, rank, probe, split"
     assert semlake_.value(f"select max(n) from ({by_masking})") == 1
 
     lake = semlake.Lake(semlake_.lake)
@@ -98,9 +94,7 @@ def test_a_users_own_texts(semlake_, models, tmp_path, texts):
     states = semlake.Lake(semlake_.lake).activations("tiny", "bert", "mean")
     topics = dict(semlake_.rows("select item, topic from items"))
     expected = semlake.analysis.gdv(states.layer(1), [topics[item] for item in states.items])
-    assert semlake_.value("select gdv from gdv where strategy = 'mean' and layer = 1") == pytest.approx(
-        expected
-    )
+    assert semlake_.value("select gdv from gdv where strategy = 'mean' and layer = 1") == pytest.approx(expected)
     assert "<script>" not in (semlake_.lake / "reports/tiny/report.html").read_text()
     assert "Design balance" in semlake_("audit", "tiny")
 
@@ -113,12 +107,8 @@ def test_a_users_own_texts(semlake_, models, tmp_path, texts):
         (PROBES.format("writer"), "'writer', which is not one of the texts' columns"),
     ],
 )
-def test_texts_that_do_not_fit_are_refused_before_any_model_runs(
-    semlake_, models, tmp_path, texts, probes, message
-):
-    study = write_study(
-        tmp_path / "s.toml", [models["bert"]], OWN.format('file = "texts.csv"') + probes, words=None
-    )
+def test_texts_that_do_not_fit_are_refused_before_any_model_runs(semlake_, models, tmp_path, texts, probes, message):
+    study = write_study(tmp_path / "s.toml", [models["bert"]], OWN.format('file = "texts.csv"') + probes, words=None)
     with pytest.raises(semlake.SemlakeError, match=message):
         semlake_("extract", study)
     assert not semlake_.lake.exists()

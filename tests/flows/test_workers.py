@@ -97,13 +97,11 @@ def test_tasks_are_named_by_model_and_shard_retried_and_compliance_is_an_artifac
     assert semlake_.counts() == finished[1].counts()
     with SyncPrefectClient(prefect_url) as client:
         wait_for(
-            lambda: any(
-                task.run_count == 2 and task.name == calls[0].name for task in client.read_task_runs()
-            ),
+            lambda: any(task.run_count == 2 and task.name == calls[0].name for task in client.read_task_runs()),
             30,
         )
         assert calls[0].name.startswith("llama scored_choice default cues000")
-        assert "final_compliance" in client.read_artifacts()[0].data
+        assert any("final_compliance" in found.data for found in client.read_artifacts() if found.key == "compliance")
 
 
 def test_a_schedule_needs_a_server_and_a_valid_expression(semlake_, finished):
@@ -128,9 +126,7 @@ def test_what_a_schedule_runs_reads_the_study_file_again(copied, semlake_, model
 
 
 @pytest.mark.slow
-def test_a_schedule_fires_twice_and_a_new_model_is_the_second_runs_only_work(
-    semlake_, models, tmp_path, monkeypatch
-):
+def test_a_schedule_fires_twice_and_a_new_model_is_the_second_runs_only_work(semlake_, models, tmp_path, monkeypatch):
     from prefect.client.orchestration import SyncPrefectClient
 
     port, study = free_port(), write_study(tmp_path / "s.toml", [models["llama"]])
@@ -159,8 +155,6 @@ def test_a_schedule_fires_twice_and_a_new_model_is_the_second_runs_only_work(
             wait_for(lambda: len(completed()) >= 2, 420)
         first, second = completed()[:2]
         shards = [task for task in client.read_task_runs() if task.task_key.startswith("run_job")]
-        worked_on = [
-            {task.name.split()[0] for task in shards if task.flow_run_id == run.id} for run in (first, second)
-        ]
+        worked_on = [{task.name.split()[0] for task in shards if task.flow_run_id == run.id} for run in (first, second)]
     assert worked_on == [{"llama"}, {"gpt2"}]
     assert first.end_time < second.start_time

@@ -31,9 +31,7 @@ def store(tmp_path):
 
 def publish_number(store, number):
     with store.scratch() as scratch:
-        files = manifest.stage_tables(
-            scratch, {name: pa.table({"n": [number]}) for name in ("first", "second")}
-        )
+        files = manifest.stage_tables(scratch, {name: pa.table({"n": [number]}) for name in ("first", "second")})
         manifest.publish(store, [manifest.Part(("numbers",), str(number), files)])
 
 
@@ -53,9 +51,7 @@ def test_every_flipped_bit_of_a_document_is_noticed(tmp_path):
     write_document(path, {"name": "café", "values": [1.5, None]})
     sound = path.read_bytes()
     for bit in range(8 * len(sound)):
-        path.write_bytes(
-            bytes(byte ^ (1 << bit % 8) * (place == bit // 8) for place, byte in enumerate(sound))
-        )
+        path.write_bytes(bytes(byte ^ (1 << bit % 8) * (place == bit // 8) for place, byte in enumerate(sound)))
         with pytest.raises(DamagedFileError):
             read_document(path)
 
@@ -63,9 +59,7 @@ def test_every_flipped_bit_of_a_document_is_noticed(tmp_path):
 def test_states_are_plain_zarr_and_large_values_stay_finite(store):
     states = np.random.default_rng(0).normal(size=(300, 2, 4)).astype(np.float32)
     states[0, 0, 0] = 1e5
-    shard = write_activations(
-        store, KEY, list(map(str, range(300))), [0, 5], [states[:100], states[100:]], {}
-    )
+    shard = write_activations(store, KEY, list(map(str, range(300))), [0, 5], [states[:100], states[100:]], {})
     np.testing.assert_array_equal(zarr.open_array(shard.folder, mode="r")[:], states)
     np.testing.assert_array_equal(Activations(shard).layer(5), states[:, 1])
     with pytest.raises(semlake.SemlakeError, match=r"layers kept are \[0, 5\]"):
@@ -87,7 +81,8 @@ def test_a_reader_keeps_its_snapshot_and_superseded_files_stay_a_day(store, monk
     reader = Snapshot(store)
     publish_number(store, 2)
     assert reader.sql("select first.n, second.n from first, second").fetchall() == [(1, 1)]
-    monkeypatch.setattr(time, "time", lambda later=time.time() + 25 * 3600: later)
+    later = time.time() + 25 * 3600
+    monkeypatch.setattr(time, "time", lambda: later)
     publish_number(store, 3)
     assert len(list(store.layout.tables.glob("first/*"))) == 2
 

@@ -77,9 +77,7 @@ def make_module(architecture="llama", seed=0, **options):
     torch.manual_seed(seed)
     settings = {**SIZES, "vocab_size": len(make_tokenizer()), **OPTIONS.get(architecture, GROUPED), **options}
     loader = AutoModel if architecture == "bert" else AutoModelForCausalLM
-    return loader.from_config(
-        AutoConfig.for_model(architecture, **settings), attn_implementation="eager"
-    ).eval()
+    return loader.from_config(AutoConfig.for_model(architecture, **settings), attn_implementation="eager").eval()
 
 
 def make_backend(architecture="llama", batch_size=None, ends=(EOS,), **options):

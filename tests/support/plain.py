@@ -33,9 +33,7 @@ def ranking(matrix):
 
 
 def overlap(first, second, k):
-    return np.mean(
-        [len(set(a[:k].tolist()) & set(b[:k].tolist())) / k for a, b in zip(first, second, strict=True)]
-    )
+    return np.mean([len(set(a[:k].tolist()) & set(b[:k].tolist())) / k for a, b in zip(first, second, strict=True)])
 
 
 def ridge(target, predictors, is_test, most_pairs=None):

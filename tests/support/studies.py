@@ -39,9 +39,7 @@ def write_study(path, models, body=PARADIGMS, *, name="tiny", words=WORDS, top="
     """`models` are folders, or inline tables as text."""
     listed = ", ".join(model if isinstance(model, str) else json.dumps(str(model)) for model in models)
     vocabulary = f"[vocabulary]\nwords = {json.dumps(list(words))}\n" if words else ""
-    path.write_text(
-        f"name = {json.dumps(name)}\ncues_per_shard = 12\n{top}\nmodels = [{listed}]\n{vocabulary}{body}"
-    )
+    path.write_text(f"name = {json.dumps(name)}\ncues_per_shard = 12\n{top}\nmodels = [{listed}]\n{vocabulary}{body}")
     return path
 
 
@@ -51,9 +49,7 @@ class Commands:
 
     def __call__(self, *arguments, status=0):
         """In this process, where a `SemlakeError` propagates. Returns stdout."""
-        result = CliRunner().invoke(
-            app, [*map(str, arguments), "--lake", str(self.lake)], catch_exceptions=False
-        )
+        result = CliRunner().invoke(app, [*map(str, arguments), "--lake", str(self.lake)], catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result.stdout
 

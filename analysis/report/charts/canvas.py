@@ -118,9 +118,7 @@ class Canvas:
             # Within one line a missing panel leaves a hole, so that the blocks' columns stay aligned.
             slots = [key for key in titles if n_lines == 1 or key in by_panel]
             for start in range(0, len(slots), per_line):
-                present = [
-                    (i, key) for i, key in enumerate(slots[start : start + per_line]) if key in by_panel
-                ]
+                present = [(i, key) for i, key in enumerate(slots[start : start + per_line]) if key in by_panel]
                 top = self.bottom + (LINE + 0.04 if panels else 0)
                 for i, key in present:
                     x = left + i * (width + gap)

@@ -71,9 +71,7 @@ class Heatmap:
             canvas.figure.add_artist(
                 PolyCollection(cells, facecolors=shades, edgecolors="white", transform=canvas.inches)
             )
-            slant = (
-                {"rotation": 38, "ha": "right", "rotation_mode": "anchor"} if slanted else {"ha": "center"}
-            )
+            slant = {"rotation": 38, "ha": "right", "rotation_mode": "anchor"} if slanted else {"ha": "center"}
             for i, name in enumerate(x_names.values()):
                 x, y = panel.left + (i + 0.5) * size[0], panel.top + panel.height + 0.11
                 canvas.text(x, y, name, size=FONT_SIZE - 1, color=MUTED, **slant)

@@ -40,17 +40,13 @@ class Lines:
         entries = legend_entries(rows, self.colour, colour) + legend_entries(rows, self.dash, dash)
         entries += [_GUIDES[column] for column in guides]
         if self.band and defined(rows, self.band[1]):
-            entries.append(
-                (self.band_label, {"color": MUTED, "alpha": 0.2, "linewidth": 7, "solid_capstyle": "butt"})
-            )
+            entries.append((self.band_label, {"color": MUTED, "alpha": 0.2, "linewidth": 7, "solid_capstyle": "butt"}))
         canvas = Canvas()
         canvas.legend(entries)
 
         y_limits = limits(rows, self.value, *guides, *(self.band or ()))
         height = 2.3 if len(group(rows, *self.blocks, *self.panels)) <= 3 else 1.5
-        for panel in canvas.panels(
-            rows, self.blocks, self.panels, height=height, left=0.62, below=0.5, widest=6.8
-        ):
+        for panel in canvas.panels(rows, self.blocks, self.panels, height=height, left=0.62, below=0.5, widest=6.8):
             axes = canvas.axes(panel)
             for series in group(panel.rows, *self.colour, *self.dash).values():
                 style = colour[key_of(series[0], self.colour)] | dash[key_of(series[0], self.dash)]
@@ -96,9 +92,7 @@ class Lines:
         else:
             n_ticks = max(5, min(13, int(width * 2.4))) if x[-1] < 1000 else 4
             whole = isinstance(x[0], int)
-            axes.xaxis.set_major_locator(
-                MaxNLocator(n_ticks, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1)
-            )
+            axes.xaxis.set_major_locator(MaxNLocator(n_ticks, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1))
         # Undefined values keep their room, so that a gap at either end shows.
         axes.update_datalim([(x[0], 0), (x[-1], 0)])
         axes.autoscale(axis="x")

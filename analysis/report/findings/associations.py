@@ -45,9 +45,7 @@ def match(source: Source) -> list[str]:
         ]
     if others:
         means = _means_by(others, "reference", "condition")
-        sentences.append(
-            f"Against references other than behaviour, mean RSA is {listing([t for t, _ in means])}."
-        )
+        sentences.append(f"Against references other than behaviour, mean RSA is {listing([t for t, _ in means])}.")
     for same in group(rows, "reference", "condition").values():
         if n_undefined := len(same) - len(defined(same, "r")):
             sentences.append(
@@ -103,9 +101,7 @@ def ridge(source: Source) -> list[str]:
     rows = source.rows(FULL_FITS)
     sentences = []
     for same in group(rows, "condition").values():
-        added = [
-            text for paradigm, text in PARADIGMS.items() if any(paradigm in r["predictors"] for r in same)
-        ]
+        added = [text for paradigm, text in PARADIGMS.items() if any(paradigm in r["predictors"] for r in same)]
         seeds = highest(same, "n_seeds")["n_seeds"]
         if added:
             sentences.append(
@@ -129,9 +125,7 @@ def specificity(source: Source) -> list[str]:
         for same in group(rows, "paradigm", "condition").values()
     ]
     if not any(row["advantage_low"] > 0 for row in rows):
-        return [
-            "There is no clear sign that behaviour fits its own model's states better than another model's."
-        ]
+        return ["There is no clear sign that behaviour fits its own model's states better than another model's."]
     return [
         "Behaviour fits its own model's states better than another model's, by the 95% interval, "
         f"in {listing(verdicts)}."

@@ -13,9 +13,7 @@ from semlake.analysis.report.wording import (
 
 def _separates(labels: tuple[str, ...], blocks: tuple[int, ...]) -> Callable[[Source], Iterator[Outcome]]:
     def test(source: Source) -> Iterator[Outcome]:
-        rows = source.rows(
-            "select * from gdv where study = $study and layer > 0 and gdv is not null order by all"
-        )
+        rows = source.rows("select * from gdv where study = $study and layer > 0 and gdv is not null order by all")
         chosen = [row for row in rows if row["label"] in labels and not row["is_masked"]]
         for setting, same in by_setting(chosen, "model", "strategy", "label"):
             best = lowest(same, "gdv")

@@ -60,9 +60,7 @@ def _supersenses(source: Source) -> Iterator[Outcome]:
 
 
 def _reasking(source: Source) -> Iterator[Outcome]:
-    rows = source.rows(
-        "select * from compliance where study = $study and paradigm = 'forced_choice' order by all"
-    )
+    rows = source.rows("select * from compliance where study = $study and paradigm = 'forced_choice' order by all")
     for setting, same in by_setting(rows, "condition"):
         if asked := defined(same, "initial_compliance"):
             first, last = mean(asked, "initial_compliance"), mean(asked, "final_compliance")
@@ -73,9 +71,7 @@ def _reasking(source: Source) -> Iterator[Outcome]:
 
 
 def _cue_repeats(source: Source) -> Iterator[Outcome]:
-    rows = source.rows(
-        "select * from association_quality where study = $study and reading = 'strict' order by all"
-    )
+    rows = source.rows("select * from association_quality where study = $study and reading = 'strict' order by all")
     for setting, same in by_setting(defined(rows, "cue_repeat_share"), "condition"):
         share = mean(same, "cue_repeat_share")
         yield Outcome(percent(share), share < 0.1, setting)
@@ -89,8 +85,7 @@ _FC = "forced_choice"
 
 
 PUBLICATION = Publication(
-    "Schiekiera, Zimmer, Roux, Pokutta and Günther (2026), “From Associations to Activations”, arXiv "
-    "2602.00628",
+    "Schiekiera, Zimmer, Roux, Pokutta and Günther (2026), “From Associations to Activations”, arXiv 2602.00628",
     "Our values are means over layers, then over the models and strategies that have both sides. These rules "
     "compare means and are not significance tests. Scored choice never stands in for forced choice.",
     (

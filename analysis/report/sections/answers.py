@@ -76,9 +76,7 @@ QUALITY = Exhibit(
 def _read_repairs(rows: Rows) -> str:
     parts = []
     for (reading,), same in group(rows, "reading").items():
-        repaired, rejected = (
-            sum(row["n"] for row in where(same, outcome=o)) for o in ("repaired", "rejected")
-        )
+        repaired, rejected = (sum(row["n"] for row in where(same, outcome=o)) for o in ("repaired", "rejected"))
         parts.append(f"the {reading} reading repairs {repaired:,.0f} and rejects {rejected:,.0f}")
     return f"In all, {'; '.join(parts)}."
 
@@ -93,10 +91,7 @@ REPAIRS = Exhibit(
     order by model, paradigm, condition, reading, outcome, n desc, rule
     """,
     _read_repairs,
-    Table(
-        _WHO
-        | {"reading": "Reading", "outcome": "Outcome", "rule": "Rule", "n": "Times", "example": "Example"}
-    ),
+    Table(_WHO | {"reading": "Reading", "outcome": "Outcome", "rule": "Rule", "n": "Times", "example": "Example"}),
 )
 
 

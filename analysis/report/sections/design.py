@@ -55,14 +55,8 @@ LEFT_OUT = Exhibit(
 
 
 def _read_balance(rows: Rows) -> str:
-    uneven = [
-        f"“{label}”" for (label,), same in group(rows, "label").items() if len(group(same, "n_items")) > 1
-    ]
-    return (
-        f"Classes differ in size for {listing(uneven)}."
-        if uneven
-        else "Every label's classes are equal in size."
-    )
+    uneven = [f"“{label}”" for (label,), same in group(rows, "label").items() if len(group(same, "n_items")) > 1]
+    return f"Classes differ in size for {listing(uneven)}." if uneven else "Every label's classes are equal in size."
 
 
 BALANCE = Exhibit(

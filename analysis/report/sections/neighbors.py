@@ -92,9 +92,7 @@ EXAMPLES = Exhibit(
     order by cue, layer nulls first, source, condition
     """,
     _read_examples,
-    Table(
-        {"cue": "Cue", "source": "In", "condition": "Condition", "layer": "Layer", "neighbors": "Neighbours"}
-    ),
+    Table({"cue": "Cue", "source": "In", "condition": "Condition", "layer": "Layer", "neighbors": "Neighbours"}),
     each="select distinct model from neighbors where study = $study order by all",
 )
 

@@ -21,9 +21,7 @@ VARIANTS = Exhibit(
     order by all
     """,
     span("Mean RSA", "r", "reference", "condition", "strategy", "weighting", "dimensions"),
-    Dots(
-        ("weighting", "dimensions"), "r", "mean RSA (r)", ("reference",), ("condition",), panels=("strategy",)
-    ),
+    Dots(("weighting", "dimensions"), "r", "mean RSA (r)", ("reference",), ("condition",), panels=("strategy",)),
 )
 
 

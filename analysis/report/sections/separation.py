@@ -19,8 +19,7 @@ def _read_gdv(rows: Rows) -> str:
 GDV = Exhibit(
     "gdv",
     "GDV by block",
-    "Layer n is the output of block n. The p-values compare with the lowest GDV of any layer under "
-    "permuted labels.",
+    "Layer n is the output of block n. The p-values compare with the lowest GDV of any layer under permuted labels.",
     """
     select model, strategy, label, is_masked, layer, gdv, p_value, n_items, reason
     from gdv where study = $study

@@ -10,7 +10,8 @@ with last_attempts as (
     group by all
 ),
 
-readings as ({{ read_answers(ref('stg_attempts')) }})
+-- sqlfluff cannot parse the macro's lambdas of two parameters.
+readings as ({{ read_answers(ref('stg_attempts')) }})  -- noqa: PRS
 
 select
     readings.* exclude (parsed),

@@ -18,7 +18,7 @@ select
     answers.n_asked,
     answers.attempts,
     case
-        when answers.stage is distinct from 'imported'
+        when coalesce(answers.stage, '') != 'imported'
             then coalesce(first_of_several.is_compliant, answers.strict_failure is null)
     end as is_initially_compliant,
     answers.strict_failure is null as is_compliant,

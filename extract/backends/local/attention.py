@@ -60,9 +60,7 @@ def attend_unfused(
     return Attended((weights @ value).view(batch, heads, n_queries, -1), scores.logsumexp(-1))
 
 
-def _flash(
-    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, causal: bool
-) -> Attended:
+def _flash(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, causal: bool) -> Attended:
     fused = torch.ops.aten._scaled_dot_product_flash_attention
     return Attended(*fused(query, key, value, is_causal=causal, scale=scale)[:2])
 

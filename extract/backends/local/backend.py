@@ -71,9 +71,7 @@ class LocalBackend:
         lengths = (tokens >= 0).sum(axis=1).tolist()
         return [ids[:length] for ids, length in zip(tokens.tolist(), lengths, strict=True)], has_stopped
 
-    def score(
-        self, prompts: Sequence[str], words: Sequence[str], progress: Progress = ignore_progress
-    ) -> np.ndarray:
+    def score(self, prompts: Sequence[str], words: Sequence[str], progress: Progress = ignore_progress) -> np.ndarray:
         encoded = self._encode(prompts, chat=False)
         spelled = self.vocabulary.continuations(prompts[0], [f" {word}" for word in words])
         padded = np.full((len(words), max(map(len, spelled))), -1)
@@ -83,16 +81,12 @@ class LocalBackend:
 
         def work(runner: Runner, rows: slice) -> None:
             prompt_of, word_of = np.divmod(np.arange(rows.start, rows.stop), len(words))
-            totals[rows] = scoring.score(
-                runner, encoded, prompt_of, padded[word_of], self.vocabulary.ends_word
-            )
+            totals[rows] = scoring.score(runner, encoded, prompt_of, padded[word_of], self.vocabulary.ends_word)
             progress(rows.stop // len(words) - rows.start // len(words))
 
         self._run(encoded, len(totals), padded.shape[1], work)
         if not np.isfinite(totals).all():
-            raise SemlakeError(
-                f"The log-probabilities of {self.model.name} are not finite. Try dtype float32."
-            )
+            raise SemlakeError(f"The log-probabilities of {self.model.name} are not finite. Try dtype float32.")
         return totals.reshape(len(prompts), len(words))
 
     def close(self) -> None:

@@ -20,9 +20,7 @@ class Spelling:
 
     @classmethod
     def start(cls, choice: Choice, vocabulary: TokenVocabulary) -> "Spelling":
-        branches: list[Branch] = [
-            ((option,), vocabulary.spell(choice.lead + option)) for option in choice.options
-        ]
+        branches: list[Branch] = [((option,), vocabulary.spell(choice.lead + option)) for option in choice.options]
         return cls(choice, vocabulary, branches)
 
     @property

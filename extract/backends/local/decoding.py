@@ -32,9 +32,7 @@ def decode(
     progress: Progress,
 ) -> Generated:
     starts: dict[tuple[str, object], int] = {}
-    rows = np.array(
-        [starts.setdefault((request.prompt, request.choice), len(starts)) for request in requests]
-    )
+    rows = np.array([starts.setdefault((request.prompt, request.choice), len(starts)) for request in requests])
     leaders = np.unique(rows, return_index=True)[1]
     choices = [requests[trial].choice for trial in leaders]
     spellings = [choice and Spelling.start(choice, vocabulary) for choice in choices] if any(choices) else []
@@ -52,9 +50,7 @@ def decode(
         drawn = draw(logits, rows, seeds[live], step, decoding.temperature, decoding.top_p)
         generated[live, step] = drawn
 
-        _, leaders, children = np.unique(
-            rows * logits.shape[1] + drawn, return_index=True, return_inverse=True
-        )
+        _, leaders, children = np.unique(rows * logits.shape[1] + drawn, return_index=True, return_inverse=True)
         parents, tokens = rows[leaders], drawn[leaders]
         goes_on = ~_has_stopped(generated[live[leaders], : step + 1], vocabulary, decoding.stop)
         if spellings:
@@ -72,9 +68,7 @@ def decode(
 def _has_stopped(answers: np.ndarray, vocabulary: TokenVocabulary, stop: tuple[str, ...]) -> np.ndarray:
     stopped = np.isin(answers[:, -1], list(vocabulary.end_tokens))
     suspects = np.flatnonzero(vocabulary.may_complete(stop)[answers[:, -1]] & ~stopped)
-    stopped[suspects] = [
-        any(end in text for end in stop) for text in vocabulary.decode(answers[suspects].tolist())
-    ]
+    stopped[suspects] = [any(end in text for end in stop) for text in vocabulary.decode(answers[suspects].tolist())]
     return stopped
 
 

@@ -31,9 +31,7 @@ class PlainRunner:
         steps = zip(parents.tolist(), tokens.tolist(), strict=True)
         return self.begin([[*self._sequences[parent], token] for parent, token in steps], 0)
 
-    def states(
-        self, sequences: Sequence[Tokens], positions: Sequence[range], layers: Sequence[int]
-    ) -> torch.Tensor:
+    def states(self, sequences: Sequence[Tokens], positions: Sequence[range], layers: Sequence[int]) -> torch.Tensor:
         found = {}
         for rows, ids in self._passes(sequences):
             hidden = self._model.base_model(

@@ -48,9 +48,7 @@ def _invert(cumulative: torch.Tensor, rows: np.ndarray, quantiles: np.ndarray) -
     return found.cpu().numpy()[rows, columns]
 
 
-def _in_nucleus(
-    probabilities: torch.Tensor, rows: np.ndarray, tokens: np.ndarray, top_p: float
-) -> np.ndarray:
+def _in_nucleus(probabilities: torch.Tensor, rows: np.ndarray, tokens: np.ndarray, top_p: float) -> np.ndarray:
     row_index = torch.from_numpy(rows).to(probabilities.device)
     drawn = probabilities[row_index, torch.from_numpy(tokens).to(probabilities.device)]
     # A token that holds more than the whole tail cannot be in it.

@@ -28,8 +28,6 @@ def score(
         if not len(live):
             break
         totals[live] += log_probabilities[torch.from_numpy(rows), torch.from_numpy(tokens)].cpu().numpy()
-        _, leaders, children = np.unique(
-            rows * logits.shape[1] + tokens, return_index=True, return_inverse=True
-        )
+        _, leaders, children = np.unique(rows * logits.shape[1] + tokens, return_index=True, return_inverse=True)
         logits, rows = runner.advance(rows[leaders], tokens[leaders]), children
     return totals

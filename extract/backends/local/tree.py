@@ -73,17 +73,16 @@ class _Pass:
         stored = self.store.add(layer, key, value) if self.store else (key, value)
         if self.cells is None:
             stacked = query.reshape(len(query), key.shape[1], -1, query.shape[-1])
-            own = attend(stacked, *map(self._by_row, stored), scale, bias=own_bias, softcap=softcap)
+            key, value = map(self._by_row, stored)
+            own = attend(stacked, key, value, scale, bias=own_bias, softcap=softcap)
             output, weight = own.output.flatten(1, 2), own.log_sum_exp.flatten(1, 2)
         else:
-            rows = map(self._by_row, (query, key, value))
-            own = attend(*rows, scale, causal=own_bias is None, bias=own_bias, softcap=softcap)
+            padded, key, value = map(self._by_row, (query, key, value))
+            own = attend(padded, key, value, scale, causal=own_bias is None, bias=own_bias, softcap=softcap)
             output, weight = (part.transpose(1, 2)[self.cells] for part in own)
         if not self.prefix:
             return output
-        shared = attend(
-            query.transpose(0, 1)[None], *self.prefix[layer], scale, bias=prefix_bias, softcap=softcap
-        )
+        shared = attend(query.transpose(0, 1)[None], *self.prefix[layer], scale, bias=prefix_bias, softcap=softcap)
         share = torch.sigmoid(shared.log_sum_exp[0].T - weight).to(output.dtype)
         return output.lerp_(shared.output[0].transpose(0, 1), share[..., None])
 
@@ -178,9 +177,7 @@ class TreeRunner:
         )
         return self._forward(self._model, self._tensor(tokens), this_pass).logits[0]
 
-    def states(
-        self, sequences: Sequence[Tokens], positions: Sequence[range], layers: Sequence[int]
-    ) -> torch.Tensor:
+    def states(self, sequences: Sequence[Tokens], positions: Sequence[range], layers: Sequence[int]) -> torch.Tensor:
         """[position, layer, dim] for each sequence's `positions` in turn. The output head is skipped."""
         own = [sequence[self.prefix_length :] for sequence in sequences]
         found = []
@@ -194,9 +191,7 @@ class TreeRunner:
                     ]
                 )
             )
-            hidden = self._forward(
-                self._model.base_model, tokens, this_pass, output_hidden_states=True
-            ).hidden_states
+            hidden = self._forward(self._model.base_model, tokens, this_pass, output_hidden_states=True).hidden_states
             found.append(torch.stack([hidden[layer][0, wanted] for layer in layers], dim=1))
         return torch.cat(found)
 
@@ -209,9 +204,7 @@ class TreeRunner:
                 start, longest = end, len(sequence)
         yield slice(start, len(sequences))
 
-    def _pack(
-        self, sequences: Sequence[Tokens], store: _Store | None
-    ) -> tuple[torch.Tensor, _Pass, np.ndarray]:
+    def _pack(self, sequences: Sequence[Tokens], store: _Store | None) -> tuple[torch.Tensor, _Pass, np.ndarray]:
         """The distinct tokens of `sequences`, their pass, and each sequence as indices into them."""
         lengths = np.array([len(sequence) for sequence in sequences])
         padded = np.full((len(sequences), lengths.max()), -1)
@@ -246,4 +239,4 @@ class TreeRunner:
 
 def shared_prefix(sequences: Sequence[Tokens], limit: int) -> Tokens:
     """Found on ids, so a shared text that ends inside a token is no trouble."""
-    return commonprefix([list(sequence[:limit]) for sequence in sequences])  # type: ignore[type-var, return-value]
+    return commonprefix([list(sequence[:limit]) for sequence in sequences])

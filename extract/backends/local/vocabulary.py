@@ -24,9 +24,9 @@ class TokenVocabulary:
 
     def continuations(self, context: str, texts: Sequence[str]) -> list[tuple[int, ...]]:
         """The tokens of each text, as they come out when it is tokenised together with `context`."""
-        start, *wholes = self._tokenizer(
-            [context, *(context + text for text in texts)], add_special_tokens=False
-        )["input_ids"]
+        start, *wholes = self._tokenizer([context, *(context + text for text in texts)], add_special_tokens=False)[
+            "input_ids"
+        ]
         for text, whole in zip(texts, wholes, strict=True):
             if whole[: len(start)] != start or len(whole) == len(start):
                 raise SemlakeError(f"{text!r} has no tokens of its own after {context[-30:]!r}.")
@@ -50,10 +50,7 @@ class TokenVocabulary:
     def ends_word(self) -> np.ndarray:
         """[token]: whether it shows that the word before it is over."""
         found = np.array(
-            [
-                not (piece[:1] or ANCHOR).isalnum() and piece[0] != PART_OF_A_CHARACTER
-                for piece in self._pieces
-            ]
+            [not (piece[:1] or ANCHOR).isalnum() and piece[0] != PART_OF_A_CHARACTER for piece in self._pieces]
         )
         found[list(self.end_tokens)] = True
         return found

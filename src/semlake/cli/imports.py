@@ -24,9 +24,7 @@ def trials(
     paradigm: Annotated[Literal["forced_choice", "free_association"], Option()],
     lake: LakeOption = None,
     condition: Annotated[str, Option(help="The wording of the prompts.")] = "default",
-    asked: Annotated[
-        int | None, Option(min=1, help="Words asked for. By default 2 picks, or 5 associations.")
-    ] = None,
+    asked: Annotated[int | None, Option(min=1, help="Words asked for. By default 2 picks, or 5 associations.")] = None,
     family: Family = None,
     step: Step = None,
 ) -> None:

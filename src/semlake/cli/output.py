@@ -18,9 +18,7 @@ def print_table(table: pa.Table, title: str | None = None) -> None:
     shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for field in table.schema:
         is_number = (
-            pa.types.is_integer(field.type)
-            or pa.types.is_floating(field.type)
-            or pa.types.is_decimal(field.type)
+            pa.types.is_integer(field.type) or pa.types.is_floating(field.type) or pa.types.is_decimal(field.type)
         )
         shown.add_column(_cell(field.name), justify="right" if is_number else "left", overflow="fold")
     for row in rows(table):

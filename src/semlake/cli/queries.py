@@ -16,9 +16,7 @@ MOST_TABLE_ROWS = 1000
 def sql(
     query: Annotated[str, Argument(help="In DuckDB's SQL. `show tables` lists the tables.")],
     lake: LakeOption = None,
-    format: Annotated[
-        Literal["table", "csv", "json"], Option(help="`json` is one array of objects.")
-    ] = "table",
+    format: Annotated[Literal["table", "csv", "json"], Option(help="`json` is one array of objects.")] = "table",
 ) -> None:
     """Query the tables."""
     import duckdb
@@ -35,9 +33,7 @@ def sql(
         rows = (relation.limit(MOST_TABLE_ROWS + 1) if format == "table" else relation).to_arrow_table()
     except duckdb.CatalogException as error:
         hint = "" if "trials" in tables.tables else " The trials' tables appear after `semlake build`."
-        raise SemlakeError(
-            f"{str(error).splitlines()[0]} The tables: {', '.join(tables.tables)}.{hint}"
-        ) from None
+        raise SemlakeError(f"{str(error).splitlines()[0]} The tables: {', '.join(tables.tables)}.{hint}") from None
     except duckdb.Error as error:
         raise SemlakeError(str(error)) from None
     if format != "table":
@@ -66,9 +62,7 @@ def audit(name: NameArgument, lake: LakeOption = None) -> None:
 @app.command()
 def verify(
     lake: LakeOption = None,
-    repair: Annotated[
-        bool, Option("--repair", help="Set damaged files aside, for the next run to redo.")
-    ] = False,
+    repair: Annotated[bool, Option("--repair", help="Set damaged files aside, for the next run to redo.")] = False,
 ) -> None:
     """Check every file against its checksum."""
     from semlake.lake import verify

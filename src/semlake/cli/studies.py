@@ -14,19 +14,13 @@ if TYPE_CHECKING:
 
 app = Typer()
 Workers = Annotated[int, Option(help="Run shards on a local Dask cluster of this many workers, one a GPU.")]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run shards on this Dask scheduler's workers.")
-]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run shards on this Dask scheduler's workers.")]
 Model = Annotated[str | None, Option(metavar="LABEL", help="Only this model.")]
-Share = Annotated[
-    str, Option(metavar="I/N", help="Only share I of N of the whole plan. Count from 0 or from 1.")
-]
+Share = Annotated[str, Option(metavar="I/N", help="Only share I of N of the whole plan. Count from 0 or from 1.")]
 
 
 @app.command()
-def run(
-    study: StudyArgument, lake: LakeOption = None, workers: Workers = 1, scheduler: Scheduler = None
-) -> None:
+def run(study: StudyArgument, lake: LakeOption = None, workers: Workers = 1, scheduler: Scheduler = None) -> None:
     """Collect, extract, build, analyse and report. Repeat it to resume."""
     from semlake.flows.run import run
 
@@ -59,14 +53,10 @@ def plan(study: StudyArgument, lake: LakeOption = None) -> None:
     for name, prompt in estimate.prompts().items():
         print(f"--- {name}\n{prompt}\n")
     print_table(
-        pa.Table.from_pylist(
-            [{k: f"{v:,}" if isinstance(v, int) else v for k, v in row.items()} for row in parts]
-        )
+        pa.Table.from_pylist([{k: f"{v:,}" if isinstance(v, int) else v for k, v in row.items()} for row in parts])
     )
     total, left = (sum(row[name] for row in parts) / 1e9 for name in ("bytes", "bytes to do"))
-    print(
-        f"\nDisk: about {total:,.2f} GB in all, {left:,.2f} GB to go, {store.free_bytes() / 1e9:,.1f} GB free."
-    )
+    print(f"\nDisk: about {total:,.2f} GB in all, {left:,.2f} GB to go, {store.free_bytes() / 1e9:,.1f} GB free.")
     for warning in warnings:
         say(f"Warning: {warning}")
 

@@ -79,9 +79,7 @@ class Tables:
             self.add("vocabulary", word=f"w{position}", position=position)
         for i, (model, n_layers) in enumerate(models.items()):
             sizes = {"n_layers": n_layers, "hidden_size": 4096, "n_parameters": 7_240_000_000}
-            self.add(
-                "models", sizes, model=model, id=f"org/{model}", family=f"f{i // 4}", step=1000 * (i % 4)
-            )
+            self.add("models", sizes, model=model, id=f"org/{model}", family=f"f{i // 4}", step=1000 * (i % 4))
             self._answers(model, behaviours, cues)
             for j, strategy in enumerate(strategies):
                 at = {"model": model, "strategy": strategy}
@@ -91,9 +89,7 @@ class Tables:
                     self.add("neighbors", at, layer=2, cue=cue, rank=rank, neighbor=cues[rank % len(cues)])
                 for (paradigm, condition), other in product(behaviours, models):
                     who = {"paradigm": paradigm, "condition": condition, "behavior_model": other}
-                    self.add(
-                        "specificity", at, who, self.fit(LEVELS[paradigm] * scale + 0.05 * (other == model))
-                    )
+                    self.add("specificity", at, who, self.fit(LEVELS[paradigm] * scale + 0.05 * (other == model)))
                 for (paradigm, condition), runs in product(behaviours, (0.25, 0.5, 1, 2, 4)):
                     budget = {"measure": "coverage" if runs < 1 else "runs", "runs": runs, "layer": 2}
                     r = LEVELS[paradigm] * scale * runs / (runs + 0.5)
@@ -115,12 +111,8 @@ class Tables:
         for model, (paradigm, condition) in product([*models, "served"], behaviours):
             who = {"model": model, "paradigm": paradigm, "condition": condition}
             self.add("behavior_rsa", who, self.fit(LEVELS[paradigm]), reference="norms")
-            self.add(
-                "behavior_rsa", who, self.fit(LEVELS[paradigm]), reference="consensus", strategy=strategies[0]
-            )
-            self.add(
-                "rating_correlations", who, self.fit(LEVELS[paradigm], "rho"), ratings="simlex", n_pairs=40
-            )
+            self.add("behavior_rsa", who, self.fit(LEVELS[paradigm]), reference="consensus", strategy=strategies[0])
+            self.add("rating_correlations", who, self.fit(LEVELS[paradigm], "rho"), ratings="simlex", n_pairs=40)
         for cue in cues:
             self.add("left_out", source="fasttext", word=cue, reason="it has no vector")
         return self
@@ -159,9 +151,7 @@ class Tables:
                 fit = {"condition": condition, "seed": seed, "centered": centered, "features": features}
                 r2 = (0.6 if centered else 0.4) * shape + gains[features]
                 predictors = ["bert", "consensus", *added]
-                self.add(
-                    "regression", at, fit, layer=layer, predictors=predictors, r2=r2, delta_r2=gains[features]
-                )
+                self.add("regression", at, fit, layer=layer, predictors=predictors, r2=r2, delta_r2=gains[features])
 
     def _answers(self, model, behaviours, cues):
         for paradigm, condition in behaviours:
@@ -176,9 +166,7 @@ class Tables:
                 usable_share=0.95,
                 mean_per_cue=29.7,
             )
-            self.add(
-                "reliability", who, measure="split_half", runs=3, r=0.68, reliability=0.81, noise_ceiling=0.9
-            )
+            self.add("reliability", who, measure="split_half", runs=3, r=0.68, reliability=0.81, noise_ceiling=0.9)
             for cue, rank in product(cues, range(1, 6)):
                 self.add("neighbors", who, cue=cue, rank=rank, neighbor=cues[rank % len(cues)])
             if paradigm != SC:
@@ -190,9 +178,7 @@ class Tables:
                     final_compliance=0.95,
                     repaired_compliance=0.97,
                 )
-                self.add(
-                    "repairs", who, counted, outcome="rejected", rule="not_a_candidate", n=12, example=cues[0]
-                )
+                self.add("repairs", who, counted, outcome="rejected", rule="not_a_candidate", n=12, example=cues[0])
             if paradigm == FA:
                 self.add(
                     "association_quality",
@@ -248,16 +234,12 @@ class Tables:
                 for layer in range(n_layers + 1):
                     f1 = 0.35 + (peak - 0.35) * np.sin(np.pi * layer / n_layers) * (0.7 if is_masked else 1)
                     test = (
-                        {"p_value": 0.004 if f1 > 0.48 else 0.4, "null_f1": 0.48}
-                        if split in ("lopo", "both")
-                        else {}
+                        {"p_value": 0.004 if f1 > 0.48 else 0.4, "null_f1": 0.48} if split in ("lopo", "both") else {}
                     )
                     self.add("probes", setting, test, layer=layer, f1=f1)
                 for actual, predicted in product(classes, classes):
                     n = 22 if actual == predicted else 5
-                    self.add(
-                        "confusion", setting, layer=n_layers // 2, actual=actual, predicted=predicted, n=n
-                    )
+                    self.add("confusion", setting, layer=n_layers // 2, actual=actual, predicted=predicted, n=n)
         for is_masked, layer, (i, value) in product((False, True), range(n_layers + 1), enumerate(classes)):
             stability = 0.5 + 0.05 * i + 0.2 * np.sin(3 * layer / n_layers)
             self.add("stability", at, {"class": value}, is_masked=is_masked, layer=layer, stability=stability)
@@ -276,14 +258,10 @@ class Tables:
         for item, values in enumerate(product(*labels.values())):
             self.add("items", item=str(item), text="…", labels=list(zip(labels, values, strict=True)))
             for layer in range(1, n_layers + 1):
-                x, y = (
-                    centres[values[0]] / layer + centres[values[1]] * layer / 9 + self.rng.normal(0, 0.1, 2)
-                )
+                x, y = centres[values[0]] / layer + centres[values[1]] * layer / 9 + self.rng.normal(0, 0.1, 2)
                 self.add("mds", at, layer=layer, item=str(item), x=x, y=y)
         for (label, peak), layer in product(zip(labels, peaks, strict=True), range(1, n_layers + 1)):
-            self.add(
-                "gdv", at, label=label, layer=layer, gdv=-0.2 / (1 + abs(layer - peak) / 3), p_value=0.001
-            )
+            self.add("gdv", at, label=label, layer=layer, gdv=-0.2 / (1 + abs(layer - peak) / 3), p_value=0.001)
         return self
 
 

@@ -16,9 +16,7 @@ def verdicts(tables, name):
 
 def add_mean(tables, reference, r, model="a", margin=0.05, condition="default"):
     interval = {} if margin is None else {"r_low": r - margin, "r_high": r + margin}
-    tables.add(
-        "rsa_means", interval, model=model, strategy="meaning", reference=reference, condition=condition, r=r
-    )
+    tables.add("rsa_means", interval, model=model, strategy="meaning", reference=reference, condition=condition, r=r)
 
 
 @pytest.mark.parametrize(
@@ -77,9 +75,7 @@ def test_masking_holds_when_it_removes_layer_0_alone(tables):
     assert verdicts(tables, "operators")[2] == "held"
 
 
-@pytest.mark.parametrize(
-    ("peaks", "expected"), [((1, 5), ["held", "held"]), ((3, 4), ["did not hold", "held"])]
-)
+@pytest.mark.parametrize(("peaks", "expected"), [((1, 5), ["held", "held"]), ((3, 4), ["did not hold", "held"])])
 def test_the_narrative_findings_hold_only_in_their_blocks(tables, peaks, expected):
     assert verdicts(tables.narratives(peaks=peaks), "narratives") == expected
     assert f"“style” separates most at layer {peaks[0]}" in sentences(tables)[0]

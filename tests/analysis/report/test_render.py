@@ -50,9 +50,7 @@ def test_the_sql_on_the_page_gives_the_csv(hostile):
 
 def test_a_formula_stays_text_in_a_csv(hostile):
     _, report = hostile
-    cues = {
-        row["cue"] for row in csv.DictReader(io.StringIO(report.files["figures/neighbors-1.csv"].decode()))
-    }
+    cues = {row["cue"] for row in csv.DictReader(io.StringIO(report.files["figures/neighbors-1.csv"].decode()))}
     assert {"'=1+1", "{{ x }}", "'); drop"} <= cues
 
 

@@ -15,9 +15,7 @@ from semlake.lake.errors import SemlakeError
     ],
 )
 def test_layouts(save, content):
-    assert read_ratings(save(content, "a.txt")).to_pylist() == [
-        {"word1": "null", "word2": "NA", "rating": 1.58}
-    ]
+    assert read_ratings(save(content, "a.txt")).to_pylist() == [{"word1": "null", "word2": "NA", "rating": 1.58}]
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,7 @@ from semlake.lake.errors import SemlakeError
 WORDS = ["null", "none", "nan", "true", "NA", "Dog", "dog", "word", "ice cream", "#tag", "=1+1"]
 
 
-@pytest.mark.parametrize(
-    ("header", "name"), [("", "a.txt"), ("Word\n", "a.csv"), ("# Nouns, few\n\n", "a.txt")]
-)
+@pytest.mark.parametrize(("header", "name"), [("", "a.txt"), ("Word\n", "a.csv"), ("# Nouns, few\n\n", "a.txt")])
 def test_one_word_a_line(save, header, name):
     table = read_vocabulary(save(header + "\r\n".join(WORDS), name))
     assert table.to_pylist() == [{"word": word, "frequency": None, "category": None} for word in WORDS]
