@@ -28,7 +28,8 @@ SECTIONS = {
     "Free association": """
         select * exclude (study, paradigm, is_counted) from association_quality where study = $study""",
     "Position bias: how often each place in the list is picked, as a multiple of chance": """
-        select model, condition, list(round(pick_rate / nullif(expected_rate, 0), 1) order by candidate_position) as places
+        select model, condition,
+            list(round(pick_rate / nullif(expected_rate, 0), 1) order by candidate_position) as places
         from position_bias where study = $study group by all""",
     "Design balance": """
         select label, count(*) as n_values, min(n_items) as fewest_texts, max(n_items) as most_texts,

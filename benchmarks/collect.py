@@ -179,7 +179,8 @@ def compare(spec: ModelSpec, folder: Path, scale: int, batch_sizes: list[int]) -
 
 def whole_command(spec: ModelSpec, folder: Path, scale: int) -> dict[str, Any]:
     """`semlake collect` from start to exit, against the loaded engine on the same requests."""
-    settings = f"[forced_choice]\nshuffles = {6 * scale}\ngreedy_retries = 0\nsampled_retries = 0\n[free_association]\nruns = {24 * scale}"
+    settings = f"[forced_choice]\nshuffles = {6 * scale}\ngreedy_retries = 0\nsampled_retries = 0\n"
+    settings += f"[free_association]\nruns = {24 * scale}"
     study = write_study(folder, spec, settings)
     shards = [*first_attempts(study, "forced_choice"), *first_attempts(study, "free_association")]
     n_trials, backend = sum(len(requests) for requests, _ in shards), LocalBackend.load(spec)

@@ -84,7 +84,8 @@ def tables_page() -> str:
     }
     lines = ["# Tables and columns", "", GENERATED, ""]
     lines.append(
-        "Shares are fractions from 0 to 1. An undefined value is null, and `reason` says why. Raw files are not SQL tables."
+        "Shares are fractions from 0 to 1. An undefined value is null, and `reason` says why. "
+        "Raw files are not SQL tables."
     )
     for title, tables in groups.items():
         lines += ["", f"## {title}"]

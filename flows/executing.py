@@ -44,10 +44,11 @@ def execute(plan: Plan, jobs: Sequence[Job], executor: Executor) -> dict[str, st
             own = list(group)
             try:
                 if own[0].model and plan.study.settings.compliance_floor:
-                    trial = first_shards(plan, own[0].model)
-                    _run_in_order([job for job in own if job.key in trial], executor)
-                    check_floor(plan, own[0].model)
-                    own = [job for job in own if job.key not in trial]
+                    first = first_shards(plan, own)
+                    keys = list(itertools.chain(*first.values()))
+                    _run_in_order([job for job in own if job.key in keys], executor)
+                    check_floor(plan, first)
+                    own = [job for job in own if job.key not in keys]
                 _run_in_order(own, executor)
             except DamagedFileError:
                 raise

@@ -17,8 +17,8 @@ from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.sealed import Document
 
-# Raw data and the tables built from it, measured on made-up trials of the paper's size.
-BYTES_PER_TRIAL = {"forced_choice": 150, "free_association": 130, "scored_choice": 90}
+# Raw data and the tables built from it. The first two are from benchmarks/lake.py; the rest are estimates.
+BYTES_PER_TRIAL = {"forced_choice": 190, "free_association": 130, "scored_choice": 90}
 BYTES_PER_SCORE = 6
 BYTES_PER_SENTENCE = 80
 

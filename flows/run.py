@@ -55,7 +55,6 @@ def fetch(study: PathLike, store: Store) -> None:
     downloads = begin(plan, [job for job in jobs if not job.model and not isinstance(job, BertJob)])
     specs = [plan.study.spec(job.model) for job in jobs if job.model and job.model.backend != "http"]
     for spec in dict.fromkeys([*specs, *(job.spec for job in jobs if isinstance(job, BertJob))]):
-        say(f"Fetching {spec.id}")
         model_folder(spec, weights=True)
     raise_for_failures(store, plan.study.name, execute_here(plan, downloads))
 

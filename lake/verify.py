@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -32,7 +32,7 @@ class Findings:
             self.to_set_aside.add(unit)
 
 
-def verify(store: Store, progress: Callable[[int], None] = lambda _: None) -> Findings:
+def verify(store: Store) -> Findings:
     findings, layout = Findings(), store.require().layout
     documents = {layout.marker, *layout.study_files()}
     for kind in KINDS:
@@ -43,7 +43,6 @@ def verify(store: Store, progress: Callable[[int], None] = lambda _: None) -> Fi
                 for name in shard.files:
                     with findings.noting(folder):
                         shard.checked(name)
-                    progress(1)
     for path in sorted(documents):
         with findings.noting(path):
             read_document(path)
@@ -51,7 +50,6 @@ def verify(store: Store, progress: Callable[[int], None] = lambda _: None) -> Fi
         with findings.noting(layout.manifest):
             for part in read_document(layout.manifest)["parts"]:
                 _verify_part(store, part, findings)
-                progress(len(part["files"]))
     return findings
 
 

@@ -17,6 +17,7 @@ from semlake.analysis.steps.ridges import Ridges
 from semlake.analysis.steps.specificity import Specificity
 from semlake.analysis.steps.strata import find_strata
 from semlake.analysis.steps.workspace import Workspace
+from semlake.lake.errors import SemlakeError
 
 Advance = Callable[[int], None]
 Bar = Callable[[str, int, str], AbstractContextManager[Advance]]
@@ -27,6 +28,7 @@ Extra = tuple[str, dict[str, Any], Similarity]
 class WordAnalysis:
     def __init__(self, work: Workspace, states: list[tuple[str, str]], bar: Bar, say: Callable[[str], None]) -> None:
         settings = work.settings
+        _check_description(work, states)
         vectors = references.vector_references(work)
         check_settings(settings, work.words, None, work.description["models"], vectors)
         self.work, self.states, self.bar = work, states, bar
@@ -132,3 +134,15 @@ class WordAnalysis:
         if strategy == "averaged" and len(sentences := work.store.read("sentences", study=work.study)):
             has_none = ~work.mask(sentences["word"].unique().to_pylist())
             work.leave_out(has_none, "no sentence, so the word alone stands in", model=model, source=strategy)
+
+
+def _check_description(work: Workspace, states: list[tuple[str, str]]) -> None:
+    """After `verify --repair` has set a study's description aside, it may not cover all the raw data."""
+    seen = work.tables.sql("select distinct model, cue from trials where study = ?", [work.study]).fetchall()
+    seen += [(model, word) for model, strategy in states for word in work.states[model, strategy].items]
+    for model, word in seen:
+        if model not in work.description["models"] or word not in work.places:
+            raise SemlakeError(
+                f"The lake has data of {model} that the description of {work.study!r} does not cover. "
+                "Import that model's files again, or run a study file that names it."
+            )

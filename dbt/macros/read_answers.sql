@@ -20,7 +20,8 @@ with texts as (
             )
                 then string_split(trim(string_split(output, ':')[-1], ' .'), ', ')
         end as plain_parts,
-        case when plain_parts is null then nfc_normalize(output) end as answer
+        case when plain_parts is null then nfc_normalize(output) end as answer,
+        list_transform(parsed, lambda part: trim(nfc_normalize(part))) as given_parts
     from {{ answers }}
 ),
 
@@ -62,7 +63,7 @@ rejections as (
 
 select
     * exclude (
-        is_choice, plain_parts, answer, strict_parts, repaired_parts, strict_kept, repaired_kept,
+        is_choice, plain_parts, answer, given_parts, strict_parts, repaired_parts, strict_kept, repaired_kept,
         {{ strict_scratch_columns() }}, {{ repair_scratch_columns() }}
     ),
     {% for reading in ['strict', 'repaired'] %}

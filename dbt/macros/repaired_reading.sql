@@ -79,7 +79,7 @@ repaired_split as (
         *,
         case
             when parsed is not null then list_filter(
-                {{ cleaned("flatten(list_transform(parsed, lambda part: string_split(part, ';')))") }},
+                {{ cleaned("flatten(list_transform(given_parts, lambda part: string_split(part, ';')))") }},
                 lambda part: not {{ is_prose('part') }}
             )
             when len(remaining[1]) > 1 then remaining[1]

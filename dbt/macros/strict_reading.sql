@@ -16,7 +16,7 @@ strict_split as (
     select
         *,
         case
-            when parsed is not null then list_filter(parsed, lambda part: part != '')
+            when parsed is not null then list_filter(given_parts, lambda part: part != '')
             when is_choice then coalesce(
                 {{ comma_parts("regexp_extract_all(choice_text, '(?i:output):\\s*([A-Za-z]+(?:\\s*,\\s*[A-Za-z]+)+)', 1)[-1]") }},
                 list_filter(

@@ -1,6 +1,7 @@
 """Finds a model's files: in a folder, in the local cache, or on the Hugging Face hub."""
 
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Any
 from semlake.extract.backends.protocol import ModelSpec
 from semlake.extract.digests import sampled_digest
 from semlake.lake.errors import SemlakeError
+
+log = logging.getLogger(__name__)
 
 SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.model"]
 # In order of preference. Mistral's repositories hold the same weights again as `consolidated`.
@@ -22,7 +25,10 @@ def resolve_commit(model_id: str, revision: str | None) -> str:
     from huggingface_hub import hf_hub_download
 
     with _hub_errors(model_id):
-        return Path(hf_hub_download(model_id, "config.json", revision=revision)).parent.name
+        commit = Path(hf_hub_download(model_id, "config.json", revision=revision)).parent.name
+    # A cache that other programs filled may lack a file, such as the one that names more end tokens.
+    _download(ModelSpec(model_id, commit), SMALL_FILES)
+    return commit
 
 
 def model_folder(spec: ModelSpec, *, weights: bool) -> Path:
@@ -37,6 +43,7 @@ def model_folder(spec: ModelSpec, *, weights: bool) -> Path:
         folder = _download(spec, SMALL_FILES)
     for pattern in WEIGHT_FILES if weights else []:
         if not _has_weights(folder):
+            log.warning("Downloading the weights of %s.", spec.id)
             folder = _download(spec, [*SMALL_FILES, pattern])
     if weights and not _has_weights(folder):
         raise SemlakeError(f"The model {spec.id} has no weights that transformers can load.")

@@ -121,6 +121,19 @@ def test_constrained_answers_are_all_the_pairs_of_different_options(lead):
     assert {answer.finish_reason for answer in answers} == {"stop"}
 
 
+def test_a_greedy_constrained_answer_takes_the_likeliest_allowed_token_at_each_step():
+    module, tokenizer, options = make_module(), make_tokenizer(), ("hat", "café", "river", "zebra", "ice cream")
+    answers = make_backend().generate(requests(PROMPTS, Choice(options, 2, " ")), Decoding(False, 30))
+    for prompt, answer in zip(PROMPTS, answers, strict=True):
+        ids = tokenizer(prompt)["input_ids"]
+        allowed = [tokenizer(f"{prompt} {a}, {b}")["input_ids"] for a, b in itertools.permutations(options, 2)]
+        while len(allowed) > 1:
+            logits = module(torch.tensor([ids])).logits[0, -1]
+            ids = [*ids, max((whole[len(ids)] for whole in allowed), key=lambda token: logits[token].item())]
+            allowed = [whole for whole in allowed if whole[: len(ids)] == ids]
+        assert f"<s>{prompt}{answer.text}" == tokenizer.decode(allowed[0])
+
+
 def test_sampled_answers_follow_the_plain_samplers_distribution_and_are_independent():
     module, n_trials = make_module(), 20_000
     prompt = make_tokenizer()("dog and")["input_ids"]

@@ -6,6 +6,7 @@ import random
 import resource
 import shutil
 import signal
+import subprocess
 import threading
 import time
 
@@ -228,8 +229,6 @@ def test_writes_that_fail_part_way_lose_nothing(semlake_, finished):
 
 @pytest.mark.slow
 def test_a_full_disk_loses_nothing(tmp_path, finished):
-    import subprocess
-
     def mount(options):
         return subprocess.run(
             ["mount", "-t", "tmpfs", "-o", options, "tmpfs", tmp_path], capture_output=True

@@ -11,6 +11,8 @@ import pytest
 
 from semlake import SemlakeError
 from semlake.flows import planning
+from semlake.flows.estimate import Estimate
+from semlake.lake.store import Store
 from support.models import WORDS
 from support.studies import PARADIGMS, write_study
 
@@ -32,11 +34,8 @@ def test_the_papers_plan_needs_no_download(semlake_, monkeypatch):
     assert not semlake_.lake.exists()
 
 
-def test_the_plan_counts_what_is_done_and_warns_of_a_tight_token_limit(copied, semlake_, capsys):
+def test_the_plan_counts_what_is_done_and_warns_of_a_tight_token_limit(copied, semlake_):
     assert re.search(r"forced_choice +trials +96 +96 +0", semlake_("plan", copied))
-    from semlake.flows.estimate import Estimate
-    from semlake.lake.store import Store
-
     [warning] = Estimate(planning.make_plan(copied, Store(semlake_.lake)), []).warnings
     assert warning.startswith("free_association.max_new_tokens = 8 would cut about 100.0%")
 
@@ -52,7 +51,8 @@ def test_fetch_checks_downloads_and_leaves_a_study_that_needs_no_network(semlake
         url = f"http://127.0.0.1:{server.server_port}"
 
         def study(sha256):
-            sources = f'[vocabulary]\nurl = "{url}/words.txt"\nsha256 = "{sha256}"\n[[vectors]]\nname = "v"\nurl = "{url}/v.vec"'
+            sources = f'[vocabulary]\nurl = "{url}/words.txt"\nsha256 = "{sha256}"\n'
+            sources += f'[[vectors]]\nname = "v"\nurl = "{url}/v.vec"'
             return write_study(tmp_path / "s.toml", [models["llama"]], PARADIGMS + sources, words=None)
 
         with pytest.raises(SemlakeError, match="does not have the sha256"):

@@ -109,7 +109,8 @@ def matrix(rows):
 
 
 def behavior(planted, model, paradigm, where="true"):
-    query = f"select cue, response, 1 from responses where model = ? and paradigm = ? and is_usable and reading = 'repaired' and {where}"
+    query = f"""select cue, response, 1 from responses
+        where model = ? and paradigm = ? and is_usable and reading = 'repaired' and {where}"""
     return plain.ppmi(matrix(planted.rows(query, model, paradigm))[:-1])
 
 

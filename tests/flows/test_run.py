@@ -9,11 +9,13 @@ import pytest
 import semlake
 from semlake.extract.backends.local.backend import LocalBackend
 from semlake.extract.backends.protocol import ModelSpec
+from semlake.extract.paradigms.trials import CandidateLists
+from semlake.extract.stimuli.prompts import SCORED_CHOICE
 from semlake.flows import host
 from support import plain
 from support.models import WORDS
 from support.servers import StandIn
-from support.studies import HOSTILE, PARADIGMS, write_study
+from support.studies import HOSTILE, PARADIGMS, Commands, write_study
 
 pytestmark = pytest.mark.usefixtures("prefect")
 
@@ -32,7 +34,8 @@ def loads(monkeypatch):
 
 def test_each_cue_is_offered_every_other_word_once_a_run(finished):
     lists = finished[1].rows(
-        "select cue, run, flatten(list(candidates)) from attempts where attempt = 1 and candidates is not null group by all"
+        "select cue, run, flatten(list(candidates)) from attempts "
+        "where attempt = 1 and candidates is not null group by all"
     )
     assert Counter(run for _, run, _ in lists) == {0: 24, -1: 12}
     assert all(sorted([cue, *offered]) == sorted(WORDS) for cue, _, offered in lists)
@@ -50,9 +53,6 @@ def test_a_trial_is_asked_again_until_it_complies_and_retests_never_count(finish
 
 
 def test_scored_picks_are_the_top_two_after_centring(finished, models):
-    from semlake.extract.paradigms.trials import CandidateLists
-    from semlake.extract.stimuli.prompts import SCORED_CHOICE
-
     scores = LocalBackend.load(ModelSpec(str(models["llama"]))).score(
         [SCORED_CHOICE.format(cue=cue) for cue in WORDS], WORDS
     )
@@ -70,7 +70,6 @@ def test_a_second_run_loads_no_model_and_a_new_model_is_the_only_work(copied, se
     assert loads == [] and semlake_.files("[rat][ac]*/**/*") == before
     assert outcome.report.is_file() and "RSA" in outcome.headlines[0]
 
-    (tmp_path / "corpus.txt").write_text("\n".join(f"We saw the {word} by the river today." for word in WORDS[1:]))
     semlake_("run", write_study(tmp_path / "two.toml", [models["llama"], models["gpt2"]]))
     assert loads == ["gpt2"]
     assert [row for row in semlake_.counts() if row[1] == "llama"] == counts
@@ -116,7 +115,8 @@ def test_more_runs_conditions_strategies_and_references_do_only_the_new_work(cop
     for cue, response, value in semlake_.rows("select cue, response, ppmi from ppmi where paradigm = 'scored_choice'"):
         weights[WORDS.index(cue), WORDS.index(response)] = value
     rare = plain.rsa(plain.cosines((states.layer(2) - states.layer(2).mean(axis=0))[:8]), plain.cosines(weights[:8]))
-    query = "select r from rsa_strata where strategy = 'meaning' and layer = 2 and reference = 'scored_choice' and stratum = 'low'"
+    query = """select r from rsa_strata
+        where strategy = 'meaning' and layer = 2 and reference = 'scored_choice' and stratum = 'low'"""
     assert semlake_.value(query) == pytest.approx(rare, abs=1e-5)
 
 
@@ -160,7 +160,8 @@ def test_a_model_below_the_floor_is_stopped_and_the_others_go_on(semlake_, model
         )
         with pytest.raises(
             semlake.SemlakeError,
-            match=r"(?s)llama failed: .*compliance_floor.*For example.*Missing: llama free_association default, 48 of 144",
+            match=r"(?s)llama failed: .*compliance_floor.*For example.*"
+            r"Missing: llama free_association default, 48 of 144",
         ):
             semlake_("run", study)
     assert semlake_.rows("select model, trials from compliance order by all") == [
@@ -176,8 +177,6 @@ def test_a_model_below_the_floor_is_stopped_and_the_others_go_on(semlake_, model
 
 
 def test_hostile_strings_stay_text_and_names_stay_inside_the_lake(semlake_, models, tmp_path):
-    from support.studies import Commands
-
     run, name = Commands(tmp_path / "a [1] it's" / "lake"), "../../" + "".join(HOSTILE)
     labelled = [f"{{id = {json.dumps(str(models['llama']))}, label = {json.dumps(label)}}}" for label in (name, "..")]
     body = PARADIGMS + f"[analysis]\nexample_cues = {json.dumps(HOSTILE)}"

@@ -51,7 +51,8 @@ def test_an_operator_study(semlake_, models, tmp_path):
     columns = dict(semlake_.rows("select item, (operator, content) from items"))
     kept = np.isfinite(states.tokens(2)[:, 1, 0])
     labels, groups = np.array([columns[item] for item in states.items])[kept].T
-    query = "select f1 from probes where layer = 2 and features = 'states' and rank is null and probe = 'logistic' and split = 'loco' and not is_masked"
+    query = """select f1 from probes where layer = 2 and features = 'states' and rank is null
+        and probe = 'logistic' and split = 'loco' and not is_masked"""
     assert semlake_.value(query) == pytest.approx(
         semlake.analysis.probe(states.layer(2)[kept], labels, groups, "logistic")
     )
@@ -86,7 +87,8 @@ def test_a_users_own_texts(semlake_, models, tmp_path, texts):
         "select distinct n_items, n_empty, n_duplicate, n_cut from text_audit where model = 'bert'"
     ) == [(33, 1, 2, 1)]
     assert semlake_.rows(
-        "select f1, p_value from probes where strategy = 'mean' and layer = 0 and split = 'author' and probe = 'centroid'"
+        "select f1, p_value from probes "
+        "where strategy = 'mean' and layer = 0 and split = 'author' and probe = 'centroid'"
     ) == [(1.0, 0.05)]
     assert semlake_.rows("select gdv, reason from gdv where strategy = 'cls' and layer = 0") == [
         (None, "every text has the same state")

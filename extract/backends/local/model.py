@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 Runner = TreeRunner | PlainRunner
 
 TREE_ARCHITECTURES = frozenset(
-    ["gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "granite", "llama", "mistral", "mixtral"]
-    + ["olmo", "olmo2", "phi", "phi3", "qwen2", "qwen3", "qwen3_moe", "smollm3"]
+    """gemma gemma2 gemma3_text gpt2 gpt_neox granite llama mistral mixtral
+    olmo olmo2 phi phi3 qwen2 qwen3 qwen3_moe smollm3""".split()
 )
 """Those that mix tokens only through plain attention. The tests check each against transformers."""
 

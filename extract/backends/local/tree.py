@@ -8,7 +8,6 @@ sequence. The two results are merged by their log-sum-exp, which is exact.
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -239,4 +238,5 @@ class TreeRunner:
 
 def shared_prefix(sequences: Sequence[Tokens], limit: int) -> Tokens:
     """Found on ids, so a shared text that ends inside a token is no trouble."""
-    return commonprefix([list(sequence[:limit]) for sequence in sequences])
+    first, last = (pick(list(sequence[:limit]) for sequence in sequences) for pick in (min, max))
+    return first[: next((place for place, (a, b) in enumerate(zip(first, last, strict=True)) if a != b), limit)]
