@@ -60,7 +60,7 @@ class AnalysisSettings(Section):
     folds: int = Field(5, ge=2)
     """Of the cross-validation that chooses the penalty."""
     lexical: list[str] | None = None
-    """The vectors in the ridge's `lexical` set. By default all; a word that one of them lacks is left out."""
+    """The vectors in the ridge's `lexical` set. By default, those that have at least half of the words."""
     consensus: list[str] = []
     """The labels of the models that may enter a consensus. By default, all."""
     svd_dimensions: list[PositiveInt] = [100, 300, 600]

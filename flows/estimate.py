@@ -88,5 +88,6 @@ def _limit_warnings(job: TrialJob, tokenizer: Any) -> Iterator[str]:
     if n_cut := sum(length > stage.decoding.max_new_tokens for length in lengths):
         yield (
             f"{job.part}.max_new_tokens = {stage.decoding.max_new_tokens} would cut about "
-            f"{n_cut / len(lengths):.1%} of {job.model.label}'s well-formed answers. The longest needs {max(lengths)} tokens."
+            f"{n_cut / len(lengths):.1%} of {job.model.label}'s well-formed answers. "
+            f"The longest needs {max(lengths)} tokens."
         )

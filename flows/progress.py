@@ -16,15 +16,15 @@ def say(message: str) -> None:
     console.print(message, soft_wrap=True)
 
 
-def _pace(task: Task) -> str:
+def _pace(task: Task, *, is_over: bool = False) -> str:
     """From the mean rate: work arrives in whole batches, so a recent rate would jump about."""
     total, elapsed = int(task.total or 0), task.elapsed or 0.0
     counted = f"{int(task.completed):,}/{total:,} {task.fields['unit']}"
     if not task.completed or not elapsed:
         return counted
     rate = task.completed / elapsed
-    minutes, seconds = divmod(round(elapsed if task.finished else (total - task.completed) / rate), 60)
-    return f"{counted}, {rate:,.1f}/s, {minutes}:{seconds:02} {'in all' if task.finished else 'left'}"
+    minutes, seconds = divmod(round(elapsed if is_over else (total - task.completed) / rate), 60)
+    return f"{counted}, {rate:,.1f}/s, {minutes}:{seconds:02} {'in all' if is_over else 'left'}"
 
 
 class _PaceColumn(ProgressColumn):
@@ -49,4 +49,4 @@ def bar(title: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
                 say(f"{title}: {_pace(task)}")
 
         yield advance
-    say(f"{title}: {_pace(task)}" if total else f"{title}: done")
+    say(f"{title}: {_pace(task, is_over=True)}" if total else f"{title}: done")

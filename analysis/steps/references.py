@@ -41,7 +41,7 @@ def vector_references(work: Workspace) -> dict[str, Similarity]:
         shards = work.store.shards("vectors", study=work.study, reference=name)
         table = pa.concat_tables(shard.read() for shard in shards)
         words = table["word"].to_pylist()
-        table = table.filter(pa.array([word in work.places for word in words]))
+        table = table.filter(pa.array([word in work.places for word in words], pa.bool_()))
         words = table["word"].to_pylist()
         values = table["vector"].combine_chunks().flatten().to_numpy().reshape(len(words), -1 if words else 1)
         found[name] = Geometry(work.in_word_order(words, values), work.mask(words)).uncentered(keep=work.shelve)

@@ -33,7 +33,7 @@ class WordAnalysis:
         check_settings(settings, work.words, None, work.description["models"], vectors)
         self.work, self.states, self.bar = work, states, bar
         self.splits, self.strata = word_splits(work), find_strata(work, say)
-        self.lexical = {name: vectors[name] for name in (vectors if settings.lexical is None else settings.lexical)}
+        self.lexical = _lexical(vectors, settings.lexical, say)
         self.outside, self.ratings = vectors | references.norm_references(work), references.load_ratings(work)
         self.consensus = Consensus(work, states, self.splits)
         self.behaviors = {}
@@ -146,3 +146,14 @@ def _check_description(work: Workspace, states: list[tuple[str, str]]) -> None:
                 f"The lake has data of {model} that the description of {work.study!r} does not cover. "
                 "Import that model's files again, or run a study file that names it."
             )
+
+
+def _lexical(
+    vectors: dict[str, Similarity], chosen: list[str] | None, say: Callable[[str], None]
+) -> dict[str, Similarity]:
+    """The ridge uses only words that every predictor has, so one sparse file would leave it few."""
+    if chosen is None:
+        chosen = [name for name, each in vectors.items() if each.has.mean() >= 0.5]
+        for name in vectors.keys() - chosen:
+            say(f"{name} has under half of the words, so the ridge goes without it. analysis.lexical can add it.")
+    return {name: vectors[name] for name in chosen}

@@ -35,12 +35,9 @@ def file_identity(kind: str, name: str, path: Path) -> Document:
 
 
 def read_reference(kind: str, path: Path, words: Sequence[str]) -> pa.Table:
-    if kind != "vectors":
-        return {"norms": read_norms, "ratings": read_ratings}[kind](path)
-    vectors = read_vectors(path, words)
-    if not len(vectors):
-        raise SemlakeError(f"{path} has a vector for none of the study's words.")
-    return vectors
+    if kind == "vectors":
+        return read_vectors(path, words)
+    return read_norms(path) if kind == "norms" else read_ratings(path)
 
 
 def reference_key(study: str, kind: str, name: str, words: Sequence[str]) -> dict[str, str]:

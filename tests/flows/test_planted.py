@@ -70,6 +70,8 @@ def planted(tmp_path_factory):
         "--name",
         "people",
     )
+    (folder / "other.vec").write_text("the 0.1 0.2\n")
+    run("import", "vectors", folder / "other.vec", *study, "--name", "unrelated")
     run("build")
     config = folder / "analysis.toml"
     config.write_text(f"[analysis]\ntest_words = {json.dumps(str(PLANTED / 'test_words.txt'))}\nsvd_dimensions = [10]")
@@ -165,6 +167,12 @@ def test_people_are_compared_without_regard_to_case_and_missing_cues_are_counted
     pairs = [(layer[WORDS.index(a.lower()), WORDS.index(b)], rating) for a, b, rating in RATINGS if a.lower() != b]
     rho = planted.value("select rho from rating_correlations where model = 'alpha' and layer = 1")
     assert rho == pytest.approx(stats.spearmanr(pairs).statistic)
+
+
+def test_vectors_of_none_of_the_words_give_nulls_and_leave_the_ridge_alone(planted):
+    found = planted.rows("select distinct r, n_words, reason from rsa where reference = 'unrelated'")
+    assert found == [(None, 0, "fewer than 4 words")]
+    assert planted.rows("select distinct predictors from regression where features = 'lexical'") == [(["fasttext"],)]
 
 
 def test_the_report_and_the_audit(planted):
