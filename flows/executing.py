@@ -71,7 +71,7 @@ def _run_together(jobs: Sequence[Job], executor: Executor, advance: Progress) ->
     has_stopped = threading.Event()
     running: deque[Pending] = deque()
 
-    def progress(count: int) -> None:
+    def progress(count: float) -> None:
         if has_stopped.is_set():
             raise CancelledError
         advance(count)

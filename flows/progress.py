@@ -19,7 +19,7 @@ def say(message: str) -> None:
 def _pace(task: Task, *, is_over: bool = False) -> str:
     """From the mean rate: work arrives in whole batches, so a recent rate would jump about."""
     total, elapsed = int(task.total or 0), task.elapsed or 0.0
-    counted = f"{int(task.completed):,}/{total:,} {task.fields['unit']}"
+    counted = f"{round(task.completed):,}/{total:,} {task.fields['unit']}"
     if not task.completed or not elapsed:
         return counted
     rate = task.completed / elapsed
@@ -33,7 +33,7 @@ class _PaceColumn(ProgressColumn):
 
 
 @contextmanager
-def bar(title: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
+def bar(title: str, total: int, unit: str) -> Iterator[Callable[[float], None]]:
     """A bar in a terminal, and a line a minute in a log. Either way one line remains."""
     is_live = console.is_terminal or console.is_jupyter
     columns = TextColumn("{task.description}", markup=False), BarColumn(20), _PaceColumn()
@@ -41,7 +41,7 @@ def bar(title: str, total: int, unit: str) -> Iterator[Callable[[int], None]]:
         task_id = progress.add_task(title, total=total, unit=unit)
         task, last_line = progress.tasks[0], time.monotonic()
 
-        def advance(count: int) -> None:
+        def advance(count: float) -> None:
             nonlocal last_line
             progress.advance(task_id, count)
             if not is_live and not task.finished and time.monotonic() - last_line > LOG_EVERY_SECONDS:

@@ -6,11 +6,11 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-Progress = Callable[[int], None]
+Progress = Callable[[float], None]
 """Told how many more requests are finished. It may raise, to stop the work."""
 
 
-def ignore_progress(count: int) -> None:
+def ignore_progress(count: float) -> None:
     """The `Progress` of a caller that shows none."""
 
 

@@ -36,6 +36,7 @@ def ask(
 ) -> pa.Table:
     """Every attempt of `trials`. Each stage takes all that are still open as one batch."""
     table, latest, attempts = series.table(trials, paradigm.n_asked), [""] * len(trials), []
+    n_stages = len(paradigm.stages)
     for number, stage in enumerate(paradigm.stages, start=1):
         seeds = [attempt_seed(study_seed, trial_id, number) for trial_id in table["trial_id"].to_pylist()]
         requests = [
@@ -46,7 +47,7 @@ def ask(
             )
             for trial, answer, seed in zip(trials, latest, seeds, strict=True)
         ]
-        answers = backend.generate(requests, stage.decoding, progress if number == 1 else lambda _: progress(0))
+        answers = backend.generate(requests, stage.decoding, lambda count: progress(count / n_stages))
         columns = {
             **dict(zip(table.column_names, table.columns, strict=True)),
             "attempt": [number] * len(table),
@@ -58,7 +59,10 @@ def ask(
             "seed": seeds,
         }
         attempts.append(pa.table(columns, schema=ATTEMPTS))
-        if number == len(paradigm.stages) or not (still_open := np.flatnonzero(~judge(attempts[-1])).tolist()):
+        still_open = np.flatnonzero(~judge(attempts[-1])).tolist() if number < n_stages else []
+        # Each stage is an equal part of a trial's progress, and a settled trial skips the rest.
+        progress((len(trials) - len(still_open)) * (n_stages - number) / n_stages)
+        if not still_open:
             break
         table, trials = table.take(still_open), [trials[row] for row in still_open]
         latest = [answers[row].text for row in still_open]
