@@ -38,7 +38,10 @@ raw_lines as (
         *,
         -- A list goes on after a comma at a line's end, and across blank lines between its bullets.
         regexp_split_to_array(
-            regexp_replace(regexp_replace(body, ',[ \t]*\r?\n', ', ', 'g'), '\n\s*\n({{ bullet() }})', chr(10) || '\1', 'g'),
+            regexp_replace(
+                regexp_replace({{ without_echoed_blocks('body') }}, ',[ \t]*\r?\n', ', ', 'g'),
+                '\n\s*\n({{ bullet() }})', chr(10) || '\1', 'g'
+            ),
             '\r?\n'
         ) as body_lines
     from sections
@@ -108,6 +111,11 @@ said, all_sections, labelled, is_labelled, body, body_lines, part_lists, list_li
 {% macro echo_label() -%}
 (?:candidates?(?: words| list)?|options|(?:input|cue)(?: word)?|word|explanation|reason|note|example)
 {%- endmacro %}
+
+{# If such a label stands alone, the lines under it belong to it. #}
+{% macro without_echoed_blocks(text) %}
+regexp_replace({{ text }}, '(?im)^[*_ ]*{{ echo_label() }}[*_ ]*:[*_ \t\r]*(?:\n[^\r\n].*)+', 'note:', 'g')
+{% endmacro %}
 
 {% macro sentence_word() -%}
 (?:i|i[''’]\pL+|we|you|they|it|this|that|these|here|there|is|are|was|were|would|should|cannot|\pL+n[''’]t|sorry)

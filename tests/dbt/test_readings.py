@@ -87,6 +87,9 @@ REPAIRS = [
     (choice("output: cat, car", finish_reason="length"), ["cat"], None),
     (choice("output: cats, leashes"), [], None),
     (choice("candidates: cat, leash, piano"), [], None),
+    (choice("Candidates:\n- piano\n- car"), [], None),
+    (choice("Candidates:\n- piano\n- car\n\ncat, leash"), ["cat", "leash"], None),
+    (association("cue word: \nassistant"), [], ...),
     (choice("I cannot choose between piano, cat, and leash."), [], ...),
     (choice("I can't pick from these words: cat, leash"), [], ...),
     (
