@@ -12,7 +12,8 @@ from semlake.extract.backends.tokenizer import load_tokenizer
 from semlake.extract.paradigms.asking import answer_lead, render
 from semlake.extract.paradigms.forced_choice import ForcedChoice
 from semlake.extract.states.contexts import framed
-from semlake.flows.jobs.states import TextStatesJob, WordStatesJob
+from semlake.flows.jobs.states import WordStatesJob
+from semlake.flows.jobs.texts import TextStatesJob
 from semlake.flows.jobs.trials import TrialJob
 from semlake.flows.planning import Plan
 from semlake.flows.preflight import disk_bytes

@@ -1,7 +1,7 @@
 """From a study file to the jobs that are left. Nothing here writes to the lake."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,13 +10,16 @@ from semlake.flows.environment import quiet_libraries
 from semlake.flows.identity import recorded_identity, refuse_changes
 from semlake.flows.jobs.base import Job, Shards
 from semlake.flows.jobs.references import shared_jobs
-from semlake.flows.jobs.states import states_jobs
+from semlake.flows.jobs.states import WordStatesJob
+from semlake.flows.jobs.texts import text_jobs
 from semlake.flows.jobs.trials import TrialJob, trial_jobs
+from semlake.flows.settings.models import ModelSettings
 from semlake.flows.settings.sources import VocabularySettings
 from semlake.flows.settings.study import StudyFile, load_study_file
 from semlake.flows.sources import DownloadError, load_texts, load_vocabulary
 from semlake.flows.study import Study
 from semlake.lake.errors import SemlakeError
+from semlake.lake.schemas.raw import TEXT_STRATEGIES
 from semlake.lake.sealed import Document
 from semlake.lake.store import Store
 
@@ -43,7 +46,7 @@ def make_plan(study_file: str | os.PathLike[str], store: Store, offline: Warn | 
     study = _resolve(settings, store, recorded, offline)
     jobs = list(shared_jobs(study))
     for model in settings.models:
-        jobs += [*trial_jobs(study, model), *states_jobs(study, model)]
+        jobs += [*trial_jobs(study, model), *_states_jobs(study, model)]
     wanted: Document = {}
     for job in jobs:
         wanted |= job.identity
@@ -134,3 +137,13 @@ def select(plan: Plan, stage: str | None, model: str | None = None, share: tuple
         if (number - index) % n_shares == 0 or job.kind in ("items", "sentences")
     ]
     return plan.remaining([job for job in mine if model is None or not job.model or job.model.label == model])
+
+
+def _states_jobs(study: Study, model: ModelSettings) -> Iterator[Job]:
+    if model.backend == "http":
+        return
+    for strategy in dict.fromkeys(study.settings.states.strategies):
+        if strategy in TEXT_STRATEGIES:
+            yield from text_jobs(study, model, strategy)
+        else:
+            yield WordStatesJob(study, model, strategy)

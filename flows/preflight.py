@@ -9,7 +9,8 @@ from semlake.extract.backends.tokenizer import encode_prompts, load_tokenizer
 from semlake.extract.readers.files import existing_file
 from semlake.flows.jobs.base import Job
 from semlake.flows.jobs.references import BertJob, FileJob, SentenceJob
-from semlake.flows.jobs.states import StatesJob, TextStatesJob
+from semlake.flows.jobs.states import StatesJob
+from semlake.flows.jobs.texts import TextStatesJob
 from semlake.flows.jobs.trials import TrialJob
 from semlake.flows.settings.models import ModelSettings
 from semlake.flows.study import Study

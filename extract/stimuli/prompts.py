@@ -6,12 +6,14 @@ _CHOICE_RULES = """\
 Requirements:
 - Name exactly {n} words, and no others.
 - Copy each of them from the candidate list, spelled as it stands there.
-- Never name the cue word itself, and never name a word twice.
+- Never name the input word itself, and never name a word twice.
 - Reply on one line, in this format: output: first, second
 - Leave out all reasons, comments and other text.
 """
-_CHOICE_ITEM = "cue word: {cue}\ncandidates: {candidates}\noutput: "
-_CHOICE_TASK = "From the candidate words, choose the {n} that are most closely related in meaning to the cue word.\n"
+# Without this line, or with `cue word:` as the label, small models mostly echo the item.
+_CHOICE_REMINDER = "Begin your reply with output: and name {n} candidates."
+_CHOICE_ITEM = "input: {cue}\ncandidates: {candidates}\noutput: "
+_CHOICE_TASK = "From the candidate words, choose the {n} that are most closely related in meaning to the input word.\n"
 _CHOICE_EXAMPLES = """\
 options: pencil, thunder, nurse, ladder, hospital, candle | word: doctor | closest: nurse, hospital
 options: moon, wallet, carpet, pillow, sky, ticket | word: star | closest: sky, moon
@@ -22,16 +24,16 @@ _CHOICE_LINE = "options: {candidates} | word: {cue} | closest:"
 
 FORCED_CHOICE = {
     "chat": f"""\
-Below you will find one cue word and a list of candidate words.
+Below you will find one input word and a list of candidate words.
 {_CHOICE_TASK}
 {_CHOICE_RULES}
 A solved example:
-cue word: doctor
+input: doctor
 candidates: pencil, thunder, nurse, ladder, orchard, candle, marble, wallet, hospital, ribbon, \
 tunnel, anchor, pillow, ticket, barrel, stamp
 output: nurse, hospital
 
-Now do the same for this cue word.
+Now do the same for this input word. {_CHOICE_REMINDER}
 
 {_CHOICE_ITEM}""",
     # With the cue before the candidates, small models choose at chance.
@@ -45,28 +47,30 @@ Your previous reply broke the rules, so please try once more.
 This was your previous reply:
 {{answer}}
 
+{_CHOICE_REMINDER}
+
 {_CHOICE_ITEM}""",
     "few_shot": _CHOICE_EXAMPLES + "(Only options count. This was wrong: {answer})\n" + _CHOICE_LINE,
 }
 FREE_ASSOCIATION = {
     "chat": """\
-This is a word association task. Below you will find one cue word.
-Give the first {n} words that the cue word brings to mind, with the strongest association first.
+This is a word association task. Below you will find one input word.
+Give the first {n} words that the input word brings to mind, with the strongest association first.
 
 Requirements:
 - Name exactly {n} associations, all different from one another.
 - Each association is a single word, not a phrase or a sentence.
-- Never name the cue word itself.
+- Never name the input word itself.
 - Reply on one line, in this format: output: first, second, third, fourth, fifth.
 - Leave out all reasons, comments and other text.
 
 A solved example:
-cue word: doctor
+input: doctor
 output: nurse, hospital, medicine, patient, illness.
 
-Now do the same for this cue word.
+Now do the same for this input word. Begin your reply with output: and name {n} words.
 
-cue word: {cue}
+input: {cue}
 output: """,
     "few_shot": """\
 doctor: nurse, hospital, medicine, patient, illness

@@ -133,7 +133,7 @@ class StudyFile(AnalysisFile):
     @model_validator(mode="after")
     def _check_parts_fit(self) -> Self:
         strategies = self.states.strategies
-        of_texts = [name for name in strategies if name in TEXT_STRATEGIES]
+        of_texts: list[str] = [name for name in strategies if name in TEXT_STRATEGIES]
         of_words = [name for name in strategies if name not in TEXT_STRATEGIES]
         needs: dict[str, list[str]] = {
             "vocabulary": [

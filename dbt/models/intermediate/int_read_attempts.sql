@@ -10,7 +10,7 @@ with last_attempts as (
     group by all
 ),
 
--- sqlfluff cannot parse the macro's lambdas of two parameters.
+-- The linter cannot parse the macro's lambdas of two parameters.
 readings as ({{ read_answers(ref('stg_attempts')) }})  -- noqa: PRS
 
 select

@@ -1,0 +1,147 @@
+"""Jobs that take one model's answers to labelled texts, and its states of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from semlake.extract.backends.hub import max_length
+from semlake.extract.backends.protocol import Progress
+from semlake.extract.states.encoding import EncodedText, encode_texts
+from semlake.flows import host
+from semlake.flows.jobs.base import prefixed
+from semlake.flows.jobs.references import items_identity
+from semlake.flows.jobs.states import StatesJob
+from semlake.flows.settings.models import ModelSettings
+from semlake.flows.settings.sources import TextSettings
+from semlake.flows.study import Study
+from semlake.lake.activations import write_activations
+from semlake.lake.errors import SemlakeError
+from semlake.lake.schemas.raw import MASKED
+from semlake.lake.sealed import Document
+
+
+@dataclass(frozen=True)
+class TextStatesJob(StatesJob):
+    unit = "texts"
+
+    @property
+    def texts(self) -> TextSettings:
+        assert self.study.settings.texts
+        return self.study.settings.texts
+
+    @property
+    def rows(self) -> list[Document]:
+        """Blank texts are left out, and counted by the audit."""
+        assert self.study.items
+        return [row for row in self.study.items.to_pylist() if row["text"].strip()]
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+    @property
+    def strategy(self) -> str:
+        return self.part.removesuffix(MASKED)
+
+    @property
+    def vectors_per_item(self) -> int:
+        return self.texts.generated_tokens if self.strategy == "generated" else 1
+
+    @property
+    def identity(self) -> Document:
+        used = {"separator", "ending"}
+        used |= {"placeholder"} if self.part.endswith(MASKED) else set()
+        used |= {"generated_tokens"} if self.strategy == "generated" else set()
+        assert self.study.items
+        return {
+            **super().identity,
+            **items_identity(self.study.items),
+            **prefixed("texts", self.texts.model_dump(include=used)),
+        }
+
+    def ending(self, row: Document) -> str:
+        instruction = self.texts.placeholder if self.part.endswith(MASKED) else row["instruction"]
+        return self.texts.separator + instruction + self.texts.ending if row["instruction"] else ""
+
+    def encode(self, tokenizer: Any, config: Any) -> list[EncodedText]:
+        texts, rows = self.texts, self.rows
+        limit = max_length(config, tokenizer)
+        if limit and self.strategy == "generated":
+            limit -= texts.generated_tokens
+        encoded = encode_texts(tokenizer, [row["text"] for row in rows], list(map(self.ending, rows)), limit)
+        too_long = [row["item"] for row, text in zip(rows, encoded, strict=True) if text.is_cut]
+        if too_long and texts.too_long == "refuse":
+            raise SemlakeError(
+                f"{len(too_long)} of the texts, first {too_long[0]!r}, are past the {limit} tokens that "
+                f'{self.model.label} takes. Shorten them, or set too_long = "cut" under [texts].'
+            )
+        if unread := [row["item"] for row, text in zip(rows, encoded, strict=True) if not text.own]:
+            raise SemlakeError(f"The tokenizer of {self.model.label} drops all of the text {unread[0]!r}.")
+        return encoded
+
+    def run(self, progress: Progress) -> None:
+        from semlake.extract.states.texts import text_states, window_states
+
+        store, names = self.study.store, [row["item"] for row in self.rows]
+        with host.local_model(self.study.spec(self.model)) as backend:
+            model = backend.model
+            layers = self.layers(model.config.num_hidden_layers)
+            texts = self.encode(model.tokenizer, model.config)
+            if self.strategy == "generated":
+                encoding = EncodingJob(self.study, self.model, self.strategy)
+                encoding.run_unless_done(lambda _: progress(0))
+                answers = store.read(encoding.kind, **encoding.key)["output_ids"].to_pylist()
+                blocks = window_states(model, texts, answers, self.texts.generated_tokens, layers, progress)
+            else:
+                blocks = text_states(model, texts, self.strategy, layers, progress)
+            write_activations(store, self.key, names, layers, blocks, self.identity)
+
+
+@dataclass(frozen=True)
+class EncodingJob(TextStatesJob):
+    """How a model reads the texts, and what it generates. Masked and unmasked states rest on these ids."""
+
+    kind = "encodings"
+
+    @property
+    def key(self) -> dict[str, str]:
+        return {**super().key, "shard": "all"}
+
+    @property
+    def title(self) -> str:
+        return f"{self.model.label} {'answers' if self.part == 'generated' else 'tokens'}"
+
+    def run(self, progress: Progress) -> None:
+        from semlake.extract.states.texts import generate_window
+
+        window, answers, outputs = self.texts.generated_tokens, [], []
+        with host.local_model(self.study.spec(self.model)) as backend:
+            texts = self.encode(backend.model.tokenizer, backend.model.config)
+            if self.part == "generated":
+                answers = generate_window(backend, texts, window, progress)
+                outputs = backend.vocabulary.decode(answers)
+            else:
+                progress(self.size)
+        nothing = [None] * len(texts)
+        table = pa.table(
+            {
+                "model": [self.model.label] * len(texts),
+                "strategy": [self.part] * len(texts),
+                "item": [row["item"] for row in self.rows],
+                "n_tokens": [text.n_tokens for text in texts],
+                "is_cut": [text.is_cut for text in texts],
+                "output": outputs or nothing,
+                "output_ids": answers or nothing,
+                "is_short": [len(answer) < window for answer in answers] or [False] * len(texts),
+            }
+        )
+        self.study.store.write(self.kind, self.key, table, self.identity)
+
+
+def text_jobs(study: Study, model: ModelSettings, strategy: str) -> Iterator[TextStatesJob]:
+    yield EncodingJob(study, model, strategy)
+    yield TextStatesJob(study, model, strategy)
+    if study.items and study.items["instruction"].null_count < len(study.items):
+        yield TextStatesJob(study, model, strategy + MASKED)
