@@ -166,7 +166,7 @@ def lake_figures(parts: list[str], folder: Path, n_words: int, width: int) -> di
         query = "select model, paradigm, count(*), avg(is_compliant::int) from trials group by all"
         results["query"] = {
             "trials": Lake(lake).sql("select count(*) from trials").fetchall()[0][0],
-            "seconds": command(lake, "sql", query)["seconds"],
+            "seconds": float(np.median([command(lake, "sql", query)["seconds"] for _ in range(5)])),
         }
     return results
 

@@ -22,6 +22,9 @@ MARTS = tuple(sorted(path.stem for path in DBT_PROJECT.glob("models/marts/*.sql"
 TRIAL_TABLES = tuple(name for name in MARTS if name not in TEXT_TABLES)
 SOURCES = ("attempts", "offers", "log_probabilities", "items", "encodings")
 DATABASE = "build.duckdb"  # as in dbt/profiles.yml
+# The process is short-lived, and collecting garbage would only slow its start.
+DBT_MAIN = "import gc; gc.disable(); from dbt.cli.main import cli; cli()"
+PARQUET_OPTIONS = "compression zstd, compression_level 1, write_bloom_filter false"
 
 
 @cache
@@ -57,7 +60,7 @@ def run_dbt(folder: Path, *arguments: str) -> None:
         "--no-write-json",
     ]
     done = subprocess.run(
-        [sys.executable, "-P", "-c", "from dbt.cli.main import cli; cli()", *arguments, *paths, *options],
+        [sys.executable, "-P", "-c", DBT_MAIN, *arguments, *paths, *options],
         cwd=folder,
         env={name: value for name, value in os.environ.items() if not name.startswith("DBT_")},
         capture_output=True,
@@ -83,7 +86,7 @@ def export(folder: Path, tables: Sequence[str], where: Mapping[str, str] | None,
     with connect(folder / DATABASE, memory_limit="2GB", preserve_insertion_order=False) as connection:
         for table in tables:
             path = target / f"{table}.parquet"
-            copy = f"copy (from {table} where {condition}) to {literal(path)} (compression zstd, compression_level 1)"
+            copy = f"copy (from {table} where {condition}) to {literal(path)} ({PARQUET_OPTIONS})"
             if connection.execute(copy).fetchall()[0][0] or where is None:
                 files[table] = path
     return files

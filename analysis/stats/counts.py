@@ -41,15 +41,12 @@ def row_cosines(rows: sparse.csr_array, keep: Keep = in_memory) -> Similarity:
     return cosines(gram(rows), np.ones(rows.shape[0], bool), keep=keep)
 
 
-def svd_cosines(rows: sparse.csr_array, sizes: Sequence[int], keep: Keep = in_memory) -> Iterator[Similarity]:
-    """Cosines of U·Σ at each size. U and Σ² are the Gram matrix's eigenvectors and eigenvalues."""
+def svd_cosines(product: np.ndarray, sizes: Sequence[int], keep: Keep = in_memory) -> Iterator[Similarity]:
+    """Cosines of U·Σ at each size. U and Σ² are the eigenvectors and eigenvalues of the Gram matrix `product`."""
     if not sizes:
         return
-    product, n = gram(rows), rows.shape[0]
-    squares = np.diagonal(product).copy()
-    values, vectors = linalg.eigh(
-        product.T, subset_by_index=(n - max(sizes), n - 1), overwrite_a=True, check_finite=False
-    )
+    n, squares = len(product), np.diagonal(product)
+    values, vectors = linalg.eigh(product.T, subset_by_index=(n - max(sizes), n - 1), check_finite=False)
     scaled = vectors * np.sqrt(np.maximum(values, 0))
     for size in sizes:
         reduced = np.ascontiguousarray(scaled[:, -size:])

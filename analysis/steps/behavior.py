@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from semlake.analysis.stats.counts import row_cosines, svd_cosines
+from semlake.analysis.stats.counts import gram, svd_cosines
+from semlake.analysis.stats.geometry import cosines
 from semlake.analysis.stats.similarity import Similarity
 from semlake.analysis.steps.workspace import Workspace
 
@@ -22,8 +23,9 @@ class Series(NamedTuple):
 class Behavior:
     def __init__(self, work: Workspace, series: Series) -> None:
         self._work, self.series = work, series
-        self.ppmi = row_cosines(self._matrix("ppmi"), work.shelve)
-        self.counts = row_cosines(self._matrix("counts"), work.shelve)
+        self._grams = {weighting: work.shelve(gram(self._matrix(weighting))) for weighting in ("ppmi", "counts")}
+        everyone = np.ones(len(work.words), bool)
+        self.ppmi, self.counts = (cosines(each(), everyone, keep=work.shelve) for each in self._grams.values())
         source = {"model": series.model, "source": series.paradigm, "condition": series.condition}
         work.leave_out(~self.counts.has, "no usable response", **source)
         work.leave_out(self.counts.has & ~self.ppmi.has, "no response above chance, so its PPMI is all 0", **source)
@@ -33,7 +35,7 @@ class Behavior:
         for weighting, whole in {"counts": self.counts, "ppmi": self.ppmi}.items():
             yield {"weighting": weighting, "dimensions": None}, whole
             for size, reduced in zip(
-                sizes, svd_cosines(self._matrix(weighting), sizes, self._work.shelve), strict=True
+                sizes, svd_cosines(self._grams[weighting](), sizes, self._work.shelve), strict=True
             ):
                 yield {"weighting": weighting, "dimensions": size}, reduced
 

@@ -91,7 +91,7 @@ def test_ppmi_cosines_and_svd():
     assert np.flatnonzero(~whole.has).tolist() == [3]
     assert_same_up_to_a_constant(whole, plain.cosines(plain.ppmi(dense)))
     u, singular_values, _ = np.linalg.svd(plain.ppmi(dense), full_matrices=False)
-    for size, reduced in zip((5, 30), counts.svd_cosines(weighted, (5, 30)), strict=True):
+    for size, reduced in zip((5, 30), counts.svd_cosines(counts.gram(weighted), (5, 30)), strict=True):
         assert_same_up_to_a_constant(reduced, plain.cosines((u * singular_values)[:, :size]), 1e-3)
 
 

@@ -1,5 +1,3 @@
-{{ config(materialized='table') }}
-
 with words as (
     {% for reading in ['strict', 'repaired'] %}
         select
