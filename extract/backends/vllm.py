@@ -199,6 +199,8 @@ def _start_engine(spec: ModelSpec) -> Any:
             max_model_len=-1,  # As long as fits in memory.
             max_num_seqs=spec.batch_size,
             enforce_eager=current_platform.is_cpu(),  # There, compiling needs a C++ toolchain.
+            # On a CPU, the engine dies when it splits the prompt of a request that has a seed.
+            enable_chunked_prefill=False if current_platform.is_cpu() else None,
             use_tqdm_on_load=False,
         ).llm_engine
     except (RuntimeError, ValueError) as error:

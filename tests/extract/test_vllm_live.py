@@ -210,3 +210,10 @@ def test_every_end_token_stops_the_engine(backend):
 def test_a_prompt_past_the_context_is_refused(backend):
     with pytest.raises(SemlakeError, match=r"tokens|context"):
         backend.generate([Request("word " * 9000, 1)], Decoding(False, 4))
+
+
+def test_the_engine_samples_from_more_prompt_tokens_than_one_step_holds(backend):
+    if not isinstance(backend, VllmBackend):
+        pytest.skip("a server has its own scheduler")
+    requests = [Request(f"{seed} " + "word " * 750, seed) for seed in range(12)]
+    assert [answer.n_tokens for answer in backend.generate(requests, Decoding(False, 1, 1.0))] == [1] * 12
