@@ -1,6 +1,7 @@
 """Reads TOML files into settings, with one plain message for what is wrong."""
 
 import difflib
+import re
 import tomllib
 import typing
 from pathlib import Path
@@ -24,6 +25,9 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         hint = " It has curly quotes, where TOML needs straight ones." if set("“”") & set(text) else ""
+        if at := re.search(r"at line (\d+)", str(error)):
+            line = text.split("\n")[int(at[1]) - 1]
+            hint += f" The line is {line[:100]!r}."  # repr shows what an editor hides, such as a no-break space
         raise SemlakeError(f"{path} is not valid TOML: {error}.{hint}") from None
 
 

@@ -39,6 +39,7 @@ from support.studies import PARADIGMS, write_study
         ),
         ({"body": ""}, "nothing to run"),
         ({"body": "[free_association]\nstyle = “chat”"}, "curly quotes"),
+        ({"body": "[free_association]\nruns =\xa02"}, r"The line is .runs =\\xa02"),
         ({"words": [*WORDS, "dog"]}, "dog"),
         ({"words": WORDS[:3]}, "too few words"),
         ({"name": ""}, "empty or too long"),
