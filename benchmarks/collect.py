@@ -19,12 +19,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import transformers
 
 from semlake.extract import stimuli
-from semlake.extract.backends.http import HttpBackend
+from semlake.extract.backends.http import NEUTRAL_FIELDS, HttpBackend
 from semlake.extract.backends.hub import end_tokens, model_folder
 from semlake.extract.backends.local.backend import LocalBackend
 from semlake.extract.backends.protocol import Backend, Decoding, ModelSpec, Needs, Request
@@ -44,6 +45,7 @@ from support.servers import find_llama_server, llama_server, write_gguf
 
 CORPUS = Path(stimuli.__file__).with_name("narratives.jsonl")
 NEEDS = Needs(chat=True, sampling=True)
+SLOTS = 8
 Work = tuple[list[Request], Decoding]
 
 
@@ -109,7 +111,9 @@ def plain_states(module: Any, tokenizer: Any, contexts: list[Context]) -> None:
 @contextmanager
 def llama_cpp(spec: ModelSpec, folder: Path) -> Iterator[Backend]:
     write_gguf(model_folder(spec, weights=True), folder / "model.gguf")
-    with llama_server(folder / "model.gguf", threads=torch.get_num_threads(), slots=8, context=512) as url:
+    server = llama_server(folder / "model.gguf", threads=torch.get_num_threads(), slots=SLOTS, context=512)
+    # semlake turns the prompt cache off, so that seeds repeat. Here llama.cpp gets its best speed.
+    with server as url, patch.dict(NEUTRAL_FIELDS, cache_prompt=True):
         yield HttpBackend(replace(spec, base_url=url), NEEDS)
 
 
@@ -168,8 +172,8 @@ def compare(spec: ModelSpec, folder: Path, scale: int, batch_sizes: list[int]) -
     for name, start in rivals.items():
         with start(spec, folder) as rival:
             for paradigm, (requests, decoding) in work.items():
-                some_requests = requests[: 32 if name == "llama_cpp" else 126 * scale]
-                rival.generate(requests[-2:], decoding)
+                some_requests = requests[: 126 * scale]
+                rival.generate(requests[-SLOTS:], decoding)
                 results[paradigm][f"{name}_per_second"] = rate(
                     len(some_requests), rival.generate, some_requests, decoding
                 )
