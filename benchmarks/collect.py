@@ -31,13 +31,14 @@ from semlake.extract.backends.local.backend import LocalBackend
 from semlake.extract.backends.protocol import Backend, Decoding, ModelSpec, Needs, Request
 from semlake.extract.backends.tokenizer import encode_prompts
 from semlake.extract.backends.vllm import VllmBackend
+from semlake.extract.paradigms.asking import render
 from semlake.extract.paradigms.trials import attempt_seed
 from semlake.extract.readers.sentences import corpus_files, find_sentences
 from semlake.extract.states.contexts import Context, in_sentences
 from semlake.extract.states.words import word_states
+from semlake.flows.jobs.planning import make_plan
 from semlake.flows.jobs.trials import TrialJob
-from semlake.flows.planning import make_plan
-from semlake.flows.settings.study import load_study_file
+from semlake.flows.study.settings.file import load_study_file
 from semlake.lake.store import Store
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -69,10 +70,13 @@ def first_attempts(study: Path, paradigm: str) -> list[Work]:
     found = []
     for job in make_plan(study, Store(study.with_name("unused"))).jobs:
         if isinstance(job, TrialJob) and job.part == paradigm:
-            trials = job.paradigm.plan(job.cues, job.runs)
-            seeds = [attempt_seed(0, trial_id, 1) for trial_id in job.series.trial_ids(trials)]
-            requests = list(map(Request, map(job.paradigm.first_prompt, trials), seeds))
-            found.append((requests, job.paradigm.stages[0].decoding))
+            trials, stage = (
+                job.paradigm.trials(job.subject, job.work.cues, job.work.runs),
+                job.paradigm.stages(job.subject)[0],
+            )
+            seeds = [attempt_seed(0, trial_id, 1) for trial_id in job.subject.series.trial_ids(trials)]
+            prompts = (render(stage.template, trial, job.paradigm.n_asked) for trial in trials)
+            found.append((list(map(Request, prompts, seeds)), stage.decoding))
     return found
 
 

@@ -23,7 +23,7 @@ from semlake.analysis.stats.correlation import correlate
 from semlake.analysis.stats.geometry import Geometry
 from semlake.analysis.stats.neighbors import overlaps
 from semlake.analysis.stats.regression import HeldOutRidge
-from semlake.lake.api import Lake
+from semlake.api import Lake
 from semlake.lake.manifest import Part, publish, read_manifest
 from semlake.lake.store import Store
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from semlake.extract.paradigms.trials import CandidateLists, Series, Trial
-from semlake.flows.description import blank_description
+from semlake.flows.jobs.description import blank_description
 from semlake.lake.activations import write_activations
 from semlake.lake.schemas.raw import ATTEMPTS
 from semlake.lake.store import Store
@@ -38,7 +38,9 @@ class MadeUp:
         self.words = self.responses[:n_words].to_pylist()
         self.latent = self.rng.standard_normal((N_RESPONSES, LATENT_SIZE), np.float32)
         vocabulary = [{"word": word, "frequency": 1e5 / rank} for rank, word in enumerate(self.words, start=1)]
-        store.update_study(STUDY, lambda _: {**blank_description(STUDY), "vocabulary": vocabulary})
+        store.update_study(
+            STUDY, lambda _: {**blank_description(STUDY), "vocabulary": vocabulary, "vocabulary_source": "made up"}
+        )
 
     def add_model(self, model: str, n_cues: int | None = None) -> None:
         self.store.update_study(STUDY, lambda old: {**old, "models": {**old["models"], model: {"family": model}}})  # type: ignore[dict-item, index]

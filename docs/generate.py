@@ -10,12 +10,12 @@ import yaml
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from semlake.flows.judge import DBT_PROJECT
-from semlake.flows.settings.study import StudyFile
-from semlake.flows.settings.toml import sections
-from semlake.lake.schemas.design import DESIGN
+from semlake.analysis.steps import result_schemas
+from semlake.flows.study.settings.file import StudyFile
+from semlake.flows.study.settings.toml import sections
+from semlake.flows.tables.judge import DBT_PROJECT
+from semlake.lake.schemas.design import DESIGN, LIVE
 from semlake.lake.schemas.raw import RAW
-from semlake.lake.schemas.results import RESULTS
 
 GENERATED = "<!-- Written by docs/generate.py. Change the source, then run `make docs`. -->"
 LONGEST_DEFAULT = 60
@@ -77,9 +77,9 @@ def tables_page() -> str:
         }
 
     groups = {
-        "What a study was run on": described(DESIGN),
+        "What a study was run on": described(LIVE | DESIGN),
         "Trials, counts and audits": marts,
-        "Results": described(RESULTS),
+        "Results": described(result_schemas()),
         "Raw files": {f"raw/{kind}": found for kind, found in described(RAW).items()},
     }
     lines = ["# Tables and columns", "", GENERATED, ""]

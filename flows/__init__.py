@@ -1,1 +1,1 @@
-"""Study files, presets, and the stages and Prefect flows that run them."""
+"""Runs a study. `pipeline` has the stages in their order, and `schedule` repeats them."""

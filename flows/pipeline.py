@@ -1,98 +1,140 @@
-"""The Prefect flow of a whole study. What is left to do comes from the lake, never from Prefect."""
+"""A study from its file to its report: collect and extract, build, analyse, report. Each does only what is left."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError
-from dataclasses import dataclass
-from typing import Any
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from prefect import flow, task
-from prefect.artifacts import create_table_artifact
-from prefect.cache_policies import NO_CACHE
-from prefect.futures import PrefectFuture
-from prefect.task_runners import ThreadPoolTaskRunner
-
-from semlake.extract.backends.protocol import Progress, ignore_progress
-from semlake.flows import stages
-from semlake.flows.build import build
-from semlake.flows.cluster import Cluster
-from semlake.flows.executing import SHARDS_IN_FLIGHT, Executor, execute
+from semlake.analysis import limits
+from semlake.analysis.facts import Facts
+from semlake.analysis.loop import analyze_study
+from semlake.extract.backends.hub import model_folder
+from semlake.flows.jobs import preflight
 from semlake.flows.jobs.base import Job
-from semlake.flows.planning import Plan
+from semlake.flows.jobs.description import describe, description
+from semlake.flows.jobs.executing import execute_as_tasks, execute_here
+from semlake.flows.jobs.planning import Plan, make_plan
+from semlake.flows.results import Outcome, current_report, is_current, report
+from semlake.flows.runtime.cluster import Cluster
+from semlake.flows.runtime.progress import bar, say, warn
+from semlake.flows.runtime.server import prefect_api
+from semlake.flows.study.leftovers import leftovers
+from semlake.flows.tables.build import build
+from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
+from semlake.lake.runs import recorded_run
 from semlake.lake.sql import Snapshot
+from semlake.lake.store import Store
 
-RETRY_DELAYS_SECONDS = [1.0, 10.0]
-
-
-def _may_pass_next_time(_task: Any, _run: Any, state: Any) -> bool:
-    return not isinstance(state.data, SemlakeError | CancelledError)
+PathLike = str | os.PathLike[str]
 
 
-@task(
-    name="shard",
-    cache_policy=NO_CACHE,
-    persist_result=False,
-    retries=len(RETRY_DELAYS_SECONDS),
-    retry_delay_seconds=RETRY_DELAYS_SECONDS,
-    retry_condition_fn=_may_pass_next_time,
-)
-def run_job(work: Callable[[], None]) -> None:
-    """The job comes inside a function, since Prefect and Dask would both take a dataclass apart."""
-    work()
+def run(study: PathLike, lake: PathLike | None = None, *, workers: int = 1, scheduler: str | None = None) -> Outcome:
+    """Collects, extracts, builds, analyses and reports, doing only what the lake lacks.
+
+    `study` is a preset's name or a TOML file. `workers` starts a local Dask cluster, and `scheduler` is
+    the address of a running one. If a model fails, the rest is finished before `SemlakeError` is raised.
+    """
+    cluster, plan = Cluster(workers, scheduler), make_plan(study, Store(lake))
+    store, name, jobs = plan.study.store, plan.study.name, plan.select()
+    if not jobs and _is_described(plan) and (outcome := current_report(store, name)):
+        _say_what_holds(plan)
+        say("Nothing is left to do, and the results are up to date.")
+        return outcome
+    limits.check_memory(analysis_facts(plan))
+    with prefect_api() as wait_for_api, _begun(plan, jobs, "run", runs_here=not scheduler):
+        from semlake.flows.runtime.tasks import reporting_to, run_flow
+
+        with reporting_to(wait_for_api()), cluster.task_runner(needed=bool(jobs)) as (runner, n_workers):
+            return run_flow(name, runner, lambda: _stages(plan, jobs, n_workers))
 
 
-def _submit(job: Job, progress: Progress) -> PrefectFuture:
-    # Prefect treats a run's name as a format string.
-    named = run_job.with_options(task_run_name=job.name.replace("{", "{{").replace("}", "}}"))
-    return named.submit(lambda: job.run_unless_done(progress))
+def _stages(plan: Plan, jobs: Sequence[Job], n_workers: int) -> Outcome:
+    from semlake.flows.runtime.tasks import run_task, show_table
 
-
-@dataclass(frozen=True)
-class _Remote:
-    """A job on another machine cannot move the bar, so it moves when the job ends."""
-
-    future: PrefectFuture
-    finish: Callable[[], None]
-
-    def result(self) -> None:
-        self.future.result()
-        self.finish()
-
-
-def _submit_remote(job: Job, progress: Progress) -> _Remote:
-    return _Remote(_submit(job, ignore_progress), lambda: progress(job.size))
-
-
-def _stage(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    return task(name=name, cache_policy=NO_CACHE, persist_result=False)(lambda: function(*arguments))()
-
-
-def run_flow(plan: Plan, jobs: Sequence[Job], cluster: Cluster) -> stages.Outcome:
     store, name = plan.study.store, plan.study.name
-    with cluster.task_runner(needed=bool(jobs)) as (runner, n_workers):
+    failures = execute_as_tasks(plan, jobs, n_workers)
+    held = Contents.load(store, name)
+    run_task("build", lambda: build(store, [held]))
+    compliance = Snapshot(store).sql("from compliance where study = ? order by all", [name])
+    show_table("compliance", "Compliance by model and paradigm", compliance.to_arrow_table().to_pylist())
+    try:
+        if not is_current(store, name, "results"):
+            run_task("analyze", lambda: analyze_study(held, bar, say))
+        outcome = run_task("report", lambda: report(store, name))
+    except SemlakeError as error:
+        _raise_for(failures, held, str(error))
+        raise
+    _raise_for(failures, held, f"The report marks its results as incomplete: {outcome.report}")
+    return outcome
 
-        @flow(
-            name="semlake",
-            flow_run_name=lambda: name,
-            task_runner=runner or ThreadPoolTaskRunner(SHARDS_IN_FLIGHT),
-            persist_result=False,
-        )
-        def study_flow() -> stages.Outcome:
-            executor = Executor(_submit_remote, n_workers * SHARDS_IN_FLIGHT) if runner else Executor(_submit)
-            failures = execute(plan, jobs, executor)
-            _stage("build", build, store, [name])
-            compliance = Snapshot(store).sql("from compliance where study = ? order by all", [name])
-            if rows := compliance.to_arrow_table().to_pylist():
-                create_table_artifact(rows, key="compliance", description="Compliance by model and paradigm")
-            try:
-                _stage("analyze", stages.analyze, store, name)
-                outcome = _stage("report", stages.report, store, name)
-            except SemlakeError as error:
-                stages.raise_for_failures(store, name, failures, str(error))
-                raise
-            stages.raise_for_failures(
-                store, name, failures, f"The report marks its results as incomplete: {outcome.report}"
-            )
-            return outcome
 
-        return study_flow()
+def run_stage(study: PathLike, store: Store, stage: str, model: str | None, share: tuple[int, int]) -> int:
+    """`collect` or `extract`, without Prefect. Returns the number of shards that were left to do."""
+    plan = make_plan(study, store)
+    jobs = plan.select(stage, model, share)
+    with _begun(plan, jobs, stage, runs_here=True):
+        _raise_for(execute_here(plan, jobs), Contents.load(store, plan.study.name))
+    return len(jobs)
+
+
+def fetch(study: PathLike, store: Store) -> None:
+    """Downloads the models, pins their commits, and puts words, sentences and references in the lake."""
+    plan = make_plan(study, store)
+    jobs = plan.select()
+    preflight.inspect(plan, [job for job in jobs if job.spec], warn)
+    downloads = [job for job in jobs if not job.model and not job.spec]
+    with _begun(plan, downloads, "fetch", runs_here=False):
+        for spec in dict.fromkeys(job.spec for job in jobs if job.spec and job.backend_kind != "http"):
+            model_folder(spec, weights=True)
+        _raise_for(execute_here(plan, downloads), Contents.load(store, plan.study.name))
+
+
+def analysis_facts(plan: Plan) -> Facts:
+    """What the analysis will meet once the plan is done."""
+    study, planned = plan.study, [(job.kind, job.key) for job in plan.jobs]
+    return Facts.of(plan.held, description(plan, plan.held, {}), planned, study.items)
+
+
+@contextmanager
+def _begun(plan: Plan, jobs: Sequence[Job], command: str, *, runs_here: bool) -> Iterator[None]:
+    """The first write to the lake comes here, after every check."""
+    store, name = plan.study.store, plan.study.name
+    limits.check_settings(analysis_facts(plan))
+    facts = preflight.check(plan, jobs, warn, runs_here=runs_here)
+    if not jobs and command != "run" and _is_described(plan):
+        _say_leftovers(store, name)
+        yield
+        return
+    describe(plan, facts)
+    _say_leftovers(store, name)
+    with recorded_run(store, name, command, plan.study.file["text"]) as record:
+        try:
+            yield
+        finally:
+            ran = (shard.notes.get("device") for job in jobs if job.spec for shard in store.shards(job.kind, **job.key))
+            record["device"] = "; ".join(sorted(set(filter(None, ran)))) or None
+
+
+def _is_described(plan: Plan) -> bool:
+    return description(plan, plan.held, {}) == plan.held.description
+
+
+def _say_what_holds(plan: Plan) -> None:
+    preflight.inspect(plan, [], warn)
+    _say_leftovers(plan.study.store, plan.study.name)
+
+
+def _say_leftovers(store: Store, name: str) -> None:
+    for sentence in leftovers(Contents.load(store, name)):
+        say(sentence)
+
+
+def _raise_for(failures: dict[str, str], held: Contents, ending: str = "") -> None:
+    if not failures:
+        return
+    lines = [f"{what} failed: {why}" for what, why in failures.items()]
+    for part in held.completeness:
+        if not part["is_complete"]:
+            what = " ".join(filter(None, (part["model"], part["part"], part["condition"])))
+            lines.append(f"Missing: {what}, {part['planned'] - part['done']:,} of {part['planned']:,}.")
+    raise SemlakeError("\n".join([*lines, "Repeat the command to do what is missing.", ending]).strip())

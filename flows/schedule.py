@@ -11,12 +11,11 @@ from prefect.schedules import Cron
 from prefect.settings import PREFECT_API_URL
 from prefect.types.entrypoint import EntrypointType
 
-from semlake.flows.cluster import Cluster
-from semlake.flows.pipeline import run_flow
-from semlake.flows.planning import make_plan, select
-from semlake.flows.progress import say
-from semlake.flows.run import begin
-from semlake.flows.settings.study import find_study_file
+from semlake.flows.jobs.planning import make_plan
+from semlake.flows.pipeline import run
+from semlake.flows.runtime.cluster import Cluster
+from semlake.flows.runtime.progress import say
+from semlake.flows.study.settings.file import find_study_file
 from semlake.lake.errors import SemlakeError
 from semlake.lake.sealed import digest
 from semlake.lake.store import Store
@@ -25,8 +24,7 @@ from semlake.lake.store import Store
 @flow(name="semlake-schedule", persist_result=False)
 def scheduled_run(study: str, lake: str, workers: int = 1, scheduler: str | None = None) -> None:
     """Reads the study file again, and does what is new."""
-    plan = make_plan(study, Store(lake))
-    run_flow(plan, begin(plan, select(plan, None)), Cluster(workers, scheduler))
+    run(study, lake, workers=workers, scheduler=scheduler)
 
 
 def schedule(study: str | os.PathLike[str], store: Store, cron: str, timezone: str, cluster: Cluster) -> None:

@@ -1,12 +1,11 @@
 """Hidden states in Zarr: [item, layer, dim], or [item, layer, token, dim] for generated text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
-from semlake.lake import shards
 from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.sealed import Document
@@ -63,10 +62,9 @@ def write_activations(
     layers: Sequence[int],
     blocks: Iterable[np.ndarray],
     identity: Document,
-    notes: Document | None = None,
+    notes: Callable[[], Document] = dict,
 ) -> Shard:
-    """Commits the states of `items`, which arrive in order, a block at a time."""
-    folder = store.layout.shard(ACTIVATIONS, key)
+    """Commits the states of `items`, which arrive in order, a block at a time. `notes` is asked after them."""
     with store.scratch() as staging:
         array, written = None, 0
         for block in blocks:
@@ -90,4 +88,4 @@ def write_activations(
         if array is None or written != len(items):
             raise ValueError(f"Got the states of {written} items out of {len(items)}")
         size = {"rows": len(items), "layers": list(layers), "hidden_size": array.shape[-1]}
-        return shards.commit(staging, folder, key, identity, {**size, **(notes or {})})
+        return store.commit(staging, ACTIVATIONS, key, identity, {**size, **notes()})

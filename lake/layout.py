@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from semlake.lake.errors import SemlakeError
 
-FORMAT = 1
+FORMAT = 2
 ACTIVATIONS = "activations"
 MAX_NAME_BYTES = 200
 
@@ -34,7 +34,7 @@ class Layout:
 
     @property
     def lock(self) -> Path:
-        return self.root / "tmp" / "publish.lock"
+        return self.root / "tmp" / "publish.lease"
 
     @property
     def scratch(self) -> Path:
@@ -53,6 +53,12 @@ class Layout:
 
     def study_files(self) -> list[Path]:
         return sorted(self.root.glob("studies/*/study.json"))
+
+    def runs(self, study: str) -> Path:
+        return self.study_file(study).with_name("runs")
+
+    def checkpoints(self, study: str) -> Path:
+        return self.scratch / "analysis" / folder_name(study)
 
     def report(self, study: str) -> Path:
         return self.root / "reports" / folder_name(study)
@@ -77,6 +83,10 @@ class Layout:
             else:
                 pending += folder.glob("*=*")
         return sorted(found)
+
+    def key_of(self, folder: Path) -> dict[str, str]:
+        parts = (name.partition("=") for name in folder.relative_to(self.root).parts if "=" in name)
+        return {part: unquote(value) for part, _, value in parts}
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()

@@ -1,7 +1,11 @@
-"""The manifest names the files that make up each table now. Renaming it publishes them together."""
+"""The manifest names the parts that make up the tables now. Renaming it publishes them together.
+
+All that is derived is a part, with a fingerprint of what it was made from. A stage lists the parts
+that it wants: those with another fingerprint in the lake are made again, and the rest are withdrawn.
+"""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,19 +17,22 @@ from semlake.lake.sealed import Document, checksum, flush, read_document, write_
 from semlake.lake.store import Store
 
 KEEP_SUPERSEDED_SECONDS = 24 * 3600
+Key = tuple[str, ...]
+"""A part's kind, its study, and whatever else tells it from the study's other parts."""
 
 
 @dataclass(frozen=True)
 class Part:
     """Rows of several tables that are built together, such as one model's in one paradigm."""
 
-    key: tuple[str, ...]
+    key: Key
     fingerprint: str
     """Of everything that the rows were built from."""
-    files: Mapping[str, Path]
+    files: Mapping[str, Path] = field(default_factory=dict)
     """A private Parquet file for each table."""
     inputs: list[Path] = field(default_factory=list)
     """The raw shards among its sources, so that `verify` misses them when they are gone."""
+    notes: Document = field(default_factory=dict)
 
 
 def read_manifest(store: Store) -> Document:
@@ -34,8 +41,18 @@ def read_manifest(store: Store) -> Document:
     return {"format": FORMAT, "tables": {}, "parts": [], "superseded": {}}
 
 
-def published_fingerprints(store: Store) -> dict[tuple[str, ...], str]:
-    return {tuple(part["key"]): part["fingerprint"] for part in read_manifest(store)["parts"]}
+def published_parts(store: Store) -> dict[Key, Document]:
+    return {tuple(part["key"]): part for part in read_manifest(store)["parts"]}
+
+
+def outdated(published: Mapping[Key, Document], wanted: Mapping[Key, str]) -> set[Key]:
+    """Of the wanted parts, given with their fingerprints."""
+    return {key for key, fingerprint in wanted.items() if published.get(key, {}).get("fingerprint") != fingerprint}
+
+
+def unwanted(study: str, kinds: Collection[str], wanted: Collection[Key]) -> Callable[[Document], bool]:
+    """Picks the study's parts of these kinds that a fresh lake would not have."""
+    return lambda part: part["key"][0] in kinds and part["key"][1:2] == [study] and tuple(part["key"]) not in wanted
 
 
 def stage_tables(folder: Path, tables: Mapping[str, pa.Table]) -> dict[str, Path]:
@@ -57,7 +74,9 @@ def publish(store: Store, parts: list[Part], withdraw: Callable[[Document], bool
             moves[path] = store.layout.tables / table / f"{sha256[:32]}.parquet"
             files[table] = {"path": store.layout.relative(moves[path]), "sha256": sha256}
         inputs = [store.layout.relative(folder) for folder in part.inputs]
-        entries.append({"key": [*part.key], "fingerprint": part.fingerprint, "files": files, "inputs": inputs})
+        entries.append(
+            {"key": [*part.key], "fingerprint": part.fingerprint, "files": files, "inputs": inputs, "notes": part.notes}
+        )
 
     with store.locked():
         before = read_manifest(store)

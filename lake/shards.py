@@ -38,16 +38,16 @@ class Shard:
         return pq.ParquetFile(self.checked()).read()
 
 
-def commit(staging: Path, folder: Path, key: dict[str, str], identity: Document, notes: Document) -> Shard:
-    """Seals `staging` and renames it into place. If another worker was first, theirs stands.
-
-    Renaming onto a folder that has files fails, so the commit is exclusive and needs no lock.
-    """
+def seal(staging: Path, key: dict[str, str], identity: Document, notes: Document) -> None:
     files = {}
     for path in sorted(path for path in staging.rglob("*") if path.is_file()):
         flush(path)
         files[path.relative_to(staging).as_posix()] = checksum(path)
     write_document(staging / RECORD, {"key": key, "identity": identity, "notes": notes, "files": files})
+
+
+def move_into_place(staging: Path, folder: Path) -> Shard:
+    """Renaming onto a folder that has files fails, so if another worker was first, theirs stands."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     try:
         staging.rename(folder)

@@ -1,16 +1,18 @@
 """SQL over the published tables."""
 
 import re
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
+import pyarrow as pa
 
-from semlake.lake.manifest import read_manifest
+from semlake.lake.manifest import published_parts
 from semlake.lake.schemas.design import DESIGN
-from semlake.lake.schemas.results import RESULTS
 from semlake.lake.sealed import check_file
 from semlake.lake.store import Store
 
@@ -33,31 +35,59 @@ def scan(paths: Iterable[Path]) -> str:
 
 
 class Snapshot:
-    """The tables as they are now. Later builds do not change what it shows."""
+    """The tables as they are now. Later builds do not change what it shows.
 
-    def __init__(self, store: Store, **settings: Any) -> None:
-        self._connection = connect(**settings)
-        self._closed: dict[str, dict[Path, str]] = {name: {} for name in (*DESIGN, *RESULTS)}
-        for part in read_manifest(store.require())["parts"]:
+    `result_schemas` describes the tables of results, so that one with no rows yet is empty, not unknown.
+    It is called only when it is needed, because importing the analysis takes a second.
+    """
+
+    def __init__(
+        self, store: Store, result_schemas: Callable[[], Mapping[str, pa.Schema]] = dict, **settings: Any
+    ) -> None:
+        self.connection, self._result_schemas = connect(**settings), result_schemas
+        self.parts = published_parts(store.require())
+        self._files: dict[str, dict[Path, str]] = {name: {} for name in DESIGN}
+        for part in self.parts.values():
             for table, file in part["files"].items():
-                self._closed.setdefault(table, {})[store.root / file["path"]] = file["sha256"]
-        self.tables = sorted(self._closed)
+                self._files.setdefault(table, {})[store.root / file["path"]] = file["sha256"]
+        self._opened: set[str] = set()
+        self._one_at_a_time = threading.Lock()
+
+    @property
+    def tables(self) -> list[str]:
+        return sorted({*self._files, *self._result_schemas()})
 
     def sql(self, query: str, parameters: object = None) -> duckdb.DuckDBPyRelation:
         """Checks the files of the tables that the query names, so a small query stays quick."""
         words = set(re.findall(r"\w+", query.lower()))
         wants_catalog = not words.isdisjoint(("information_schema", "duckdb_views", "duckdb_columns"))
-        for table in list(self._closed):
-            if table in words or wants_catalog or {"show", "tables"} <= words:
-                self._open(table)
-        return self._connection.sql(query, params=parameters)
+        self.open(self.tables if wants_catalog or {"show", "tables"} <= words else words & self._files.keys())
+        try:
+            return self.connection.sql(query, params=parameters)
+        except duckdb.CatalogException:
+            if not (empty := words.intersection(self.tables) - self._opened):
+                raise
+        self.open(empty)
+        return self.connection.sql(query, params=parameters)
 
-    def _open(self, table: str) -> None:
-        files = self._closed[table]
-        if files:
-            with ThreadPoolExecutor() as pool:
-                paths = list(pool.map(check_file, files, files.values()))
-            self._connection.execute(f'create view "{table}" as from {scan(paths)}')
-        else:
-            self._connection.from_arrow({**DESIGN, **RESULTS}[table].empty_table()).create(table)
-        del self._closed[table]
+    def arrays(self, query: str, parameters: object = None) -> dict[str, np.ndarray]:
+        """The columns of its result. Several threads may call it."""
+        with self._one_at_a_time:
+            return self.sql(query, parameters).fetchnumpy()
+
+    def open(self, tables: Iterable[str]) -> None:
+        for table in sorted(set(tables) - self._opened):
+            self.connection.execute(f'create view "{table}" as {self._rows_of(table)}')
+            self._opened.add(table)
+
+    def _rows_of(self, table: str) -> str:
+        files = self._files.get(table)
+        if not files:
+            return self._constant(table, (DESIGN.get(table) or self._result_schemas()[table]).empty_table())
+        with ThreadPoolExecutor() as pool:
+            return f"from {scan(list(pool.map(check_file, files, files.values())))}"
+
+    def _constant(self, table: str, rows: pa.Table) -> str:
+        self.connection.execute("attach if not exists ':memory:' as held")
+        self.connection.from_arrow(rows).create(f"held.main.{table}")
+        return f'from held.main."{table}"'

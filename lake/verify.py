@@ -34,7 +34,7 @@ class Findings:
 
 def verify(store: Store) -> Findings:
     findings, layout = Findings(), store.require().layout
-    documents = {layout.marker, *layout.study_files()}
+    documents = {layout.marker, *layout.study_files(), *store.root.glob("studies/*/runs/*.json")}
     for kind in KINDS:
         for folder in layout.shard_folders(kind, {}):
             with findings.noting(folder):
@@ -75,7 +75,9 @@ def repair(store: Store, findings: Findings) -> Path:
     gone = {layout.relative(path) for path in findings.to_set_aside}
 
     def is_affected(part: Document) -> bool:
-        return not gone.isdisjoint([*part["inputs"], *(file["path"] for file in part["files"].values())])
+        """Every stamp goes, so that the next command looks at each part again."""
+        files = (file["path"] for file in part["files"].values())
+        return part["key"][0] == "stamp" or not gone.isdisjoint([*part["inputs"], *files])
 
     store.create()
     if layout.tables.exists() or read_manifest(store)["parts"]:

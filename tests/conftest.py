@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from semlake.flows.environment import quiet_libraries
+from semlake.flows.runtime.environment import quiet_libraries
 
 quiet_libraries()
 # Tiny models gain nothing from threads, and the tests run side by side.
@@ -31,7 +31,7 @@ def models(tmp_path_factory):
 @pytest.fixture(scope="session")
 def prefect_url():
     """One real server for all tests, since each takes seconds to start."""
-    from semlake.flows.server import prefect_api
+    from semlake.flows.runtime.server import prefect_api
 
     with prefect_api() as wait:
         yield wait()

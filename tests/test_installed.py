@@ -43,7 +43,7 @@ def test_an_installed_copy_runs_a_study_with_no_server_and_no_noise(source, fini
 @pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_study_of_local_files_contacts_only_loopback(finished, tmp_path, workers):
     """As a user would start it: without the telemetry settings that the tests inherit."""
-    from semlake.flows.environment import DEFAULTS
+    from semlake.flows.runtime.environment import DEFAULTS
 
     environment = {name: value for name, value in os.environ.items() if name not in DEFAULTS}
     trace = [

@@ -11,7 +11,7 @@ import pytest
 import typer.main
 
 from semlake.cli import app
-from semlake.flows.settings import study as study_settings
+from semlake.flows.study.settings import file as study_settings
 from support.studies import Commands
 
 ROOT = Path(__file__).parents[1]

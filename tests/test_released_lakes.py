@@ -10,10 +10,10 @@ import pytest
 import zarr
 
 import semlake
-from semlake.flows import host
+from semlake.flows.runtime import host
 from support.studies import CASES, Commands
 
-pytestmark = pytest.mark.usefixtures("prefect")
+pytestmark = [pytest.mark.usefixtures("prefect"), pytest.mark.filterwarnings("ignore:.*another version of semlake")]
 STUDY_FILES = ["words.toml", "operators.toml", "texts.toml"]
 
 

@@ -2,7 +2,7 @@
 
 from semlake.analysis.report.rows import Source
 from semlake.analysis.report.wording import describe, listing
-from semlake.lake.schemas.results import RESULTS
+from semlake.analysis.steps import result_schemas
 
 
 def missing_parts(source: Source) -> list[str]:
@@ -18,7 +18,7 @@ def missing_parts(source: Source) -> list[str]:
         return gaps
     stale = source.rows(
         " union ".join(
-            f"select '{name}' as name from {name} where study = $study and not is_complete" for name in RESULTS
+            f"select '{name}' as name from {name} where study = $study and not is_complete" for name in result_schemas()
         )
         + " order by name"
     )

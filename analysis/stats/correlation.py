@@ -37,7 +37,7 @@ def correlate(a: Similarity, b: Similarity, among: np.ndarray | None = None) -> 
     n = int(words.sum())
     if n < MIN_WORDS:
         return Estimate(None, n, reason=f"fewer than {MIN_WORDS} words")
-    products = _row_products(a.matrix, b.matrix, None if np.array_equal(words, common) else words)
+    products = _row_products(a, b, None if np.array_equal(words, common) else words)
     rows = np.vstack([_row_moments(a, words), _row_moments(b, words), products])[:, words]
     totals = rows.sum(axis=1) / 2
     value = _pearson(totals, n * (n - 1) / 2)
@@ -49,11 +49,14 @@ def correlate(a: Similarity, b: Similarity, among: np.ndarray | None = None) -> 
 def permutation_p_value(a: Similarity, b: Similarity, n_permutations: int, seed: int = 0) -> float:
     """One-sided. Permuting words changes only the sum of products, so nothing else is recomputed."""
     words = a.has & b.has
-    first, second = (matrix[np.ix_(words, words)] for matrix in (a.matrix, b.matrix))
-    rng, observed, n_as_high = np.random.default_rng(seed), _row_products(first, second, None).sum(), 0
-    for _ in range(n_permutations):
-        order = rng.permutation(len(first))
-        n_as_high += _row_products(first, second[order].take(order, axis=1), None).sum() >= observed
+    first, second = (each.within(words).matrix for each in (a, b))
+
+    def total(order: np.ndarray) -> float:
+        blocks = (np.vecdot(first[rows], second[order[rows]].take(order, axis=1)) for rows in row_blocks(*first.shape))
+        return np.concatenate(list(blocks), dtype=np.float64).sum()
+
+    rng, observed = np.random.default_rng(seed), total(np.arange(len(first)))
+    n_as_high = sum(total(rng.permutation(len(first))) >= observed for _ in range(n_permutations))
     return float(1 + n_as_high) / (1 + n_permutations)
 
 
@@ -64,19 +67,24 @@ def partial_correlation(xy: float, xz: float, yz: float) -> float | None:
 
 def _row_moments(similarity: Similarity, words: np.ndarray) -> np.ndarray:
     def compute() -> np.ndarray:
-        matrix = similarity.matrix
-        squares = _row_products(matrix, matrix, None if np.array_equal(words, similarity.has) else words)
-        return np.vstack([np.vecdot(matrix, words.astype(np.float32)), squares])
+        weights, is_all = words.astype(np.float32), np.array_equal(words, similarity.has)
+        sums = [
+            (np.vecdot(block, weights), np.vecdot(block if is_all else block * weights, block))
+            for _, block in similarity.blocks()
+        ]
+        return np.concatenate(sums, axis=1, dtype=np.float64)
 
     return similarity.remember("moments", words, compute)
 
 
-def _row_products(a: np.ndarray, b: np.ndarray, words: np.ndarray | None) -> np.ndarray:
+def _row_products(a: Similarity, b: Similarity, words: np.ndarray | None) -> np.ndarray:
     """Rows are summed in float32, and everything after that in float64."""
-    if words is None:
-        return np.vecdot(a, b).astype(np.float64)
-    weights = words.astype(np.float32)
-    return np.concatenate([np.vecdot(a[rows] * weights, b[rows]) for rows in row_blocks(*a.shape)], dtype=np.float64)
+    weights = None if words is None else words.astype(np.float32)
+    products = [
+        np.vecdot(a.rows(rows) if weights is None else a.rows(rows) * weights, b.rows(rows))
+        for rows in row_blocks(len(a.has), len(a.has))
+    ]
+    return np.concatenate(products, dtype=np.float64)
 
 
 def _pearson(sums: np.ndarray, n_pairs: float) -> np.ndarray:

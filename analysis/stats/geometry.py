@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from semlake.analysis.stats.similarity import Keep, Similarity, in_memory, row_blocks, sample_of, typical
+from semlake.analysis.stats.similarity import Keep, Similarity, in_memory, sample_of, typical
 
 
 class Geometry:
@@ -23,15 +23,15 @@ class Geometry:
     def centered(self, keep: Keep = in_memory) -> Similarity:
         return cosines(self._gram, self._has, keep=keep)
 
-    def centered_on(self, words: np.ndarray, *, upper: bool = False) -> Similarity:
+    def centered_on(self, words: np.ndarray, *, upper: bool = False, keep: Keep = in_memory) -> Similarity:
         """About the mean of some words, given as a mask."""
         weights = (words & self._has).astype(np.float32)
-        return self._moved(-(weights @ self._centered) / max(1, weights.sum()), self._has, upper)
+        return self._moved(-(weights @ self._centered) / max(1, weights.sum()), self._has, upper, keep)
 
     def uncentered(self, *, upper: bool = False, keep: Keep = in_memory) -> Similarity:
         return self._moved(self._mean, self._has & ~self._is_zero, upper, keep)
 
-    def _moved(self, offset: np.ndarray, has: np.ndarray, upper: bool, keep: Keep = in_memory) -> Similarity:
+    def _moved(self, offset: np.ndarray, has: np.ndarray, upper: bool, keep: Keep) -> Similarity:
         added = (self._centered @ offset).astype(np.float64) + np.square(offset, dtype=np.float64).sum() / 2
         return cosines(self._gram, has, added, upper=upper, keep=keep)
 
@@ -57,8 +57,8 @@ def cosines(
     shift = typical(
         (gram[np.ix_(words, words)] + added[words] + added[words, None]) * scale[words] * scale[words, None]
     )
-    result = np.zeros(gram.shape, np.float32)
-    for rows in row_blocks(*gram.shape):
+
+    def make(rows: slice) -> np.ndarray:
         columns = slice(rows.start if upper else 0, None)
         if dtype is np.float32:
             block = gram[rows, columns] * scale[columns]
@@ -67,5 +67,9 @@ def cosines(
             block += added[rows, None]
             block *= scale[columns]
         block *= scale[rows, None]
-        np.subtract(block, shift, out=result[rows, columns], casting="same_kind")
-    return Similarity(result, has, keep)
+        result = np.empty((len(block), len(gram)), np.float32)
+        result[:, : columns.start] = 0
+        np.subtract(block, shift, out=result[:, columns], casting="same_kind")
+        return result
+
+    return Similarity(make, has, keep)

@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import orthogonal_procrustes
 from scipy.spatial.distance import pdist, squareform
-from sklearn.manifold import smacof
 
 from semlake.analysis.stats.design import check_points
 from semlake.lake.errors import SemlakeError
@@ -16,17 +15,21 @@ def mds(points: ArrayLike, previous: np.ndarray | None = None) -> np.ndarray:
     It starts from the classical solution, so it draws nothing at random. It is aligned with `previous`,
     the same items' map at the layer before.
     """
+    from sklearn.manifold import smacof  # it takes a second to import, and reading a study file loads this module
+
     points = check_points(points)
     if not np.ptp(points, axis=0).any():
         return np.zeros((len(points), 2))
     distances = squareform(pdist(points))
     layout, _ = smacof(distances, init=_classical(points), n_init=1, normalized_stress=False)
     layout -= layout.mean(axis=0)
-    return layout if previous is None else align(layout, previous)
+    return align(layout, previous)
 
 
-def align(layout: np.ndarray, previous: np.ndarray) -> np.ndarray:
+def align(layout: np.ndarray, previous: np.ndarray | None) -> np.ndarray:
     """The centred `layout`, rotated or reflected to lie nearest to `previous`. No distance changes."""
+    if previous is None:
+        return layout
     if layout.shape != previous.shape:
         raise SemlakeError(f"The maps have shapes {layout.shape} and {previous.shape}. Align maps of the same items.")
     return layout @ orthogonal_procrustes(layout, previous)[0]

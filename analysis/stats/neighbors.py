@@ -32,17 +32,15 @@ def overlaps(a: Similarity, b: Similarity, ks: Sequence[int]) -> dict[int, float
     if not depth:
         return dict.fromkeys(ks)
 
-    row_starts = np.arange(n)[:, None] * len(words)
-
-    def rank_table() -> np.ndarray:
-        ranks = np.full(n * len(words), depth, np.min_scalar_type(depth))
-        ranks[row_starts + nearest(a, words, depth)] = np.arange(depth, dtype=ranks.dtype)
-        return ranks
-
-    ranks_in_a = a.remember(f"ranks{depth}", words, rank_table).take(row_starts + nearest(b, words, depth))
-    # A neighbour is shared from the k at which the later of its two ranks is reached.
-    later = np.maximum(ranks_in_a, np.arange(depth, dtype=ranks_in_a.dtype))
-    shared = np.bincount(later.ravel(), minlength=depth).cumsum()
+    ranks, shared = np.arange(depth, dtype=np.min_scalar_type(depth)), np.zeros(depth + 1, np.int64)
+    in_a, in_b = nearest(a, words, depth), nearest(b, words, depth)
+    for rows in row_blocks(n, len(words) // 4):
+        starts = np.arange(rows.stop - rows.start)[:, None] * len(words)
+        rank_in_a = np.full(len(starts) * len(words), depth, ranks.dtype)
+        rank_in_a[starts + in_a[rows]] = ranks
+        # A neighbour is shared from the k at which the later of its two ranks is reached.
+        shared += np.bincount(np.maximum(rank_in_a.take(starts + in_b[rows]), ranks).ravel(), minlength=depth + 1)
+    shared = shared.cumsum()
     return {k: float(shared[k - 1] / (n * k)) if k <= depth else None for k in ks}
 
 
@@ -68,22 +66,21 @@ def nearest(similarity: Similarity, words: np.ndarray, depth: int) -> np.ndarray
 
 
 def rank(similarity: Similarity, rows: np.ndarray, among: np.ndarray, depth: int) -> np.ndarray:
-    """The `depth` nearest words of each of `rows`, out of the mask `among`.
+    """The `depth` nearest words of each of the ascending `rows`, out of the mask `among`.
 
     A value and its place are packed into one integer, so a partial sort breaks ties by place.
     """
-    matrix, excluded = similarity.matrix, np.flatnonzero(~among)
-    found = np.empty((len(rows), depth), np.min_scalar_type(len(among)))
-    places = np.arange(len(among), dtype=np.int64)
-    for block in row_blocks(len(rows), 2 * len(among)):
-        distances = np.float32(0) - matrix[rows[block]]  # which also turns -0.0 into 0.0
+    excluded, places = np.flatnonzero(~among), np.arange(len(among), dtype=np.int64)
+    found, start = np.empty((len(rows), depth), np.min_scalar_type(len(among))), 0
+    for words, block in similarity.blocks(np.isin(places, rows)):
+        distances = np.float32(0) - block  # which also turns -0.0 into 0.0
         distances[:, excluded] = np.inf
-        distances[np.arange(len(distances)), rows[block]] = np.inf
+        distances[np.arange(len(distances)), words] = np.inf
         bits = distances.view(np.int32)
         bits ^= (bits >> 31) & 0x7FFFFFFF  # integers in the order of the floats
         keys = bits.astype(np.int64)
         keys <<= 32
         keys |= places
         keys.partition(depth - 1, axis=1)
-        found[block] = np.sort(keys[:, :depth], axis=1) & 0xFFFFFFFF
+        found[start : (start := start + len(words))] = np.sort(keys[:, :depth], axis=1) & 0xFFFFFFFF
     return found

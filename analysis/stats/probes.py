@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.preprocessing import StandardScaler
 
 from semlake.analysis.stats.classifiers import centroid_axes, logistic, nearest_centroid, principal_axes
 from semlake.analysis.stats.design import check_points, make_design
@@ -83,6 +82,8 @@ def macro_f1(counts: np.ndarray) -> np.ndarray:
 
 
 def _standardize(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.preprocessing import StandardScaler  # slow to import
+
     scaler = StandardScaler().fit(train)
     # A constant column can teach nothing, and centring it leaves rounding error that could decide ties.
     varies = np.ptp(train, axis=0) > 0

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from semlake.analysis.stats.correlation import as_similarities
-from semlake.analysis.stats.similarity import Keep, Similarity, Stored, in_memory
+from semlake.analysis.stats.similarity import Keep, Rows, Similarity, on_demand, row_blocks
 from semlake.lake.errors import SemlakeError
 
 ALPHAS = tuple(np.logspace(-2, 6, 15).tolist())
@@ -27,7 +27,8 @@ class Fit(NamedTuple):
 class Pairs:
     """One similarity over the training pairs and then the test pairs."""
 
-    values: Stored
+    values: Rows
+    """In stretches that are short enough to sum in float32. Each segment fills its last with zeros."""
     sums: np.ndarray
     """[segment]: each fold, and last the test pairs."""
     squares: np.ndarray
@@ -59,19 +60,39 @@ class HeldOutRidge:
         self._alphas = np.array(alphas)
         n_training, n_test = (len(group) * (len(group) - 1) // 2 for group in self._groups)
         self._sizes = np.append(n_training // n_folds + (np.arange(n_folds) < n_training % n_folds), n_test)
+        self._stretch = int(np.clip(self._sizes.max(), 1, SUMMED_IN_FLOAT32))
+        self._n_stretches = -(-self._sizes // self._stretch)
 
-    def pairs(self, similarity: Similarity, keep: Keep = in_memory) -> Pairs:
-        matrix, values, start = similarity.matrix, np.empty(self._sizes.sum(), np.float32), 0
+    def pairs(self, similarity: Similarity, keep: Keep = on_demand) -> Pairs:
+        shape = (int(self._n_stretches.sum()), self._stretch)
+        values = np.zeros(shape[0] * shape[1], np.float32)
+        self._gather(similarity, values)
+        # From the last, each segment moves up to the start of a stretch.
+        ends, starts = self._sizes.cumsum(), (self._n_stretches.cumsum() - self._n_stretches) * self._stretch
+        for size, end, start, stop in reversed(
+            list(zip(self._sizes, ends, starts, [*starts[1:], len(values)], strict=True))
+        ):
+            values[start : start + size] = values[end - size : end]
+            values[start + size : stop] = 0
+        stretches = values.reshape(shape)
+        sums, squares = (
+            self._by_segment(np.vecdot(stretches, other)) for other in (np.ones(shape[1], np.float32), stretches)
+        )
+        return Pairs(keep(stretches.__getitem__, shape), sums, squares)
+
+    def _gather(self, similarity: Similarity, values: np.ndarray) -> None:
+        """The training pairs and then the test pairs, each in the order of their words."""
+        todo, start = {}, 0
         for group in self._groups:
             for place, word in enumerate(group[:-1].tolist(), start=1):
-                stop = start + len(group) - place
-                matrix[word].take(group[place:], out=values[start:stop], mode="clip")
-                start = stop
-        parts = self._segments(values)
-        return Pairs(keep(values), np.array(list(map(_dot, parts))), np.array(list(map(_dot, parts, parts))))
+                todo[word] = group[place:], values[start : (start := start + len(group) - place)]
+        for words, block in similarity.blocks():
+            for word, row in zip(words.tolist(), block, strict=True):
+                if word in todo:
+                    row.take(todo[word][0], out=todo[word][1], mode="clip")
 
-    def fit(self, target: Pairs, predictors: Sequence[Pairs]) -> Fit:
-        if not predictors:
+    def fit(self, target: Pairs | None, predictors: Sequence[Pairs]) -> Fit:
+        if not target or not predictors:
             return Fit(None, reason="the study has none of these predictors")
         if len(self._groups[0]) < MIN_TRAINING_WORDS or len(self._groups[1]) < MIN_TEST_WORDS or self._sizes.min() < 2:
             return Fit(None, reason="too few training or test words have every predictor")
@@ -95,13 +116,16 @@ class HeldOutRidge:
             for j, earlier in enumerate(columns[: i - 1], start=1):
                 # Kept with the later column, so that a layer's products go when the layer does.
                 if earlier not in later.products:
-                    segments = (self._segments(column.values()) for column in (later, earlier))
-                    later.products[earlier] = np.array(list(map(_dot, *segments)))
+                    blocks = row_blocks(int(self._n_stretches.sum()), self._stretch)
+                    products = [np.vecdot(later.values(rows), earlier.values(rows)) for rows in blocks]
+                    later.products[earlier] = self._by_segment(np.concatenate(products))
                 moments[:, i, j] = moments[:, j, i] = later.products[earlier]
         return moments
 
-    def _segments(self, values: np.ndarray) -> list[np.ndarray]:
-        return np.split(values, self._sizes.cumsum()[:-1])
+    def _by_segment(self, of_stretches: np.ndarray) -> np.ndarray:
+        return np.array(
+            [each.sum(dtype=np.float64) for each in np.split(of_stretches, self._n_stretches.cumsum()[:-1])]
+        )
 
     def _solve(self, moments: np.ndarray, variances: np.ndarray) -> np.ndarray:
         """[alpha, 1 + column]: the weights that give the residual from 1, the predictors and the target."""
@@ -122,11 +146,3 @@ def _varies(moments: np.ndarray) -> np.ndarray:
 
 def _r2(weights: np.ndarray, moments: np.ndarray) -> np.ndarray:
     return 1 - np.vecdot(weights @ moments, weights) / _scatter(moments)[-1, -1]
-
-
-def _dot(a: np.ndarray, b: np.ndarray | None = None) -> float:
-    """Short stretches are summed in float32, and their sums in float64. With no `b`, the sum of `a`."""
-    whole = len(a) - len(a) % SUMMED_IN_FLOAT32
-    stretches = np.ones(SUMMED_IN_FLOAT32, np.float32) if b is None else b[:whole].reshape(-1, SUMMED_IN_FLOAT32)
-    rest = a[whole:].astype(np.float64) * (1 if b is None else b[whole:])
-    return float(np.vecdot(a[:whole].reshape(-1, SUMMED_IN_FLOAT32), stretches).sum(dtype=np.float64) + rest.sum())

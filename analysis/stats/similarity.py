@@ -8,15 +8,24 @@ from numpy.typing import ArrayLike
 
 from semlake.lake.errors import SemlakeError
 
-Stored = Callable[[], np.ndarray]
-Keep = Callable[[np.ndarray], Stored]
-"""Puts a large array away, in memory or on disk, and gives the function that fetches it."""
+Rows = Callable[[slice], np.ndarray]
+"""Gives some consecutive rows of a large float32 array, so that no statistic needs the whole of it at once."""
+Keep = Callable[[Rows, tuple[int, int]], Rows]
+"""Puts such an array of this shape away, in memory or on disk."""
 
 BLOCK_CELLS = 1 << 17  # a block of rows and its temporaries stay in a core's cache
 
 
-def in_memory(array: np.ndarray) -> Stored:
-    return lambda: array
+def in_memory(rows: Rows, shape: tuple[int, int]) -> Rows:
+    array = np.empty(shape, np.float32)
+    for block in row_blocks(*shape):
+        array[block] = rows(block)
+    return array.__getitem__
+
+
+def on_demand(rows: Rows, shape: tuple[int, int]) -> Rows:
+    """For an array that is read once, or is in memory already."""
+    return rows
 
 
 def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
@@ -31,12 +40,17 @@ class Similarity:
     constant, and without it float32 would lose the small differences between cosines near 1.
     """
 
-    def __init__(self, matrix: np.ndarray, has: np.ndarray, keep: Keep = in_memory) -> None:
-        """Takes `matrix` over, already shifted."""
-        np.fill_diagonal(matrix, 0)
-        matrix[~has] = 0
-        matrix[:, ~has] = 0
-        self.has, self._matrix = has, keep(matrix)
+    def __init__(self, make: Rows, has: np.ndarray, keep: Keep = in_memory) -> None:
+        """`make` gives new arrays, already shifted."""
+        missing = np.flatnonzero(~has)
+
+        def cleared(rows: slice) -> np.ndarray:
+            block = make(rows)
+            np.fill_diagonal(block[:, rows], 0)
+            block[~has[rows]] = block[:, missing] = 0
+            return block
+
+        self.has, self.rows = has, keep(cleared, (len(has), len(has)))
         self._remembered: dict[tuple[str, bytes], Any] = {}
 
     @classmethod
@@ -56,11 +70,28 @@ class Similarity:
                 raise SemlakeError("The matrix is not symmetric. Average it with its transpose first.")
         words = sample_of(has)
         shift = typical(values[np.ix_(words, words)])
-        return cls((values - shift).astype(np.float32, copy=False), has, keep)
+        return cls(lambda rows: (values[rows] - shift).astype(np.float32), has, keep)
 
     @property
     def matrix(self) -> np.ndarray:
-        return self._matrix()
+        return self.rows(slice(0, len(self.has)))
+
+    def blocks(self, words: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Words and their rows, a few at a time: of all, or of those in the mask."""
+        for rows in row_blocks(len(self.has), len(self.has)):
+            places = np.arange(rows.start, rows.stop)
+            if words is None or words[rows].all():
+                yield places, self.rows(rows)
+            elif words[rows].any():
+                yield places[words[rows]], self.rows(rows)[words[rows]]
+
+    def at(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """The values of these pairs."""
+        found = np.empty(len(first), np.float32)
+        for places, block in self.blocks(np.isin(np.arange(len(self.has)), first)):
+            here = np.isin(first, places)
+            found[here] = block[np.searchsorted(places, first[here]), second[here]]
+        return found
 
     def remember(self, what: str, words: np.ndarray, compute: Callable[[], Any]) -> Any:
         """A reference meets every layer on the same words, so what it needs for them is computed once."""
@@ -71,11 +102,12 @@ class Similarity:
 
     def within(self, words: np.ndarray, keep: Keep = in_memory) -> "Similarity":
         """The matrix of just these words, given as a mask."""
-        return self.remember(
-            "within",
-            words,
-            lambda: Similarity(self.matrix[words].compress(words, axis=1), self.has[words], keep),
-        )
+        places = np.flatnonzero(words)
+
+        def rows(some: slice) -> np.ndarray:
+            return np.stack([self.rows(slice(place, place + 1))[0].take(places) for place in places[some].tolist()])
+
+        return Similarity(rows, self.has[words], keep)
 
 
 def sample_of(has: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
 
 from semlake.analysis.stats.design import Column, Design, check_names, class_table
 from semlake.lake.errors import SemlakeError
@@ -56,6 +55,8 @@ def bundle_groups(design: Design, name: str, max_folds: int) -> np.ndarray:
 
 
 def _stratified_folds(label: Column, seed: int) -> list[Fold]:
+    from sklearn.model_selection import StratifiedKFold  # slow to import
+
     sizes = np.bincount(label.codes)
     if sizes.min() < 2:
         raise SemlakeError(

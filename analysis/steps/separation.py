@@ -1,48 +1,107 @@
-"""GDV and MDS, layer by layer, for one model's states of the texts."""
+"""How far each layer keeps the classes of texts apart (the GDV), and a map of the texts (MDS)."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from semlake.analysis.facts import Facts, check_known
+from semlake.analysis.inputs.labels import Labels, SeparationSettings, Texts
+from semlake.analysis.layers import States, TextLayer
 from semlake.analysis.stats.gdv import gdv_distances, gdv_scores
-from semlake.analysis.stats.mds import mds
+from semlake.analysis.stats.mds import align, mds
 from semlake.analysis.stats.permutations import against_minimum
-from semlake.analysis.steps.labellings import Labels
-from semlake.analysis.steps.workspace import Workspace
+from semlake.analysis.step import Step
+from semlake.analysis.steps.probes import Probes
+from semlake.lake.schemas.columns import ITEM, integer, number
+from semlake.lake.schemas.results import AT_LAYER, IS_MASKED, LABEL, REASON, result
+
+BYTES_PER_PAIR = 48
 
 
-class Separation:
-    def __init__(self, work: Workspace, labels: Labels, items: Sequence[str], kept: np.ndarray, **key: Any) -> None:
-        assert work.settings.separation
-        self._work, self._settings, self._key = work, work.settings.separation, key
-        self._kept = np.logical_and.reduce([kept, *map(labels.labelled, self._settings.labels)])
-        self._items = np.array(items, dtype=object)[self._kept]
-        self._plans = {label: labels.separation_plan(label, self._kept) for label in self._settings.labels}
-        self._scores: dict[str, dict[int, np.ndarray]] = defaultdict(dict)
-        self._layout: np.ndarray | None = None
+class Separation(Step):
+    reads = ("text states", Texts)
+    tables = {
+        "gdv": result(
+            "A labelling at a layer.",
+            *AT_LAYER,
+            LABEL,
+            IS_MASKED,
+            number("gdv", "0 is no separation; lower is more."),
+            number("p_value", "Against the permutations' minimum over layers."),
+            integer("n_items", "The texts used."),
+            REASON,
+        ),
+        "mds": result(
+            "A text at a layer.",
+            *AT_LAYER,
+            IS_MASKED,
+            ITEM,
+            number("x", "First coordinate, aligned with the layer before."),
+            number("y", "Second coordinate."),
+        ),
+    }
 
-    def measure(self, layer: int, states: np.ndarray) -> None:
-        points = states[self._kept]
+    class Settings(Probes.Settings):
+        """A label that is also probed is permuted within the same groups."""
+
+        separation: SeparationSettings | None = None
+        """GDV and MDS, for labelled texts."""
+
+    settings: Settings
+
+    @classmethod
+    def check(cls, settings: Settings, facts: Facts) -> None:
+        if facts.items and settings.separation:
+            labels = Labels(facts.items)
+            check_known("separation.labels", settings.separation.labels, labels.columns, "texts' columns")
+            for label in settings.separation.labels:
+                labels.separation_plan(settings.separation, settings.probes, label, labels.labelled(label))
+
+    @classmethod
+    def peak_bytes(cls, settings: Settings, facts: Facts) -> float:
+        return BYTES_PER_PAIR * len(facts.items) ** 2 if facts.items and settings.separation else 0
+
+    def wants(self, states: States) -> bool:
+        return bool(self.settings.separation) and super().wants(states)
+
+    def on_layer(self, layer: TextLayer) -> Any:
+        kept, plans = self._plans(layer.states)
+        points = layer.vectors[kept]
         if not np.ptp(points, axis=0).any():
-            for label in self._plans:
-                self._add(label, layer, reason="every text has the same state")
-            return
+            for label in plans:
+                self.add("gdv", **layer.key, label=label, n_items=len(points), reason="every text has the same state")
+            return None
         distances = gdv_distances(points)
-        for label, (design, labellings) in self._plans.items():
-            self._scores[label][layer] = gdv_scores(distances, design.label, labellings)
-        if self._settings.mds:
-            self._layout = mds(points, self._layout)
-            for item, (x, y) in zip(self._items, self._layout.tolist(), strict=True):
-                self._work.add("mds", **self._key, layer=layer, item=item, x=x, y=y)
+        scores = [gdv_scores(distances, design.label, labellings) for design, labellings in plans.values()]
+        return {
+            "scores": scores,
+            "layout": mds(points) if self.settings.separation and self.settings.separation.mds else None,
+        }
 
-    def record(self) -> None:
-        for label, by_layer in self._scores.items():
-            scores = np.array(list(by_layer.values()))
+    def after_layers(self, states: States, by_layer: dict[int, Any]) -> None:
+        (kept, plans), layout = self._plans(states), None
+        items, measured = (
+            np.array(states.stored.items, dtype=object)[kept],
+            {n: each for n, each in by_layer.items() if each},
+        )
+        for place, label in enumerate(plans if measured else ()):
+            scores = np.array([each["scores"][place] for each in measured.values()])
             p_values = against_minimum(scores).p_values.tolist() if scores.shape[1] > 1 else [None] * len(scores)
-            for layer, value, p_value in zip(by_layer, scores[:, 0].tolist(), p_values, strict=True):
-                self._add(label, layer, gdv=value, p_value=p_value)
+            for layer, value, p_value in zip(measured, scores[:, 0].tolist(), p_values, strict=True):
+                self.add("gdv", **states.key, label=label, layer=layer, n_items=len(items), gdv=value, p_value=p_value)
+        for layer, each in measured.items():
+            if each["layout"] is not None:
+                layout = align(each["layout"], layout)
+                for item, (x, y) in zip(items, layout.tolist(), strict=True):
+                    self.add("mds", **states.key, layer=layer, item=item, x=x, y=y)
 
-    def _add(self, label: str, layer: int, **found: Any) -> None:
-        self._work.add("gdv", **self._key, label=label, layer=layer, n_items=len(self._items), **found)
+    def _plans(self, states: States) -> tuple[np.ndarray, dict[str, Any]]:
+        def make() -> tuple[np.ndarray, dict[str, Any]]:
+            separation, labels = self.settings.separation, self.read(Texts).labels(states)
+            assert separation
+            kept = np.logical_and.reduce([self.read(Texts).usable(states), *map(labels.labelled, separation.labels)])
+            return kept, {
+                name: labels.separation_plan(separation, self.settings.probes, name, kept) for name in separation.labels
+            }
+
+        return states.remember(Separation, make)

@@ -1,43 +1,118 @@
-"""Groups of words within which the RSA is repeated."""
+"""RSA within groups of words: frequency tertiles, and WordNet's supersenses."""
 
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from pydantic import Field
 
-from semlake.analysis.steps.workspace import Workspace
-from semlake.analysis.supersenses import find_supersenses
+from semlake.analysis.facts import Facts
+from semlake.analysis.inputs.comparisons import References
+from semlake.analysis.inputs.supersenses import find_supersenses, wordnet_files
+from semlake.analysis.layers import States, WordLayer
+from semlake.analysis.stats.correlation import correlate
+from semlake.analysis.stats.jackknife import Estimate
+from semlake.analysis.step import Step
+from semlake.analysis.steps.left_out import LEFT_OUT
+from semlake.analysis.workspace import Workspace
 from semlake.lake.errors import SemlakeError
+from semlake.lake.schemas.columns import CONDITION, text
+from semlake.lake.schemas.results import AT_LAYER, REFERENCE, RSA, result
+from semlake.lake.settings import Section
 
-Strata = dict[tuple[str, str], np.ndarray]
-"""A mask of words for each (stratified_by, stratum)."""
 
+class Strata(Step):
+    reads = ("word states", References, "vocabulary", "language")
+    tables = {
+        "rsa_strata": result(
+            "A layer against a reference, within one group of words.",
+            *AT_LAYER,
+            REFERENCE,
+            CONDITION,
+            text("stratified_by", "`frequency` or `supersense`."),
+            text("stratum", "`low`, `middle` or `high`, or a supersense such as `noun.animal`."),
+            *RSA,
+        ),
+        "left_out": LEFT_OUT,
+    }
 
-def find_strata(work: Workspace, say: Callable[[str], None]) -> Strata:
-    if not work.settings.strata:
-        return {}
-    strata = _frequency_tertiles(work)
-    if work.description["language"].split("-")[0].lower() == "en":
-        folder = work.settings.wordnet
+    class Settings(Section):
+        strata: bool = True
+        """Whether to repeat the RSA within frequency tertiles and WordNet supersenses."""
+        min_stratum_words: int = Field(10, ge=5)
+        """A smaller stratum gets a null."""
+        wordnet: str | None = None
+        """WordNet's folder. By default Debian's `wordnet-base`, then NLTK's data."""
+
+    settings: Settings
+
+    @classmethod
+    def check(cls, settings: Settings, facts: Facts) -> None:
+        if settings.strata and settings.wordnet:
+            find_supersenses([], Path(settings.wordnet))
+
+    @classmethod
+    def outside_files(cls, settings: Settings, work: Workspace) -> list[Path]:
+        return (
+            wordnet_files(settings.wordnet)
+            if settings.strata and work.words and _is_english(work.read("language"))
+            else []
+        )
+
+    def start(self) -> None:
+        self._masks: dict[tuple[str, str], np.ndarray] = {}
+        if self.settings.strata and self.work.words:
+            self._masks = self._frequency_tertiles() | (
+                self._supersenses() if _is_english(self.read("language")) else {}
+            )
+        for row in self.left_out:
+            self.add("left_out", **row)
+
+    def wants(self, states: States) -> bool:
+        return bool(self._masks) and super().wants(states)
+
+    def prepare(self, states: States) -> None:
+        self._references = self.read(References).of(states)
+
+    def on_layer(self, layer: WordLayer) -> None:
+        least = self.settings.min_stratum_words
+        for (by, stratum), words in self._masks.items():
+            within = layer.cosines.within(words) if words.sum() >= least else None
+            for (name, condition), reference in self._references.items():
+                n_words = int((words & layer.cosines.has & reference.has).sum())
+                found = Estimate(None, n_words, reason=f"fewer than {least} words")
+                if within and n_words >= least:
+                    found = correlate(
+                        within, reference.remember("within", words, partial(reference.within, words, self.work.shelve))
+                    )
+                row = {"reference": name, "condition": condition, "stratified_by": by, "stratum": stratum}
+                self.add("rsa_strata", **layer.key, **row, **found.columns("r"))
+
+    def _frequency_tertiles(self) -> dict[tuple[str, str], np.ndarray]:
+        """Words of equal frequency stay together. Taking logs would change no tertile."""
+        frequency = np.array([row.get("frequency") for row in self.read("vocabulary")], dtype=float)[
+            self.work.is_sampled
+        ]
+        if np.isnan(frequency).all():
+            return {}
+        self.leave_out(np.isnan(frequency), "no frequency", source="frequency")
+        low, high = np.nanquantile(frequency, [1 / 3, 2 / 3], method="lower")
+        masks = frequency <= low, (frequency > low) & (frequency <= high), frequency > high
+        return {("frequency", name): mask for name, mask in zip(("low", "middle", "high"), masks, strict=True)}
+
+    def _supersenses(self) -> dict[tuple[str, str], np.ndarray]:
+        folder = self.settings.wordnet
         try:
-            senses = find_supersenses(work.words, Path(folder) if folder else None)
+            senses = find_supersenses(self.work.words, Path(folder) if folder else None)
         except SemlakeError as error:
             if folder:
                 raise
-            say(f"Skipping the supersense strata. {error}")
-            return strata
-        names = np.array([senses.get(word, "") for word in work.words])
-        work.leave_out(names == "", "no noun sense in WordNet", source="supersense")
-        strata |= {("supersense", name): names == name for name in sorted(set(senses.values()))}
-    return strata
+            self.work.say(f"Skipping the supersense strata. {error}")
+            return {}
+        names = np.array([senses.get(word, "") for word in self.work.words])
+        self.leave_out(names == "", "no noun sense in WordNet", source="supersense")
+        return {("supersense", name): names == name for name in sorted(set(senses.values()))}
 
 
-def _frequency_tertiles(work: Workspace) -> Strata:
-    """Words of equal frequency stay together. Taking logs would change no tertile."""
-    frequency = np.array([row.get("frequency") for row in work.description["vocabulary"]], dtype=float)
-    if np.isnan(frequency).all():
-        return {}
-    work.leave_out(np.isnan(frequency), "no frequency", source="frequency")
-    low, high = np.nanquantile(frequency, [1 / 3, 2 / 3], method="lower")
-    masks = frequency <= low, (frequency > low) & (frequency <= high), frequency > high
-    return {("frequency", name): mask for name, mask in zip(("low", "middle", "high"), masks, strict=True)}
+def _is_english(language: str) -> bool:
+    return language.split("-")[0].lower() == "en"

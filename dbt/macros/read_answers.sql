@@ -2,7 +2,7 @@
     The one definition of a valid answer. dbt builds on it, and the collector renders it to decide what
     to ask again, so neither it nor the macros that it calls may use ref() or anything else of dbt's.
 
-    `answers` has paradigm, cue, candidates, n_asked, output, parsed and finish_reason. For each reading
+    `answers` has answer_kind, cue, candidates, n_asked, output, parsed and finish_reason. For each reading
     it gains `<reading>_words`, `<reading>_rejections` (null beside a usable word) and `<reading>_failure`
     (null if compliant); and `repair`, the rule that explains why the repaired reading differs.
 
@@ -12,7 +12,11 @@
 with texts as (
     select
         *,
-        paradigm = 'forced_choice' as is_choice,
+        case answer_kind
+            when 'choice' then true
+            when 'words' then false
+            else error('No rule judges answers of the kind ' || coalesce(answer_kind, 'null'))
+        end as is_choice,
         case
             when {{ shortcut }} and finish_reason is distinct from 'length' and (
                 regexp_full_match(output, '(?:[Oo]utput: | )?[A-Za-z]+(?:, [A-Za-z]+)+')

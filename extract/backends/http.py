@@ -93,6 +93,8 @@ class Dialect:
 class HttpBackend:
     """Finds out what the server can do, and refuses a study that needs more."""
 
+    how_it_ran: dict[str, str] = {}
+
     def __init__(self, spec: ModelSpec, needs: Needs) -> None:
         check_needs(spec, needs)
         self._spec = spec

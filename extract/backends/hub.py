@@ -2,20 +2,28 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from semlake.extract.backends.protocol import ModelSpec
-from semlake.extract.digests import sampled_digest
+from semlake.extract.digests import Content, file_digest
 from semlake.lake.errors import SemlakeError
+from semlake.lake.sealed import digest
 
 log = logging.getLogger(__name__)
 
 SMALL_FILES = ["*.json", "*.txt", "*.jinja", "*.model"]
 # In order of preference. Mistral's repositories hold the same weights again as `consolidated`.
 WEIGHT_FILES = ["model*.safetensors", "pytorch_model*.bin"]
+# All that transformers may read beside the weights. Notes, scores and a trainer's state change no result.
+READ_FILES = re.compile(
+    r"(generation_|adapter_|tokenizer_)?config\.json|tokenizer(\.[\d.]+)?\.json|adapter_model\.\w+|chat_template\.\w+"
+    r"|(special_tokens_map|added_tokens|tekken|emoji|entity_vocab|normalizer)\.json|(merges|dict)\.txt|bpe\.codes"
+    r"|vocab[\w-]*\.(json|txt|bpe)|[^.].*\.(model|spm|tiktoken|tokenizer)(\.v\d+)?"
+)
 
 
 def resolve_commit(model_id: str, revision: str | None) -> str:
@@ -42,49 +50,25 @@ def model_folder(spec: ModelSpec, *, weights: bool) -> Path:
     if folder is None or not _has_tokenizer(folder):
         folder = _download(spec, SMALL_FILES)
     for pattern in WEIGHT_FILES if weights else []:
-        if not _has_weights(folder):
+        if not _weight_files(folder):
             log.warning("Downloading the weights of %s.", spec.id)
             folder = _download(spec, [*SMALL_FILES, pattern])
-    if weights and not _has_weights(folder):
+    if weights and not _weight_files(folder):
         raise SemlakeError(f"The model {spec.id} has no weights that transformers can load.")
     return folder
 
 
-def load_config(spec: ModelSpec) -> Any:
-    from transformers import AutoConfig
-
-    try:
-        return AutoConfig.from_pretrained(model_folder(spec, weights=False)).get_text_config()
-    except (OSError, ValueError) as error:
-        reason = str(error).splitlines()[0]
-        raise SemlakeError(f"transformers cannot read the model {spec.id}: {reason}") from error
+def weights_digest(spec: ModelSpec) -> str:
+    """The same for a model on the hub and for a copy of it. The hub's cache names a large file by its SHA-256."""
+    files = (path.resolve() for path in _weight_files(model_folder(spec, weights=True)))
+    return digest([path.name if re.fullmatch("[0-9a-f]{64}", path.name) else file_digest(path) for path in files])[:32]
 
 
-def generates(config: Any) -> bool:
-    """Whether the model is a causal language model, and not an encoder such as BERT."""
-    from transformers.models.auto import modeling_auto
-
-    is_encoder = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
-    return (
-        config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
-        and (not is_encoder or getattr(config, "is_decoder", False))
-        and not getattr(config, "use_bidirectional_attention", False)
-    )
-
-
-def max_length(config: Any, tokenizer: Any) -> int | None:
-    """RoBERTa has two positions more than it can use, so an encoder's tokenizer has a say."""
-    positions = getattr(config, "max_position_embeddings", None)
-    return positions if generates(config) or not positions else min(positions, tokenizer.model_max_length)
-
-
-def count_parameters(config: Any) -> int:
-    """From the config alone: a model on the meta device has no weights."""
-    import torch
-    from transformers import AutoModel, AutoModelForCausalLM
-
-    with torch.device("meta"):
-        return (AutoModelForCausalLM if generates(config) else AutoModel).from_config(config).num_parameters()
+def own_dtype(spec: ModelSpec) -> str:
+    """The dtype that the checkpoint was saved in. Configs from before half precision name none."""
+    config = json.loads((model_folder(spec, weights=False) / "config.json").read_bytes())
+    named = (part.get(name) for part in (config, config.get("text_config", {})) for name in ("dtype", "torch_dtype"))
+    return next((name for name in named if name in ("float32", "bfloat16", "float16")), "float32")
 
 
 def end_tokens(spec: ModelSpec, tokenizer: Any) -> frozenset[int]:
@@ -92,7 +76,8 @@ def end_tokens(spec: ModelSpec, tokenizer: Any) -> frozenset[int]:
     folder = model_folder(spec, weights=False)
     named = [tokenizer.eos_token_id]
     for path in (folder / "config.json", folder / "generation_config.json"):
-        value = json.loads(path.read_bytes()).get("eos_token_id") if path.exists() else None
+        config = json.loads(path.read_bytes()) if path.exists() else {}
+        value = config.get("eos_token_id", config.get("text_config", {}).get("eos_token_id"))
         named += value if isinstance(value, list) else [value]
     return frozenset(token for token in named if token is not None)
 
@@ -109,20 +94,31 @@ def _has_tokenizer(folder: Path) -> bool:
     return has_vocabulary and (folder / "tokenizer_config.json").exists()
 
 
-def _has_weights(folder: Path) -> bool:
-    for name in ("model.safetensors", "pytorch_model.bin"):
-        index = folder / f"{name}.index.json"
-        parts = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else [name]
-        if all((folder / part).exists() for part in set(parts)):
-            return True
-    return False
+def _weight_files(folder: Path) -> list[Path]:
+    """Those that transformers would load. Empty unless all are there."""
+    for name in (
+        "model.safetensors",
+        "model.safetensors.index.json",
+        "pytorch_model.bin",
+        "pytorch_model.bin.index.json",
+    ):
+        if (folder / name).exists():
+            parts = (
+                json.loads((folder / name).read_bytes())["weight_map"].values() if name.endswith(".json") else [name]
+            )
+            files = [folder / part for part in sorted(set(parts))]
+            if all(path.exists() for path in files):
+                return files
+    return []
 
 
-def _folder_digest(folder: Path) -> str:
-    if not (folder / "config.json").exists() or not _has_weights(folder):
+def _folder_digest(folder: Path) -> Content:
+    if not (folder / "config.json").exists() or not (weights := _weight_files(folder)):
         raise SemlakeError(f"The folder {folder} is not a model: it needs config.json and weights.")
-    files = {path for pattern in SMALL_FILES + WEIGHT_FILES for path in folder.glob(pattern)}
-    return f"folder-{sampled_digest(sorted(files))}"
+    files = sorted([*weights, *(path for path in folder.iterdir() if READ_FILES.fullmatch(path.name))])
+    # Format 1 took every file of these kinds, and a note may have been added since.
+    sampled = sorted({path for pattern in SMALL_FILES + WEIGHT_FILES for path in folder.glob(pattern)})
+    return Content.of("folder-", 32, files, sampled, sorted([*files, *folder.glob("*.index.json")]))
 
 
 @contextmanager

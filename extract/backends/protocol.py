@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+Tokens = Sequence[int]
 Progress = Callable[[float], None]
 """Told how many more requests are finished. It may raise, to stop the work."""
 
@@ -81,10 +82,18 @@ class Needs:
     sampling: bool = False
     constraint: bool = False
     scores: bool = False
+    stop: tuple[str, ...] = ()
+    """The longest list of stop strings."""
+    temperature: float = 0.0
+    """The highest."""
 
 
 class Backend(Protocol):
     """Methods may be called from two threads at once. A failure raises; it never becomes an answer."""
+
+    @property
+    def how_it_ran(self) -> dict[str, str]:
+        """What a shard's record should say of it, such as the device."""
 
     def generate(
         self, requests: Sequence[Request], decoding: Decoding, progress: Progress = ignore_progress

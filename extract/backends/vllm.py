@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from semlake.extract.backends.protocol import (
     Request,
     ignore_progress,
 )
-from semlake.extract.backends.tokenizer import encode_prompts, load_tokenizer
+from semlake.extract.backends.tokenizer import encode_prompts, load_tokenizer, stop_tokens
 from semlake.lake.errors import SemlakeError
 
 ENVIRONMENT = {
@@ -39,6 +40,8 @@ ENVIRONMENT = {
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
 }
 EXIT_SECONDS = 60
+# vLLM 0.35 refuses more, but only once it has loaded the model.
+MOST_STOP_STRINGS, MAX_TEMPERATURE = 4, 2
 
 
 def check_needs(spec: ModelSpec, needs: Needs) -> None:
@@ -49,6 +52,14 @@ def check_needs(spec: ModelSpec, needs: Needs) -> None:
         raise SemlakeError(
             f"vLLM cannot be put on the device {spec.device}. Leave `device` out, and choose the GPUs "
             "with CUDA_VISIBLE_DEVICES."
+        )
+    if len(needs.stop) > MOST_STOP_STRINGS:
+        raise SemlakeError(
+            f"vLLM takes {MOST_STOP_STRINGS} stop strings, and {spec.id} would need {list(needs.stop)}. Shorten `stop`."
+        )
+    if needs.temperature > MAX_TEMPERATURE:
+        raise SemlakeError(
+            f"vLLM takes a temperature of up to {MAX_TEMPERATURE}, and the study has {needs.temperature}."
         )
     if importlib.util.find_spec("vllm") is None:
         raise SemlakeError(
@@ -62,11 +73,14 @@ def check_needs(spec: ModelSpec, needs: Needs) -> None:
 class VllmBackend:
     """vLLM is handed token ids, so that it reads exactly what the transformers back end would."""
 
+    how_it_ran: dict[str, str] = {}
+
     def __init__(self, spec: ModelSpec, needs: Needs) -> None:
         check_needs(spec, needs)
         self._spec = spec
         self._tokenizer = load_tokenizer(spec)
         self._end_tokens = sorted(end_tokens(spec, self._tokenizer))
+        self._stop_tokens = cache(partial(stop_tokens, self._tokenizer))
         self._lock = threading.Lock()
         self._request_ids = map(str, itertools.count())
         others = _child_processes()
@@ -150,7 +164,7 @@ class VllmBackend:
             seed=request.seed,
             max_tokens=decoding.max_new_tokens,
             stop=[] if choice else list(decoding.stop),
-            stop_token_ids=list(self._end_tokens),
+            stop_token_ids=sorted({*self._end_tokens, *self._stop_tokens(decoding.stop)}),
             structured_outputs=StructuredOutputsParams(grammar=choice_grammar(choice)) if choice else None,
             output_kind=RequestOutputKind.FINAL_ONLY,
         )

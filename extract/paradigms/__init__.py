@@ -1,1 +1,1 @@
-"""Paradigms plan trials, render their prompts and put them to a back end."""
+"""Trials, and how they are put to a back end."""

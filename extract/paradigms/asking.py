@@ -1,18 +1,28 @@
 """Puts trials to a back end, and asks again where the judge is not satisfied."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from semlake.extract.backends.protocol import Backend, Choice, Progress, Request, ignore_progress
-from semlake.extract.paradigms.protocol import Paradigm, Stage
+from semlake.extract.backends.protocol import Backend, Choice, Decoding, Progress, Request, ignore_progress
 from semlake.extract.paradigms.trials import Series, Trial, attempt_seed
 from semlake.extract.stimuli.prompts import fill
 from semlake.lake.schemas.raw import ATTEMPTS
 
 Judge = Callable[[pa.Table], np.ndarray]
 """Whether each row of an `ATTEMPTS` table is compliant."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One way of asking. A trial goes through its paradigm's stages until an answer is compliant."""
+
+    name: str
+    template: str
+    decoding: Decoding
+    is_constrained: bool = False
 
 
 def render(template: str, trial: Trial, n_asked: int, latest_answer: str = "") -> str:
@@ -26,7 +36,8 @@ def answer_lead(stage: Stage) -> str:
 
 
 def ask(
-    paradigm: Paradigm,
+    stages: Sequence[Stage],
+    n_asked: int,
     series: Series,
     trials: Sequence[Trial],
     backend: Backend,
@@ -35,15 +46,15 @@ def ask(
     progress: Progress = ignore_progress,
 ) -> pa.Table:
     """Every attempt of `trials`. Each stage takes all that are still open as one batch."""
-    table, latest, attempts = series.table(trials, paradigm.n_asked), [""] * len(trials), []
-    n_stages = len(paradigm.stages)
-    for number, stage in enumerate(paradigm.stages, start=1):
+    table, latest, attempts = series.table(trials, n_asked), [""] * len(trials), []
+    n_stages = len(stages)
+    for number, stage in enumerate(stages, start=1):
         seeds = [attempt_seed(study_seed, trial_id, number) for trial_id in table["trial_id"].to_pylist()]
         requests = [
             Request(
-                render(stage.template, trial, paradigm.n_asked, answer),
+                render(stage.template, trial, n_asked, answer),
                 seed,
-                Choice(trial.candidates or (), paradigm.n_asked, answer_lead(stage)) if stage.is_constrained else None,
+                Choice(trial.candidates or (), n_asked, answer_lead(stage)) if stage.is_constrained else None,
             )
             for trial, answer, seed in zip(trials, latest, seeds, strict=True)
         ]

@@ -15,7 +15,7 @@ JSON_LINES_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
 def existing_file(path: str | Path) -> Path:
-    file = Path(path)
+    file = Path(path).expanduser()
     if file.is_dir():
         raise SemlakeError(f"{file} is a folder. Name a file.")
     if not file.exists():

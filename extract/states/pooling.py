@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from semlake.extract.backends.local.model import LocalModel, Runner
+from semlake.extract.backends.local.model import LocalModel
+from semlake.extract.backends.local.paths import Runner
 from semlake.lake.errors import SemlakeError
 
 
@@ -42,7 +43,7 @@ def pool_states(
                 np.ones_like(weights),
             )
         states = runner.states(ids, positions, layers).float()
-        states *= torch.from_numpy(weights).to(states)[:, None, None]
+        states *= torch.from_numpy(weights.astype(np.float32)).to(model.device)[:, None, None]
         totals.index_add_(0, torch.from_numpy(target_of).to(model.device), states)
         np.add.at(counts, target_of if per_token else np.array(targets), 1)
 

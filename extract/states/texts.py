@@ -25,7 +25,7 @@ def text_states(
     for start in range(0, len(texts), TEXTS_PER_BLOCK):
         block = texts[start : start + TEXTS_PER_BLOCK]
         spans = [
-            Span(text.ids, {"cls": range(1), "last": text.own[-1:], "mean": text.own}[pooling], row)
+            Span(text.ids, {"cls": range(1), "last": range(text.last, text.last + 1), "mean": text.own}[pooling], row)
             for row, text in enumerate(block)
         ]
         yield pool_states(model, spans, len(block), layers)

@@ -1,19 +1,36 @@
 """What every job offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
-from semlake.extract.backends.protocol import Progress
-from semlake.flows.settings.models import ModelSettings
-from semlake.flows.study import Study
+from semlake.extract.backends.architecture import Architecture
+from semlake.extract.backends.protocol import ModelSpec, Progress
+from semlake.extract.backends.tokenizer import spelled_alike, unspellable
+from semlake.flows.study.resolved import Study
+from semlake.flows.study.settings.models import ModelSettings
+from semlake.lake.contents import Contents
+from semlake.lake.errors import SemlakeError
+from semlake.lake.identity import recorded_identity, refuse_rival
 from semlake.lake.sealed import Document
-from semlake.lake.shards import Shard
 
-Shards = dict[str, list[Shard]]
+Shapes = dict[str, tuple[int, int]]
+"""Blocks and hidden size, by a model's label."""
+
+
+class Inspected(NamedTuple):
+    """A model without its weights."""
+
+    architecture: Architecture
+    tokenizer: Any
 
 
 @dataclass(frozen=True)
 class Job(ABC):
+    stage: ClassVar[str] = "extract"
+    is_for_every_share: ClassVar[bool] = False
+
     study: Study
     model: ModelSettings | None
     """None for work that all models share."""
@@ -55,20 +72,79 @@ class Job(ABC):
     def name(self) -> str:
         return " ".join(value for part, value in self.key.items() if part != "study")
 
-    def remaining(self, shards: Shards) -> list["Job"]:
-        """What is left of it, given the study's shards."""
-        return [] if any(shard.key == self.key for shard in shards[self.kind]) else [self]
+    @property
+    def spec(self) -> ModelSpec | None:
+        """The model that it runs."""
+        return self.study.spec(self.model) if self.model else None
+
+    @property
+    def backend_kind(self) -> str:
+        return "transformers"
+
+    @property
+    def row_in_plan(self) -> tuple[str, str]:
+        """The part and unit under which `semlake plan` counts it."""
+        return self.part, self.unit
+
+    @property
+    def planned(self) -> dict[tuple[str | None, str, str | None], int]:
+        """What it adds to `completeness`, by model, part and condition."""
+        return {}
+
+    @property
+    def templates(self) -> dict[tuple[str, str, str], str]:
+        """Its rows of `prompts`, by paradigm, condition and role."""
+        return {}
+
+    @property
+    def floor_series(self) -> object | None:
+        """The trials whose compliance it can show, if it is among the first of them."""
+        return None
+
+    def samples(self) -> dict[str, str]:
+        """Texts as the model will get them, by title."""
+        return {}
+
+    def disk_bytes(self, shapes: Shapes) -> int:
+        return 0
+
+    def check(self, model: Inspected) -> Iterator[str]:
+        """Raises if the model cannot do it, and yields what its user should know first."""
+        return iter(())
+
+    def read_inputs(self) -> None:  # noqa: B027
+        """Raises for a file that it cannot use."""
+
+    def shortened(self, size: int) -> "Job":
+        """About this much of it, to time."""
+        return self
+
+    def remaining(self, held: Contents) -> list["Job"]:
+        """What is left of it."""
+        return [] if any(shard.key == self.key for shard in held.shards[self.kind]) else [self]
 
     def run_unless_done(self, progress: Progress) -> None:
         """Another worker may have got there since the plan was made."""
-        if self.study.store.shards(self.kind, **self.key):
+        store, name = self.study.store, self.study.name
+        if done := store.shards(self.kind, **self.key):
+            upgrades = (store.find_study(name) or {}).get("upgrades", {})
+            refuse_rival(name, recorded_identity(name, done, upgrades), self.identity)
             progress(self.size)
         else:
             self.run(progress)
 
 
-def prefixed(prefix: str, values: Document) -> Document:
-    return {f"{prefix}.{name}": value for name, value in values.items()}
+def check_spelling(label: str, tokenizer: Any, words: Sequence[str]) -> Iterator[str]:
+    if lost := unspellable(tokenizer, words):
+        raise SemlakeError(
+            f"The tokenizer of {label} cannot spell {len(lost)} of the study's words, so the model would never see "
+            f"them: {', '.join(lost[:10])}. Take them out of the vocabulary, or use a model of their language."
+        )
+    if alike := spelled_alike(tokenizer, words):
+        yield (
+            f"{label} cannot tell some words apart, because they have the same tokens: "
+            f"{'; '.join(' and '.join(group) for group in alike[:10])}."
+        )
 
 
 def origin(model: str, part: str, how: str) -> Document:

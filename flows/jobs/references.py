@@ -9,20 +9,23 @@ import numpy as np
 import pyarrow as pa
 
 from semlake.extract.backends.protocol import ModelSpec, Progress
-from semlake.extract.digests import sampled_digest
+from semlake.extract.backends.tokenizer import unspellable
+from semlake.extract.digests import Content
 from semlake.extract.readers.files import existing_file
 from semlake.extract.readers.norms import read_norms
 from semlake.extract.readers.ratings import read_ratings
 from semlake.extract.readers.sentences import corpus_dataset, corpus_files, find_sentences
 from semlake.extract.readers.vectors import read_vectors
 from semlake.extract.states.contexts import framed
-from semlake.flows import host
-from semlake.flows.jobs.base import Job, prefixed
-from semlake.flows.settings.sources import BertSettings, ReferenceFile, SentenceSettings
-from semlake.flows.sources import local_file
-from semlake.flows.study import Study
+from semlake.flows.jobs.base import Inspected, Job, Shapes
+from semlake.flows.runtime import host
+from semlake.flows.study.resolved import Study
+from semlake.flows.study.settings.sources import BertSettings, ReferenceFile, SentenceSettings
+from semlake.flows.study.sources import local_file
 from semlake.lake.errors import SemlakeError
 from semlake.lake.sealed import Document, digest
+
+BYTES_PER_SENTENCE = 80
 
 
 def items_identity(items: pa.Table) -> Document:
@@ -31,7 +34,7 @@ def items_identity(items: pa.Table) -> Document:
 
 
 def file_identity(kind: str, name: str, path: Path) -> Document:
-    return {f"references.{name}": f"{kind}, digest {sampled_digest([existing_file(path)])[:16]}"}
+    return {f"references.{name}": Content.of(f"{kind}, digest ", 16, [existing_file(path)])}
 
 
 def read_reference(kind: str, path: Path, words: Sequence[str]) -> pa.Table:
@@ -68,7 +71,7 @@ class SharedJob(Job):
 
 @dataclass(frozen=True)
 class ItemsJob(SharedJob):
-    kind = "items"
+    kind, is_for_every_share = "items", True
     unit = "texts"
 
     @property
@@ -86,7 +89,7 @@ class ItemsJob(SharedJob):
 
 @dataclass(frozen=True)
 class SentenceJob(SharedJob):
-    kind = "sentences"
+    kind, is_for_every_share = "sentences", True
     unit = "sentences"
 
     @property
@@ -98,13 +101,13 @@ class SentenceJob(SharedJob):
     def size(self) -> int:
         return len(self.study.words) * self.settings.per_word
 
-    @property
+    @cached_property
     def identity(self) -> Document:
-        """A corpus may be deleted once its sentences are in the lake."""
-        values = self.settings.model_dump(mode="json", exclude={"files"})
-        if all(path.is_file() for path in self.settings.files):
-            values["files"] = f"digest {sampled_digest(self.settings.files)[:16]}"
-        return {**self.study.words_identity, **prefixed("sentences", values)}
+        files = Content.of("digest ", 16, list(map(existing_file, self.settings.files)))
+        return {**self.study.words_identity, **self.settings.identity("sentences"), "sentences.files": files}
+
+    def disk_bytes(self, shapes: Shapes) -> int:
+        return self.size * BYTES_PER_SENTENCE
 
     def run(self, progress: Progress) -> None:
         source = self.settings
@@ -120,7 +123,18 @@ class SentenceJob(SharedJob):
 
 
 @dataclass(frozen=True)
-class FileJob(SharedJob):
+class ReferenceJob(SharedJob):
+    @property
+    def key(self) -> dict[str, str]:
+        return reference_key(self.study.name, self.kind, self.part, self.study.words)
+
+    @property
+    def planned(self) -> dict[tuple[str | None, str, str | None], int]:
+        return {(None, self.part, None): 1}
+
+
+@dataclass(frozen=True)
+class FileJob(ReferenceJob):
     file_kind: str
     source: ReferenceFile
 
@@ -129,15 +143,14 @@ class FileJob(SharedJob):
         return self.file_kind
 
     @property
-    def key(self) -> dict[str, str]:
-        return reference_key(self.study.name, self.kind, self.part, self.study.words)
-
-    @property
     def identity(self) -> Document:
-        """A file may be deleted once it is in the lake."""
         if not self.source.file:
             return {f"references.{self.part}": f"{self.kind}, {self.source.sha256 or self.source.url}"}
-        return file_identity(self.kind, self.part, self.source.file) if self.source.file.is_file() else {}
+        return file_identity(self.kind, self.part, self.source.file)
+
+    def read_inputs(self) -> None:
+        if self.source.file:
+            _ = self.table  # and kept for when the job runs
 
     @cached_property
     def table(self) -> pa.Table:
@@ -149,7 +162,7 @@ class FileJob(SharedJob):
 
 
 @dataclass(frozen=True)
-class BertJob(SharedJob):
+class BertJob(ReferenceJob):
     kind = "vectors"
 
     @property
@@ -159,30 +172,34 @@ class BertJob(SharedJob):
 
     @property
     def spec(self) -> ModelSpec:
-        return ModelSpec(self.settings.id, self.study.bert_commit)
-
-    @property
-    def key(self) -> dict[str, str]:
-        return reference_key(self.study.name, self.kind, self.part, self.study.words)
+        return ModelSpec(self.settings.id, self.study.revisions["bert"]["commit"])
 
     @property
     def identity(self) -> Document:
-        values = {"revision": self.study.bert_commit, "frame": self.settings.frame}
         return {
             **self.study.words_identity,
-            **prefixed("bert", values),
+            **self.settings.identity("bert"),
+            "bert.revision": self.spec.commit,
             "references.bert": "the [bert] table",
         }
+
+    def check(self, model: Inspected) -> Iterator[str]:
+        if lost := unspellable(model.tokenizer, self.study.words):
+            if len(lost) == len(self.study.words):
+                raise SemlakeError(f"{self.settings.id} can spell none of the words. Name another `id` under [bert].")
+            yield f"The bert reference leaves out {len(lost)} words that it cannot spell: {', '.join(lost[:10])}."
 
     def run(self, progress: Progress) -> None:
         from semlake.extract.states.words import word_states
 
-        words, contexts = self.study.words, framed(self.settings.frame, self.study.words)
         with host.local_model(self.spec) as backend:
+            lost = set(unspellable(backend.model.tokenizer, self.study.words))
+            words = [word for word in self.study.words if word not in lost]
+            contexts = framed(self.settings.frame, words)
             last_layer = [backend.model.config.num_hidden_layers]
             vectors = np.concatenate(list(word_states(backend.model, contexts, last_layer, progress)))[:, 0]
         table = pa.table({"word": words, "vector": list(vectors)})
-        self.study.store.write(self.kind, self.key, table, self.identity, {"sought": words})
+        self.study.store.write(self.kind, self.key, table, self.identity, {"sought": self.study.words})
 
 
 def shared_jobs(study: Study) -> Iterator[Job]:

@@ -1,20 +1,24 @@
 """Jobs that take one model's hidden states under one strategy."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
+from semlake.extract.backends.architecture import narrower_layer
 from semlake.extract.backends.protocol import Progress
 from semlake.extract.states.contexts import framed, in_sentences
 from semlake.extract.stimuli.prompts import frame_ending_at_cue
-from semlake.flows import host
-from semlake.flows.jobs.base import Job, origin
+from semlake.flows.jobs.base import Inspected, Job, Shapes, check_spelling, origin
 from semlake.flows.jobs.references import SentenceJob
-from semlake.flows.settings.models import ModelSettings
-from semlake.flows.settings.paradigms import ForcedChoiceSettings, FreeAssociationSettings
+from semlake.flows.runtime import host
+from semlake.flows.study.paradigms import READY_MADE
+from semlake.flows.study.settings.models import ModelSettings
 from semlake.lake.activations import write_activations
 from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
 from semlake.lake.sealed import Document
+
+TASKS = {"task_fc": "forced_choice", "task_fa": "free_association"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class StatesJob(Job):
     @property
     def identity(self) -> Document:
         return {
-            "states.layers": sorted(set(self.study.settings.states.layers)),
+            **self.study.settings.states.identity("states"),
             **self.study.model_identity(self.model),
             **origin(self.model.label, self.part, "collected"),
         }
@@ -38,6 +42,27 @@ class StatesJob(Job):
     @property
     def vectors_per_item(self) -> int:
         return 1
+
+    @property
+    def planned(self) -> dict[tuple[str | None, str, str | None], int]:
+        return {(self.model.label, self.part, None): self.size} if self.kind == ACTIVATIONS else {}
+
+    def disk_bytes(self, shapes: Shapes) -> int:
+        """Uncompressed. Those of a model whose shape is unknown count as 0."""
+        if self.kind != ACTIVATIONS or self.model.label not in shapes:
+            return 0
+        n_blocks, width = shapes[self.model.label]
+        return self.size * self.vectors_per_item * len(self.layers(n_blocks)) * width * 4
+
+    def check(self, model: Inspected) -> Iterator[str]:
+        config, last_width = model.architecture.config, model.architecture.last_width
+        if self.layers(config.num_hidden_layers)[-1] == config.num_hidden_layers and last_width != config.hidden_size:
+            raise narrower_layer(config.num_hidden_layers, last_width, config.hidden_size)
+        return iter(())
+
+    def shortened(self, size: int) -> Job:
+        items = self.study.items and self.study.items[:size]
+        return replace(self, study=replace(self.study, vocabulary=self.study.vocabulary[:size], items=items))
 
     def layers(self, n_blocks: int) -> list[int]:
         """A shallower model keeps those of the listed layers that it has."""
@@ -62,11 +87,8 @@ class WordStatesJob(StatesJob):
     def frame(self) -> str:
         """A task's frame comes from its default prompt, whether or not the study runs the task."""
         settings = self.study.settings
-        tasks = {
-            "task_fc": settings.forced_choice or ForcedChoiceSettings(),
-            "task_fa": settings.free_association or FreeAssociationSettings(),
-        }
-        if task := tasks.get(self.part):
+        if name := TASKS.get(self.part):
+            task = settings.paradigms.get(name) or READY_MADE[name].model_validate({})
             return frame_ending_at_cue(task.wordings[DEFAULT_CONDITION].prompt, task.n_asked)
         return settings.states.meaning_frame if self.part == "meaning" else "{word}"
 
@@ -79,6 +101,24 @@ class WordStatesJob(StatesJob):
             **corpus,
             f"states.{self.part}_frame": self.frame,
         }
+
+    def samples(self) -> dict[str, str]:
+        return {} if self.part == "averaged" else {self.part: framed(self.frame, self.study.words[:1])[0][0].text}
+
+    def check(self, model: Inspected) -> Iterator[str]:
+        yield from super().check(model)
+        words, before = self.study.words, self.frame.rpartition("{word}")[0]
+        yield from check_spelling(self.model.label, model.tokenizer, words)
+        if before and not before.endswith(" "):
+            bare, spaced = (
+                map(len, model.tokenizer([before[-1] + lead + word for word in words])["input_ids"])
+                for lead in ("", " ")
+            )
+            if (n_split := sum(a > b for a, b in zip(bare, spaced, strict=True))) > len(words) / 5:
+                yield (
+                    f"The text of {self.part} has no space before the word, so {self.model.label} splits {n_split} of "
+                    f"the {len(words)} words into more pieces than usual. Those states partly measure that split."
+                )
 
     def run(self, progress: Progress) -> None:
         from semlake.extract.states.words import word_states
@@ -93,4 +133,4 @@ class WordStatesJob(StatesJob):
         with host.local_model(self.study.spec(self.model)) as backend:
             layers = self.layers(backend.model.config.num_hidden_layers)
             blocks = word_states(backend.model, contexts, layers, progress)
-            write_activations(store, self.key, words, layers, blocks, self.identity)
+            write_activations(store, self.key, words, layers, blocks, self.identity, lambda: backend.how_it_ran)

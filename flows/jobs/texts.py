@@ -6,16 +6,18 @@ from typing import Any
 
 import pyarrow as pa
 
-from semlake.extract.backends.hub import max_length
+from semlake.extract.backends.architecture import generates, max_length
 from semlake.extract.backends.protocol import Progress
-from semlake.extract.states.encoding import EncodedText, encode_texts
-from semlake.flows import host
-from semlake.flows.jobs.base import prefixed
+from semlake.extract.backends.tokenizer import check_chat_template
+from semlake.extract.states.encoding import EncodedText, Framed, encode_texts
+from semlake.extract.stimuli.prompts import fill
+from semlake.flows.jobs.base import Inspected
 from semlake.flows.jobs.references import items_identity
 from semlake.flows.jobs.states import StatesJob
-from semlake.flows.settings.models import ModelSettings
-from semlake.flows.settings.sources import TextSettings
-from semlake.flows.study import Study
+from semlake.flows.runtime import host
+from semlake.flows.study.resolved import Study
+from semlake.flows.study.settings.models import ModelSettings
+from semlake.flows.study.settings.sources import TextSettings
 from semlake.lake.activations import write_activations
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.raw import MASKED
@@ -51,26 +53,51 @@ class TextStatesJob(StatesJob):
 
     @property
     def identity(self) -> Document:
-        used = {"separator", "ending"}
-        used |= {"placeholder"} if self.part.endswith(MASKED) else set()
-        used |= {"generated_tokens"} if self.strategy == "generated" else set()
+        work = [self.strategy, *["masked"] * self.part.endswith(MASKED), *["prompts"] * (self.texts.style == "chat")]
         assert self.study.items
         return {
             **super().identity,
+            **self.study.model_identity(self.model, *work),
             **items_identity(self.study.items),
-            **prefixed("texts", self.texts.model_dump(include=used)),
+            **self.texts.identity("texts", *work),
         }
 
-    def ending(self, row: Document) -> str:
-        instruction = self.texts.placeholder if self.part.endswith(MASKED) else row["instruction"]
-        return self.texts.separator + instruction + self.texts.ending if row["instruction"] else ""
+    def framed(self, row: Document) -> Framed:
+        texts = self.texts
+        instruction = row["instruction"] and (texts.placeholder if self.part.endswith(MASKED) else row["instruction"])
+        if texts.frame is None:
+            return Framed("", row["text"], texts.separator + instruction + texts.ending if instruction else "")
+        before, after = (fill(part, instruction=instruction or "") for part in texts.frame.split("{text}"))
+        return Framed(before, row["text"], after)
+
+    def samples(self) -> dict[str, str]:
+        return {self.part: "".join(self.framed(self.rows[0]))}
+
+    def check(self, model: Inspected) -> Iterator[str]:
+        yield from super().check(model)
+        label, config, frame = self.model.label, model.architecture.config, self.texts.frame
+        if frame and ("{instruction}" in frame) != any(row["instruction"] for row in self.rows):
+            raise SemlakeError("texts.frame needs the slot {instruction} exactly if there are instructions.")
+        if self.strategy == "generated" and not generates(config):
+            raise SemlakeError(f"{label} cannot generate text, and the study asks it to.")
+        if self.strategy == "cls" and generates(config):
+            raise SemlakeError(f"The first token of {label} sees nothing of a text. Use `last` or `mean`, not `cls`.")
+        if self.texts.style == "chat":
+            check_chat_template(label, model.tokenizer, self.model.system_prompt, 'Set style = "plain" under [texts].')
+        texts, unknown = zip(self.rows, self.encode(model.tokenizer, config), strict=True), model.tokenizer.unk_token_id
+        gaps = [row["item"] for row, text in texts if unknown in text.ids[text.own.start : text.own.stop]]
+        if gaps and not self.part.endswith(MASKED):
+            yield f"{len(gaps)} of the texts, first {gaps[0]!r}, have characters that {label} reads as an unknown token."
 
     def encode(self, tokenizer: Any, config: Any) -> list[EncodedText]:
         texts, rows = self.texts, self.rows
         limit = max_length(config, tokenizer)
         if limit and self.strategy == "generated":
             limit -= texts.generated_tokens
-        encoded = encode_texts(tokenizer, [row["text"] for row in rows], list(map(self.ending, rows)), limit)
+        style = {"chat": texts.style == "chat", "to_continue": self.strategy == "generated"}
+        encoded = encode_texts(
+            tokenizer, list(map(self.framed, rows)), limit, system_prompt=self.model.system_prompt, **style
+        )
         too_long = [row["item"] for row, text in zip(rows, encoded, strict=True) if text.is_cut]
         if too_long and texts.too_long == "refuse":
             raise SemlakeError(
@@ -96,7 +123,7 @@ class TextStatesJob(StatesJob):
                 blocks = window_states(model, texts, answers, self.texts.generated_tokens, layers, progress)
             else:
                 blocks = text_states(model, texts, self.strategy, layers, progress)
-            write_activations(store, self.key, names, layers, blocks, self.identity)
+            write_activations(store, self.key, names, layers, blocks, self.identity, lambda: backend.how_it_ran)
 
 
 @dataclass(frozen=True)
@@ -113,6 +140,10 @@ class EncodingJob(TextStatesJob):
     def title(self) -> str:
         return f"{self.model.label} {'answers' if self.part == 'generated' else 'tokens'}"
 
+    @property
+    def row_in_plan(self) -> tuple[str, str]:
+        return self.part, "answers"
+
     def run(self, progress: Progress) -> None:
         from semlake.extract.states.texts import generate_window
 
@@ -124,6 +155,7 @@ class EncodingJob(TextStatesJob):
                 outputs = backend.vocabulary.decode(answers)
             else:
                 progress(self.size)
+            notes = backend.how_it_ran if answers else {}
         nothing = [None] * len(texts)
         table = pa.table(
             {
@@ -137,7 +169,7 @@ class EncodingJob(TextStatesJob):
                 "is_short": [len(answer) < window for answer in answers] or [False] * len(texts),
             }
         )
-        self.study.store.write(self.kind, self.key, table, self.identity)
+        self.study.store.write(self.kind, self.key, table, self.identity, notes)
 
 
 def text_jobs(study: Study, model: ModelSettings, strategy: str) -> Iterator[TextStatesJob]:

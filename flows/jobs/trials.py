@@ -2,158 +2,156 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
-from semlake.extract.backends.protocol import Backend, Progress
-from semlake.extract.paradigms.asking import ask
-from semlake.extract.paradigms.forced_choice import ForcedChoice
-from semlake.extract.paradigms.protocol import Paradigm
-from semlake.extract.paradigms.scored_choice import ScoredChoice
-from semlake.extract.paradigms.trials import Series, shuffled
-from semlake.flows import host
-from semlake.flows.jobs.base import Job, Shards, origin, prefixed
-from semlake.flows.judge import judge
-from semlake.flows.settings.models import ModelSettings
-from semlake.flows.settings.paradigms import ForcedChoiceSettings
-from semlake.flows.study import Study
-from semlake.lake.schemas.raw import DEFAULT_CONDITION, RETEST_RUN
+import numpy as np
+import pyarrow as pa
+
+from semlake.extract.backends.architecture import generates
+from semlake.extract.backends.protocol import Backend, ModelSpec, Progress
+from semlake.extract.backends.tokenizer import check_chat_template, stop_tokens
+from semlake.flows.jobs.base import Inspected, Job, Shapes, check_spelling, origin
+from semlake.flows.runtime import host
+from semlake.flows.study.paradigms.base import Paradigm, Subject, Work
+from semlake.flows.study.resolved import Study
+from semlake.flows.study.settings.models import ModelSettings
+from semlake.flows.tables.judge import judge
+from semlake.lake.contents import Contents
+from semlake.lake.errors import SemlakeError
+from semlake.lake.schemas.raw import RETEST_RUN
 from semlake.lake.sealed import Document
 
-RUNS_PER_SHARD = {"forced_choice": 8, "free_association": 128, "scored_choice": 32}
-NOT_IDENTITY = {"runs", "shuffles", "conditions", "prompt", "corrective_prompt"}
+BYTES_PER_SCORE = 6
 
 
 @dataclass(frozen=True)
 class TrialJob(Job):
+    stage = "collect"
+
     model: ModelSettings
-    condition: str
+    paradigm: Paradigm
+    subject: Subject
     block: int
-    cues: tuple[str, ...]
-    runs: range
-
-    kind = "attempts"
-    unit = "trials"
-
-    @cached_property
-    def paradigm(self) -> Paradigm:
-        return self.study.paradigm(self.part, self.condition, self.model)
+    work: Work
 
     @property
-    def series(self) -> Series:
-        return Series(self.study.name, self.model.label, self.part, self.condition)
+    def kind(self) -> str:
+        return self.work.kind
+
+    @property
+    def unit(self) -> str:
+        return "cues" if self.kind == "log_probabilities" else "trials"
 
     @property
     def is_retest(self) -> bool:
-        return self.runs.start == RETEST_RUN
+        return self.work.runs.start == RETEST_RUN
 
     @property
     def key(self) -> dict[str, str]:
         """Named by its first run alone, so that two shards which would overlap collide."""
-        runs = "retest" if self.is_retest else f"run{self.runs.start:04}"
-        return {**vars(self.series), "shard": f"cues{self.block:04}-{runs}"}
+        runs = "retest" if self.is_retest else f"run{self.work.runs.start:04}"
+        return {**vars(self.subject.series), "shard": f"cues{self.block:04}-{runs}"}
 
     @property
     def size(self) -> int:
-        return len(self.cues) * len(self.runs) * self.paradigm.trials_per_run
-
-    @property
-    def templates(self) -> dict[str, str]:
-        if isinstance(self.paradigm, ForcedChoice):
-            return {"prompt": self.paradigm.prompt, "corrective_prompt": self.paradigm.corrective_prompt}
-        return {"prompt": self.study.settings.paradigms[self.part].wordings[self.condition].prompt}
+        per_run = self.paradigm.trials_per_run(self.subject) if self.unit == "trials" else 1
+        return len(self.work.cues) * len(self.work.runs) * per_run
 
     @property
     def identity(self) -> Document:
-        settings, asks_again = self.study.settings, self.part == "forced_choice"
-        wording = self.part if self.condition == DEFAULT_CONDITION else f"{self.part}.conditions.{self.condition}"
-        left_out = NOT_IDENTITY if self.is_retest else NOT_IDENTITY | {"retest_cues"}
-        retries = ["retry_temperature", "retry_top_p"] * asks_again
+        work = ["trials", "prompts", *["retries"] * self.paradigm.asks_again, *["retest"] * self.is_retest]
         return {
             **self.study.words_identity,
-            "seed": settings.seed,
+            **self.study.settings.identity("", *work),
             "cues_per_shard": self.study.cues_per_shard,
-            **({"reask_on": settings.reask_on} if asks_again else {}),
-            **prefixed(self.part, settings.paradigms[self.part].model_dump(mode="json", exclude=left_out)),
-            **prefixed(wording, self.templates),
-            **self.study.model_identity(self.model, "backend", "system_prompt", "stop", *retries),
+            **self.paradigm.identity(self.part, *work),
+            **self.paradigm.condition_identity(self.part, self.subject.series.condition),
+            **self.study.model_identity(self.model, *work),
             **origin(self.model.label, self.part, "collected"),
         }
 
     @property
-    def notes(self) -> Document:
-        runs = [self.runs.start, self.runs.stop]
-        return {"block": self.block, "runs": runs, "trials": self.size, "is_retest": self.is_retest}
-
-    def remaining(self, shards: Shards) -> list[Job]:
-        """The stretches of its runs that no shard covers."""
-        series = vars(self.series).items()
-        found = [s for s in shards[self.kind] if s.notes.get("block") == self.block and series <= s.key.items()]
-        done = {run for shard in found for run in range(*shard.notes["runs"])}
-        starts = [run for run in self.runs if run not in done and (run == self.runs.start or run - 1 in done)]
-        stops = [run + 1 for run in self.runs if run not in done and (run + 1 == self.runs.stop or run + 1 in done)]
-        return [replace(self, runs=range(start, stop)) for start, stop in zip(starts, stops, strict=True)]
-
-    def backend(self) -> Backend:
-        return host.backend(self.model.backend, self.study.spec(self.model), self.study.needs(self.model))
-
-    def run(self, progress: Progress) -> None:
-        settings, trials = self.study.settings, self.paradigm.plan(self.cues, self.runs)
-        is_compliant = partial(judge, reading=settings.reask_on)
-        attempts = ask(self.paradigm, self.series, trials, self.backend(), is_compliant, settings.seed, progress)
-        self.study.store.write(self.kind, self.key, attempts, self.identity, self.notes)
-
-
-@dataclass(frozen=True)
-class OfferJob(TrialJob):
-    """Scored choice's candidate lists. They need no model, so more shuffles cost nothing."""
-
-    kind = "offers"
-
-    def run(self, progress: Progress) -> None:
-        offers = self.series.table(self.paradigm.plan(self.cues, self.runs), self.paradigm.n_asked)
-        self.study.store.write(self.kind, self.key, offers, self.identity, self.notes)
-        progress(self.size)
-
-
-@dataclass(frozen=True)
-class ScoreJob(TrialJob):
-    kind = "log_probabilities"
-    unit = "cues"
+    def spec(self) -> ModelSpec | None:
+        return None if self.kind == "offers" else super().spec
 
     @property
-    def size(self) -> int:
-        return len(self.cues)
+    def backend_kind(self) -> str:
+        return self.model.backend
+
+    @property
+    def row_in_plan(self) -> tuple[str, str]:
+        return self.part + " (reliability)" * self.is_retest, self.unit
+
+    @property
+    def planned(self) -> dict[tuple[str | None, str, str | None], int]:
+        key = (self.model.label, self.part + " retest" * self.is_retest, self.subject.series.condition)
+        return {key: self.size} if self.unit == "trials" else {}
+
+    @property
+    def templates(self) -> dict[tuple[str, str, str], str]:
+        condition = self.subject.series.condition
+        templates = self.paradigm.templates(condition).items()
+        return {(self.part, condition, role.removesuffix("_prompt")): template for role, template in templates}
+
+    @property
+    def floor_series(self) -> object | None:
+        return self.subject.series if self.kind == "attempts" and self.work.runs.start == 0 else None
+
+    def samples(self) -> dict[str, str]:
+        title = f"{self.part}, {self.subject.series.condition}"
+        return {title + more: prompt for more, prompt in self.paradigm.samples(self.subject).items()}
+
+    def disk_bytes(self, shapes: Shapes) -> int:
+        each = self.paradigm.bytes_per_trial if self.unit == "trials" else BYTES_PER_SCORE * len(self.study.words)
+        return self.size * each
+
+    def check(self, model: Inspected) -> Iterator[str]:
+        if not generates(model.architecture.config):
+            raise SemlakeError(f"{self.model.label} cannot generate text, and the study asks it to.")
+        if any(stage.decoding.chat for stage in self.paradigm.stages(self.subject)):
+            way_out = 'Set style = "few_shot" for its paradigms.'
+            check_chat_template(self.model.label, model.tokenizer, self.model.system_prompt, way_out)
+        stop_tokens(model.tokenizer, self.model.stop)
+        yield from check_spelling(self.model.label, model.tokenizer, self.study.words)
+        yield from self.paradigm.warnings(self.subject, model.tokenizer)
+
+    def shortened(self, size: int) -> Job:
+        n_cues = max(1, size * len(self.work.cues) // self.size)
+        return replace(self, work=self.work._replace(cues=self.work.cues[:n_cues]))
+
+    def remaining(self, held: Contents) -> list[Job]:
+        """The stretches of its runs that no shard covers."""
+        series, runs = vars(self.subject.series).items(), self.work.runs
+        found = [s for s in held.shards[self.kind] if s.notes.get("block") == self.block and series <= s.key.items()]
+        done = {run for shard in found for run in range(*shard.notes["runs"])}
+        starts = [run for run in runs if run not in done and (run == runs.start or run - 1 in done)]
+        stops = [run + 1 for run in runs if run not in done and (run + 1 == runs.stop or run + 1 in done)]
+        return [replace(self, work=self.work._replace(runs=range(*ends))) for ends in zip(starts, stops, strict=True)]
+
+    def judge(self, attempts: pa.Table) -> np.ndarray:
+        return judge(attempts, self.paradigm.answer_kind, self.study.settings.reask_on)
 
     def run(self, progress: Progress) -> None:
-        assert isinstance(self.paradigm, ScoredChoice)
-        scores = self.paradigm.log_probabilities(self.series, self.cues, self.backend(), progress)
-        self.study.store.write(self.kind, self.key, scores, self.identity, self.notes)
+        backend: partial[Backend] = partial(
+            host.backend, self.model.backend, self.study.spec(self.model), self.study.needs(self.model)
+        )
+        table = self.paradigm.collect(self.subject, self.work, backend, self.judge, progress)
+        notes = {
+            "block": self.block,
+            "runs": [self.work.runs.start, self.work.runs.stop],
+            "trials": self.size,
+            "is_retest": self.is_retest,
+            "answer_kind": self.paradigm.answer_kind,
+            **(backend().how_it_ran if self.spec else {}),
+        }
+        self.study.store.write(self.kind, self.key, table, self.identity, notes)
 
 
 def trial_jobs(study: Study, model: ModelSettings) -> Iterator[TrialJob]:
-    for name, settings in study.settings.paradigms.items():
-        step, n_runs = RUNS_PER_SHARD[name], settings.n_runs
-        ranges = [range(start, min(start + step, n_runs)) for start in range(0, n_runs, step)]
-        for condition in settings.wordings:
-            if name == "scored_choice":
-                yield from _by_block(ScoreJob, study, model, name, condition, study.words, [range(1)])
-            kind = OfferJob if name == "scored_choice" else TrialJob
-            yield from _by_block(kind, study, model, name, condition, study.words, ranges)
-            if isinstance(settings, ForcedChoiceSettings) and n_runs == 1:
-                drawn = shuffled(len(study.words), study.settings.seed, "retest")[: settings.retest_cues]
-                cues = tuple(study.words[index] for index in sorted(drawn))
-                yield from _by_block(kind, study, model, name, condition, cues, [range(RETEST_RUN, 0)])
-
-
-def _by_block(
-    kind: type[TrialJob],
-    study: Study,
-    model: ModelSettings,
-    name: str,
-    condition: str,
-    cues: tuple[str, ...],
-    ranges: list[range],
-) -> Iterator[TrialJob]:
-    for runs in ranges:
-        for block, start in enumerate(range(0, len(cues), study.cues_per_shard)):
-            yield kind(study, model, name, condition, block, cues[start : start + study.cues_per_shard], runs)
+    for paradigm, subject in study.subjects(model):
+        for work in paradigm.work(subject):
+            for block, start in enumerate(range(0, len(work.cues), study.cues_per_shard)):
+                cues = work.cues[start : start + study.cues_per_shard]
+                yield TrialJob(
+                    study, model, subject.series.paradigm, paradigm, subject, block, work._replace(cues=cues)
+                )

@@ -1,16 +1,20 @@
 """Tables that say what a study was run on."""
 
+import pyarrow as pa
+
 from semlake.lake.schemas.columns import (
     CONDITION,
     MODEL,
     PARADIGM,
     STUDY,
     WORD,
+    column,
     flag,
     integer,
     number,
     table,
     text,
+    texts,
 )
 from semlake.lake.schemas.raw import ITEMS, SENTENCES
 
@@ -21,10 +25,12 @@ DESIGN = {
         MODEL,
         text("id", "Its Hugging Face id, folder or name on a server. Null if imported."),
         text("commit", "The commit that was run, or a digest of the folder."),
-        text("family", "Models of one family are left out of each other's consensus."),
+        text("family", "Models of one family are left out of each other's consensus. The same weights are one family."),
         integer("step", "A checkpoint's training step."),
         text("backend", "`transformers`, `vllm` or `http`."),
         text("dtype", "The precision that it ran in."),
+        text("device", "The kind of device that it ran on, with the `transformers` back end."),
+        text("path", "`fast` if it passed the self-check there, else `plain`. Both are exact."),
         text("architecture", "transformers' model type."),
         integer("n_parameters", "Its number of weights."),
         integer("n_layers", "Its blocks."),
@@ -59,3 +65,32 @@ DESIGN = {
         flag("is_complete", "Whether none is missing."),
     ),
 }
+
+_TIME = pa.timestamp("us")
+LIVE = {
+    "studies": table(
+        "A study, as it is at the moment of the query.",
+        STUDY,
+        flag("is_current", "Whether its results are those of its present data and settings."),
+        text("reason", "Why they are not."),
+        texts("models", "The labels of the models that have data."),
+        texts("paradigms", "The paradigms that have trials."),
+        texts("strategies", "The strategies that have states."),
+        texts("references", "The names of its vectors, norms and ratings."),
+        integer("n_bytes", "The size of its raw data, states and tables."),
+        column("updated_at", _TIME, "When the latest command that wrote to it began, in UTC."),
+    ),
+    "runs": table(
+        "A command that wrote to a study.",
+        STUDY,
+        text("command", "Such as `run`, `collect` or `import trials`."),
+        column("started_at", _TIME, "In UTC."),
+        column("ended_at", _TIME, "In UTC. Null if it is still going, or was killed."),
+        text("outcome", "`finished`, `failed`, or `unfinished` if it is still going or was stopped."),
+        text("device", "The kinds of device that its models ran on. Null if it loaded none."),
+        text("semlake_version", "The version of semlake."),
+        column("versions", pa.map_(pa.string(), pa.string()), "Those of Python and the libraries, by name."),
+        text("study_file", "The text of the study file as it was run."),
+    ),
+}
+"""Made from the studies' own files whenever they are queried, so the manifest does not have them."""

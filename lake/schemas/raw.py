@@ -23,6 +23,7 @@ RETEST_RUN = -1
 """The run of the second shuffle that measures reliability, and never enters `counts`."""
 DEFAULT_CONDITION = "default"
 TEXT_STRATEGIES = ("cls", "last", "mean", "generated")
+REFERENCE_KINDS = ("vectors", "norms", "ratings")
 MASKED = "_masked"
 """Ends the name of a strategy whose states were taken with the instruction masked."""
 

@@ -7,13 +7,13 @@ from semlake.lake.errors import SemlakeError
 
 if TYPE_CHECKING:
     from semlake import analysis
-    from semlake.flows.run import run
-    from semlake.lake.api import Lake
+    from semlake.api import Lake
+    from semlake.flows.pipeline import run
 
 __all__ = ["Lake", "SemlakeError", "analysis", "run"]
 
 # Loaded on first use, so that the engine imports on a node without DuckDB, and SQL without Prefect.
-_HOMES = {"Lake": "semlake.lake.api", "run": "semlake.flows.run"}
+_HOMES = {"Lake": "semlake.api", "run": "semlake.flows.pipeline"}
 
 
 def __getattr__(name: str) -> Any:

@@ -3,8 +3,8 @@ import shutil
 import nltk
 import pytest
 
-from semlake.analysis import supersenses
-from semlake.analysis.supersenses import find_supersenses
+from semlake.analysis.inputs import supersenses
+from semlake.analysis.inputs.supersenses import find_supersenses
 from semlake.lake.errors import SemlakeError
 
 # Each lemma's lexicographer files, in the order of its senses.

@@ -3,12 +3,13 @@
 import json
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from semlake.flows.judge import judge, reading_sql
+from semlake.flows.tables.judge import judge, reading_sql
 from semlake.lake.schemas.raw import ATTEMPTS
 from semlake.lake.sql import connect
 
@@ -25,12 +26,13 @@ CANDIDATES = [
     "'); drop",
     "=1+1",
 ]
+WITH_KIND = ATTEMPTS.append(pa.field("answer_kind", pa.string()))
 FIVE = ["wave", "salt", "fish", "blue", "tide"]
 
 
 def choice(output, **more):
     return {
-        "paradigm": "forced_choice",
+        "answer_kind": "choice",
         "cue": "dog",
         "candidates": CANDIDATES,
         "n_asked": 2,
@@ -40,12 +42,12 @@ def choice(output, **more):
 
 
 def association(output, **more):
-    return {"paradigm": "free_association", "cue": "sea", "n_asked": 5, "output": output, **more}
+    return {"answer_kind": "words", "cue": "sea", "n_asked": 5, "output": output, **more}
 
 
 def read(answers, shortcut=True):
     connection = connect()
-    connection.register("answers", pa.Table.from_pylist([{**a, "seed": n} for n, a in enumerate(answers)], ATTEMPTS))
+    connection.register("answers", pa.Table.from_pylist([{**a, "seed": n} for n, a in enumerate(answers)], WITH_KIND))
     return (
         connection.sql(f"from ({reading_sql('answers', shortcut=shortcut)}) order by seed").to_arrow_table().to_pylist()
     )
@@ -128,8 +130,13 @@ def test_repairs_recover_what_was_meant_and_never_guess():
 
 def test_the_judge_follows_the_reading_it_is_given():
     batch = pa.Table.from_pylist([choice("cat, leash"), choice("Cat, Leash"), choice("cat, dog"), choice("")], ATTEMPTS)
-    assert judge(batch, "strict").tolist() == [True, False, False, False]
-    assert judge(batch, "repaired").tolist() == [True, True, False, False]
+    assert judge(batch, "choice", "strict").tolist() == [True, False, False, False]
+    assert judge(batch, "choice", "repaired").tolist() == [True, True, False, False]
+
+
+def test_an_unknown_kind_of_answer_is_an_error():
+    with pytest.raises(duckdb.Error, match="No rule judges answers of the kind essay"):
+        read([association("wave, salt", answer_kind="essay")])
 
 
 WORDS = st.sampled_from(["cat", "Cat", "leash", "dog", "sea", "paris", "output", "answer", "and", "sure", "I", "no"])

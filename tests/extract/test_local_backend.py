@@ -11,12 +11,11 @@ from transformers import TopPLogitsWarper
 
 from semlake.extract.backends.local import sampling
 from semlake.extract.backends.local.backend import LocalBackend
-from semlake.extract.backends.local.model import TREE_ARCHITECTURES
 from semlake.extract.backends.local.tree import TreeRunner
 from semlake.extract.backends.protocol import Choice, Decoding, ModelSpec, Request
 from semlake.extract.backends.tokenizer import encode_prompts
 from semlake.lake.errors import SemlakeError
-from support.models import BOS, EOS, make_backend, make_module, make_tokenizer, save_model
+from support.models import BOS, EOS, FAST, PLAIN, make_backend, make_module, make_tokenizer, save_model
 
 # The shared text ends inside a token: "car" and "carpet" part ways within the word.
 PROMPTS = [
@@ -41,16 +40,17 @@ def engine_ids(backend, prompts, decoding=GREEDY):
     return backend.generate_ids(encoded, requests(prompts), decoding)[0]
 
 
-@pytest.mark.parametrize("architecture", [*sorted(TREE_ARCHITECTURES), "bloom"])
+@pytest.mark.parametrize("architecture", [*FAST, *PLAIN])
 def test_greedy_answers_equal_generate(architecture):
     module, backend = make_module(architecture), make_backend(architecture)
     expected = [plain_greedy(module, prompt) for prompt in PROMPTS]
     assert engine_ids(backend, PROMPTS) == expected
     assert engine_ids(backend, PROMPTS[:1]) == expected[:1]
     assert engine_ids(backend, [*PROMPTS, "x"])[:-1] == expected
+    assert backend.how_it_ran["path"] == PLAIN.get(architecture, "fast")
 
 
-@pytest.mark.parametrize("architecture", [*sorted(TREE_ARCHITECTURES), "bloom"])
+@pytest.mark.parametrize("architecture", [*FAST, *PLAIN])
 def test_scores_equal_a_plain_forward_pass(architecture):
     module, backend, tokenizer = make_module(architecture), make_backend(architecture), make_tokenizer()
     prompts, words = ["Pairs of words: dog and", "Pairs of words: zebra and"], ["car", "carpet", "ice cream"]
@@ -163,7 +163,8 @@ def test_neighbouring_seeds_share_no_draws():
 
 def test_running_out_of_memory_halves_the_batch(monkeypatch):
     prompts = [f"word {number}" for number in range(16)]
-    expected, begin, sizes = engine_ids(make_backend(), prompts), TreeRunner.begin, []
+    backend, begin, sizes = make_backend(), TreeRunner.begin, []
+    expected = engine_ids(backend, prompts)
 
     def begin_if_small(self, sequences, n_more_tokens):
         sizes.append(len(sequences))
@@ -172,7 +173,7 @@ def test_running_out_of_memory_halves_the_batch(monkeypatch):
         return begin(self, sequences, n_more_tokens)
 
     monkeypatch.setattr(TreeRunner, "begin", begin_if_small)
-    assert engine_ids(make_backend(), prompts) == expected
+    assert engine_ids(backend, prompts) == expected
     assert sizes == [16, 8, 4, 4, 4, 4]
 
 

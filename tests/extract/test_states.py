@@ -5,13 +5,11 @@ import pyarrow as pa
 import pytest
 import torch
 
-from semlake.extract.backends.local.attention import attend, attend_unfused
-from semlake.extract.backends.local.model import TREE_ARCHITECTURES
 from semlake.extract.states.contexts import Context, framed, in_sentences
-from semlake.extract.states.encoding import encode_texts
+from semlake.extract.states.encoding import Framed, encode_texts
 from semlake.extract.states.texts import generate_window, text_states, window_states
 from semlake.extract.states.words import word_states
-from support.models import make_backend, make_module, make_tokenizer
+from support.models import CHAT_TEMPLATE, FAST, make_backend, make_module, make_tokenizer
 
 LAYERS = [0, 1, 2]
 
@@ -22,13 +20,17 @@ def plain_states(module, ids):
     return torch.stack(hidden, dim=2)[0].detach().numpy()
 
 
+def ending_in(ending, *texts):
+    return [Framed("", text, ending) for text in texts]
+
+
 def plain_word(module, context):
     encoded = make_tokenizer()(context.text, return_offsets_mapping=True)
     overlaps = [start < context.end and end > context.start for start, end in encoded["offset_mapping"]]
     return plain_states(module, encoded["input_ids"])[overlaps].mean(axis=0)
 
 
-@pytest.mark.parametrize("architecture", [*sorted(TREE_ARCHITECTURES), "bloom", "bert"])
+@pytest.mark.parametrize("architecture", [*FAST, "bloom", "gpt_oss", "bert"])
 def test_word_states_equal_a_plain_forward_pass(architecture):
     module, model = make_module(architecture), make_backend(architecture).model
     words = ["cat", "antidisestablishmentarianism", "word", "meaning", "ice cream", "café"]
@@ -59,7 +61,7 @@ def test_a_word_with_no_sentence_stands_alone():
 )
 def test_text_states_equal_a_plain_forward_pass(architecture, pooling):
     module, model = make_module(architecture), make_backend(architecture).model
-    texts = encode_texts(model.tokenizer, ["the dog", "the dog and the cat", "a hat"], [""] * 3, None)
+    texts = encode_texts(model.tokenizer, ending_in("", "the dog", "the dog and the cat", "a hat"), None)
     pool = {"cls": lambda s: s[0], "last": lambda s: s[-1], "mean": lambda s: s[1:].mean(axis=0)}[pooling]
     [found] = text_states(model, texts, pooling, LAYERS)
     np.testing.assert_allclose(found, [pool(plain_states(module, text.ids)) for text in texts], atol=2e-4)
@@ -67,8 +69,12 @@ def test_text_states_equal_a_plain_forward_pass(architecture, pooling):
 
 def test_masking_leaves_layer_0_of_a_rotary_model_unchanged_and_changes_later_layers():
     backend, contents = make_backend(), ["the dog", "a long river"]
-    texts = encode_texts(backend.model.tokenizer, contents, [" Sum it up.", " Critique it."], None)
-    masked = encode_texts(backend.model.tokenizer, contents, [" Go."] * 2, None)
+    texts = encode_texts(
+        backend.model.tokenizer,
+        [Framed("", contents[0], " Sum it up."), Framed("", contents[1], " Critique it.")],
+        None,
+    )
+    masked = encode_texts(backend.model.tokenizer, ending_in(" Go.", *contents), None)
     answers = generate_window(backend, texts, 5)
     answers[1] = answers[1][:3]
     [seen], [hidden] = (window_states(backend.model, each, answers, 5, LAYERS) for each in (texts, masked))
@@ -82,7 +88,7 @@ def test_masking_leaves_layer_0_of_a_rotary_model_unchanged_and_changes_later_la
 
 def test_a_cut_takes_the_end_of_the_text_and_keeps_the_instruction():
     tokenizer = make_tokenizer()
-    long, short = encode_texts(tokenizer, [" dog cat horse cow", " dog"], [" hat"] * 2, 4)
+    long, short = encode_texts(tokenizer, ending_in(" hat", " dog cat horse cow", " dog"), 4)
     assert (tokenizer.decode(long.ids), long.n_tokens, long.is_cut, long.own) == (
         "<s> dog cat hat",
         6,
@@ -92,8 +98,42 @@ def test_a_cut_takes_the_end_of_the_text_and_keeps_the_instruction():
     assert not short.is_cut
 
 
-@pytest.mark.parametrize("causal", [False, True])
-def test_the_unfused_attention_of_gpus_equals_the_fused_one(causal):
-    generator = torch.Generator().manual_seed(0)
-    query, key, value = (torch.randn(3, heads, 7, 8, generator=generator) for heads in (4, 2, 2))
-    torch.testing.assert_close(*(f(query, key, value, 0.3, causal=causal) for f in (attend, attend_unfused)))
+@pytest.mark.parametrize("trim", ["", " | trim"])
+def test_a_chat_text_is_one_users_turn_and_a_cut_keeps_the_template_and_the_frame(trim):
+    tokenizer = make_tokenizer(CHAT_TEMPLATE.replace("m.content", "m.content" + trim))
+    framed_text = Framed(" hat", " dog cat horse cow", " shoe ")
+    [whole] = encode_texts(tokenizer, [framed_text], None, chat=True)
+    turn = [{"role": "user", "content": "".join(framed_text)}]
+    assert whole.ids == tokenizer.apply_chat_template(turn, add_generation_prompt=True)["input_ids"]
+    assert tokenizer.decode([whole.ids[place] for place in whole.own]).strip() == "hat dog cat horse cow shoe"
+    assert whole.last == len(whole.ids) - 1
+    [short] = encode_texts(tokenizer, [framed_text], len(whole.ids) - 2, chat=True)
+    assert tokenizer.decode(short.ids) == tokenizer.decode(whole.ids).replace(" horse cow", "")
+
+
+@pytest.mark.parametrize(("architecture", "blocks"), [("mamba", "layers"), ("rwkv", "blocks"), ("llama", "layers")])
+def test_layer_0_is_the_embedding_and_layer_1_the_first_blocks_output(architecture, blocks):
+    body, seen = make_module(architecture).base_model, []
+    for part in (body.get_input_embeddings(), getattr(body, blocks)[0]):
+        part.register_forward_hook(
+            lambda _, __, output: seen.append(output[0] if isinstance(output, tuple) else output)
+        )
+    seen.append(body(torch.tensor([make_tokenizer()(" dog")["input_ids"]])).last_hidden_state)
+    [found] = word_states(make_backend(architecture).model, framed(" {word}", ["dog"]), LAYERS)
+    np.testing.assert_allclose(found[0], [states[0, -1].detach() for states in seen], atol=2e-4)
+
+
+def test_gemma_3n_gives_the_stream_that_attention_reads_and_then_its_output():
+    ids = torch.tensor([make_tokenizer()(" dog")["input_ids"]])
+    output = make_module("gemma3n_text").model(ids, output_hidden_states=True)
+    expected = [*(streams[0, 0, -1] for streams in output.hidden_states[:2]), output.last_hidden_state[0, -1]]
+    [found] = word_states(make_backend("gemma3n_text").model, framed(" {word}", ["dog"]), LAYERS)
+    np.testing.assert_allclose(found[0], torch.stack(expected).detach(), atol=2e-4)
+
+
+def test_a_pass_ends_at_the_deepest_layer_that_is_kept():
+    model, entered = make_backend(num_hidden_layers=4).model, []
+    list(word_states(model, framed("{word}", ["dog"]), [0, 1]))
+    model.paths.layers.blocks[2].register_forward_pre_hook(lambda _, arguments: entered.append(arguments[0].shape[1]))
+    list(word_states(model, framed("{word}", ["zebra", "café"]), [0, 1]))
+    assert entered == [1]  # the shared BOS, whose keys every layer stores

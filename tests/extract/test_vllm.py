@@ -15,6 +15,8 @@ from semlake.lake.errors import SemlakeError
     [
         ("auto", Needs(scores=True), "scored choice"),
         ("cuda:1", Needs(chat=True), "CUDA_VISIBLE_DEVICES"),
+        ("auto", Needs(stop=tuple("abcde")), "takes 4 stop strings"),
+        ("auto", Needs(temperature=2.5), "temperature of up to 2"),
         ("auto", Needs(chat=True), r'pip install "\.\[vllm\]"'),
     ],
 )

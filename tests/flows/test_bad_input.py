@@ -9,7 +9,7 @@ import pytest
 
 from semlake import SemlakeError
 from semlake.extract.backends import hub
-from semlake.flows.settings.study import load_study_file, preset_names
+from semlake.flows.study.settings.file import load_study_file, preset_names
 from semlake.lake.store import Store
 from support.models import WORDS, save_model
 from support.studies import PARADIGMS, write_study

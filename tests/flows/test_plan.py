@@ -10,8 +10,9 @@ import pooch
 import pytest
 
 from semlake import SemlakeError
-from semlake.flows import planning
-from semlake.flows.estimate import Estimate
+from semlake.flows.jobs import planning
+from semlake.flows.jobs.estimate import Estimate
+from semlake.flows.study import resolved
 from semlake.lake.store import Store
 from support.models import WORDS
 from support.studies import PARADIGMS, write_study
@@ -24,7 +25,7 @@ def test_the_papers_plan_needs_no_download(semlake_, monkeypatch):
 
         return refusing
 
-    monkeypatch.setattr(planning, "resolve_commit", refuse(SemlakeError))
+    monkeypatch.setattr(resolved, "resolve_commit", refuse(SemlakeError))
     monkeypatch.setattr(pooch, "retrieve", refuse(OSError))
     printed = semlake_("plan", "paper")
     assert re.search(r"forced_choice +trials +12,520,000 +0 +12,520,000", printed)
@@ -36,7 +37,8 @@ def test_the_papers_plan_needs_no_download(semlake_, monkeypatch):
 
 def test_the_plan_counts_what_is_done_and_warns_of_a_tight_token_limit(copied, semlake_):
     assert re.search(r"forced_choice +trials +96 +96 +0", semlake_("plan", copied))
-    [warning] = Estimate(planning.make_plan(copied, Store(semlake_.lake)), []).warnings
+    Estimate(planning.make_plan(copied, Store(semlake_.lake)), warnings := [])
+    [warning] = warnings
     assert warning.startswith("free_association.max_new_tokens = 8 would cut about 100.0%")
 
 

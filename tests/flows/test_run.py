@@ -11,7 +11,7 @@ from semlake.extract.backends.local.backend import LocalBackend
 from semlake.extract.backends.protocol import ModelSpec
 from semlake.extract.paradigms.trials import CandidateLists
 from semlake.extract.stimuli.prompts import SCORED_CHOICE
-from semlake.flows import host
+from semlake.flows.runtime import host
 from support import plain
 from support.models import WORDS
 from support.servers import StandIn

@@ -82,17 +82,17 @@ def test_tasks_are_named_by_model_and_shard_retried_and_compliance_is_an_artifac
 ):
     from prefect.client.orchestration import SyncPrefectClient
 
-    from semlake.flows.jobs.trials import OfferJob
+    from semlake.flows.jobs.trials import TrialJob
 
-    run, calls = OfferJob.run, []
+    run, calls = TrialJob.run, []
 
     def fail_once(job, progress):
-        calls.append(job)
-        if len(calls) == 1:
+        if job.kind == "offers" and not calls:
+            calls.append(job)
             raise ConnectionResetError
         run(job, progress)
 
-    monkeypatch.setattr(OfferJob, "run", fail_once)
+    monkeypatch.setattr(TrialJob, "run", fail_once)
     semlake_("run", finished[0])
     assert semlake_.counts() == finished[1].counts()
     with SyncPrefectClient(prefect_url) as client:

@@ -40,8 +40,28 @@ OPTIONS = {
     "phi3": {"num_key_value_heads": 2, "sliding_window": 11},
     "mixtral": {**GROUPED, "num_local_experts": 3},
     "qwen3_moe": {**GROUPED, "num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
-    **{name: {} for name in ("gpt2", "gpt_neox", "bloom", "bert")},
+    "olmoe": {"num_key_value_heads": 2, "num_experts": 3, "num_experts_per_tok": 2},
+    "gpt_oss": {**GROUPED, **LAYERED, "num_local_experts": 3, "num_experts_per_tok": 2},
+    "phimoe": {"num_key_value_heads": 2, "num_local_experts": 3, "sliding_window": 9},
+    "llama4_text": {**GROUPED, "num_local_experts": 2, "intermediate_size_mlp": 32},
+    "gemma3n_text": {
+        **GROUPED,
+        **LAYERED,
+        "vocab_size_per_layer_input": 400,
+        "hidden_size_per_layer_input": 8,
+        "num_kv_shared_layers": 0,
+        "activation_sparsity_pattern": [0.0, 0.0],
+        "laurel_rank": 4,
+    },
+    "lfm2": {**GROUPED, "layer_types": ["conv", "full_attention"]},
+    "mamba": {"state_size": 4, "num_attention_heads": ...},
+    "rwkv": {"attention_hidden_size": 32, "num_attention_heads": ...},
+    **{name: {**GROUPED, **LAYERED} for name in ("olmo3", "cohere2")},
+    **{name: {} for name in ("gpt2", "gpt_neox", "bloom", "bert", "opt")},
 }
+FAST = """gemma gemma2 gemma3_text gpt2 gpt_neox granite llama mistral mixtral olmo olmo2 olmo3 olmoe phi phi3 qwen2
+    qwen3 qwen3_moe smollm3 ministral3 cohere2 glm4 starcoder2 opt llama4_text""".split()
+PLAIN = {"bloom": "plain", "gpt_oss": "plain", "phimoe": "plain", "lfm2": "plain", "mamba": "plain"}
 
 
 @cache
@@ -76,6 +96,7 @@ def make_tokenizer(chat_template=CHAT_TEMPLATE):
 def make_module(architecture="llama", seed=0, **options):
     torch.manual_seed(seed)
     settings = {**SIZES, "vocab_size": len(make_tokenizer()), **OPTIONS.get(architecture, GROUPED), **options}
+    settings = {name: value for name, value in settings.items() if value is not ...}
     loader = AutoModel if architecture == "bert" else AutoModelForCausalLM
     return loader.from_config(AutoConfig.for_model(architecture, **settings), attn_implementation="eager").eval()
 

@@ -38,7 +38,7 @@ strategies = ["meaning"]
 def write_study(path, models, body=PARADIGMS, *, name="tiny", words=WORDS, top=""):
     """`models` are folders, or inline tables as text."""
     listed = ", ".join(model if isinstance(model, str) else json.dumps(str(model)) for model in models)
-    vocabulary = f"[vocabulary]\nwords = {json.dumps(list(words))}\n" if words else ""
+    vocabulary = f"[vocabulary]\nwords = {json.dumps(list(words), ensure_ascii=False)}\n" if words else ""
     path.write_text(f"name = {json.dumps(name)}\ncues_per_shard = 12\n{top}\nmodels = [{listed}]\n{vocabulary}{body}")
     return path
 

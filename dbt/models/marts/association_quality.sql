@@ -9,7 +9,7 @@ with named as (
         response,
         0 as cue_repeats
     from {{ ref('int_tallies') }}
-    where paradigm = 'free_association'
+    where {{ is_text('words') }}
 
     union all
 
@@ -21,7 +21,7 @@ with named as (
         response,
         count(distinct trial_id) as cue_repeats
     from {{ ref('responses') }}
-    where paradigm = 'free_association' and reject_reason = 'cue'
+    where {{ is_text('words') }} and reject_reason = 'cue'
     group by all
 ),
 
@@ -48,4 +48,4 @@ select
 from {{ ref('int_trial_totals') }} as totals
 inner join {{ ref('int_readings') }} as readings using (study)
 left join sums using ({{ series() }}, reading)
-where paradigm = 'free_association'
+where {{ is_text('words') }}

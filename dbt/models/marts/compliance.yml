@@ -21,10 +21,13 @@ unit_tests:
     given:
       - input: ref('trials')
         rows:
-          - {model: run, paradigm: forced_choice, is_retest: false, is_initially_compliant: false, is_compliant: true}
-          - {model: run, paradigm: forced_choice, is_retest: false, is_initially_compliant: true, is_compliant: true}
-          - {model: run, paradigm: forced_choice, is_retest: true, is_initially_compliant: false, is_compliant: false}
-          - {model: imported, paradigm: forced_choice, is_retest: false, is_compliant: false}
+          - {study: s, model: run, paradigm: forced_choice, is_retest: false, is_initially_compliant: false, is_compliant: true}
+          - {study: s, model: run, paradigm: forced_choice, is_retest: false, is_initially_compliant: true, is_compliant: true}
+          - {study: s, model: run, paradigm: forced_choice, is_retest: true, is_initially_compliant: false, is_compliant: false}
+          - {study: s, model: imported, paradigm: forced_choice, is_retest: false, is_compliant: false}
+      - input: source('raw', 'paradigms')
+        rows:
+          - {study: s, paradigm: forced_choice, is_text: true}
     expect:
       rows:
         - {model: run, trials: 2, initial_compliance: 0.5, final_compliance: 1}

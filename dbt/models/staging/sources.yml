@@ -8,3 +8,4 @@ sources:
       - {name: items, description: A labelled text.}
       - {name: encodings, description: A text as one model read it.}
       - {name: studies, description: A study and its `count_with`.}
+      - {name: paradigms, description: "A paradigm, its kind of answer, and whether that is read as text."}

@@ -20,3 +20,4 @@ models:
       - {name: n_tokens, description: "{{ doc('n_tokens') }}"}
       - {name: finish_reason, description: "{{ doc('finish_reason') }}"}
       - {name: seed, description: "{{ doc('seed') }}"}
+      - {name: answer_kind, description: The rule that judges it.}

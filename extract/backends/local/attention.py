@@ -1,12 +1,18 @@
-"""Attention that also returns its log-sum-exp, so that two sets of keys can be attended to apart."""
+"""Attention that also returns its log-sum-exp, so that two sets of keys can be attended to apart.
 
+Scores are never rounded to half precision. Some models, such as Qwen2.5, have keys so large that
+bfloat16 would lose the differences between their scores.
+"""
+
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 import torch
 
-HIDDEN = -1e30
+HIDDEN = -1e6
 """The bias of a masked key. It is finite, so that a query with no visible key gets weight 0, not NaN."""
+BIAS_ALIGNMENT = 16
 
 
 class Attended(NamedTuple):
@@ -14,6 +20,9 @@ class Attended(NamedTuple):
     """[batch, head, query, dim]"""
     log_sum_exp: torch.Tensor
     """[batch, head, query] float32"""
+
+
+Kernel = Callable[[torch.Tensor, torch.Tensor, torch.Tensor, float, bool, torch.Tensor | None], Attended]
 
 
 def attend(
@@ -26,14 +35,13 @@ def attend(
     bias: torch.Tensor | None = None,
     softcap: float | None = None,
 ) -> Attended:
-    """`key` and `value` may have fewer heads than `query`. `bias` is [batch, 1, query or 1, key]."""
-    if softcap is None and query.device.type == "cpu":
+    """`key` and `value` may have fewer heads than `query`. `bias` is [batch or 1, 1, query or 1, key]."""
+    if softcap is None and (
+        kernel := fused_kernel(query.device, query.dtype, query.shape[-1], value.shape[-1], bias is not None)
+    ):
         mask = None if bias is None else bias.clamp(min=torch.finfo(query.dtype).min).to(query.dtype)
-        fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
-        return Attended(*fused(query, key, value, is_causal=causal, attn_mask=mask, scale=scale))
-    if softcap is None and bias is None and _flash_works(query.device, query.dtype, query.shape[-1]):
-        return _flash(query, key, value, scale, causal)
-    return attend_unfused(query, key, value, scale, causal=causal, bias=bias, softcap=softcap)
+        return kernel(query, key, value, scale, causal, mask)
+    return attend_unfused(query, key, value, scale, causal, bias, softcap)
 
 
 def attend_unfused(
@@ -41,15 +49,14 @@ def attend_unfused(
     key: torch.Tensor,
     value: torch.Tensor,
     scale: float,
-    *,
     causal: bool = False,
     bias: torch.Tensor | None = None,
     softcap: float | None = None,
 ) -> Attended:
     batch, heads, n_queries, dim = query.shape
-    # Heads that share keys are stacked as more queries, so the keys are never copied.
+    # Heads that share keys are stacked as more queries, so the keys are not repeated for each.
     stacked = (batch, key.shape[1], -1)
-    scores = (query.reshape(*stacked, dim) @ key.mT).view(batch, heads, n_queries, -1).float() * scale
+    scores = _scores(query.reshape(*stacked, dim), key).view(batch, heads, n_queries, -1) * scale
     if softcap is not None:
         scores = torch.tanh(scores / softcap) * softcap
     if causal:
@@ -60,19 +67,63 @@ def attend_unfused(
     return Attended((weights @ value).view(batch, heads, n_queries, -1), scores.logsumexp(-1))
 
 
-def _flash(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, causal: bool) -> Attended:
+def _scores(query: torch.Tensor, key: torch.Tensor) -> torch.Tensor:
+    return query.float() @ key.float().mT
+
+
+def _cpu_flash(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, causal: bool, bias: torch.Tensor | None
+) -> Attended:
+    fused = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+    return Attended(*fused(query, key, value, is_causal=causal, attn_mask=bias, scale=scale))
+
+
+def _cuda_flash(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, causal: bool, bias: torch.Tensor | None
+) -> Attended:
+    if bias is not None:
+        raise NotImplementedError("Flash attention takes no bias.")
     fused = torch.ops.aten._scaled_dot_product_flash_attention
     return Attended(*fused(query, key, value, is_causal=causal, scale=scale)[:2])
 
 
+def _cuda_efficient(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, causal: bool, bias: torch.Tensor | None
+) -> Attended:
+    """It wants a key for each head, and a whole bias with aligned rows. It pads its log-sum-exp."""
+    (batch, heads, n_queries, _), n_keys = query.shape, key.shape[2]
+    if key.shape[1] < heads:
+        key, value = (each.repeat_interleave(heads // each.shape[1], dim=1) for each in (key, value))
+    if bias is not None:
+        aligned = torch.nn.functional.pad(bias, (0, -n_keys % BIAS_ALIGNMENT))[..., :n_keys]
+        bias = aligned.expand(batch, heads, n_queries, n_keys)
+    fused = torch.ops.aten._scaled_dot_product_efficient_attention
+    output, log_sum_exp, *_ = fused(query, key, value, bias, True, is_causal=causal, scale=scale)
+    return Attended(output, log_sum_exp[..., :n_queries])
+
+
+KERNELS: dict[str, list[Kernel]] = {"cpu": [_cpu_flash], "cuda": [_cuda_flash, _cuda_efficient]}
+"""By device, the fastest first. Apple's MPS has none that gives its log-sum-exp."""
+
+
 @cache
-def _flash_works(device: torch.device, dtype: torch.dtype, dim: int) -> bool:
-    """The kernel is private to torch and exists only for some cards and types, so it is tried first."""
+def fused_kernel(device: torch.device, dtype: torch.dtype, dim: int, value_dim: int, has_bias: bool) -> Kernel | None:
+    """The kernels are private to torch and exist only for some cards, types and sizes, so each is tried first."""
     generator = torch.Generator().manual_seed(0)
-    query, key, value = (torch.randn(2, n, 5, dim, generator=generator).to(device, dtype) for n in (4, 2, 2))
-    expected = attend_unfused(query, key, value, dim**-0.5, causal=True)
-    try:
-        found = _flash(query, key, value, dim**-0.5, causal=True)
-        return all(torch.allclose(a, b, atol=0.05) for a, b in zip(found, expected, strict=True))
-    except RuntimeError:
-        return False
+    query, key, value = (
+        torch.randn(2, heads, 5, size, generator=generator) for heads, size in ((4, dim), (2, dim), (2, value_dim))
+    )
+    query[..., 0], key[..., 0] = 30, 170  # as in Qwen2.5, so that a kernel which rounds its scores fails
+    inputs = query.to(device, dtype), key.to(device, dtype), value.to(device, dtype), dim**-0.5
+    bias = torch.tensor([[0, HIDDEN, 0, 0, 0], [0, 0, 0, HIDDEN, HIDDEN]], device=device)[:, None, None]
+    cases: list[tuple[bool, torch.Tensor | None]] = [(False, bias)] if has_bias else [(False, None), (True, None)]
+
+    def agrees(kernel: Kernel, causal: bool, bias: torch.Tensor | None) -> bool:
+        mask = None if bias is None else bias.clamp(min=torch.finfo(dtype).min).to(dtype)
+        try:
+            pairs = zip(kernel(*inputs, causal, mask), attend_unfused(*inputs, causal, bias), strict=True)
+            return all(a.shape == b.shape and torch.allclose(a, b, atol=0.05) for a, b in pairs)
+        except RuntimeError:
+            return False
+
+    return next((each for each in KERNELS.get(device.type, []) if all(agrees(each, *case) for case in cases)), None)

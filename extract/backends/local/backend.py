@@ -7,13 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import torch
 
-from semlake.extract.backends.hub import end_tokens
+from semlake.extract.backends.hub import end_tokens, weights_digest
 from semlake.extract.backends.local import scoring
 from semlake.extract.backends.local.decoding import Generated, decode
-from semlake.extract.backends.local.model import LocalModel, Runner, release_memory
-from semlake.extract.backends.local.tree import Tokens
+from semlake.extract.backends.local.devices import release_memory
+from semlake.extract.backends.local.model import LocalModel
+from semlake.extract.backends.local.paths import Runner
 from semlake.extract.backends.local.vocabulary import TokenVocabulary
-from semlake.extract.backends.protocol import Answer, Decoding, ModelSpec, Progress, Request, ignore_progress
+from semlake.extract.backends.protocol import Answer, Decoding, ModelSpec, Progress, Request, Tokens, ignore_progress
 from semlake.extract.backends.tokenizer import encode_prompts
 from semlake.lake.errors import SemlakeError
 
@@ -21,8 +22,10 @@ from semlake.lake.errors import SemlakeError
 class LocalBackend:
     """The model has a thread of its own, so callers tokenise, judge and write while it works."""
 
-    def __init__(self, model: LocalModel, ends: frozenset[int], system_prompt: str | None = None) -> None:
-        self.model, self._system_prompt = model, system_prompt
+    def __init__(
+        self, model: LocalModel, ends: frozenset[int], system_prompt: str | None = None, weights: str = ""
+    ) -> None:
+        self.model, self._system_prompt, self._weights = model, system_prompt, weights
         self.vocabulary = TokenVocabulary(model.tokenizer, model.config.vocab_size, ends)
         self.n_generated = self.n_forwarded = 0
         self._model_thread = ThreadPoolExecutor(1, "semlake-model")
@@ -31,14 +34,19 @@ class LocalBackend:
     @classmethod
     def load(cls, spec: ModelSpec) -> "LocalBackend":
         model = LocalModel.load(spec)
-        return cls(model, end_tokens(spec, model.tokenizer), spec.system_prompt)
+        return cls(model, end_tokens(spec, model.tokenizer), spec.system_prompt, weights_digest(spec))
+
+    @property
+    def how_it_ran(self) -> dict[str, str]:
+        path = "; ".join(sorted(self.model.paths.taken))
+        return {"path": path, "device": self.model.device.type, "weights": self._weights}
 
     def generate(
         self, requests: Sequence[Request], decoding: Decoding, progress: Progress = ignore_progress
     ) -> list[Answer]:
         prompts = self._encode([request.prompt for request in requests], decoding.chat)
         tokens, has_stopped = self.generate_ids(prompts, requests, decoding, progress)
-        ends = self.vocabulary.end_tokens
+        ends = self.vocabulary.ends(decoding.stop)
         texts = self.vocabulary.decode([ids[:-1] if ids[-1] in ends else ids for ids in tokens])
         return [
             Answer(_before_stop(text, decoding.stop), len(ids), "stop" if stopped else "length")
@@ -113,7 +121,7 @@ class LocalBackend:
             in_batches,
             n_rows,
             lambda: self.model.runner(prompts, prefix_limit=min(lengths) - 1, n_more_tokens=n_more_tokens),
-            lambda runner: self.model.decoding_bytes(max(lengths) - runner.prefix_length + n_more_tokens),
+            lambda runner: self.model.decoding_bytes(runner, max(lengths) - runner.prefix_length + n_more_tokens),
             work,
         ).result()
 

@@ -7,11 +7,10 @@ import numpy as np
 import torch
 
 from semlake.extract.backends.local.constraint import Spelling
-from semlake.extract.backends.local.model import Runner
+from semlake.extract.backends.local.paths import Runner
 from semlake.extract.backends.local.sampling import draw
-from semlake.extract.backends.local.tree import Tokens
 from semlake.extract.backends.local.vocabulary import TokenVocabulary
-from semlake.extract.backends.protocol import Decoding, Progress, Request
+from semlake.extract.backends.protocol import Decoding, Progress, Request, Tokens
 from semlake.lake.errors import SemlakeError
 
 
@@ -66,7 +65,7 @@ def decode(
 
 
 def _has_stopped(answers: np.ndarray, vocabulary: TokenVocabulary, stop: tuple[str, ...]) -> np.ndarray:
-    stopped = np.isin(answers[:, -1], list(vocabulary.end_tokens))
+    stopped = np.isin(answers[:, -1], list(vocabulary.ends(stop)))
     suspects = np.flatnonzero(vocabulary.may_complete(stop)[answers[:, -1]] & ~stopped)
     stopped[suspects] = [any(end in text for end in stop) for text in vocabulary.decode(answers[suspects].tolist())]
     return stopped
@@ -78,7 +77,7 @@ def _constrain(
     vocabulary: TokenVocabulary,
     decoding: Decoding,
 ) -> torch.Tensor:
-    endings = set(vocabulary.end_tokens)
+    endings = set(vocabulary.ends(decoding.stop))
     if "\n" in decoding.stop:
         endings.update(vocabulary.spell("\n")[:1])
     allowed = [

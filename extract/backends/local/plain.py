@@ -1,53 +1,115 @@
-"""Runs any architecture, with no padding and no cache: exact, and slow for generation."""
+"""Runs any architecture the way transformers' own `generate` does, sharing nothing between prompts."""
 
+import inspect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from semlake.extract.backends.local.tree import Tokens
+from semlake.extract.backends.local.layers import Layers
+from semlake.extract.backends.protocol import Tokens
+
+# It is `cache` from transformers 5.27 on, and before that goes by the architecture.
+CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
+
+
+@dataclass
+class _Group:
+    """Sequences that go through the model together, padded on the left."""
+
+    rows: np.ndarray
+    ids: torch.Tensor
+    mask: torch.Tensor
+    cache: Any = None
 
 
 class PlainRunner:
-    """The methods of `TreeRunner`, by whole forward passes over sequences of equal length."""
+    """The methods of `TreeRunner`. Without `pads`, only sequences of one length go together.
+
+    Without `caches`, each step reads the whole sequence again.
+    """
 
     prefix_length = 0
 
-    def __init__(self, model: Any, attention: str, tokens_per_pass: int) -> None:
-        model.set_attn_implementation(attention)
-        self._model, self._tokens_per_pass = model, tokens_per_pass
+    def __init__(self, model: Any, layers: Layers, tokens_per_pass: int, *, pads: bool, caches: bool) -> None:
+        self._model, self._layers, self._tokens_per_pass, self._pads = model, layers, tokens_per_pass, pads
+        self._is_recurrent = not hasattr(model.config.get_text_config(), "num_attention_heads")
+        self._accepted = inspect.signature(model.forward).parameters
+        self._cache_name = next((name for name in CACHE_NAMES if caches and name in self._accepted), None)
 
     def begin(self, sequences: Sequence[Tokens], n_more_tokens: int) -> torch.Tensor:
-        self._sequences = sequences
-        found: dict[int, torch.Tensor] = {}
-        for rows, ids in self._passes(sequences):
-            logits = self._model(input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False).logits
-            found.update(zip(rows, logits[:, -1].clone(), strict=True))
-        return torch.stack([found[row] for row in range(len(sequences))])
+        self._groups = []
+        for rows in [list(range(len(sequences)))] if self._pads else _by_length(sequences):
+            longest = max(len(sequences[row]) for row in rows)
+            padded = self._tensor([[-1] * (longest - len(sequences[row])) + [*sequences[row]] for row in rows])
+            self._groups.append(_Group(np.array(rows), padded.clamp(min=0), (padded >= 0).long()))
+        return self._logits()
 
     def advance(self, parents: np.ndarray, tokens: np.ndarray) -> torch.Tensor:
-        steps = zip(parents.tolist(), tokens.tolist(), strict=True)
-        return self.begin([[*self._sequences[parent], token] for parent, token in steps], 0)
+        for group in self._groups:
+            children = np.flatnonzero(np.isin(parents, group.rows))
+            places = np.searchsorted(group.rows, parents[children])
+            index, new = self._tensor(places), self._tensor(tokens[children])[:, None]
+            if group.cache is not None and len(places) and not np.array_equal(places, np.arange(len(group.rows))):
+                group.cache = _reordered(group.cache, index)
+            group.rows, group.ids = children, torch.cat([group.ids[index], new], dim=1)
+            group.mask = torch.cat([group.mask[index], torch.ones_like(new)], dim=1)
+        self._groups = [group for group in self._groups if len(group.rows)]
+        return self._logits()
 
     def states(self, sequences: Sequence[Tokens], positions: Sequence[range], layers: Sequence[int]) -> torch.Tensor:
-        found = {}
-        for rows, ids in self._passes(sequences):
-            hidden = self._model.base_model(
-                input_ids=ids, attention_mask=torch.ones_like(ids), output_hidden_states=True
-            ).hidden_states
-            for index, row in enumerate(rows):
-                span = slice(positions[row].start, positions[row].stop)
-                found[row] = torch.stack([hidden[layer][index, span] for layer in layers], dim=1)
+        """Never padded: an encoder's positions, or a recurrent model's state, may depend on it."""
+        found: dict[int, torch.Tensor] = {}
+        for rows in self._passes(sequences):
+            ids, lengths = self._tensor([sequences[row] for row in rows]), [len(positions[row]) for row in rows]
+            cells = np.repeat(np.arange(len(rows)), lengths), np.concatenate([positions[row] for row in rows])
+            options = {"use_cache": False} if "use_cache" in self._accepted else {}
+            forward = partial(self._layers.body, input_ids=ids, attention_mask=torch.ones_like(ids), **options)
+            states = self._layers.read(forward, layers, lambda hidden, cells=cells: hidden[cells])  # type: ignore[misc]
+            found.update(zip(rows, states.split(lengths), strict=True))
         return torch.cat([found[row] for row in range(len(sequences))])
 
-    def _passes(self, sequences: Sequence[Tokens]) -> Iterator[tuple[list[int], torch.Tensor]]:
-        by_length = defaultdict(list)
-        for row, sequence in enumerate(sequences):
-            by_length[len(sequence)].append(row)
-        for length, all_rows in by_length.items():
-            step = max(1, self._tokens_per_pass // length)
-            for start in range(0, len(all_rows), step):
-                rows = all_rows[start : start + step]
-                yield rows, torch.tensor([sequences[row] for row in rows], device=self._model.device)
+    def _logits(self) -> torch.Tensor:
+        order = np.argsort(np.concatenate([group.rows for group in self._groups]))
+        logits = torch.cat([self._forward(group) for group in self._groups])
+        return logits if len(self._groups) == 1 else logits[order]
+
+    def _forward(self, group: _Group) -> torch.Tensor:
+        new = slice(None) if group.cache is None else slice(-1, None)
+        options: dict[str, Any] = {"logits_to_keep": 1, "use_cache": bool(self._cache_name)}
+        if self._cache_name:
+            options[self._cache_name] = group.cache
+        if self._pads:
+            options["position_ids"] = (group.mask.cumsum(-1) - 1).clamp(min=0)[:, new]
+        options = {name: value for name, value in options.items() if name in self._accepted}
+        # Once it has a cache, a recurrent model has no use for the mask of earlier tokens.
+        mask = None if self._is_recurrent and group.cache is not None else group.mask
+        output = self._model(input_ids=group.ids[:, new], attention_mask=mask, **options)
+        group.cache = output.get(self._cache_name)
+        return output.logits[:, -1].to(self._model.device, copy=True)
+
+    def _passes(self, sequences: Sequence[Tokens]) -> Iterator[list[int]]:
+        for rows in _by_length(sequences):
+            step = max(1, self._tokens_per_pass // len(sequences[rows[0]]))
+            yield from (rows[start : start + step] for start in range(0, len(rows), step))
+
+    def _tensor(self, values: Any) -> torch.Tensor:
+        return torch.as_tensor(values, dtype=torch.int64, device=self._model.device)
+
+
+def _by_length(sequences: Sequence[Tokens]) -> list[list[int]]:
+    groups = defaultdict(list)
+    for row, sequence in enumerate(sequences):
+        groups[len(sequence)].append(row)
+    return list(groups.values())
+
+
+def _reordered(cache: Any, index: torch.Tensor) -> Any:
+    if isinstance(cache, list):  # RWKV's
+        return [part[index.to(part.device)] for part in cache]
+    cache.reorder_cache(index)
+    return cache

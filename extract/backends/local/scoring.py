@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from semlake.extract.backends.local.model import Runner
-from semlake.extract.backends.local.tree import Tokens
+from semlake.extract.backends.local.paths import Runner
+from semlake.extract.backends.protocol import Tokens
 
 
 def score(

@@ -1,22 +1,26 @@
 """What a tokenizer's tokens spell."""
 
+import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from semlake.extract.backends.tokenizer import stop_tokens
 from semlake.lake.errors import SemlakeError
 
 # Tokenizers treat the start of a text apart, so pieces are read and written after this word.
 ANCHOR = "a"
 PART_OF_A_CHARACTER = "\ufffd"
+JOINERS = "\u200c\u200d\u00ad"  # Persian and Indic scripts have the first two inside words; the last is a soft hyphen
 
 
 class TokenVocabulary:
     def __init__(self, tokenizer: Any, size: int, end_tokens: frozenset[int]) -> None:
         self._tokenizer, self._size, self.end_tokens = tokenizer, size, end_tokens
         self._spellings: dict[str, tuple[int, ...]] = {}
+        self._ends: dict[tuple[str, ...], frozenset[int]] = {}
         self._suspects: dict[tuple[str, ...], np.ndarray] = {}
 
     def decode(self, sequences: Sequence[Sequence[int]]) -> list[str]:
@@ -37,6 +41,12 @@ class TokenVocabulary:
             self._spellings[text] = self.continuations("" if text[0].isalnum() else ANCHOR, [text])[0]
         return self._spellings[text]
 
+    def ends(self, stop: tuple[str, ...]) -> frozenset[int]:
+        """The tokens that end an answer by themselves."""
+        if stop not in self._ends:
+            self._ends[stop] = self.end_tokens | stop_tokens(self._tokenizer, stop)
+        return self._ends[stop]
+
     def may_complete(self, stop: tuple[str, ...]) -> np.ndarray:
         """[token]: whether it could be the one that completes a stop string."""
         if stop not in self._suspects:
@@ -49,9 +59,7 @@ class TokenVocabulary:
     @cached_property
     def ends_word(self) -> np.ndarray:
         """[token]: whether it shows that the word before it is over."""
-        found = np.array(
-            [not (piece[:1] or ANCHOR).isalnum() and piece[0] != PART_OF_A_CHARACTER for piece in self._pieces]
-        )
+        found = np.array([bool(piece) and not _continues_word(piece[0]) for piece in self._pieces])
         found[list(self.end_tokens)] = True
         return found
 
@@ -60,3 +68,10 @@ class TokenVocabulary:
         anchor = self._tokenizer(ANCHOR, add_special_tokens=False)["input_ids"]
         start, *texts = self.decode([anchor, *([*anchor, token] for token in range(self._size))])
         return [text[len(start) :] for text in texts]
+
+
+def _continues_word(character: str) -> bool:
+    """A combining mark, such as a Hindi vowel sign, is no letter, and yet is part of its word."""
+    return (
+        character.isalnum() or unicodedata.category(character)[0] == "M" or character in JOINERS + PART_OF_A_CHARACTER
+    )

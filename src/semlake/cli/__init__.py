@@ -2,11 +2,13 @@
 
 import errno
 import logging
+import signal
 import sys
+from typing import Annotated
 
 import typer
 
-from semlake.cli import imports, queries, studies
+from semlake.cli import imports, queries, studies, upkeep
 from semlake.lake.errors import SemlakeError
 
 app = typer.Typer(
@@ -18,10 +20,30 @@ app = typer.Typer(
 )
 app.add_typer(studies.app)
 app.add_typer(queries.app)
+app.add_typer(upkeep.app)
 app.add_typer(imports.app, name="import")
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"semlake {version('semlake')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
+    # A cluster ends a job with SIGTERM, which should tidy up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     logger = logging.getLogger("semlake")
     logger.addHandler(logging.StreamHandler())
     logger.propagate = False
@@ -29,6 +51,10 @@ def main() -> None:
         app(prog_name="semlake")
     except SemlakeError as error:
         sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit(
+            "Error: the machine ran out of memory. Nothing is lost. For an analysis, set max_words under [analysis]."
+        )
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             sys.exit("Error: the disk is full. Nothing is lost: free some space and repeat the command.")

@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 from semlake.cli.options import LakeOption, open_store
 
 app = Typer(help="Put outside files in the lake.", no_args_is_help=True)
-File = Annotated[Path, Argument(help="The file to read.")]
+File = Annotated[Path, Argument(help="The file to read.", callback=lambda path: Path(path).expanduser())]
 Study = Annotated[str, Option(metavar="NAME", help="The study to add it to. It is made if it is new.")]
 Model = Annotated[str, Option(metavar="LABEL", help="The model that it comes from.")]
 Family = Annotated[str | None, Option(help="The model's family. By default its label.")]
@@ -30,7 +30,7 @@ def trials(
 ) -> None:
     """Trials, as CSV or Parquet."""
     from semlake.extract.paradigms.trials import Series
-    from semlake.flows.importing import import_trials
+    from semlake.flows.jobs.importing import import_trials
 
     series = Series(study, model, paradigm, condition)
     _done(import_trials(open_store(lake), file, series, asked, {"family": family, "step": step}), study)
@@ -47,7 +47,7 @@ def activations(
     step: Step = None,
 ) -> None:
     """An .npz with `words` and `states[word, layer, dim]`, layer 0 the embedding."""
-    from semlake.flows.importing import import_activations
+    from semlake.flows.jobs.importing import import_activations
 
     _done(
         import_activations(open_store(lake), file, study, model, strategy, {"family": family, "step": step}),
@@ -58,7 +58,7 @@ def activations(
 def _add_reference_command(kind: str, summary: str) -> None:
     @app.command(kind, help=summary)
     def command(file: File, study: Study, name: Name, lake: LakeOption = None) -> None:
-        from semlake.flows.importing import import_reference
+        from semlake.flows.jobs.importing import import_reference
 
         _done(import_reference(open_store(lake), file, study, kind, name), study)
 
@@ -71,7 +71,7 @@ _add_reference_command("ratings", "Word-pair ratings.")
 @app.command()
 def texts(file: File, study: Study, lake: LakeOption = None) -> None:
     """Labelled texts, as CSV or JSON Lines."""
-    from semlake.flows.importing import import_texts
+    from semlake.flows.jobs.importing import import_texts
 
     _done(import_texts(open_store(lake), file, study), study)
 

@@ -1,6 +1,5 @@
 """Arguments that several commands take."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -9,13 +8,13 @@ if TYPE_CHECKING:
     from semlake.lake.store import Store
 
 LakeOption = Annotated[
-    Path | None, Option("--lake", metavar="DIR", help="The lake. By default $SEMLAKE_LAKE, else ./lake-data.")
+    str | None, Option("--lake", metavar="DIR", help="The lake. By default $SEMLAKE_LAKE, else ./lake-data.")
 ]
 StudyArgument = Annotated[str, Argument(help="A preset's name or a TOML file.")]
 NameArgument = Annotated[str, Argument(help="A study in the lake.")]
 
 
-def open_store(lake: Path | None) -> "Store":
+def open_store(lake: str | None) -> "Store":
     from semlake.lake.store import Store
 
     return Store(lake)

@@ -1,9 +1,11 @@
 """The commands that look at a lake."""
 
 import sys
+from collections.abc import Callable
+from functools import cache
 from typing import Annotated, Literal
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Option, Typer
 
 from semlake.cli.options import LakeOption, NameArgument, open_store
 from semlake.lake.errors import SemlakeError
@@ -21,11 +23,11 @@ def sql(
     """Query the tables."""
     import duckdb
 
+    from semlake.api import open_catalog
     from semlake.cli.output import print_table
     from semlake.lake.export import to_csv, to_json
-    from semlake.lake.sql import Snapshot
 
-    tables = Snapshot(open_store(lake))
+    tables = open_catalog(open_store(lake), _warn_once())
     try:
         relation = tables.sql(query)
         if relation is None:  # a statement with no result, such as COPY
@@ -49,37 +51,29 @@ def audit(name: NameArgument, lake: LakeOption = None) -> None:
     """Show compliance, repairs, rejections and bias, with examples."""
     from semlake.analysis.audit import audit
     from semlake.cli.output import print_table
-    from semlake.flows.build import build
+    from semlake.flows.tables.build import build_lake
     from semlake.lake.sql import Snapshot
 
     store = open_store(lake)
     store.study(name)
-    build(store, [name])
+    build_lake(store, [name])
     for title, rows in audit(Snapshot(store), name):
         print_table(rows, title)
 
 
-@app.command()
-def verify(
-    lake: LakeOption = None,
-    repair: Annotated[bool, Option("--repair", help="Set damaged files aside, for the next run to redo.")] = False,
-) -> None:
-    """Check every file against its checksum."""
-    from semlake.lake import verify
+@app.command("list")
+def list_studies(lake: LakeOption = None) -> None:
+    """Show the lake's studies: what each holds, its size, and whether its results are current."""
+    from semlake.api import open_catalog
+    from semlake.cli.output import print_table
 
-    store = open_store(lake)
-    findings = verify.verify(store)
-    for path, problem in findings.damage.items():
-        print(f"{store.layout.relative(path)} {problem}")
-    if not findings.damage:
-        print(f"All {findings.n_files:,} files are sound.")
-    elif repair:
-        print(
-            f"Set aside in {verify.repair(store, findings)}. Repeat `semlake run`, or the imports and `semlake build`."
-        )
-    else:
-        print(
-            "`semlake verify --repair` sets these aside, so that the next run redoes only them.",
-            file=sys.stderr,
-        )
-        raise Exit(1)
+    query = """
+        select study, list_aggr(models, 'string_agg', ', ') as models,
+            list_aggr(paradigms || strategies || "references", 'string_agg', ', ') as contents,
+            format_bytes(n_bytes) as size, if(is_current, 'current', 'out of date: ' || reason) as results
+        from studies order by study"""
+    print_table(open_catalog(open_store(lake), _warn_once()).sql(query).to_arrow_table())
+
+
+def _warn_once() -> Callable[[str], None]:
+    return cache(lambda message: print(f"Warning: {message}", file=sys.stderr))

@@ -10,7 +10,7 @@ from semlake.cli.options import LakeOption, NameArgument, StudyArgument, open_st
 from semlake.lake.errors import SemlakeError
 
 if TYPE_CHECKING:
-    from semlake.flows.stages import Outcome
+    from semlake.flows.results import Outcome
 
 app = Typer()
 Workers = Annotated[int, Option(help="Run shards on a local Dask cluster of this many workers, one a GPU.")]
@@ -22,7 +22,7 @@ Share = Annotated[str, Option(metavar="I/N", help="Only share I of N of the whol
 @app.command()
 def run(study: StudyArgument, lake: LakeOption = None, workers: Workers = 1, scheduler: Scheduler = None) -> None:
     """Collect, extract, build, analyse and report. Repeat it to resume."""
-    from semlake.flows.run import run
+    from semlake.flows.pipeline import run
 
     _print_outcome(run(study, lake, workers=workers, scheduler=scheduler))
 
@@ -30,7 +30,7 @@ def run(study: StudyArgument, lake: LakeOption = None, workers: Workers = 1, sch
 @app.command()
 def init(preset: Annotated[str, Argument(help="The preset to start from.")], lake: LakeOption = None) -> None:
     """Print a commented study file to edit."""
-    from semlake.flows.settings.study import find_study_file, preset_names
+    from semlake.flows.study.settings.file import find_study_file, preset_names
 
     if preset not in preset_names():
         raise SemlakeError(f"There is no preset {preset!r}. The presets: {', '.join(preset_names())}.")
@@ -42,14 +42,17 @@ def plan(study: StudyArgument, lake: LakeOption = None) -> None:
     """Show the trials and bytes, done and to do, and the prompts. Loads no weights."""
     import pyarrow as pa
 
+    from semlake.analysis import limits
     from semlake.cli.output import print_table
-    from semlake.flows.estimate import Estimate
-    from semlake.flows.planning import make_plan
-    from semlake.flows.progress import say
+    from semlake.flows.jobs.estimate import Estimate
+    from semlake.flows.jobs.planning import make_plan
+    from semlake.flows.pipeline import analysis_facts
+    from semlake.flows.runtime.progress import warn
 
     store, warnings = open_store(lake), list[str]()
-    estimate = Estimate(make_plan(study, store, offline=warnings.append), warnings)
-    parts = estimate.table().to_pylist()
+    planned = make_plan(study, store, offline=warnings.append)
+    estimate, facts = Estimate(planned, warnings), analysis_facts(planned)
+    parts = estimate.rows()
     for name, prompt in estimate.prompts().items():
         print(f"--- {name}\n{prompt}\n")
     print_table(
@@ -57,14 +60,47 @@ def plan(study: StudyArgument, lake: LakeOption = None) -> None:
     )
     total, left = (sum(row[name] for row in parts) / 1e9 for name in ("bytes", "bytes to do"))
     print(f"\nDisk: about {total:,.2f} GB in all, {left:,.2f} GB to go, {store.free_bytes() / 1e9:,.1f} GB free.")
-    for warning in warnings:
-        say(f"Warning: {warning}")
+    print(f"Memory: the analysis will take about {limits.peak_memory(facts) / 1e9:,.1f} GB at its peak.")
+    for warning in filter(None, (*warnings, limits.memory_shortage(facts))):
+        warn(warning)
+
+
+@app.command()
+def check(study: StudyArgument, lake: LakeOption = None) -> None:
+    """Load each model, compare the fast path with plain transformers, and time a little of each kind of work."""
+    import pyarrow as pa
+
+    from semlake.cli.output import print_table
+    from semlake.flows.jobs import preflight
+    from semlake.flows.jobs.planning import make_plan
+    from semlake.flows.jobs.rehearsal import rehearse
+    from semlake.flows.runtime.progress import warn
+
+    planned, parts = make_plan(study, open_store(lake)), []
+    preflight.check(planned, planned.jobs, warn, runs_here=True, needs_disk=False)
+    for model, own in rehearse(planned):
+        print("{name} takes the {path} path on {device}, in {dtype}.".format(**model), end=" ")
+        print(f"Its peak memory was {model['peak_bytes'] / 1e9:.1f} GB.")
+        for part, error, allowed in model["differences"]:
+            print(f"  Its {part} differ from plain transformers' by {error:.1e}, where rounding allows {allowed:.1e}.")
+        parts += own
+    if parts:
+        print_table(
+            pa.Table.from_pylist(
+                [{k: round(v, 1) if isinstance(v, float) else v for k, v in row.items()} for row in parts]
+            ),
+            "Rates",
+        )
+    minutes = sum(part["seconds"] or 0 for part in parts) / 60
+    print(f"\nThe work left for these models takes about {minutes:,.1f} minutes on one such device.")
+    if others := [model.label for model in planned.study.settings.models if model.backend != "transformers"]:
+        print(f"The answers of {', '.join(others)} come from another back end, and were not timed.")
 
 
 @app.command()
 def fetch(study: StudyArgument, lake: LakeOption = None) -> None:
     """Download all that the study needs, for nodes with no network."""
-    from semlake.flows.run import fetch
+    from semlake.flows.pipeline import fetch
 
     fetch(study, open_store(lake))
     print("The study can now run without a network.")
@@ -85,9 +121,9 @@ def extract(study: StudyArgument, lake: LakeOption = None, model: Model = None, 
 @app.command()
 def build(lake: LakeOption = None) -> None:
     """Bring the tables up to date with the raw data."""
-    from semlake.flows.build import build
+    from semlake.flows.tables.build import build_lake
 
-    n_parts = build(open_store(lake))
+    n_parts = build_lake(open_store(lake))
     print(f"Rebuilt {n_parts} part(s) of the tables." if n_parts else "The tables are up to date.")
 
 
@@ -100,16 +136,16 @@ def analyze(
     ] = None,
 ) -> None:
     """Compute the results, building the study's tables first if they are out of date."""
-    from semlake.flows.stages import analyze_with
+    from semlake.flows.results import analyze
 
-    analyze_with(open_store(lake), name, config)
+    analyze(open_store(lake), name, config)
     print(f"The results of {name} are in the lake.")
 
 
 @app.command()
 def report(name: NameArgument, lake: LakeOption = None) -> None:
     """Write the HTML report, and each figure as PDF and CSV."""
-    from semlake.flows.stages import report
+    from semlake.flows.results import report
 
     _print_outcome(report(open_store(lake), name))
 
@@ -124,17 +160,17 @@ def schedule(
     scheduler: Scheduler = None,
 ) -> None:
     """Serve the study as a deployment on the Prefect server at $PREFECT_API_URL."""
-    from semlake.flows.environment import quiet_libraries
+    from semlake.flows.runtime.environment import quiet_libraries
 
     quiet_libraries()
-    from semlake.flows.cluster import Cluster
+    from semlake.flows.runtime.cluster import Cluster
     from semlake.flows.schedule import schedule
 
     schedule(study, open_store(lake), cron, timezone, Cluster(workers, scheduler))
 
 
-def _run_stage(stage: str, study: str, lake: Path | None, model: str | None, share: str) -> None:
-    from semlake.flows.run import run_stage
+def _run_stage(stage: str, study: str, lake: str | None, model: str | None, share: str) -> None:
+    from semlake.flows.pipeline import run_stage
 
     parts = re.fullmatch(r"(\d+)/([1-9]\d*)", share)
     if not parts or int(parts[1]) > int(parts[2]):

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 from semlake.analysis.report.render import render_report
+from semlake.analysis.steps import result_schemas
 from semlake.lake.schemas.design import DESIGN
-from semlake.lake.schemas.results import RESULTS
 
 WHO = "study varchar, model varchar, paradigm varchar, condition varchar"
 DBT_TABLES = {
@@ -48,7 +48,7 @@ class Tables:
     def __init__(self, study="made-up"):
         self.study, self.db, self.pending = study, duckdb.connect(config={"threads": 1}), {}
         self.rng = np.random.default_rng(0)
-        for name, schema in (RESULTS | DESIGN).items():
+        for name, schema in (result_schemas() | DESIGN).items():
             self.db.from_arrow(schema.empty_table()).create(name)
         for name, columns in DBT_TABLES.items():
             self.db.execute(f"create table {name} ({columns})")

@@ -1,0 +1,1 @@
+"""What several steps read: behaviour, references, the consensus and the texts' labels."""

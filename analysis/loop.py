@@ -1,0 +1,104 @@
+"""Runs the steps whose results are out of date, with each layer read once for all of them."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pyarrow as pa
+
+from semlake.analysis import limits
+from semlake.analysis.facts import Facts
+from semlake.analysis.layers import States
+from semlake.analysis.step import Step
+from semlake.analysis.steps import STEPS, everything_read
+from semlake.analysis.workspace import Bar, Workspace
+from semlake.lake.contents import Contents
+from semlake.lake.errors import SemlakeError
+from semlake.lake.manifest import Key, Part, outdated, publish, stage_tables, unwanted
+from semlake.lake.sealed import digest
+from semlake.lake.status import stamp
+
+
+def analyze_study(study: Contents, bar: Bar, say: Callable[[str], None]) -> None:
+    """The study's tables must have been built from these same contents."""
+    facts = Facts.of(study, study.description)
+    limits.check_settings(facts)
+    limits.check_memory(facts)
+    if not any(study.every("attempts", "offers", "activations")):
+        raise SemlakeError(f"The study {study.name!r} has neither trials nor states to analyse.")
+    with study.store.scratch() as scratch:
+        work = Workspace(study, facts, limits.spare_matrices(facts), scratch, bar, say)
+        published, built = work.read("trials").parts, stamp(study.name, "tables", study.description, study.data)
+        if outdated(published, {built.key: built.fingerprint}):
+            raise SemlakeError(f"Another command has changed the study {study.name!r} meanwhile. Repeat this one.")
+        watched = [
+            path for each in everything_read() for path in each.outside_files(each.own_settings(facts.settings), work)
+        ]
+        done = stamp(study.name, "results", study.description, study.data, watched)
+        common = {"study": study.name, "is_complete": all(part["is_complete"] for part in study.completeness)}
+        kinds: dict[Key, type[Step]] = {("results", study.name, kind.__name__): kind for kind in STEPS}
+        wanted = {key: digest([work.fingerprint(kind), common]) for key, kind in kinds.items()}
+        if stale := sorted(outdated(published, wanted), key=list(kinds).index):
+            _check_words(work)
+        steps = [kinds[key](work) for key in stale]
+        _take_layers(work, steps)
+        parts = [
+            Part(key, wanted[key], _finish(step, common, scratch / key[-1]))
+            for key, step in zip(stale, steps, strict=True)
+        ]
+        publish(study.store, [*parts, done], unwanted(study.name, ["results"], wanted))
+        work.checkpoints.clear()
+
+
+def _take_layers(work: Workspace, steps: Sequence[Step]) -> None:
+    takers = {states: wanting for states in work.states if (wanting := [step for step in steps if step.wants(states)])}
+    if takers:
+        with work.bar("Analysing", sum(len(states.layers) for states in takers), "layers") as advance:
+            for states, wanting in takers.items():
+                _take_layers_of(work, states, wanting, advance)
+
+
+def _take_layers_of(work: Workspace, states: States, steps: Sequence[Step], advance: Callable[[float], None]) -> None:
+    keys = {
+        (step, number): [work.fingerprint(type(step)), states.key, number] for step in steps for number in states.layers
+    }
+    saved = {each: found for each, key in keys.items() if (found := work.checkpoints.load(key))}
+    left = sorted({number for _, number in keys.keys() - saved.keys()})
+    advance(len(states.layers) - len(left))
+    with ThreadPoolExecutor(2 if work.spare_matrices > 1 else 1) as pool:
+        list(pool.map(lambda step: step.prepare(states), [s for s in steps if any((s, n) not in saved for n in left)]))
+    for layer in states.each_layer(left):
+        for step in steps:
+            if (each := (step, layer.number)) not in saved:
+                earlier, step.rows = step.rows, []
+                carried = step.on_layer(layer)
+                saved[each], step.rows = [step.rows, carried], earlier
+                work.checkpoints.save(keys[each], saved[each])
+        layer.release()
+        advance(1)
+    for step in steps:
+        step.rows += [(table, row) for number in states.layers for table, row in saved[step, number][0]]
+        if states.layers:
+            step.after_layers(states, {number: saved[step, number][1] for number in states.layers})
+    states.remembered.clear()
+
+
+def _finish(step: Step, common: dict[str, object], folder: Path) -> dict[str, Path]:
+    step.end()
+    tables = {
+        name: pa.Table.from_pylist([row | common for table, row in step.rows if table == name], schema)
+        for name, schema in step.tables.items()
+    }
+    return stage_tables(folder, tables)
+
+
+def _check_words(work: Workspace) -> None:
+    """After `verify --repair` has set a study's description aside, it may not cover all the raw data."""
+    seen = work.read("trials").sql("select distinct model, cue from trials where study = ?", [work.name]).fetchall()
+    seen += [(states.model, word) for states in work.read("word states") for word in states.stored.items]
+    known = set(work.facts.words)
+    if lost := [model for model, word in seen if word not in known]:
+        raise SemlakeError(
+            f"The lake has data of {lost[0]} that the description of {work.name!r} does not cover. "
+            "Run a study file that names that model."
+        )

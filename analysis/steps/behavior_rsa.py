@@ -1,0 +1,41 @@
+"""Behaviour against the references. It serves a model that has no states, such as a hosted one."""
+
+from typing import Any
+
+from semlake.analysis.inputs.behavior import Behaviors
+from semlake.analysis.inputs.consensus import Consensus
+from semlake.analysis.inputs.references import Outside
+from semlake.analysis.stats.correlation import correlate
+from semlake.analysis.stats.similarity import Similarity
+from semlake.analysis.step import Step
+from semlake.lake.schemas.columns import CONDITION, MODEL, PARADIGM, text
+from semlake.lake.schemas.results import REFERENCE, RSA, result
+
+
+class BehaviorRsa(Step):
+    reads = (Behaviors, Outside, Consensus)
+    tables = {
+        "behavior_rsa": result(
+            "A model's behaviour against a reference. It needs no states of that model.",
+            MODEL,
+            PARADIGM,
+            CONDITION,
+            REFERENCE,
+            text("strategy", "Of the consensus. Null for other references."),
+            *RSA,
+        ),
+    }
+
+    def start(self) -> None:
+        consensus = self.read(Consensus)
+        for series, behavior in self.read(Behaviors).ppmi.items():
+            references: dict[Any, Similarity | None] = {
+                (name, None): each for name, each in self.read(Outside).by_name.items()
+            }
+            references |= {
+                ("consensus", strategy): consensus.of(series.model, strategy) for strategy in consensus.strategies
+            }
+            for (name, strategy), reference in references.items():
+                if reference:
+                    found = correlate(behavior, reference).columns("r")
+                    self.add("behavior_rsa", **series._asdict(), reference=name, strategy=strategy, **found)

@@ -1,0 +1,92 @@
+"""Nearest neighbours: how many a layer shares with each reference, and some to look at."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveInt
+
+from semlake.analysis.inputs.behavior import Behaviors
+from semlake.analysis.inputs.comparisons import References
+from semlake.analysis.layers import WordLayer
+from semlake.analysis.stats.neighbors import overlaps, rank
+from semlake.analysis.stats.similarity import Similarity
+from semlake.analysis.step import Step
+from semlake.lake.schemas.columns import CONDITION, CUE, PARADIGM, integer, number, text
+from semlake.lake.schemas.results import AT_LAYER, N_WORDS, REASON, REFERENCE, result
+from semlake.lake.settings import Section
+
+N_EXAMPLE_CUES, N_EXAMPLE_NEIGHBORS = 8, 5
+
+
+class NeighborOverlap(Step):
+    reads = ("word states", References)
+    tables = {
+        "neighbor_overlap": result(
+            "A layer against a reference, at one k.",
+            *AT_LAYER,
+            REFERENCE,
+            CONDITION,
+            integer("k", "The number of nearest neighbours."),
+            number("overlap", "The mean shared fraction. Chance is k / (n_words - 1)."),
+            N_WORDS,
+            REASON,
+        ),
+    }
+
+    class Settings(Section):
+        neighbors: list[PositiveInt] = [5, 10, 20, 50, 100, 200]
+        """The k of NN@k. Those that the vocabulary is too small for are skipped."""
+
+    settings: Settings
+
+    def start(self) -> None:
+        self._references = self.read(References)
+
+    def on_layer(self, layer: WordLayer) -> None:
+        ks = sorted({k for k in self.settings.neighbors if k < len(self.work.words) - 1})
+        for (name, condition), reference in self._references.of(layer.states).items():
+            row = {**layer.key, "reference": name, "condition": condition}
+            n_words = int((layer.cosines.has & reference.has).sum())
+            for k, overlap in overlaps(layer.cosines, reference, ks).items():
+                reason = "too few words for this k" if overlap is None else None
+                self.add("neighbor_overlap", **row, k=k, overlap=overlap, n_words=n_words, reason=reason)
+
+
+class Neighbors(Step):
+    reads = ("word states", Behaviors)
+    tables = {
+        "neighbors": result(
+            "A near neighbour of an example cue, at a layer or in a paradigm.",
+            *AT_LAYER,
+            PARADIGM,
+            CONDITION,
+            CUE,
+            integer("rank", "From 1."),
+            text("neighbor", "The word."),
+        ),
+    }
+
+    class Settings(Section):
+        example_cues: list[str] = []
+        """The words whose neighbours the report shows. By default, eight spread over the vocabulary."""
+
+    settings: Settings
+
+    def start(self) -> None:
+        words = self.work.words
+        spread = words[:: max(1, len(words) // N_EXAMPLE_CUES)][:N_EXAMPLE_CUES]
+        self._is_example = self.work.mask(
+            [cue for cue in self.settings.example_cues if cue in self.work.places] or spread
+        )
+        for series, behavior in self.read(Behaviors).ppmi.items():
+            self._add_nearest(behavior, series._asdict())
+
+    def on_layer(self, layer: WordLayer) -> None:
+        self._add_nearest(layer.cosines, layer.key)
+
+    def _add_nearest(self, similarity: Similarity, key: dict[str, Any]) -> None:
+        words, rows = self.work.words, np.flatnonzero(self._is_example & similarity.has)
+        if (depth := min(N_EXAMPLE_NEIGHBORS, int(similarity.has.sum()) - 1)) > 0:
+            for row, places in zip(rows, rank(similarity, rows, similarity.has, depth), strict=True):
+                for rank_, place in enumerate(places, start=1):
+                    self.add("neighbors", **key, cue=words[row], rank=rank_, neighbor=words[place])

@@ -1,0 +1,89 @@
+"""From a study file to the jobs that are left. Nothing here writes to the lake."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from semlake.extract.digests import Content
+from semlake.flows.jobs.base import Job
+from semlake.flows.jobs.references import shared_jobs
+from semlake.flows.jobs.states import WordStatesJob
+from semlake.flows.jobs.texts import text_jobs
+from semlake.flows.jobs.trials import trial_jobs
+from semlake.flows.runtime.environment import quiet_libraries
+from semlake.flows.study.resolved import Study, Warn, resolve
+from semlake.flows.study.settings.models import ModelSettings
+from semlake.lake.contents import Contents
+from semlake.lake.errors import SemlakeError
+from semlake.lake.identity import recorded_identity, refuse_changes
+from semlake.lake.schemas.raw import TEXT_STRATEGIES
+from semlake.lake.sealed import Document
+from semlake.lake.store import Store
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    held: Contents
+    jobs: list[Job]
+    """All of the study's, done or not, in a fixed order."""
+    identity: Document
+    upgrades: dict[str, list[str]]
+
+    def select(self, stage: str | None = None, model: str | None = None, share: tuple[int, int] = (0, 1)) -> list[Job]:
+        """What is left of one stage, model and share. Shares are dealt from the whole plan, done or not."""
+        labels = [settings.label for settings in self.study.settings.models]
+        if model is not None and model not in labels:
+            raise SemlakeError(f"The study has no model labelled {model!r}. Its models: {', '.join(labels)}.")
+        index, n_shares = share
+        return [
+            rest
+            for number, job in enumerate((job for job in self.jobs if stage in (None, job.stage)), start=1)
+            if (number - index) % n_shares == 0 or job.is_for_every_share
+            if model is None or not job.model or job.model.label == model
+            for rest in job.remaining(self.held)
+        ]
+
+
+def make_plan(study_file: str | os.PathLike[str], store: Store, offline: Warn | None = None) -> Plan:
+    quiet_libraries()
+    study, held = resolve(study_file, store, offline)
+    jobs = list(shared_jobs(study))
+    for model in study.settings.models:
+        jobs += [*trial_jobs(study, model), *_states_jobs(study, model)]
+    identity = {setting: value for job in jobs for setting, value in job.identity.items()}
+    upgrades = find_upgrades(held, identity)
+    refuse_changes(study.name, recorded_identity(study.name, held.every(), upgrades), identity)
+    _refuse_fewer_runs(study, held)
+    return Plan(study, held, jobs, identity, upgrades)
+
+
+def find_upgrades(held: Contents, identity: Document) -> dict[str, list[str]]:
+    """Files that still match format 1's sampled digest are known by their whole one from then on."""
+    found = {
+        setting: [held.identity[setting], value]
+        for setting, value in identity.items()
+        if isinstance(value, Content) and held.identity.get(setting, value) != value
+        if held.identity[setting] in value.earlier()
+    }
+    return held.description.get("upgrades", {}) | found
+
+
+def _refuse_fewer_runs(study: Study, held: Contents) -> None:
+    for shard in held.every("attempts", "offers"):
+        name, n_done = shard.key["paradigm"], shard.notes.get("runs", [0, 0])[1]
+        if (paradigm := study.settings.paradigms.get(name)) and n_done > paradigm.n_runs:
+            raise SemlakeError(
+                f"{name}.{paradigm.runs_setting} is {paradigm.n_runs}, and the study {study.name!r} already has "
+                f"{n_done}. It can only grow. Put it back, or give the study a new name."
+            )
+
+
+def _states_jobs(study: Study, model: ModelSettings) -> Iterator[Job]:
+    if model.backend == "http":
+        return
+    for strategy in dict.fromkeys(study.settings.states.strategies):
+        if strategy in TEXT_STRATEGIES:
+            yield from text_jobs(study, model, strategy)
+        else:
+            yield WordStatesJob(study, model, strategy)

@@ -1,0 +1,103 @@
+"""Checks that the jobs can be done, before the lake is touched and before any weights are downloaded."""
+
+from collections.abc import Sequence
+
+from semlake.extract.backends.architecture import Architecture, generates
+from semlake.extract.backends.protocol import ModelSpec
+from semlake.extract.backends.tokenizer import count_appended, load_tokenizer
+from semlake.flows.jobs.base import Inspected, Job
+from semlake.flows.jobs.planning import Plan
+from semlake.flows.study.resolved import Warn
+from semlake.lake.errors import SemlakeError
+from semlake.lake.sealed import Document
+
+# Format 1 took these models' layers to begin at the embedding, and they begin at the first block.
+SHIFTED_IN_FORMAT_1 = ("mamba", "mamba2", "falcon_mamba", "rwkv")
+
+
+def check(
+    plan: Plan, jobs: Sequence[Job], warn: Warn, *, runs_here: bool, needs_disk: bool = True
+) -> dict[str, Document]:
+    """Returns what the configs say of each model that has work to do."""
+    study, facts = plan.study, inspect(plan, jobs, warn)
+    for job in {(job.spec, job.backend_kind): job for job in jobs if job.spec}.values():
+        _check_backend(job, runs_here)
+    shapes = {label: (each["n_layers"], each["hidden_size"]) for label, each in facts.items()}
+    needed, free = sum(job.disk_bytes(shapes) for job in jobs), study.store.free_bytes()
+    if needs_disk and needed > free:
+        raise SemlakeError(
+            f"The work left needs about {needed / 1e9:.2f} GB, and {study.lake} has {free / 1e9:.2f} GB free. "
+            "Free some space, choose another --lake, or keep fewer layers."
+        )
+    return facts
+
+
+def inspect(plan: Plan, jobs: Sequence[Job], warn: Warn) -> dict[str, Document]:
+    """The checks whose outcome is the same on any machine."""
+    inspected: dict[ModelSpec, Inspected] = {}
+    facts, warnings = {}, list(_format_1_warnings(plan))
+    for job in {(job.title, job.key.get("condition"), job.kind): job for job in jobs}.values():
+        job.read_inputs()
+        if job.spec is None or job.backend_kind == "http" or job.spec.commit is None:
+            continue
+        if job.spec not in inspected:
+            architecture = Architecture.of(job.spec)
+            n_parameters = architecture.n_parameters
+            inspected[job.spec] = Inspected(architecture, load_tokenizer(job.spec))
+            if job.model:
+                _refuse_mixing(plan, job.model.label, inspected[job.spec])
+                facts[job.model.label] = {
+                    "architecture": architecture.config.model_type,
+                    "n_parameters": n_parameters,
+                    "n_layers": architecture.config.num_hidden_layers,
+                    "hidden_size": architecture.config.hidden_size,
+                }
+        if job.backend_kind == "transformers":  # vLLM has its own ways to load a quantised model
+            inspected[job.spec].architecture.check_quantiser()
+        warnings += job.check(inspected[job.spec])
+    for warning in dict.fromkeys(warnings):
+        warn(warning)
+    return facts
+
+
+def _check_backend(job: Job, runs_here: bool) -> None:
+    assert job.spec
+    if job.model and job.backend_kind == "http":
+        from semlake.extract.backends.http import HttpBackend
+
+        HttpBackend(job.spec, job.study.needs(job.model)).close()  # asks whether it samples and keeps to a constraint
+    elif job.model and job.backend_kind == "vllm":
+        from semlake.extract.backends.vllm import check_needs
+
+        check_needs(job.spec, job.study.needs(job.model))
+    if runs_here and job.backend_kind != "http":
+        from semlake.extract.backends.local.devices import place
+
+        place(job.spec, Architecture.of(job.spec).weight_bytes(job.spec.dtype))
+
+
+def _refuse_mixing(plan: Plan, label: str, model: Inspected) -> None:
+    if generates(model.architecture.config) and count_appended(model.tokenizer):
+        for shard in plan.held.every("attempts", "log_probabilities"):
+            is_plain_text = shard.identity.get(f"{shard.key['paradigm']}.style") != "chat"
+            if (
+                shard.key["model"] == label
+                and is_plain_text
+                and "block" in shard.notes
+                and "answer_kind" not in shard.notes
+            ):
+                raise SemlakeError(
+                    f"The tokenizer of {label} puts an end token after each text, and the release that collected its "
+                    "trials left that in their prompts. Remove the model with `semlake remove`, and run again."
+                )
+
+
+def _format_1_warnings(plan: Plan) -> list[str]:
+    models = plan.held.description.get("models", {})
+    return [
+        f"The layers of {label} were stored one off by an earlier release: its layer 0 is the first block's output. "
+        "Remove the model with `semlake remove`, and run again."
+        for shard in plan.held.shards["activations"]
+        if models.get(label := shard.key["model"], {}).get("architecture") in SHIFTED_IN_FORMAT_1
+        if "path" not in shard.notes
+    ]

@@ -1,0 +1,100 @@
+"""The stages that need no model: the analysis and the report. Each builds on what is current."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from semlake.analysis import limits
+from semlake.analysis.facts import Facts
+from semlake.analysis.loop import analyze_study
+from semlake.analysis.steps import result_schemas
+from semlake.flows.runtime.progress import bar, say
+from semlake.flows.study.leftovers import leftovers
+from semlake.flows.study.settings.file import load_analysis_file
+from semlake.flows.tables.build import build
+from semlake.lake.contents import Contents
+from semlake.lake.errors import SemlakeError
+from semlake.lake.manifest import publish, published_parts
+from semlake.lake.runs import recorded_run
+from semlake.lake.sealed import checksum
+from semlake.lake.sql import Snapshot
+from semlake.lake.status import stamp, why_stale
+from semlake.lake.store import Store
+
+MOST_SHORT_ANSWERS = 0.2
+
+
+@dataclass(frozen=True)
+class Outcome:
+    study: str
+    """Its name in the lake."""
+    headlines: list[str]
+    """The findings, as sentences."""
+    report: Path
+    """The HTML file."""
+
+
+def is_current(store: Store, name: str, stage: str) -> bool:
+    return not why_stale(store, published_parts(store), name, stage)
+
+
+def analyze(store: Store, name: str, config: Path | None = None) -> None:
+    """The command. The settings of `config` stay with the study, until another file replaces them."""
+    held, changes = Contents.load(store, name), load_analysis_file(config) if config else {}
+    for sentence in leftovers(held):
+        say(sentence)
+    if changes.items() <= held.description.items() and is_current(store, name, "results"):
+        say("The results are up to date.")
+        return
+    facts = Facts.of(held, held.description | changes)
+    limits.check_settings(facts)
+    limits.check_memory(facts)
+    with recorded_run(store, name, "analyze"):
+        store.update_study(name, lambda description: (description or held.description) | changes)
+        held = Contents.load(store, name)
+        build(store, [held])
+        analyze_study(held, bar, say)
+
+
+def current_report(store: Store, name: str) -> Outcome | None:
+    parts, page = published_parts(store), store.layout.report(name) / "report.html"
+    if why_stale(store, parts, name, "report") or why_stale(store, parts, name, "results"):
+        return None
+    notes = parts["stamp", name, "report"]["notes"]
+    is_whole = all(
+        (path := page.parent / file).exists() and checksum(path) == each for file, each in notes["files"].items()
+    )
+    return Outcome(name, notes["headlines"], page) if is_whole else None
+
+
+def report(store: Store, name: str) -> Outcome:
+    held = Contents.load(store, name)
+    if outcome := current_report(store, name):
+        return outcome
+    from semlake.analysis.report.render import render_report
+
+    tables = Snapshot(store, result_schemas)
+    if reason := why_stale(store, tables.parts, name, "results"):
+        raise SemlakeError(f"The results of {name!r} are out of date: {reason}. Run `semlake analyze` first.")
+    query = "select model, n_short, n_items from text_audit where study = ? and n_short > ? * n_items order by all"
+    short = [
+        f"Warning: {n_short} of the {n_items} answers of {model} ended early, so a probe has little to read. An "
+        'instruction-tuned model needs style = "chat" under [texts]; otherwise, lower `generated_tokens`.'
+        for model, n_short, n_items in tables.sql(query, [name, MOST_SHORT_ANSWERS]).fetchall()
+    ]
+    rendered = render_report(
+        tables.sql, name, compare_with=held.description["compare_with"], notes=short + leftovers(held)
+    )
+    folder, headlines = store.write_report(name, rendered.files), rendered.headlines + short
+    files, watched = (
+        {file: checksum(folder / file) for file in rendered.files},
+        tables.parts["stamp", name, "results"]["notes"]["watched"],
+    )
+    publish(
+        store,
+        [
+            stamp(
+                name, "report", held.description, held.data, list(map(Path, watched)), headlines=headlines, files=files
+            )
+        ],
+    )
+    return Outcome(name, headlines, folder / "report.html")

@@ -1,0 +1,1 @@
+"""What work runs on: Prefect, Dask, the loaded model and the terminal."""

@@ -1,0 +1,90 @@
+"""A private Prefect server for the length of one run, so that users need not start one.
+
+Prefect's own temporary server outlives a killed run, and shares a database between versions. This one
+has a new database, and ends when its parent's pipe closes.
+"""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from semlake.flows.runtime.environment import quiet_libraries
+from semlake.lake.errors import SemlakeError
+
+START_LIMIT_SECONDS = 300
+
+
+@contextmanager
+def prefect_api() -> Iterator[Callable[[], str]]:
+    """Starts the server in the background. The function that it yields waits, and gives the API's URL."""
+    quiet_libraries()
+    # Inside a flow, such as a scheduled one, Prefect's own settings name the server.
+    context = sys.modules.get("prefect.context")
+    flow_run = context and context.FlowRunContext.get()
+    if url := str(flow_run.client.api_url) if flow_run else os.environ.get("PREFECT_API_URL"):
+        yield lambda: url
+        return
+    # Clusters often set a proxy, which could not reach this server.
+    os.environ["no_proxy"] = ",".join(
+        dict.fromkeys([*os.environ.get("no_proxy", os.environ.get("NO_PROXY", "")).split(","), "127.0.0.1"])
+    ).lstrip(",")
+    with tempfile.TemporaryDirectory(prefix="semlake-prefect-", ignore_cleanup_errors=True) as home:
+        log = Path(home, "server.log")
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+        environment |= {
+            "PREFECT_HOME": home,
+            "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+            "PREFECT_SERVER_UI_ENABLED": "false",
+            "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+        }
+        with socket.create_server(("127.0.0.1", 0)) as listener, log.open("wb") as output:
+            address = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+            server = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
+                pass_fds=[listener.fileno()],
+                env=environment,
+                cwd=home,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,  # Ctrl-C must leave it up while the flow records its end
+            )
+
+        def wait() -> str:
+            try:
+                urllib.request.urlopen(f"{address}/health", timeout=START_LIMIT_SECONDS).close()
+            except OSError as error:
+                raise SemlakeError(f"Prefect's server did not start ({error}):\n{log.read_text()[-2000:]}") from None
+            return address
+
+        with server:
+            try:
+                yield wait
+            finally:
+                server.kill()
+
+
+def _serve(descriptor: int) -> None:
+    def end_with_parent() -> None:
+        os.read(0, 1)
+        shutil.rmtree(os.environ["PREFECT_HOME"], ignore_errors=True)
+        os._exit(0)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    config = uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error", lifespan="on")
+    uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]))

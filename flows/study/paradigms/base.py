@@ -1,0 +1,178 @@
+"""What every paradigm offers, and what those that generate text have in common."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+
+import pyarrow as pa
+from pydantic import model_validator
+
+from semlake.extract.backends.protocol import Backend, Decoding, Progress
+from semlake.extract.paradigms.asking import Judge, Stage, answer_lead, ask, render
+from semlake.extract.paradigms.trials import Series, Trial
+from semlake.flows.study.settings.models import ModelSettings
+from semlake.lake.schemas.raw import DEFAULT_CONDITION
+from semlake.lake.sealed import Document
+from semlake.lake.settings import ADDS, BY_CONTENT, Section
+
+
+class Wording(Section):
+    prompt: Annotated[str, BY_CONTENT]
+    """This condition's prompt."""
+    corrective_prompt: Annotated[str | None, BY_CONTENT] = None
+    """In forced choice, its corrective prompt. By default the paradigm's."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One model under one condition, with the study's words and seed."""
+
+    series: Series
+    model: ModelSettings
+    words: tuple[str, ...]
+    seed: int
+
+
+class Work(NamedTuple):
+    """Some cues by a range of runs, which make shards of one kind."""
+
+    kind: str
+    cues: tuple[str, ...]
+    runs: range
+
+
+class Paradigm(Section):
+    answer_kind: ClassVar[str]
+    """The rule by which dbt judges its answers."""
+    slots: ClassVar[tuple[str, ...]] = ("{cue}",)
+    runs_setting: ClassVar[str]
+    runs_per_shard: ClassVar[int]
+    bytes_per_trial: ClassVar[int]
+    """Raw data and the tables built from it."""
+    is_generated: ClassVar[bool] = False
+
+    prompt: Annotated[str | None, BY_CONTENT] = None
+    """Replaces the built-in prompt. Its slots are `{cue}`, `{candidates}`, and `{n}` for the words asked."""
+    conditions: Annotated[dict[str, Wording], ADDS] = {}
+    """More wordings by name, each run beside the `default` one."""
+    models: Annotated[list[str], ADDS] = []
+    """The labels of the models that take part in this paradigm. By default, all do."""
+
+    @property
+    @abstractmethod
+    def built_in_prompt(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def n_asked(self) -> int: ...
+
+    @abstractmethod
+    def trials(self, subject: Subject, cues: Sequence[str], runs: range) -> list[Trial]: ...
+
+    @abstractmethod
+    def work(self, subject: Subject) -> Iterator[Work]:
+        """All that the subject is to do."""
+
+    @abstractmethod
+    def collect(
+        self, subject: Subject, work: Work, backend: Callable[[], Backend], judge: Judge, progress: Progress
+    ) -> pa.Table:
+        """The rows of one shard."""
+
+    @property
+    def n_runs(self) -> int:
+        return getattr(self, self.runs_setting)
+
+    @property
+    def wordings(self) -> dict[str, Wording]:
+        return {DEFAULT_CONDITION: Wording(prompt=self.prompt or self.built_in_prompt), **self.conditions}
+
+    @property
+    def asks_again(self) -> bool:
+        return False
+
+    def trials_per_run(self, subject: Subject) -> int:
+        """For one cue."""
+        return 1
+
+    def templates(self, condition: str) -> dict[str, str]:
+        return {"prompt": self.wordings[condition].prompt}
+
+    def stages(self, subject: Subject) -> list[Stage]:
+        """Empty if the paradigm reads probabilities, not text."""
+        return []
+
+    def samples(self, subject: Subject) -> dict[str, str]:
+        """The first trial's prompts, by what follows the paradigm's name in their titles."""
+        [trial, *_] = self.trials(subject, subject.words[:1], range(1))
+        found = {"": render(self.templates(subject.series.condition)["prompt"], trial, self.n_asked)}
+        for stage in self.stages(subject):
+            if stage.name in ("corrective", "sampled"):
+                found[", asked again"] = render(stage.template, trial, self.n_asked, "(its latest answer)")
+        return found
+
+    def warnings(self, subject: Subject, tokenizer: Any) -> Iterator[str]:
+        return iter(())
+
+    def condition_identity(self, name: str, condition: str) -> Document:
+        prefix = name if condition == DEFAULT_CONDITION else f"{name}.conditions.{condition}"
+        return {f"{prefix}.{role}": template for role, template in self.templates(condition).items()}
+
+    def _run_ranges(self) -> list[range]:
+        starts = range(0, self.n_runs, self.runs_per_shard)
+        return [range(start, min(start + self.runs_per_shard, self.n_runs)) for start in starts]
+
+    @model_validator(mode="after")
+    def _check_prompts(self) -> Self:
+        if DEFAULT_CONDITION in self.conditions:
+            raise ValueError(f"the condition {DEFAULT_CONDITION!r} is the paradigm's own `prompt`")
+        for name, wording in self.wordings.items():
+            for template in filter(None, (wording.prompt, wording.corrective_prompt)):
+                if missing := [slot for slot in self.slots if slot not in template]:
+                    raise ValueError(f"the prompt of the condition {name!r} lacks the slot {missing[0]}")
+        return self
+
+
+class GeneratedParadigm(Paradigm):
+    is_generated = True
+    built_in_n_asked: ClassVar[int]
+
+    style: Literal["chat", "few_shot"] = "chat"
+    """`chat` is one user turn in the model's template. `few_shot` is plain text that ends at a line break."""
+
+    def work(self, subject: Subject) -> Iterator[Work]:
+        return (Work("attempts", subject.words, runs) for runs in self._run_ranges())
+
+    def collect(
+        self, subject: Subject, work: Work, backend: Callable[[], Backend], judge: Judge, progress: Progress
+    ) -> pa.Table:
+        trials = self.trials(subject, work.cues, work.runs)
+        return ask(self.stages(subject), self.n_asked, subject.series, trials, backend(), judge, subject.seed, progress)
+
+    def warnings(self, subject: Subject, tokenizer: Any) -> Iterator[str]:
+        """From well-formed answers made of the study's own words, each with its end token."""
+        stage, words = self.stages(subject)[0], subject.words
+        answers = [
+            answer_lead(stage) + ", ".join(words[(start + 7 * place) % len(words)] for place in range(self.n_asked))
+            for start in range(len(words))
+        ]
+        lengths = [len(ids) + 1 for ids in tokenizer(answers, add_special_tokens=False)["input_ids"]]
+        if n_cut := sum(length > stage.decoding.max_new_tokens for length in lengths):
+            yield (
+                f"{subject.series.paradigm}.max_new_tokens = {stage.decoding.max_new_tokens} would cut about "
+                f"{n_cut / len(lengths):.1%} of {subject.model.label}'s well-formed answers. "
+                f"The longest needs {max(lengths)} tokens."
+            )
+
+    def _decoding(self, subject: Subject, max_new_tokens: int, temperature: float = 0, top_p: float = 1) -> Decoding:
+        is_chat = self.style == "chat"
+        return Decoding(
+            is_chat, max_new_tokens, temperature, top_p, (*subject.model.stop, *([] if is_chat else ["\n"]))
+        )
+
+    @model_validator(mode="after")
+    def _check_worked_example(self) -> Self:
+        if self.prompt is None and self.n_asked != self.built_in_n_asked:
+            raise ValueError(f"the built-in prompt's examples show {self.built_in_n_asked} words, so write a `prompt`")
+        return self

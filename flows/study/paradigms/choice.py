@@ -1,0 +1,142 @@
+"""Paradigms in which the words most related to a cue are picked from a list of candidates."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from semlake.extract.backends.protocol import Backend, Progress
+from semlake.extract.paradigms.asking import Judge, Stage, render
+from semlake.extract.paradigms.trials import CandidateLists, Trial, shuffled
+from semlake.extract.stimuli import prompts
+from semlake.flows.study.paradigms.base import GeneratedParadigm, Paradigm, Subject, Work
+from semlake.lake.errors import SemlakeError
+from semlake.lake.schemas.raw import RETEST_RUN
+from semlake.lake.settings import ADDS, BY_CONTENT, only_for
+
+
+class ListParadigm(Paradigm):
+    answer_kind, runs_setting = "choice", "shuffles"
+
+    candidates: int = Field(16, ge=3)
+    """The most candidates in a trial."""
+    picks: int = Field(2, ge=2)
+    """How many to choose."""
+    shuffles: Annotated[PositiveInt, ADDS] = 1
+    """Runs. Each offers a cue every other word once, so small vocabularies need several."""
+
+    @property
+    def n_asked(self) -> int:
+        return self.picks
+
+    def trials(self, subject: Subject, cues: Sequence[str], runs: range) -> list[Trial]:
+        return self._lists(subject).plan(cues, runs)
+
+    def trials_per_run(self, subject: Subject) -> int:
+        return self._lists(subject).per_run
+
+    def _lists(self, subject: Subject) -> CandidateLists:
+        lists = CandidateLists(subject.words, self.candidates, subject.seed)
+        if (smallest := (len(subject.words) - 1) // lists.per_run) <= self.picks:
+            raise SemlakeError(
+                f"{subject.series.paradigm}: lists of {smallest} candidates leave no choice of {self.picks} picks. "
+                "Raise `candidates`."
+            )
+        return lists
+
+
+class ForcedChoice(ListParadigm, GeneratedParadigm):
+    slots = ("{cue}", "{candidates}")
+    runs_per_shard, bytes_per_trial, built_in_n_asked = 8, 190, 2
+
+    corrective_prompt: Annotated[str | None, BY_CONTENT] = None
+    """Replaces the built-in prompt for asking again. `{answer}` is the latest answer."""
+    max_new_tokens: PositiveInt = 10
+    """The token limit of an answer."""
+    greedy_retries: int = Field(1, ge=0, le=1)
+    """Whether a non-compliant answer is asked again greedily, 0 or 1."""
+    sampled_retries: NonNegativeInt = 5
+    """How often it is then asked again with sampling."""
+    retry_temperature: float = Field(0.5, gt=0)
+    """Of the sampled retries."""
+    retry_top_p: float = Field(0.9, gt=0, le=1)
+    """Of the sampled retries."""
+    constrain: Literal["never", "last", "always"] = "never"
+    """When only unused candidates can be spelled. `last` adds such an attempt after the retries."""
+    retest_cues: Annotated[NonNegativeInt, only_for("retest")] = 200
+    """With one shuffle, the cues that get a second one to measure reliability."""
+
+    @property
+    def built_in_prompt(self) -> str:
+        return prompts.FORCED_CHOICE[self.style]
+
+    @property
+    def asks_again(self) -> bool:
+        return True
+
+    def templates(self, condition: str) -> dict[str, str]:
+        wording = self.wordings[condition]
+        corrective = wording.corrective_prompt or self.corrective_prompt or prompts.CORRECTIVE[self.style]
+        return {"prompt": wording.prompt, "corrective_prompt": corrective}
+
+    def stages(self, subject: Subject) -> list[Stage]:
+        prompt, corrective = self.templates(subject.series.condition).values()
+        model, always, greedy = subject.model, self.constrain == "always", self._decoding(subject, self.max_new_tokens)
+        sampling = model.retry_temperature or self.retry_temperature, model.retry_top_p or self.retry_top_p
+        sampled = self._decoding(subject, self.max_new_tokens, *sampling)
+        return [
+            Stage("initial", prompt, greedy, always),
+            *[Stage("corrective", corrective, greedy, always)] * self.greedy_retries,
+            *[Stage("sampled", corrective, sampled, always)] * self.sampled_retries,
+            *[Stage("constrained", prompt, greedy, True)] * (self.constrain == "last"),
+        ]
+
+    def work(self, subject: Subject) -> Iterator[Work]:
+        yield from super().work(subject)
+        if self.shuffles == 1:
+            drawn = shuffled(len(subject.words), subject.seed, "retest")[: self.retest_cues]
+            yield Work("attempts", tuple(subject.words[index] for index in sorted(drawn)), range(RETEST_RUN, 0))
+
+    @model_validator(mode="after")
+    def _check_corrective_prompt(self) -> Self:
+        if missing := [slot for slot in self.slots if slot not in (self.corrective_prompt or slot)]:
+            raise ValueError(f"corrective_prompt lacks the slot {missing[0]}")
+        return self
+
+
+class ScoredChoice(ListParadigm):
+    """The likeliest candidates after a frame are the picks. dbt centres the scores and picks."""
+
+    runs_per_shard, bytes_per_trial = 32, 90
+
+    @property
+    def built_in_prompt(self) -> str:
+        return prompts.SCORED_CHOICE
+
+    def work(self, subject: Subject) -> Iterator[Work]:
+        """The candidate lists need no model, so more shuffles cost nothing."""
+        yield Work("log_probabilities", subject.words, range(1))
+        yield from (Work("offers", subject.words, runs) for runs in self._run_ranges())
+
+    def collect(
+        self, subject: Subject, work: Work, backend: Callable[[], Backend], judge: Judge, progress: Progress
+    ) -> pa.Table:
+        if work.kind == "offers":
+            offers = subject.series.table(self.trials(subject, work.cues, work.runs), self.n_asked)
+            progress(len(offers))
+            return offers
+        template = self.wordings[subject.series.condition].prompt
+        scores = backend().score(
+            [render(template, Trial(cue, 0), self.n_asked) for cue in work.cues], subject.words, progress
+        )
+        cue_of, word_of = np.divmod(np.arange(scores.size), len(subject.words))
+        return pa.table(
+            {
+                **subject.series.constant_columns(scores.size),
+                "cue": pa.array(work.cues).take(cue_of),
+                "word": pa.array(subject.words).take(word_of),
+                "log_probability": scores.ravel(),
+            }
+        )

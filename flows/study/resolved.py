@@ -1,0 +1,170 @@
+"""A study file with its words, texts and commits resolved: all that a worker needs."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+
+from semlake.extract.backends.hub import own_dtype, resolve_commit
+from semlake.extract.backends.protocol import ModelSpec, Needs
+from semlake.extract.paradigms.trials import Series
+from semlake.flows.runtime.progress import say
+from semlake.flows.study.paradigms.base import Paradigm, Subject
+from semlake.flows.study.settings.file import PRESETS, StudyFile, find_study_file
+from semlake.flows.study.settings.models import ModelSettings
+from semlake.flows.study.settings.sources import VocabularySettings
+from semlake.flows.study.settings.toml import parse_toml, read_text, validate
+from semlake.flows.study.sources import DownloadError, load_texts, load_vocabulary
+from semlake.lake.contents import Contents
+from semlake.lake.errors import SemlakeError
+from semlake.lake.sealed import Document, digest
+from semlake.lake.store import Store
+
+MIN_CUES_PER_SHARD = 32
+Warn = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Study:
+    settings: StudyFile
+    file: Document
+    """The study file's `text`, and whether it `is_preset`."""
+    lake: Path
+    vocabulary: list[Document]
+    items: pa.Table | None
+    revisions: dict[str, Document]
+    """What each model's `id` and `revision` came to, under `models.LABEL` or `bert`."""
+
+    @property
+    def name(self) -> str:
+        return self.settings.name
+
+    @property
+    def store(self) -> Store:
+        return Store(self.lake)
+
+    @cached_property
+    def words(self) -> tuple[str, ...]:
+        return tuple(row["word"] for row in self.vocabulary)
+
+    @cached_property
+    def words_identity(self) -> Document:
+        return {"vocabulary": f"{len(self.words)} words, digest {digest(self.words)[:16]}"}
+
+    @property
+    def cues_per_shard(self) -> int:
+        return self.settings.cues_per_shard or max(MIN_CUES_PER_SHARD, len(self.words) // 100)
+
+    def spec(self, model: ModelSettings) -> ModelSpec:
+        return model.spec(self.revisions[f"models.{model.label}"]["commit"])
+
+    def model_identity(self, model: ModelSettings, *work: str) -> Document:
+        """A folder is known by the digest of its files, so that it may move."""
+        prefix = f"models.{model.label}"
+        commit = self.revisions[prefix]["commit"]
+        named = {} if str(commit).startswith("folder-") else {f"{prefix}.id": model.id}
+        return {**model.identity(prefix, *work), f"{prefix}.revision": commit, **named}
+
+    def subjects(self, model: ModelSettings) -> list[tuple[Paradigm, Subject]]:
+        """Each paradigm that the model takes part in, under each condition."""
+        return [
+            (paradigm, Subject(Series(self.name, model.label, name, condition), model, self.words, self.settings.seed))
+            for name, paradigm in self.settings.paradigms.items()
+            if model.label in (paradigm.models or [model.label])
+            for condition in paradigm.wordings
+        ]
+
+    def needs(self, model: ModelSettings) -> Needs:
+        stages = [stage for paradigm, subject in self.subjects(model) for stage in paradigm.stages(subject)]
+        return Needs(
+            chat=any(stage.decoding.chat for stage in stages),
+            plain_text=any(not stage.decoding.chat for stage in stages),
+            sampling=any(stage.decoding.temperature > 0 for stage in stages),
+            constraint=any(stage.is_constrained for stage in stages),
+            scores=any(not paradigm.is_generated for paradigm, _ in self.subjects(model)),
+            stop=max((stage.decoding.stop for stage in stages), key=len, default=()),
+            temperature=max((stage.decoding.temperature for stage in stages), default=0),
+        )
+
+
+def resolve(study_file: str | os.PathLike[str], store: Store, offline: Warn | None) -> tuple[Study, Contents]:
+    """With `offline`, what cannot be downloaded is reported to it and stood in for, to size the study."""
+    path = find_study_file(study_file)
+    file = {
+        "text": _preset_text(path, store) if path.parent == PRESETS else read_text(path),
+        "is_preset": path.parent == PRESETS,
+    }
+    settings = validate(StudyFile, parse_toml(str(file["text"]), path), path)
+    held = Contents.load(store, settings.name, must_exist=False)
+    revisions, models = {}, []
+    for model in settings.models:
+        setting = f"models.{model.label}"
+        if model.backend == "http":
+            revisions[setting] = {"id": model.id, "revision": model.revision, "commit": model.revision}
+        else:
+            revisions[setting] = found = _revision(held, setting, model.id, model.revision, offline)
+            if model.dtype == "auto" and found["commit"]:
+                found["dtype"] = found.get("dtype") or own_dtype(model.spec(found["commit"]))
+                model = model.model_copy(update={"dtype": found["dtype"]})
+        models.append(model)
+    if settings.bert:
+        revisions["bert"] = _revision(held, "bert", settings.bert.id, settings.bert.revision, offline)
+    items = settings.texts and load_texts(settings.texts)
+    if settings.texts and items is None and not len(items := store.read("items", study=settings.name)):
+        raise SemlakeError(
+            f"The study {settings.name!r} has no texts. Name a `file` under [texts], or run `semlake import texts`."
+        )
+    vocabulary = _vocabulary(settings.vocabulary, held, offline) if settings.vocabulary else []
+    return Study(settings.model_copy(update={"models": models}), file, store.root, vocabulary, items, revisions), held
+
+
+def _preset_text(path: Path, store: Store) -> str:
+    """A preset may improve between releases. A study that it began goes on as it was recorded."""
+    text, described = read_text(path), store.find_study(path.stem)
+    if not described or not described["revisions"]:
+        return text
+    earlier = PRESETS / "format1" / path.name  # that format kept no study file
+    file = described.get("file") or {"is_preset": earlier.exists(), "text": earlier.exists() and read_text(earlier)}
+    if not file["is_preset"] or parse_toml(file["text"], path) == parse_toml(text, path):
+        return text
+    say(
+        f"This lake's study {path.stem!r} began with an earlier version of the preset, and goes on as it was "
+        f"recorded. For today's version, use another --lake, or first run `semlake remove {path.stem}`."
+    )
+    return file["text"]
+
+
+def _revision(held: Contents, setting: str, model_id: str, revision: str | None, offline: Warn | None) -> Document:
+    """Once resolved, a revision is read from the lake, so later runs need no network."""
+    asked: Document = {"id": model_id, "revision": revision}
+    before = held.description.get("revisions", {}).get(setting, asked)
+    known = held.identity.get(f"{setting}.revision") or before.get("commit")
+    if known and not known.startswith("folder-") and asked.items() <= before.items() and not Path(model_id).is_dir():
+        return {**before, "commit": known}
+    try:
+        return {**asked, "commit": resolve_commit(model_id, revision)}
+    except SemlakeError as error:
+        if offline is None:
+            raise
+        offline(str(error))
+        return {**asked, "commit": known}
+
+
+def _vocabulary(settings: VocabularySettings, held: Contents, offline: Warn | None) -> list[Document]:
+    if settings.url and held.description.get("vocabulary_source") == settings.model_dump(mode="json", exclude={"file"}):
+        return held.vocabulary
+    try:
+        vocabulary = load_vocabulary(settings)
+    except DownloadError as error:
+        if offline is None or not settings.size:
+            raise
+        offline(str(error))
+        return [{"word": f"word{number}"} for number in range(1, settings.size + 1)]
+    if lost := set(held.imported_words) - {row["word"] for row in vocabulary}:
+        raise SemlakeError(
+            f"The study has imported data on {len(lost)} words that its vocabulary lacks, such as {min(lost)!r}."
+        )
+    return vocabulary

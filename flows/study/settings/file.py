@@ -1,0 +1,190 @@
+"""A study file as a whole."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from semlake.analysis.settings import AnalysisSettings
+from semlake.extract.readers.vocabulary import read_vocabulary
+from semlake.extract.stimuli.prompts import MEANING_FRAME
+from semlake.flows.study.paradigms import READY_MADE, Paradigm
+from semlake.flows.study.paradigms.association import FreeAssociation
+from semlake.flows.study.paradigms.choice import ForcedChoice, ScoredChoice
+from semlake.flows.study.settings.models import ModelSettings
+from semlake.flows.study.settings.sources import (
+    BertSettings,
+    Frame,
+    ReferenceFile,
+    SentenceSettings,
+    TextSettings,
+    VocabularySettings,
+    locate,
+)
+from semlake.flows.study.settings.toml import read_toml, validate
+from semlake.lake.errors import SemlakeError
+from semlake.lake.layout import folder_name
+from semlake.lake.schemas.raw import REFERENCE_KINDS, TEXT_STRATEGIES
+from semlake.lake.settings import ADDS, BY_CONTENT, NO_EFFECT, RECOMPUTES, Section, only_for
+
+PRESETS = Path(__file__).parents[1] / "presets"
+RESERVED_NAMES = (*READY_MADE, "consensus")
+Strategy = Literal["averaged", "meaning", "task_fc", "task_fa", "isolated", "cls", "last", "mean", "generated"]
+
+
+class StateSettings(Section):
+    strategies: Annotated[list[Strategy], ADDS] = []
+    """Of words: `averaged`, `meaning`, `task_fc`, `task_fa`, `isolated`.
+    Of texts: `cls`, `last`, `mean`, `generated`."""
+    layers: Annotated[list[NonNegativeInt], AfterValidator(lambda layers: sorted(set(layers)))] = []
+    """The layers to keep. By default, all."""
+    meaning_frame: Annotated[Frame, BY_CONTENT] = MEANING_FRAME
+    """The text of the strategy `meaning`."""
+
+
+class AnalysisFile(Section):
+    """The part of a study file that may change at any time. `analyze --config` needs no more."""
+
+    count_with: Annotated[Literal["repaired", "strict"], RECOMPUTES] = "repaired"
+    """The reading behind `counts.n` and PPMI."""
+    language: Annotated[str, RECOMPUTES] = "en"
+    """Outside English (`en`), the WordNet strata are off, and `[bert]` needs its own `id` and `frame`."""
+    compare_with: Annotated[Literal["paper", "operators", "narratives"] | None, RECOMPUTES] = None
+    """The published results that the report sets beside these."""
+    analysis: Annotated[AnalysisSettings, RECOMPUTES] = AnalysisSettings()
+    """How the data is analysed."""
+
+    @field_validator("analysis", mode="before")
+    @classmethod
+    def _read_files(cls, values: Any, info: ValidationInfo) -> Any:
+        if isinstance(values, dict) and isinstance(values.get("test_words"), str):
+            values["test_words"] = read_vocabulary(locate(values["test_words"], info))["word"].to_pylist()
+        if isinstance(values, dict) and isinstance(values.get("wordnet"), str):
+            values["wordnet"] = str(locate(values["wordnet"], info))
+        return values
+
+    def changeable(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include=set(AnalysisFile.model_fields))
+
+
+class StudyFile(AnalysisFile):
+    name: Annotated[str, ADDS]
+    """The study's name in the lake."""
+    seed: Annotated[NonNegativeInt, only_for("trials")] = 0
+    """Of the shuffles and the sampling."""
+    reask_on: Annotated[Literal["repaired", "strict"], only_for("retries")] = "repaired"
+    """The reading that decides what is asked again."""
+    compliance_floor: Annotated[float, NO_EFFECT] = Field(0, ge=0, le=1)
+    """A model whose first two shards of a paradigm are less compliant, under `reask_on`, is stopped."""
+    cues_per_shard: Annotated[PositiveInt | None, BY_CONTENT] = None
+    """By default a hundredth of the vocabulary, and at least 32."""
+    models: Annotated[list[ModelSettings], ADDS] = Field(min_length=1)
+    """One table a model. A bare id will do."""
+    vocabulary: Annotated[VocabularySettings | None, BY_CONTENT] = None
+    """The words of an association study."""
+    forced_choice: Annotated[ForcedChoice | None, ADDS] = None
+    """Run if the table is there, even empty."""
+    free_association: Annotated[FreeAssociation | None, ADDS] = None
+    """Likewise."""
+    scored_choice: Annotated[ScoredChoice | None, ADDS] = None
+    """Likewise."""
+    states: Annotated[StateSettings, ADDS] = StateSettings()
+    """The hidden states to keep."""
+    sentences: Annotated[SentenceSettings | None, ADDS] = None
+    """The corpus of the strategy `averaged`."""
+    bert: Annotated[BertSettings | None, ADDS] = None
+    """The `bert` reference, if the table is there."""
+    vectors: Annotated[list[ReferenceFile], ADDS] = []
+    """Word vectors to compare with."""
+    norms: Annotated[list[ReferenceFile], ADDS] = []
+    """Association norms to compare with."""
+    ratings: Annotated[list[ReferenceFile], ADDS] = []
+    """Word-pair ratings to compare with."""
+    texts: Annotated[TextSettings | None, ADDS] = None
+    """The labelled texts of a probing study."""
+
+    @property
+    def paradigms(self) -> dict[str, Paradigm]:
+        return {name: settings for name in READY_MADE if (settings := getattr(self, name))}
+
+    @property
+    def reference_files(self) -> list[tuple[str, ReferenceFile]]:
+        return [(kind, file) for kind in REFERENCE_KINDS for file in getattr(self, kind)]
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        labels = [model.label for model in self.models]
+        references = [file.name for _, file in self.reference_files] + ["bert"] * bool(self.bert)
+        conditions = [name for paradigm in self.paradigms.values() for name in paradigm.conditions]
+        for name in (self.name, *labels, *references, *conditions):
+            folder_name(name)
+        # Some file systems ignore letter case.
+        for what, names in {"model label": labels, "reference name": [*RESERVED_NAMES, *references]}.items():
+            if twice := [name for name, n in Counter(map(str.casefold, names)).items() if n > 1]:
+                raise ValueError(f"the {what} {twice[0]!r} is taken. Choose a different one for each")
+        for name, paradigm in self.paradigms.items():
+            if unknown := set(paradigm.models) - set(labels):
+                raise ValueError(f"{name}.models names {min(unknown)!r}, and the labels are {', '.join(labels)}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_parts_fit(self) -> Self:
+        strategies = self.states.strategies
+        of_texts: list[str] = [name for name in strategies if name in TEXT_STRATEGIES]
+        of_words = [name for name in strategies if name not in TEXT_STRATEGIES]
+        needs: dict[str, list[str]] = {
+            "vocabulary": [
+                *self.paradigms,
+                *of_words,
+                *["bert"] * bool(self.bert),
+                *(kind for kind, _ in self.reference_files),
+            ],
+            "texts": of_texts,
+            "sentences": [name for name in strategies if name == "averaged"],
+        }
+        for table, users in needs.items():
+            if users and not getattr(self, table):
+                raise ValueError(f"{users[0]} needs a [{table}] table")
+        if not self.paradigms and not strategies:
+            raise ValueError("the study has nothing to run. Add a paradigm, or [states] strategies")
+        if self.texts and not of_texts:
+            raise ValueError(f"[texts] needs one of the strategies {', '.join(TEXT_STRATEGIES)} in [states]")
+        if self.bert and self.language != "en" and not {"id", "frame"} <= self.bert.model_fields_set:
+            raise ValueError(f"[bert] needs an `id` and a `frame` for the language {self.language!r}")
+        return self
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.toml"))
+
+
+def find_study_file(study: str | os.PathLike[str]) -> Path:
+    if str(study) in preset_names():
+        return PRESETS / f"{study}.toml"
+    if not (path := Path(study).expanduser()).is_file():
+        raise SemlakeError(f"{study} is neither a study file nor a preset ({', '.join(preset_names())}).")
+    return path
+
+
+def load_study_file(study: str | os.PathLike[str]) -> StudyFile:
+    path = find_study_file(study)
+    return validate(StudyFile, read_toml(path), path)
+
+
+def load_analysis_file(path: Path) -> dict[str, Any]:
+    """The changeable settings that a whole study file, or a file with only those, gives."""
+    values = read_toml(path)
+    if "models" in values:
+        return validate(StudyFile, values, path).changeable()
+    values.pop("name", None)
+    return {name: value for name, value in validate(AnalysisFile, values, path).changeable().items() if name in values}

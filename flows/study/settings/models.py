@@ -1,0 +1,72 @@
+"""The settings of a model."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationInfo, model_validator
+
+from semlake.extract.backends.protocol import ModelSpec
+from semlake.flows.study.settings.sources import locate_model
+from semlake.lake.settings import ADDS, BY_CONTENT, NO_EFFECT, RECOMPUTES, Section, only_for
+
+
+class ModelSettings(Section):
+    id: Annotated[str, BY_CONTENT] = Field(min_length=1)
+    """A Hugging Face id, a folder, or with `http` the server's name for the model."""
+    revision: Annotated[str | None, BY_CONTENT] = None
+    """A branch, tag or commit. It is resolved to a commit once."""
+    label: Annotated[str, ADDS] = ""
+    """The model's name in the tables. By default, the last part of `id`."""
+    family: Annotated[str, RECOMPUTES] = ""
+    """Models of one family are left out of each other's consensus. By default, the label."""
+    step: Annotated[NonNegativeInt | None, RECOMPUTES] = None
+    """A checkpoint's training step."""
+    backend: Annotated[Literal["transformers", "vllm", "http"], only_for("trials")] = "transformers"
+    """What generates the answers. With `http` the model has no hidden states."""
+    dtype: Literal["float32", "bfloat16", "float16", "auto"] = "float32"
+    """The precision of the weights. `auto` is the one that the checkpoint was saved in, and suits a GPU."""
+    system_prompt: Annotated[str | None, only_for("prompts")] = None
+    """Put before each chat prompt."""
+    stop: Annotated[list[Annotated[str, Field(min_length=1)]], only_for("trials")] = []
+    """Strings that end an answer, beside the model's end tokens."""
+    retry_temperature: Annotated[float | None, only_for("retries")] = Field(None, gt=0)
+    """Replaces forced choice's, for this model."""
+    retry_top_p: Annotated[float | None, only_for("retries")] = Field(None, gt=0, le=1)
+    """Replaces forced choice's, for this model."""
+    fix_mistral_regex: bool = False
+    """Passed to the tokenizer."""
+    shape: Annotated[tuple[PositiveInt, PositiveInt] | None, NO_EFFECT] = None
+    """Blocks and hidden size, for `plan` to use where it cannot get the model's config."""
+    device: Annotated[str, NO_EFFECT] = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
+    """`cpu`, `cuda`, `cuda:N`, or Apple's `mps`. `auto` is `cuda` if there is one, and else `cpu`."""
+    batch_size: Annotated[PositiveInt | None, NO_EFFECT] = None
+    """The most prompts in a batch. By default, as many as fit."""
+    tensor_parallel: Annotated[PositiveInt, NO_EFFECT] = 1
+    """With `vllm`, the GPUs to spread the model over."""
+    base_url: Annotated[str | None, NO_EFFECT] = None
+    """With `http`, the server's address, such as `http://localhost:8000/v1`."""
+    api_key_env: Annotated[str, NO_EFFECT] = Field("OPENAI_API_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
+    """With `http`, the name of the environment variable that holds the key."""
+    concurrency: Annotated[PositiveInt, NO_EFFECT] = 8
+    """With `http`, the most requests in flight."""
+    timeout: Annotated[float, NO_EFFECT] = Field(120.0, gt=0)
+    """With `http`, the seconds to wait for an answer."""
+    max_retries: Annotated[NonNegativeInt, NO_EFFECT] = 6
+    """With `http`, how often a failed request is sent again."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, values: Any, info: ValidationInfo) -> Any:
+        values = {"id": values} if isinstance(values, str) else values
+        if not isinstance(values, dict) or not isinstance(values.get("id"), str):
+            return values
+        if values.get("base_url") and values.get("backend") != "http":
+            raise ValueError('a model with a base_url needs backend = "http"')
+        name = values["id"] if values.get("backend") == "http" else locate_model(values["id"], info)
+        label = values.get("label") or Path(values["id"]).name
+        return {**values, "id": name, "label": label, "family": values.get("family") or label}
+
+    def spec(self, commit: str | None) -> ModelSpec:
+        shared = {field.name for field in dataclasses.fields(ModelSpec)}
+        return ModelSpec(**self.model_dump(include=shared), commit=commit)

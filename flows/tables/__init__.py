@@ -1,0 +1,1 @@
+"""From raw shards to tables, through dbt."""

@@ -1,0 +1,130 @@
+"""The build stage: finds the tables that are out of date, has them made and tested, and publishes them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from semlake.flows.runtime.progress import bar
+from semlake.flows.tables import dbt
+from semlake.flows.tables.design import design_tables
+from semlake.lake.contents import Contents
+from semlake.lake.manifest import Part, outdated, publish, published_parts, stage_tables, unwanted
+from semlake.lake.runs import recorded_run
+from semlake.lake.sealed import Document, digest
+from semlake.lake.shards import Shard
+from semlake.lake.status import STAGES, code_digest, stamp
+from semlake.lake.store import Store
+
+KINDS_OF_PART = ("design", "trials", "texts")
+# Starting dbt costs seconds, so small parts are built together. Large ones go alone, to bound memory.
+ROWS_PER_DBT_RUN = 3_000_000
+
+
+@dataclass
+class Unit:
+    """The raw shards behind one part of dbt's tables."""
+
+    key: tuple[str, ...]
+    tables: Sequence[str]
+    where: dict[str, str] | None
+    count_with: str = ""
+    shards: dict[str, list[Shard]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def all_shards(self) -> list[Shard]:
+        return [shard for shards in self.shards.values() for shard in shards]
+
+    @property
+    def n_rows(self) -> int:
+        return sum(shard.notes["rows"] for shard in self.all_shards)
+
+    @property
+    def fingerprint(self) -> str:
+        sources = [shard.fingerprint for shard in self.all_shards]
+        return digest([code_digest(*STAGES["tables"]["code"]), self.count_with, sources])
+
+
+def build(store: Store, studies: Sequence[Contents]) -> int:
+    """Brings the tables of `studies` up to date. Returns how many parts were rebuilt."""
+    published, columns = published_parts(store.require()), Unit(("columns",), dbt.MARTS, None)
+    units = [columns, *(unit for study in studies for unit in _units(study))]
+    stamps = [stamp(study.name, "tables", study.description, study.data) for study in studies]
+    wanted = {unit.key: unit.fingerprint for unit in units}
+    wanted |= {key: part.fingerprint for part in stamps for key in (part.key, ("design", part.key[1]))}
+    if not (stale := outdated(published, wanted)):
+        return 0
+    with store.scratch() as scratch:
+        parts = []
+        for number, study in enumerate(studies):
+            _ = study.identity  # raises if its shards disagree
+            if (key := ("design", study.name)) in stale:
+                files = stage_tables(scratch / f"design{number}", design_tables(study))
+                parts.append(Part(key, wanted[key], files, [shard.folder for shard in study.every()]))
+        if units := [unit for unit in units if unit.key in stale]:
+            with bar("Building tables", sum(unit.n_rows for unit in units), "rows") as progress:
+                for number, batch in enumerate(_batches(units)):
+                    parts += _build_batch(batch, scratch / f"dbt{number}")
+                    progress(sum(unit.n_rows for unit in batch))
+        is_unwanted = [unwanted(study.name, KINDS_OF_PART, wanted) for study in studies]
+        publish(store, parts + stamps, lambda part: any(picks(part) for picks in is_unwanted))
+    return len(parts)
+
+
+def is_built(study: Contents) -> bool:
+    published, wanted = published_parts(study.store), stamp(study.name, "tables", study.description, study.data)
+    return ("columns",) in published and not outdated(published, {wanted.key: wanted.fingerprint})
+
+
+def build_lake(store: Store, names: Sequence[str] | None = None) -> int:
+    """The command: of these studies or of all. What was derived from a study that is gone is withdrawn."""
+    known = store.require().study_names()
+
+    def is_orphan(part: Document) -> bool:
+        return len(part["key"]) > 1 and part["key"][1] not in store.study_names()
+
+    if any(key[1] not in known for key in published_parts(store) if len(key) > 1):
+        publish(store, [], is_orphan)
+    studies = [study for name in names or known if not is_built(study := Contents.load(store, name))]
+    with ExitStack() as records:
+        for study in studies:
+            records.enter_context(recorded_run(store, study.name, "build"))
+        return build(store, studies) if studies or not known else 0
+
+
+def _units(held: Contents) -> list[Unit]:
+    study, count_with, shards = held.name, held.description["count_with"], held.shards
+    units: dict[tuple[str, ...], Unit] = {}
+    for kind in dbt.SOURCES:
+        for shard in shards[kind]:
+            if "paradigm" in shard.key:
+                where = {part: shard.key[part] for part in ("study", "model", "paradigm")}
+                unit = Unit(("trials", *where.values()), dbt.TRIAL_TABLES, where, count_with)
+            else:
+                unit = Unit(("texts", study), dbt.TEXT_TABLES, {"study": study}, count_with)
+            units.setdefault(unit.key, unit).shards[kind].append(shard)
+    return list(units.values())
+
+
+def _batches(units: Sequence[Unit]) -> Iterator[list[Unit]]:
+    batch: list[Unit] = []
+    for unit in units:
+        n_rows = sum(member.n_rows for member in batch)
+        if n_rows and n_rows + unit.n_rows > ROWS_PER_DBT_RUN:
+            yield batch
+            batch = []
+        batch.append(unit)
+    yield batch
+
+
+def _build_batch(units: Sequence[Unit], folder: Path) -> list[Part]:
+    shards = {kind: [s for unit in units for s in unit.shards.get(kind, [])] for kind in dbt.SOURCES}
+    dbt.prepare_sources(folder, shards, {u.where["study"]: u.count_with for u in units if u.where})
+    dbt.run_dbt(folder, "build", "--exclude-resource-type=unit_test")
+    parts = []
+    for number, unit in enumerate(units):
+        files = dbt.export(folder, unit.tables, unit.where, folder / f"part{number}")
+        parts.append(Part(unit.key, unit.fingerprint, files, [shard.folder for shard in unit.all_shards]))
+    (folder / dbt.DATABASE).unlink()
+    return parts

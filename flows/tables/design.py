@@ -1,0 +1,48 @@
+"""The tables that say what a study was run on, and how much of its plan the lake has."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from semlake.lake.contents import Contents
+from semlake.lake.layout import ACTIVATIONS
+from semlake.lake.schemas.design import DESIGN
+from semlake.lake.sealed import Document
+
+
+def design_tables(study: Contents) -> dict[str, pa.Table]:
+    conditions = {(shard.key.get("paradigm"), shard.key.get("condition")) for shard in study.every()}
+    conditions |= {(row["part"], row["condition"]) for row in study.description["plan"]}
+    rows = {
+        "models": [{**_from_shards(study, label), **model, "model": label} for label, model in study.models.items()],
+        "vocabulary": [{**word, "position": place} for place, word in enumerate(study.vocabulary)],
+        "prompts": [row for row in study.description["prompts"] if (row["paradigm"], row["condition"]) in conditions],
+        "completeness": study.completeness,
+    }
+    tables = {
+        name: pa.Table.from_pylist([{**row, "study": study.name} for row in found], DESIGN[name])
+        for name, found in rows.items()
+    }
+    for shard in study.shards["sentences"]:
+        tables["sentences"] = shard.read()
+    for shard in study.shards["items"]:
+        tables["items"] = _with_label_columns(shard.read())
+    return tables
+
+
+def _from_shards(study: Contents, label: str) -> Document:
+    """How the model ran, and for an imported one what its states say of its shape."""
+    notes = [shard.notes for shard in study.every() if shard.key.get("model") == label]
+    found: Document = {
+        name: "; ".join(sorted({value for each in notes for value in each.get(name, "").split("; ") if value})) or None
+        for name in ("device", "path")
+    }
+    for shard in study.shards[ACTIVATIONS]:
+        if shard.key["model"] == label:
+            return found | {"n_layers": max(shard.notes["layers"]), "hidden_size": shard.notes["hidden_size"]}
+    return found
+
+
+def _with_label_columns(items: pa.Table) -> pa.Table:
+    for name in dict(items["labels"][0].as_py()):
+        items = items.append_column(name, pc.map_lookup(items["labels"], name, "first"))
+    return items

@@ -1,0 +1,88 @@
+"""The tables as users see them: with the live ones, and with a warning about any that is out of date."""
+
+import shlex
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+from functools import cache
+
+import pyarrow as pa
+
+from semlake.lake.contents import Contents
+from semlake.lake.runs import read_runs
+from semlake.lake.schemas.design import LIVE
+from semlake.lake.sealed import Document
+from semlake.lake.sql import Snapshot, literal
+from semlake.lake.status import REASONS, why_stale
+from semlake.lake.store import Store
+
+
+class Catalog(Snapshot):
+    def __init__(
+        self, store: Store, result_schemas: Callable[[], Mapping[str, pa.Schema]], warn: Callable[[str], None]
+    ) -> None:
+        super().__init__(store, result_schemas)
+        self._store, self._warn = store, warn
+        self._files |= {name: {} for name in LIVE}
+        self._of_results = {table for key, part in self.parts.items() if key[0] == "results" for table in part["files"]}
+        self._stale = cache(self._find_stale)
+
+    def open(self, tables: Iterable[str]) -> None:
+        stages = {self._stage(table) for table in set(tables) - self._opened - LIVE.keys()}
+        super().open(tables)
+        for stage in sorted(stages):
+            for study, reason in self._stale(stage).items():
+                command = (
+                    f"analyze {shlex.quote(study)}" if stage == "results" and self._store.find_study(study) else "build"
+                )
+                self._warn(f"The {stage} of the study {study!r} are out of date: {reason}. Run `semlake {command}`.")
+
+    def _rows_of(self, table: str) -> str:
+        if table in LIVE:
+            rows = [row for name in self._store.study_names() for row in getattr(self, f"_{table}")(name)]
+            return self._constant(table, pa.Table.from_pylist(rows, LIVE[table]))
+        stale = self._stale("results") if table in self._of_results else {}
+        if changed := [literal(study) for study, reason in stale.items() if reason != REASONS["code"]]:
+            is_complete = f"is_complete and study not in ({', '.join(changed)}) as is_complete"
+            return f"select * replace ({is_complete}) {super()._rows_of(table)}"
+        return super()._rows_of(table)
+
+    def _stage(self, table: str) -> str:
+        return "results" if table in self._of_results or table not in self._files else "tables"
+
+    def _find_stale(self, stage: str) -> dict[str, str]:
+        studies = sorted({*self._store.study_names(), *(key[1] for key in self.parts if len(key) > 1)})
+        return {study: reason for study in studies if (reason := why_stale(self._store, self.parts, study, stage))}
+
+    def _studies(self, name: str) -> list[Document]:
+        shards, reason = list(Contents.load(self._store, name).every()), self._stale("results").get(name)
+        named = {"models": "model", "paradigms": "paradigm", "strategies": "strategy", "references": "reference"}
+        files = {shard.folder / file for shard in shards for file in shard.files}
+        files |= {
+            self._store.root / f["path"]
+            for key, part in self.parts.items()
+            if key[1:2] == (name,)
+            for f in part["files"].values()
+        }
+        row = {
+            column: sorted({shard.key[part] for shard in shards if part in shard.key}) for column, part in named.items()
+        }
+        return [
+            {
+                **row,
+                "study": name,
+                "is_current": reason is None,
+                "reason": reason,
+                "n_bytes": sum(path.stat().st_size for path in files if path.exists()),
+                "updated_at": max((run["started_at"] for run in self._runs(name)), default=None),
+            }
+        ]
+
+    def _runs(self, name: str) -> list[Document]:
+        return [
+            {
+                **run,
+                "study": name,
+                **{at: datetime.fromisoformat(run[at]) for at in ("started_at", "ended_at") if at in run},
+            }
+            for run in read_runs(self._store, name)
+        ]

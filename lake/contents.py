@@ -1,0 +1,115 @@
+"""What a lake holds of one study. All that is derived is a function of this, and of nothing that came before."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow.parquet as pq
+
+from semlake.lake.identity import recorded_identity
+from semlake.lake.layout import ACTIVATIONS
+from semlake.lake.schemas.raw import REFERENCE_KINDS
+from semlake.lake.sealed import Document
+from semlake.lake.shards import Shard
+from semlake.lake.status import data_digest
+from semlake.lake.store import KINDS, Store
+
+
+@dataclass(frozen=True)
+class Contents:
+    store: Store
+    name: str
+    data: str
+    """A digest of the shards. It is taken before they are read, so a shard that arrives meanwhile outdates it."""
+    description: Document
+    """Empty for a study that the lake does not have yet."""
+    shards: dict[str, list[Shard]]
+    """By kind."""
+
+    @classmethod
+    def load(cls, store: Store, name: str, *, must_exist: bool = True) -> "Contents":
+        description = store.study(name) if must_exist else store.find_study(name) or {}
+        data = data_digest(store, name)
+        return cls(store, name, data, description, {kind: store.shards(kind, study=name) for kind in KINDS})
+
+    def every(self, *kinds: str) -> Iterator[Shard]:
+        """The shards of these kinds, or of all."""
+        return (shard for kind in kinds or KINDS for shard in self.shards[kind])
+
+    @cached_property
+    def identity(self) -> Document:
+        return recorded_identity(self.name, self.every(), self.description.get("upgrades", {}))
+
+    @cached_property
+    def imported_words(self) -> list[str]:
+        imported = (s for s in self.every() if any(str(value).startswith("imported") for value in s.identity.values()))
+        return sorted({word for shard in imported for word in _words(shard)})
+
+    @cached_property
+    def vocabulary(self) -> list[Document]:
+        """A study file's is fixed. Without one, it is the words of the imported trials and states."""
+        if self.description.get("vocabulary_source"):
+            return self.description["vocabulary"]
+        return [{"word": word} for word in self.imported_words]
+
+    @cached_property
+    def models(self) -> dict[str, Document]:
+        """Those that have data or are planned. Models with the same weights are one family, whatever their labels."""
+        rows = (*(shard.key for shard in self.every()), *self.description.get("plan", []))
+        labels, described = (
+            sorted({row["model"] for row in rows if row.get("model")}),
+            self.description.get("models", {}),
+        )
+        models = {label: {"family": label, **described.get(label, {})} for label in labels}
+        holders: dict[str, str] = {}
+        for label, weights in self._weights(models):
+            joined = {models[label]["family"], models[holders.setdefault(weights, label)]["family"]}
+            for model in models.values():
+                model["family"] = min(joined) if model["family"] in joined else model["family"]
+        return models
+
+    @cached_property
+    def amounts_done(self) -> Counter[tuple[str | None, str, str | None]]:
+        """Trials or items, by model, part of the plan and condition."""
+        done: Counter[tuple[str | None, str, str | None]] = Counter()
+        scored = {(s.key["model"], s.key["condition"], s.notes["block"]) for s in self.shards["log_probabilities"]}
+        offers = [s for s in self.shards["offers"] if (s.key["model"], s.key["condition"], s.notes["block"]) in scored]
+        for shard in (*self.shards["attempts"], *offers):
+            part = shard.key["paradigm"] + (" retest" if shard.notes.get("is_retest") else "")
+            done[shard.key["model"], part, shard.key["condition"]] += shard.notes["trials"]
+        for shard in self.shards[ACTIVATIONS]:
+            done[shard.key["model"], shard.key["strategy"], None] += shard.notes["rows"]
+        for shard in self.every(*REFERENCE_KINDS):
+            done[None, shard.key["reference"], None] = 1
+        return done
+
+    @property
+    def completeness(self) -> list[Document]:
+        done = self.amounts_done
+        rows = [
+            {**part, "done": done[part["model"], part["part"], part["condition"]]} for part in self.description["plan"]
+        ]
+        return [{**row, "is_complete": row["done"] >= row["planned"]} for row in rows]
+
+    def _weights(self, models: dict) -> Iterator[tuple[str, str]]:
+        """Each model's label, with each thing that its weights are known by."""
+        for label, model in models.items():
+            if model.get("commit") and model.get("backend") != "http":
+                yield label, model["commit"]
+        for shard in self.every():
+            if "weights" in shard.notes and "model" in shard.key:
+                yield shard.key["model"], shard.notes["weights"]
+        for shard in self.shards[ACTIVATIONS]:
+            yield from (
+                (shard.key["model"], v) for v in shard.identity.values() if str(v).startswith("imported, sha256")
+            )
+
+
+def _words(shard: Shard) -> list[str]:
+    if "words" in shard.notes:
+        return shard.notes["words"]
+    if "strategy" in shard.key:  # format 1 kept no list in the record
+        return json.loads(shard.checked("zarr.json").read_bytes())["attributes"]["items"]
+    return pq.ParquetFile(shard.checked()).read(["cue"])["cue"].unique().to_pylist()

@@ -1,0 +1,94 @@
+"""Takes a study, or part of one, out of a lake."""
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from semlake.lake.errors import SemlakeError
+from semlake.lake.manifest import publish, published_parts
+from semlake.lake.schemas.raw import MASKED
+from semlake.lake.sealed import Document
+from semlake.lake.store import KINDS, Store
+
+Selection = Mapping[str, str]
+"""Such as {"model": "gpt2"}. Empty for the whole study."""
+
+
+def series_of(key: Mapping[str, str]) -> dict[str, str]:
+    """What a user would call a shard: its model, paradigm and condition, or strategy, or reference."""
+    return {
+        part: value.removesuffix(MASKED) if part == "strategy" else value
+        for part, value in key.items()
+        if part not in ("study", "shard")
+    }
+
+
+@dataclass(frozen=True)
+class Removal:
+    store: Store
+    study: str
+    selection: Selection
+    folders: dict[Path, str]
+    """The shards that go, with their kinds. They are told by their folders' names, so that damaged ones go too."""
+
+    @classmethod
+    def plan(cls, store: Store, study: str, selection: Selection) -> "Removal":
+        layout = store.require().layout
+        every = {folder: kind for kind in KINDS for folder in layout.shard_folders(kind, {"study": study})}
+        series = {folder: series_of(layout.key_of(folder)) for folder in every}
+        going = {folder: kind for folder, kind in every.items() if selection.items() <= series[folder].items()}
+        # The sentences serve this strategy alone, and would bar another corpus.
+        if selection == {"strategy": "averaged"}:
+            going |= {folder: kind for folder, kind in every.items() if kind == "sentences"}
+        if not going and not any(key[1:2] == (study,) and not selection for key in published_parts(store)):
+            named = store.study(study).get("named", [])
+            if selection and not any(selection.items() <= each.items() for each in named):
+                known = (
+                    f"{part}: {', '.join(sorted({each[part] for each in series.values() if part in each})) or 'none'}"
+                    for part in selection
+                )
+                raise SemlakeError(f"The study {study!r} has no such data. What it has, by {'; by '.join(known)}.")
+        return cls(store, study, selection, going)
+
+    @property
+    def n_bytes(self) -> int:
+        return sum(path.stat().st_size for folder in self.folders for path in folder.rglob("*") if path.is_file())
+
+    def carry_out(self) -> None:
+        """What was derived goes first. So if this is stopped, the rest is flagged and can be rebuilt."""
+        layout, gone = self.store.layout, {self.store.layout.relative(folder) for folder in self.folders}
+
+        def is_derived(part: Document) -> bool:
+            is_whole = not self.selection or part["key"][0] in ("stamp", "results")
+            return part["key"][1:2] == [self.study] and (is_whole or not gone.isdisjoint(part["inputs"]))
+
+        publish(self.store, [], withdraw=is_derived)
+        with self.store.scratch() as trash:
+            for number, folder in enumerate([layout.report(self.study), layout.checkpoints(self.study), *self.folders]):
+                if folder.exists():
+                    folder.rename(trash / str(number))
+            if self.selection:
+                self.store.update_study(self.study, lambda before: self._without(before or {}))
+            elif layout.study_file(self.study).parent.exists():
+                layout.study_file(self.study).parent.rename(trash / "study")
+        for kind in KINDS if not self.selection else ():
+            shutil.rmtree(layout.shard(kind, {"study": self.study}), ignore_errors=True)
+
+    def _without(self, description: Document) -> Document:
+        """What is removed is no longer planned, so the rest does not count as incomplete."""
+
+        def stays(row: Document) -> bool:
+            part = (row.get("part") or "").removesuffix(" retest")
+            names = {"paradigm": part} if row["condition"] else {"strategy" if row["model"] else "reference": part}
+            return not self.selection.items() <= series_of({**row, **names}).items()
+
+        label = self.selection["model"] if self.selection.keys() == {"model"} else None
+        return {
+            **description,
+            "plan": list(filter(stays, description["plan"])),
+            "named": [each for each in description.get("named", []) if not self.selection.items() <= each.items()],
+            "models": {name: model for name, model in description["models"].items() if name != label},
+            "revisions": {name: each for name, each in description["revisions"].items() if name != f"models.{label}"},
+            "identity": {},
+        }

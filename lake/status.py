@@ -1,0 +1,122 @@
+"""Whether what was derived from a study is current.
+
+A stage that ends leaves a stamp in the manifest: digests of the study's data, its settings and
+semlake's code. Comparing those needs none of the stages' own code, so every query can afford it.
+"""
+
+import ast
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from semlake.lake.manifest import Key, Part
+from semlake.lake.sealed import Document, checksum, digest
+from semlake.lake.shards import RECORD
+from semlake.lake.store import KINDS, Store
+
+PACKAGE = Path(__file__).parents[1]
+# Each stage also rests on what the stages before it read.
+STAGES: dict[str, dict[str, tuple[str, ...]]] = {
+    "tables": {
+        "settings": ("vocabulary", "vocabulary_source", "models", "prompts", "plan", "count_with"),
+        "code": ("dbt/m*/**/*.sql", "flows/tables/*.py", "lake/contents.py", "lake/schemas/*.py"),
+    },
+    "results": {"settings": ("language", "analysis"), "code": ("analysis/*.py", "analysis/[!r]*/**/*.py")},
+    "report": {"settings": ("compare_with", "named"), "code": ("analysis/report/**/*.*[!c]",)},
+}
+REASONS = {
+    "data": "its data has changed",
+    "settings": "its settings have changed",
+    "code": "another version of semlake made them",
+}
+
+
+def stamp(
+    study: str, stage: str, description: Document, data: str, watched: Sequence[Path] = (), **notes: object
+) -> Part:
+    """`watched` are outside files that the stage read, or would have read if they had been there."""
+    digests = _digests(stage, description, data)
+    outside = {str(path): _version(path) for path in watched}
+    return Part(("stamp", study, stage), digest(digests), notes={**digests, "watched": outside, **notes})
+
+
+def why_stale(store: Store, parts: Mapping[Key, Document], study: str, stage: str) -> str | None:
+    """None if the stage's output equals a fresh lake's."""
+    description = store.find_study(study)
+    if description is None:
+        return REASONS["data"]
+    if ("stamp", study, stage) not in parts:
+        return _why_unstamped(store, parts, study, stage)
+    notes = parts["stamp", study, stage]["notes"]
+    for name, value in _digests(stage, description, data_digest(store, study)).items():
+        if notes[name] != value:
+            return REASONS[name]
+    # A file that this machine lacks is no reason: without it, the results could only have less.
+    for path, version in notes["watched"].items():
+        if _version(Path(path)) not in (version, None):
+            return f"{path} is new or has changed"
+    return None
+
+
+def data_digest(store: Store, study: str) -> str:
+    """A record holds its files' checksums, so the records stand for all of the data."""
+    found = hashlib.sha256()
+    for folder in _shard_folders(store, study):
+        with suppress(FileNotFoundError):
+            found.update((folder / RECORD).read_bytes())
+    return found.hexdigest()
+
+
+@cache
+def code_digest(*patterns: str) -> str:
+    return digest([checksum(path) for pattern in patterns for path in sorted(PACKAGE.glob(pattern))])
+
+
+def imported_code_digest(*modules: str) -> str:
+    """Of these modules and all of the analysis's that they import, however indirectly."""
+    found, pending = {}, list(modules)
+    while pending:
+        if (module := pending.pop()) not in found:
+            found[module], imported = _read_module(module)
+            pending += imported
+    return digest(found)
+
+
+@cache
+def _read_module(module: str) -> tuple[str | None, list[str]]:
+    path = PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
+    if not module.startswith("semlake.analysis.") or not path.is_file():
+        return None, []
+    imports = [node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.ImportFrom)]
+    return checksum(path), [
+        f"{node.module}{end}" for node in imports for end in ("", *(f".{n.name}" for n in node.names))
+    ]
+
+
+def _digests(stage: str, description: Document, data: str) -> dict[str, str]:
+    stages = [STAGES[name] for name in list(STAGES)[: list(STAGES).index(stage) + 1]]
+    return {
+        "data": data,
+        "settings": digest([description.get(name) for each in stages for name in each["settings"]]),
+        "code": code_digest(*(pattern for each in stages for pattern in each["code"])),
+    }
+
+
+def _why_unstamped(store: Store, parts: Mapping[Key, Document], study: str, stage: str) -> str:
+    """Format 1 has no stamps, and all of a study's results in one part."""
+    whole = parts.get(("design" if stage == "tables" else "results", study))
+    if whole is None or "notes" in whole:
+        return "they are not all made yet"
+    is_same = set(whole["inputs"]) == {store.layout.relative(folder) for folder in _shard_folders(store, study)}
+    return REASONS["code" if is_same else "data"]
+
+
+def _shard_folders(store: Store, study: str) -> list[Path]:
+    return [folder for kind in KINDS for folder in store.layout.shard_folders(kind, {"study": study})]
+
+
+def _version(path: Path) -> str | None:
+    return checksum(path) if os.access(path, os.R_OK) else None

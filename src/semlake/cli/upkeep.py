@@ -1,0 +1,91 @@
+"""The commands that check a lake, and take studies out of it."""
+
+import shlex
+import sys
+from collections import Counter
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer, confirm
+
+from semlake.cli.options import LakeOption, NameArgument, open_store
+
+app = Typer()
+
+
+@app.command()
+def verify(
+    lake: LakeOption = None,
+    repair: Annotated[bool, Option("--repair", help="Set damaged files aside, for the next run to redo.")] = False,
+) -> None:
+    """Check every file against its checksum."""
+    from semlake.lake import verify
+
+    store = open_store(lake)
+    findings = verify.verify(store)
+    for path, problem in findings.damage.items():
+        print(f"{store.layout.relative(path)} {problem}")
+    if not findings.damage:
+        print(f"All {findings.n_files:,} files are sound.")
+    elif repair:
+        print(
+            f"Set aside in {verify.repair(store, findings)}. Repeat `semlake run`, or the imports and `semlake build`."
+        )
+    else:
+        print(
+            "`semlake verify --repair` sets these aside, so that the next run redoes only them.",
+            file=sys.stderr,
+        )
+        raise Exit(1)
+
+
+@app.command()
+def remove(
+    name: NameArgument,
+    lake: LakeOption = None,
+    model: Annotated[str | None, Option(metavar="LABEL", help="Only this model's data.")] = None,
+    paradigm: Annotated[str | None, Option(metavar="NAME", help="Only this paradigm's trials.")] = None,
+    condition: Annotated[str | None, Option(metavar="NAME", help="Only this condition's trials.")] = None,
+    strategy: Annotated[str | None, Option(metavar="NAME", help="Only this strategy's states.")] = None,
+    reference: Annotated[str | None, Option(metavar="REF", help="Only these vectors, norms or ratings.")] = None,
+    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
+) -> None:
+    """Delete a study, or the part of it that fits all the options, with all that was derived from it."""
+    from semlake.flows.tables.build import build
+    from semlake.lake.contents import Contents
+    from semlake.lake.removal import Removal
+    from semlake.lake.runs import recorded_run
+
+    given = {"model": model, "paradigm": paradigm, "condition": condition, "strategy": strategy, "reference": reference}
+    store, selection = open_store(lake), {part: value for part, value in given.items() if value is not None}
+    removal = Removal.plan(store, name, selection)
+    what = " and ".join(f"the {part} {value}" for part, value in selection.items()) or "everything"
+    kinds = ", ".join(f"{n} of {kind}" for kind, n in Counter(removal.folders.values()).items()) or "none"
+    print(f"From the study {name}, this deletes {what}: {removal.n_bytes / 1e6:,.1f} MB. Its shards: {kinds}.")
+    print("The study's results and report go too. It cannot be undone.")
+    if not yes:
+        confirm("Go on?", abort=True)
+    if not selection:
+        removal.carry_out()
+        print(f"Removed {name}.")
+        return
+    with recorded_run(store, name, "remove"):
+        removal.carry_out()
+        build(store, [Contents.load(store, name)])
+    print(f"Removed. For the results of the rest, run `semlake analyze {shlex.quote(name)}`.")
+
+
+@app.command()
+def export(
+    name: NameArgument,
+    folder: Annotated[str, Argument(metavar="DIR", help="A new folder, or a lake to add the study to.")],
+    lake: LakeOption = None,
+) -> None:
+    """Copy one study, with its tables, results and report, into a lake of its own or another lake."""
+    from semlake.lake.errors import SemlakeError
+    from semlake.lake.transfer import export_study
+
+    if not folder:
+        raise SemlakeError("Give the folder to export to.")
+    target = open_store(folder)
+    export_study(open_store(lake), name, target)
+    print(f"The lake {target.root} now has the study {name}.")
