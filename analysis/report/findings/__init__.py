@@ -1,12 +1,6 @@
 """The study's findings as plain sentences. Each is computed, and says no more than its test supports."""
 
-from semlake.analysis.report.findings.associations import (
-    behaviour_only,
-    difference,
-    match,
-    ridge,
-    specificity,
-)
+from semlake.analysis.report.findings.associations import behaviour_only, difference, match, ridge, specificity
 from semlake.analysis.report.findings.texts import probes, separation
 from semlake.analysis.report.rows import Source
 

@@ -2,15 +2,7 @@
 
 from semlake.analysis.report.readings import interval_verdicts
 from semlake.analysis.report.rows import Row, Rows, Source, defined, group, highest, mean, where
-from semlake.analysis.report.wording import (
-    PARADIGMS,
-    count,
-    describe,
-    listing,
-    number,
-    reasons,
-    signed,
-)
+from semlake.analysis.report.wording import PARADIGMS, count, describe, listing, number, reasons, signed
 
 WEAK_R = 0.2
 """Below this, a match that is clear of zero is called weak."""

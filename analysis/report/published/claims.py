@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from semlake.analysis.report.rows import Row, Rows, Source, group
-from semlake.analysis.report.wording import (
-    describe,
-)
+from semlake.analysis.report.wording import describe
 
 
 @dataclass(frozen=True)

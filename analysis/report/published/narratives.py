@@ -4,11 +4,7 @@ from collections.abc import Callable, Iterator
 
 from semlake.analysis.report.published.claims import Claim, Outcome, Publication, by_setting
 from semlake.analysis.report.rows import Source, lowest
-from semlake.analysis.report.wording import (
-    is_significant,
-    number,
-    p_value,
-)
+from semlake.analysis.report.wording import is_significant, number, p_value
 
 
 def _separates(labels: tuple[str, ...], blocks: tuple[int, ...]) -> Callable[[Source], Iterator[Outcome]]:

@@ -4,12 +4,7 @@ from collections.abc import Iterator
 
 from semlake.analysis.report.published.claims import Claim, Outcome, Publication, by_setting
 from semlake.analysis.report.rows import Row, Source, highest, lowest, where
-from semlake.analysis.report.wording import (
-    is_significant,
-    name,
-    number,
-    p_value,
-)
+from semlake.analysis.report.wording import is_significant, name, number, p_value
 
 
 def _tested_probes(source: Source) -> Iterator[tuple[str, list[Row], list[Row]]]:

@@ -5,10 +5,7 @@ from collections.abc import Callable, Iterator
 from semlake.analysis.report.findings.associations import FULL_FITS
 from semlake.analysis.report.published.claims import Claim, Outcome, Publication, by_setting
 from semlake.analysis.report.rows import Source, defined, mean
-from semlake.analysis.report.wording import (
-    number,
-    percent,
-)
+from semlake.analysis.report.wording import number, percent
 
 
 def _beats(winner: str, loser: str) -> Callable[[Source], Iterator[Outcome]]:
