@@ -9,7 +9,7 @@ import torch
 from semlake.extract.backends.architecture import Architecture, generates, max_length
 from semlake.extract.backends.hub import model_folder
 from semlake.extract.backends.local.devices import is_out_of_memory, place, release_memory, spare_bytes
-from semlake.extract.backends.local.linear import use_onednn
+from semlake.extract.backends.local.tuning import fuse_modules, speed_up_linear_layers
 from semlake.extract.backends.local.paths import Paths, Runner
 from semlake.extract.backends.local.plain import PlainRunner
 from semlake.extract.backends.protocol import ModelSpec, Tokens
@@ -27,7 +27,8 @@ PASS_WIDTHS = 20
 class LocalModel:
     def __init__(self, module: Any, tokenizer: Any, name: str, batch_size: int | None = None) -> None:
         self.module, self.tokenizer, self.name = module.eval(), tokenizer, name
-        use_onednn(module)
+        speed_up_linear_layers(module)
+        fuse_modules(module)
         self.config = module.config.get_text_config()
         self.is_causal = generates(self.config)
         self.max_length = max_length(self.config, tokenizer)

@@ -20,8 +20,8 @@ Runner = TreeRunner | PlainRunner
 
 # Past these lengths a model changes its attention, often by too little for the self-check to be sure of.
 LENGTH_SETTINGS = ("sliding_window", "attention_chunk_size", "floor_scale")
-CHECKED_BEYOND = 16
-"""Tokens, beside a quarter more, so that the next shard's prompts seldom need a check of their own."""
+CHECKED_BEYOND = 8
+"""Tokens, beside a tenth more, so that the next shard's prompts seldom need a check of their own."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Paths:
             self._say_plain(path, f"its positions are rescaled past {rescaled} tokens")
         else:
             if longest > self._checked_length:
-                length = min(filter(None, (longest * 5 // 4 + CHECKED_BEYOND, self._max_length, rescaled)))
+                length = min(filter(None, (longest * 11 // 10 + CHECKED_BEYOND, self._max_length, rescaled)))
                 self._check(sequences, length, tokens_per_pass)
             path = self._left[0]
         self.taken.add(path.name if self._is_causal else PLAIN.name)

@@ -3,6 +3,8 @@
 import numpy as np
 import torch
 
+CACHED_LOGITS = 1 << 20
+
 
 def uniforms(seeds: np.ndarray, step: int, attempt: int) -> np.ndarray:
     """One number in [0, 1) a seed, by SplitMix64. No draw depends on what else is in the batch."""
@@ -26,6 +28,23 @@ def draw(
     """
     if temperature == 0:
         return logits.argmax(-1).cpu().numpy()[rows]
+    tokens = np.empty(len(rows), np.int64)
+    for block in cached_blocks(logits):
+        trials = np.flatnonzero((rows >= block.start) & (rows < block.stop))
+        if len(trials):
+            tokens[trials] = _sample(logits[block], rows[trials] - block.start, seeds[trials], step, temperature, top_p)
+    return tokens
+
+
+def cached_blocks(logits: torch.Tensor) -> list[slice]:
+    """On a CPU, rows that stay in its cache through the several passes over them. A GPU takes all at once."""
+    step = max(1, CACHED_LOGITS // logits.shape[1]) if logits.is_cpu else len(logits)
+    return [slice(start, start + step) for start in range(0, len(logits), step)]
+
+
+def _sample(
+    logits: torch.Tensor, rows: np.ndarray, seeds: np.ndarray, step: int, temperature: float, top_p: float
+) -> np.ndarray:
     probabilities = torch.softmax(logits.float() / temperature, -1)
     cumulative = probabilities.cumsum(-1)
     tokens, pending, attempt = np.empty(len(rows), np.int64), np.arange(len(rows)), 0

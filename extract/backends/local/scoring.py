@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from semlake.extract.backends.local.paths import Runner
+from semlake.extract.backends.local.sampling import cached_blocks
 from semlake.extract.backends.protocol import Tokens
 
 
@@ -19,15 +20,23 @@ def score(
     logits = runner.begin([prompts[index] for index in used], int((words >= 0).sum()))
     boundary = torch.from_numpy(ends_word).to(logits.device, torch.float32)
     for column in words.T:
-        log_probabilities = logits.float().log_softmax(-1)
+        sums = [_log_sums(logits[block].float(), boundary) for block in cached_blocks(logits)]
+        of_all, of_boundary = torch.cat(sums, dim=1).cpu().numpy()
         tokens = column[live]
         is_over = tokens < 0
-        if is_over.any():
-            totals[live[is_over]] += (log_probabilities.exp() @ boundary).log().cpu().numpy()[rows[is_over]]
+        totals[live] -= of_all[rows]
+        totals[live[is_over]] += of_boundary[rows[is_over]]
         live, rows, tokens = live[~is_over], rows[~is_over], tokens[~is_over]
         if not len(live):
             break
-        totals[live] += log_probabilities[torch.from_numpy(rows), torch.from_numpy(tokens)].cpu().numpy()
+        totals[live] += logits[torch.from_numpy(rows), torch.from_numpy(tokens)].float().cpu().numpy()
         _, leaders, children = np.unique(rows * logits.shape[1] + tokens, return_index=True, return_inverse=True)
         logits, rows = runner.advance(rows[leaders], tokens[leaders]), children
     return totals
+
+
+def _log_sums(logits: torch.Tensor, boundary: torch.Tensor) -> torch.Tensor:
+    """[2, row]: the log-sum-exp of all logits, and of those that end a word."""
+    highest = logits.amax(-1, keepdim=True)
+    weights = (logits - highest).exp_()
+    return torch.stack([weights.sum(-1), weights @ boundary]).log() + highest.T

@@ -50,7 +50,7 @@ class TreeRunner:
             last = self._tensor(paths[np.arange(len(paths)), self._lengths[rows] - 1])
             with self._layers.only_for(last):
                 logits.append(self._forward(self._model, tokens, this_pass, logits_to_keep=last).logits[0])
-        return torch.cat(logits).to(self._model.device)
+        return (logits[0] if len(logits) == 1 else torch.cat(logits)).to(self._model.device)
 
     def advance(self, parents: np.ndarray, tokens: np.ndarray) -> torch.Tensor:
         """Continues sequence `parents[i]` with `tokens[i]`. Sequences that are not named are dropped."""
