@@ -1,7 +1,6 @@
 """A model's states under one strategy, and one layer of them as the steps get it."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -50,17 +49,9 @@ class States(Memo):
             self.strategy = self.key["strategy"] = shard.key["strategy"]
 
     def each_layer(self, numbers: Sequence[int]) -> Iterator[Any]:
-        """If memory allows, the next layer is read and multiplied meanwhile, since much work on one uses one core."""
-        if self.kind == "text states":
-            yield from (TextLayer(self, number) for number in numbers)
-        elif not self._work.spare_matrices:
-            yield from map(self._word_layer, numbers)
-        elif numbers:
-            with ThreadPoolExecutor(1) as ahead:
-                upcoming = [ahead.submit(self._word_layer, numbers[0])]
-                for following in [*numbers[1:], None]:
-                    upcoming += [] if following is None else [ahead.submit(self._word_layer, following)]
-                    yield upcoming.pop(0).result()
+        return (
+            TextLayer(self, number) if self.kind == "text states" else self._word_layer(number) for number in numbers
+        )
 
     def _word_layer(self, number: int) -> "WordLayer":
         work, items = self._work, self.stored.items

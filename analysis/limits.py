@@ -10,7 +10,7 @@ from semlake.lake.memory import machine_memory
 
 BASE_BYTES = 1.3e9
 """Python, its libraries and DuckDB."""
-MOST_SPARE_MATRICES = 3
+MOST_SPARE_MATRICES = 2
 
 
 def check_settings(facts: Facts) -> None:

@@ -1,7 +1,6 @@
 """Runs the steps whose results are out of date, with each layer read once for all of them."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
@@ -65,8 +64,9 @@ def _take_layers_of(work: Workspace, states: States, steps: Sequence[Step], adva
     saved = {each: found for each, key in keys.items() if (found := work.checkpoints.load(key))}
     left = sorted({number for _, number in keys.keys() - saved.keys()})
     advance(len(states.layers) - len(left))
-    with ThreadPoolExecutor(2 if work.spare_matrices > 1 else 1) as pool:
-        list(pool.map(lambda step: step.prepare(states), [s for s in steps if any((s, n) not in saved for n in left)]))
+    for step in steps:
+        if any((step, number) not in saved for number in left):
+            step.prepare(states)
     for layer in states.each_layer(left):
         for step in steps:
             if (each := (step, layer.number)) not in saved:

@@ -82,7 +82,7 @@ class Step(Input):
         return states.kind in self.reads
 
     def prepare(self, states: States) -> None:
-        """Slow work before the layers of `states`, which other steps' may run beside."""
+        """Slow work before the layers of `states`. It is skipped if they were all saved."""
 
     def on_layer(self, layer: Any) -> Any:
         """Adds the layer's rows. What it returns is saved with them, and given to `after_layers`.

@@ -13,7 +13,8 @@ import numpy as np
 from semlake.analysis.checkpoints import Checkpoints
 from semlake.analysis.facts import Facts
 from semlake.analysis.layers import States
-from semlake.analysis.stats.similarity import Rows, in_memory, row_blocks
+from semlake.analysis.stats.blocks import map_blocks
+from semlake.analysis.stats.similarity import Rows, in_memory
 from semlake.lake.contents import Contents
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.schemas.raw import RAW
@@ -94,15 +95,18 @@ class Workspace:
         spread[places[places >= 0]] = values[places >= 0]
         return spread
 
-    def new_file(self) -> Path:
-        return self.scratch / f"{next(self._numbers)}.float32"
-
     def shelve(self, rows: Rows, shape: tuple[int, int]) -> Rows:
         """On disk, and read back in blocks. So memory does not grow with models or references."""
         if shape[0] * shape[1] < SHELVED_FROM_CELLS:
             return in_memory(rows, shape)
-        with (path := self.new_file()).open("wb") as file:
-            file.writelines(np.ascontiguousarray(rows(block)).data for block in row_blocks(*shape))
+        (path := self.scratch / f"{next(self._numbers)}.float32").touch()
+
+        def write(block: slice) -> None:
+            with path.open("r+b") as file:
+                file.seek(4 * shape[1] * block.start)
+                file.write(np.ascontiguousarray(rows(block)).data)
+
+        map_blocks(write, *shape)
         return shelved(path, shape[1])
 
 

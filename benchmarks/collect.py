@@ -28,6 +28,7 @@ from semlake.extract import stimuli
 from semlake.extract.backends.http import NEUTRAL_FIELDS, HttpBackend
 from semlake.extract.backends.hub import end_tokens, model_folder
 from semlake.extract.backends.local.backend import LocalBackend
+from semlake.extract.backends.local.paths import PLAIN
 from semlake.extract.backends.protocol import Backend, Decoding, ModelSpec, Needs, Request
 from semlake.extract.backends.tokenizer import encode_prompts
 from semlake.extract.backends.vllm import VllmBackend
@@ -149,6 +150,10 @@ def compare(spec: ModelSpec, folder: Path, scale: int, batch_sizes: list[int]) -
         }
     layers, device = range(backend.model.config.num_hidden_layers + 1), backend.model.device
     results["states"] = {"per_second": rate(len(sentences), list, word_states(backend.model, contexts, layers))}
+    backend.model.paths.left[:] = [PLAIN]
+    for paradigm, (requests, decoding) in work.items():
+        some_requests = requests[:: max(1, len(requests) // max(batch_sizes))][: max(batch_sizes)]
+        results[paradigm]["plain_path_per_second"] = rate(len(some_requests), backend.generate, some_requests, decoding)
     backend.close()
 
     module = transformers.AutoModelForCausalLM.from_pretrained(model_folder(spec, weights=True), dtype=spec.dtype).to(

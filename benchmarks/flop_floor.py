@@ -1,6 +1,6 @@
 """Times the engine against the FLOP floor, with random weights, so it needs no network.
 
-    python benchmarks/flop_floor.py [--shape qwen2.5-7b] [--device cuda] [--dtype bfloat16] [--trials N]
+    python benchmarks/flop_floor.py [--shape qwen2.5-7b] [--device cuda] [--dtype bfloat16] [--trials N] [--repeats N]
 
 The floor is a trial's own tokens, at two FLOPs a weight, at the device's measured matmul rate. Random
 weights share no continuations, so `collect.py` reports that saving from a real model.
@@ -44,7 +44,7 @@ def seconds(device: torch.device, function: Callable[..., object], *arguments: A
 
 
 @torch.inference_mode()
-def measure(shape: str, device: torch.device, dtype: torch.dtype, n_trials: int) -> dict[str, Any]:
+def measure(shape: str, device: torch.device, dtype: torch.dtype, n_trials: int, repeats: int = 1) -> dict[str, Any]:
     config, rng = Qwen2Config(**dict(zip(SIZES, SHAPES[shape], strict=True))), np.random.default_rng(0)
     with device:
         module = AutoModelForCausalLM.from_config(config, dtype=dtype)
@@ -66,13 +66,16 @@ def measure(shape: str, device: torch.device, dtype: torch.dtype, n_trials: int)
         requests = [Request(str(trial // n_runs), trial) for trial in range(len(prompts))]
         decoding = Decoding(False, n_new, 0.7, 0.95) if n_runs > 1 else Decoding(False, n_new)
         backend.generate_ids(prompts[:8], requests[:8], decoding)
-        rate = len(prompts) / seconds(device, backend.generate_ids, prompts, requests, decoding)
+        rate = len(prompts) / min(
+            seconds(device, backend.generate_ids, prompts, requests, decoding) for _ in range(repeats)
+        )
         floor = flops / (2 * body * (n_own / n_runs + n_new - 1) + 2 * head * (1 / n_runs + n_new - 1))
         results[name] = {"per_second": rate, "floor": floor, "share_of_floor": rate / floor}
 
     lengths = rng.integers(8, 40, n_trials).tolist()
     spans = [Span(tokens(n), range(at := int(rng.integers(1, n)), at + 1), row // 50) for row, n in enumerate(lengths)]
     layers = range(config.num_hidden_layers + 1)
+    pool_states(model, spans[:50], 1, layers)
     rate = len(spans) / seconds(device, pool_states, model, spans, spans[-1].target + 1, layers)
     module.set_attn_implementation("sdpa")
     singly = [torch.tensor([span.ids], device=device) for span in spans[:50]]
@@ -82,7 +85,7 @@ def measure(shape: str, device: torch.device, dtype: torch.dtype, n_trials: int)
             torch.stack(module.model(ids, output_hidden_states=True).hidden_states)[:, 0, -1].cpu() for ids in singly
         ],
     )
-    return results | {"states": {"per_second": rate, "speedup": rate / plain}}
+    return results | {"path": backend.how_it_ran["path"], "states": {"per_second": rate, "speedup": rate / plain}}
 
 
 def main() -> None:
@@ -91,9 +94,18 @@ def main() -> None:
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--dtype", default="bfloat16")
     parser.add_argument("--trials", type=int, default=12600)
+    parser.add_argument("--repeats", type=int, default=1, help="Take the best of this many runs, as the floor does.")
     options = parser.parse_args()
     print(
-        json.dumps(measure(options.shape, torch.device(options.device), getattr(torch, options.dtype), options.trials))
+        json.dumps(
+            measure(
+                options.shape,
+                torch.device(options.device),
+                getattr(torch, options.dtype),
+                options.trials,
+                options.repeats,
+            )
+        )
     )
 
 

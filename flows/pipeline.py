@@ -1,7 +1,9 @@
 """A study from its file to its report: collect and extract, build, analyse, report. Each does only what is left."""
 
+import importlib
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from semlake.analysis import limits
@@ -11,7 +13,7 @@ from semlake.extract.backends.hub import model_folder
 from semlake.flows.jobs import preflight
 from semlake.flows.jobs.base import Job
 from semlake.flows.jobs.description import describe, description
-from semlake.flows.jobs.executing import execute_as_tasks, execute_here
+from semlake.flows.jobs.executing import execute_as_tasks, execute_here, load_first_model
 from semlake.flows.jobs.planning import Plan, make_plan
 from semlake.flows.results import Outcome, current_report, is_current, report
 from semlake.flows.runtime.cluster import Cluster
@@ -44,6 +46,8 @@ def run(study: PathLike, lake: PathLike | None = None, *, workers: int = 1, sche
     with prefect_api() as wait_for_api, _begun(plan, jobs, "run", runs_here=not scheduler):
         from semlake.flows.runtime.tasks import reporting_to, run_flow
 
+        if jobs and cluster == Cluster():
+            load_first_model(jobs)
         with reporting_to(wait_for_api()), cluster.task_runner(needed=bool(jobs)) as (runner, n_workers):
             return run_flow(name, runner, lambda: _stages(plan, jobs, n_workers))
 
@@ -54,7 +58,9 @@ def _stages(plan: Plan, jobs: Sequence[Job], n_workers: int) -> Outcome:
     store, name = plan.study.store, plan.study.name
     failures = execute_as_tasks(plan, jobs, n_workers)
     held = Contents.load(store, name)
-    run_task("build", lambda: build(store, [held]))
+    with ThreadPoolExecutor(1) as beside:  # dbt leaves a core idle while it starts
+        beside.map(importlib.import_module, ("nltk", "semlake.analysis.report.render"))
+        run_task("build", lambda: build(store, [held]))
     compliance = Snapshot(store).sql("from compliance where study = ? order by all", [name])
     show_table("compliance", "Compliance by model and paradigm", compliance.to_arrow_table().to_pylist())
     try:

@@ -1,6 +1,7 @@
 """Hidden states in Zarr: [item, layer, dim], or [item, layer, token, dim] for generated text."""
 
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import zarr
@@ -49,9 +50,12 @@ class Activations:
         if layer not in self.layers:
             raise SemlakeError(f"There is no layer {layer}. The layers kept are {self.layers}.")
         index = self.layers.index(layer)
-        for name in self._shard.files:
-            if name.split("/")[2:3] == [str(index)]:
-                self._shard.checked(name)
+        with ThreadPoolExecutor(4) as pool:
+            list(
+                pool.map(
+                    self._shard.checked, (name for name in self._shard.files if name.split("/")[2:3] == [str(index)])
+                )
+            )
         return np.asarray(self._array[:, index])
 
 

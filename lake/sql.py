@@ -1,14 +1,12 @@
 """SQL over the published tables."""
 
 import re
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 
 from semlake.lake.manifest import published_parts
@@ -51,7 +49,6 @@ class Snapshot:
             for table, file in part["files"].items():
                 self._files.setdefault(table, {})[store.root / file["path"]] = file["sha256"]
         self._opened: set[str] = set()
-        self._one_at_a_time = threading.Lock()
 
     @property
     def tables(self) -> list[str]:
@@ -69,11 +66,6 @@ class Snapshot:
                 raise
         self.open(empty)
         return self.connection.sql(query, params=parameters)
-
-    def arrays(self, query: str, parameters: object = None) -> dict[str, np.ndarray]:
-        """The columns of its result. Several threads may call it."""
-        with self._one_at_a_time:
-            return self.sql(query, parameters).fetchnumpy()
 
     def open(self, tables: Iterable[str]) -> None:
         for table in sorted(set(tables) - self._opened):

@@ -6,8 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from semlake.analysis.facts import Facts
-from semlake.analysis.stats.counts import row_cosines
-from semlake.analysis.stats.similarity import Similarity
+from semlake.analysis.stats.counts import gram
+from semlake.analysis.stats.geometry import cosines
+from semlake.analysis.stats.similarity import Rows, Similarity
 from semlake.analysis.step import Input
 
 _OF_SERIES = "study = $study and model = $model and paradigm = $paradigm and condition = $condition"
@@ -33,6 +34,7 @@ class Behaviors(Input):
         every = [Series(*row) for row in self.read("trials").sql(query, [self.work.name]).fetchall()]
         self.ppmi: dict[Series, Similarity] = {}
         self.counts: dict[Series, Similarity] = {}
+        self.grams: dict[tuple[Series, str], Rows] = {}
         if every:
             with self.work.bar("Behaviour", len(every), "matrices") as advance:
                 for series in every:
@@ -42,7 +44,7 @@ class Behaviors(Input):
     def of(self, model: str) -> dict[Series, Similarity]:
         return {series: each for series, each in self.ppmi.items() if series.model == model}
 
-    def weights(self, series: Series, table: str) -> sparse.csr_array:
+    def _weights(self, series: Series, table: str) -> sparse.csr_array:
         """[word, response] of `counts` or `ppmi`."""
         column = "n" if table == "counts" else "ppmi"
         cells = self.cells(series, table, f"{column}::float as value", f"{column} > 0")
@@ -51,7 +53,7 @@ class Behaviors(Input):
     def query(self, series: Series, sql: str) -> dict[str, np.ndarray]:
         """`sql` has the slot {series}, for the condition that picks this behaviour's rows."""
         parameters = {"study": self.work.name, **series._asdict()}
-        return self.read("trials").arrays(sql.format(series=_OF_SERIES), parameters)
+        return self.read("trials").sql(sql.format(series=_OF_SERIES), parameters).fetchnumpy()
 
     def cells(self, series: Series, table: str, columns: str, where: str) -> dict[str, np.ndarray]:
         """Rows of `table`, with the cue and the response as the numbers `row` and `col`."""
@@ -75,8 +77,13 @@ class Behaviors(Input):
     def of_sample(self, matrix: sparse.csr_array) -> sparse.csr_array:
         return matrix if self.work.is_sampled.all() else matrix[self.work.is_sampled]
 
+    def _cosines(self, series: Series, table: str) -> Similarity:
+        product = gram(self._weights(series, table))
+        self.grams[series, table] = self.work.shelve(product.__getitem__, product.shape)
+        return cosines(product, np.ones(len(product), bool), keep=self.work.shelve)
+
     def _load(self, series: Series) -> None:
-        ppmi, counts = (row_cosines(self.weights(series, table), self.work.shelve) for table in ("ppmi", "counts"))
+        ppmi, counts = (self._cosines(series, table) for table in ("ppmi", "counts"))
         self.ppmi[series], self.counts[series] = ppmi, counts
         source = {"model": series.model, "source": series.paradigm, "condition": series.condition}
         self.leave_out(~counts.has, "no usable response", **source)

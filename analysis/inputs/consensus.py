@@ -9,8 +9,9 @@ from pydantic import Field, NonNegativeInt
 
 from semlake.analysis.facts import Facts, check_known
 from semlake.analysis.layers import States, WordLayer
+from semlake.analysis.stats.blocks import map_blocks
 from semlake.analysis.stats.geometry import Geometry
-from semlake.analysis.stats.similarity import Similarity, on_demand, row_blocks
+from semlake.analysis.stats.similarity import Similarity, on_demand
 from semlake.analysis.step import Input
 from semlake.analysis.workspace import first_by_chance
 from semlake.lake.settings import Section
@@ -88,7 +89,7 @@ class Consensus(Input):
         self.strategies = sorted({strategy for strategy, _ in members})
         self._sums: dict[tuple[str, str, Centering], Similarity] = {}
         self._latest: dict[Centering, tuple[Any, Similarity | None]] = {}
-        at_once = max(1, self.work.spare_matrices)
+        at_once = 1 + self.work.spare_matrices
         turns = [centerings[start : start + at_once] for start in range(0, len(centerings), at_once)]
         if n_layers := sum(len(states.layers) for family in members.values() for states in family):
             with self.work.bar("Consensus", n_layers * len(turns), "layers") as advance:
@@ -137,6 +138,5 @@ def _add(total: list[Any], similarity: Similarity) -> None:
         return
     if total[0] is None:
         total[:] = np.zeros((len(similarity.has),) * 2, np.float32), similarity.has
-    for rows in row_blocks(*total[0].shape):
-        total[0][rows] += similarity.rows(rows)
+    map_blocks(lambda rows: np.add(total[0][rows], similarity.rows(rows), out=total[0][rows]), *total[0].shape)
     total[1] = total[1] & similarity.has

@@ -73,7 +73,7 @@ class Ridges(Input):
         columns = [remember((ridge, each), partial(ridge.pairs, each, work.shelve)) for each in predictors]
         keep = on_demand if work.spare_matrices and len(self.is_test) == 1 else work.shelve
         target = layer.remember((ridge, centering), lambda: ridge.pairs(self._target(layer, centering), keep))
-        return ridge.fit(target, columns)
+        return layer.remember((target, *columns), lambda: ridge.fit(target, columns))
 
     def _target(self, layer: WordLayer, centering: Centering) -> Similarity:
         return layer.remember(centering, lambda: self.read(Splits).cosines(layer.geometry, centering))

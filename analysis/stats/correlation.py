@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from semlake.analysis.stats.blocks import map_blocks
 from semlake.analysis.stats.jackknife import Estimate
-from semlake.analysis.stats.similarity import Similarity, row_blocks
+from semlake.analysis.stats.similarity import Similarity
 from semlake.lake.errors import SemlakeError
 
 MIN_WORDS = 4
@@ -52,8 +53,8 @@ def permutation_p_value(a: Similarity, b: Similarity, n_permutations: int, seed:
     first, second = (each.within(words).matrix for each in (a, b))
 
     def total(order: np.ndarray) -> float:
-        blocks = (np.vecdot(first[rows], second[order[rows]].take(order, axis=1)) for rows in row_blocks(*first.shape))
-        return np.concatenate(list(blocks), dtype=np.float64).sum()
+        sums = map_blocks(lambda rows: np.vecdot(first[rows], second[order[rows]].take(order, axis=1)), *first.shape)
+        return np.concatenate(sums, dtype=np.float64).sum()
 
     rng, observed = np.random.default_rng(seed), total(np.arange(len(first)))
     n_as_high = sum(total(rng.permutation(len(first))) >= observed for _ in range(n_permutations))
@@ -68,10 +69,9 @@ def partial_correlation(xy: float, xz: float, yz: float) -> float | None:
 def _row_moments(similarity: Similarity, words: np.ndarray) -> np.ndarray:
     def compute() -> np.ndarray:
         weights, is_all = words.astype(np.float32), np.array_equal(words, similarity.has)
-        sums = [
-            (np.vecdot(block, weights), np.vecdot(block if is_all else block * weights, block))
-            for _, block in similarity.blocks()
-        ]
+        sums = similarity.map(
+            lambda _, block: (np.vecdot(block, weights), np.vecdot(block if is_all else block * weights, block))
+        )
         return np.concatenate(sums, axis=1, dtype=np.float64)
 
     return similarity.remember("moments", words, compute)
@@ -80,11 +80,11 @@ def _row_moments(similarity: Similarity, words: np.ndarray) -> np.ndarray:
 def _row_products(a: Similarity, b: Similarity, words: np.ndarray | None) -> np.ndarray:
     """Rows are summed in float32, and everything after that in float64."""
     weights = None if words is None else words.astype(np.float32)
-    products = [
-        np.vecdot(a.rows(rows) if weights is None else a.rows(rows) * weights, b.rows(rows))
-        for rows in row_blocks(len(a.has), len(a.has))
-    ]
-    return np.concatenate(products, dtype=np.float64)
+
+    def products(rows: slice) -> np.ndarray:
+        return np.vecdot(a.rows(rows) if weights is None else a.rows(rows) * weights, b.rows(rows))
+
+    return np.concatenate(map_blocks(products, len(a.has), len(a.has)), dtype=np.float64)
 
 
 def _pearson(sums: np.ndarray, n_pairs: float) -> np.ndarray:

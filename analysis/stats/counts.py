@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import linalg, sparse
 
+from semlake.analysis.stats.blocks import map_blocks
 from semlake.analysis.stats.geometry import cosines
 from semlake.analysis.stats.similarity import Keep, Similarity, in_memory
 
 # A response shared by more than this share of cues is cheaper in a dense product than in a sparse one.
 DENSE_SHARE = 0.04
-ROWS_PER_PRODUCT = 512
 # Of a word's squared length. With less than this left after truncation, its direction is rounding error.
 SURVIVING_SHARE = 1e-6
 
@@ -30,9 +30,12 @@ def gram(rows: sparse.csr_array) -> np.ndarray:
     is_common = np.diff(columns.indptr) > DENSE_SHARE * rows.shape[0]
     common, rare = columns[:, is_common].toarray(), columns[:, ~is_common].tocsr()
     product, transposed = common @ common.T, rare.T.tocsr()
-    for start in range(0, rows.shape[0], ROWS_PER_PRODUCT):
-        block = slice(start, start + ROWS_PER_PRODUCT)
+
+    def add_rare(block: slice) -> None:
         product[block] += (rare[block] @ transposed).toarray()
+
+    if rare.nnz:
+        map_blocks(add_rare, len(product), len(product) // 4)
     return product
 
 
@@ -42,11 +45,17 @@ def row_cosines(rows: sparse.csr_array, keep: Keep = in_memory) -> Similarity:
 
 
 def svd_cosines(product: np.ndarray, sizes: Sequence[int], keep: Keep = in_memory) -> Iterator[Similarity]:
-    """Cosines of U·Σ at each size. U and Σ² are the eigenvectors and eigenvalues of the Gram matrix `product`."""
+    """Cosines of U·Σ at each size. U and Σ² are the eigenvectors and eigenvalues of the Gram matrix `product`.
+
+    That is overwritten.
+    """
     if not sizes:
         return
-    n, squares = len(product), np.diagonal(product)
-    values, vectors = linalg.eigh(product.T, subset_by_index=(n - max(sizes), n - 1), check_finite=False)
+    n, squares = len(product), np.diagonal(product).copy()
+    values, vectors = linalg.eigh(
+        product.T, subset_by_index=(n - max(sizes), n - 1), check_finite=False, overwrite_a=True
+    )
+    del product
     scaled = vectors * np.sqrt(np.maximum(values, 0))
     for size in sizes:
         reduced = np.ascontiguousarray(scaled[:, -size:])

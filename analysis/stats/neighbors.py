@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from semlake.analysis.stats.blocks import map_blocks
 from semlake.analysis.stats.correlation import as_similarities
-from semlake.analysis.stats.similarity import Similarity, row_blocks
+from semlake.analysis.stats.similarity import Similarity
 from semlake.lake.errors import SemlakeError
 
 # Ranked beyond k, so that one ranking serves comparisons which each lack a few words.
@@ -32,15 +33,17 @@ def overlaps(a: Similarity, b: Similarity, ks: Sequence[int]) -> dict[int, float
     if not depth:
         return dict.fromkeys(ks)
 
-    ranks, shared = np.arange(depth, dtype=np.min_scalar_type(depth)), np.zeros(depth + 1, np.int64)
+    ranks = np.arange(depth, dtype=np.min_scalar_type(depth))
     in_a, in_b = nearest(a, words, depth), nearest(b, words, depth)
-    for rows in row_blocks(n, len(words) // 4):
+
+    def count(rows: slice) -> np.ndarray:
         starts = np.arange(rows.stop - rows.start)[:, None] * len(words)
         rank_in_a = np.full(len(starts) * len(words), depth, ranks.dtype)
         rank_in_a[starts + in_a[rows]] = ranks
         # A neighbour is shared from the k at which the later of its two ranks is reached.
-        shared += np.bincount(np.maximum(rank_in_a.take(starts + in_b[rows]), ranks).ravel(), minlength=depth + 1)
-    shared = shared.cumsum()
+        return np.bincount(np.maximum(rank_in_a.take(starts + in_b[rows]), ranks).ravel(), minlength=depth + 1)
+
+    shared = np.sum(map_blocks(count, n, len(words) // 4), axis=0).cumsum()
     return {k: float(shared[k - 1] / (n * k)) if k <= depth else None for k in ks}
 
 
@@ -71,8 +74,8 @@ def rank(similarity: Similarity, rows: np.ndarray, among: np.ndarray, depth: int
     A value and its place are packed into one integer, so a partial sort breaks ties by place.
     """
     excluded, places = np.flatnonzero(~among), np.arange(len(among), dtype=np.int64)
-    found, start = np.empty((len(rows), depth), np.min_scalar_type(len(among))), 0
-    for words, block in similarity.blocks(np.isin(places, rows)):
+
+    def nearest_of(words: np.ndarray, block: np.ndarray) -> np.ndarray:
         distances = np.float32(0) - block  # which also turns -0.0 into 0.0
         distances[:, excluded] = np.inf
         distances[np.arange(len(distances)), words] = np.inf
@@ -82,5 +85,7 @@ def rank(similarity: Similarity, rows: np.ndarray, among: np.ndarray, depth: int
         keys <<= 32
         keys |= places
         keys.partition(depth - 1, axis=1)
-        found[start : (start := start + len(words))] = np.sort(keys[:, :depth], axis=1) & 0xFFFFFFFF
-    return found
+        return (np.sort(keys[:, :depth], axis=1) & 0xFFFFFFFF).astype(kind)
+
+    kind = np.min_scalar_type(len(among))
+    return np.concatenate([np.empty((0, depth), kind), *similarity.map(nearest_of, np.isin(places, rows))])

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from semlake.analysis.stats.blocks import map_blocks
 from semlake.analysis.stats.correlation import as_similarities
-from semlake.analysis.stats.similarity import Keep, Rows, Similarity, on_demand, row_blocks
+from semlake.analysis.stats.similarity import Keep, Rows, Similarity, on_demand
 from semlake.lake.errors import SemlakeError
 
 ALPHAS = tuple(np.logspace(-2, 6, 15).tolist())
@@ -86,10 +87,13 @@ class HeldOutRidge:
         for group in self._groups:
             for place, word in enumerate(group[:-1].tolist(), start=1):
                 todo[word] = group[place:], values[start : (start := start + len(group) - place)]
-        for words, block in similarity.blocks():
+
+        def take(words: np.ndarray, block: np.ndarray) -> None:
             for word, row in zip(words.tolist(), block, strict=True):
                 if word in todo:
                     row.take(todo[word][0], out=todo[word][1], mode="clip")
+
+        similarity.map(take)
 
     def fit(self, target: Pairs | None, predictors: Sequence[Pairs]) -> Fit:
         if not target or not predictors:
@@ -116,11 +120,15 @@ class HeldOutRidge:
             for j, earlier in enumerate(columns[: i - 1], start=1):
                 # Kept with the later column, so that a layer's products go when the layer does.
                 if earlier not in later.products:
-                    blocks = row_blocks(int(self._n_stretches.sum()), self._stretch)
-                    products = [np.vecdot(later.values(rows), earlier.values(rows)) for rows in blocks]
-                    later.products[earlier] = self._by_segment(np.concatenate(products))
+                    later.products[earlier] = self._products(later, earlier)
                 moments[:, i, j] = moments[:, j, i] = later.products[earlier]
         return moments
+
+    def _products(self, a: Pairs, b: Pairs) -> np.ndarray:
+        sums = map_blocks(
+            lambda rows: np.vecdot(a.values(rows), b.values(rows)), self._n_stretches.sum(), self._stretch
+        )
+        return self._by_segment(np.concatenate(sums))
 
     def _by_segment(self, of_stretches: np.ndarray) -> np.ndarray:
         return np.array(

@@ -1,11 +1,12 @@
 """Similarity matrices over a vocabulary, of which some words may be missing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from semlake.analysis.stats.blocks import Found, map_blocks
 from semlake.lake.errors import SemlakeError
 
 Rows = Callable[[slice], np.ndarray]
@@ -13,24 +14,16 @@ Rows = Callable[[slice], np.ndarray]
 Keep = Callable[[Rows, tuple[int, int]], Rows]
 """Puts such an array of this shape away, in memory or on disk."""
 
-BLOCK_CELLS = 1 << 17  # a block of rows and its temporaries stay in a core's cache
-
 
 def in_memory(rows: Rows, shape: tuple[int, int]) -> Rows:
     array = np.empty(shape, np.float32)
-    for block in row_blocks(*shape):
-        array[block] = rows(block)
+    map_blocks(lambda block: np.copyto(array[block], rows(block)), *shape)
     return array.__getitem__
 
 
 def on_demand(rows: Rows, shape: tuple[int, int]) -> Rows:
     """For an array that is read once, or is in memory already."""
     return rows
-
-
-def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
-    step = max(1, BLOCK_CELLS // max(1, n_columns))
-    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
 class Similarity:
@@ -76,21 +69,26 @@ class Similarity:
     def matrix(self) -> np.ndarray:
         return self.rows(slice(0, len(self.has)))
 
-    def blocks(self, words: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Words and their rows, a few at a time: of all, or of those in the mask."""
-        for rows in row_blocks(len(self.has), len(self.has)):
+    def map(self, work: Callable[[np.ndarray, np.ndarray], Found], words: np.ndarray | None = None) -> list[Found]:
+        """`work` gets words and their rows, a few at a time: of all, or of those in the mask."""
+
+        def of_block(rows: slice) -> list[Found]:
             places = np.arange(rows.start, rows.stop)
             if words is None or words[rows].all():
-                yield places, self.rows(rows)
-            elif words[rows].any():
-                yield places[words[rows]], self.rows(rows)[words[rows]]
+                return [work(places, self.rows(rows))]
+            return [work(places[words[rows]], self.rows(rows)[words[rows]])] if words[rows].any() else []
+
+        return [found for each in map_blocks(of_block, len(self.has), len(self.has)) for found in each]
 
     def at(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """The values of these pairs."""
         found = np.empty(len(first), np.float32)
-        for places, block in self.blocks(np.isin(np.arange(len(self.has)), first)):
+
+        def take(places: np.ndarray, block: np.ndarray) -> None:
             here = np.isin(first, places)
             found[here] = block[np.searchsorted(places, first[here]), second[here]]
+
+        self.map(take, np.isin(np.arange(len(self.has)), first))
         return found
 
     def remember(self, what: str, words: np.ndarray, compute: Callable[[], Any]) -> Any:

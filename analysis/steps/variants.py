@@ -7,8 +7,8 @@ from pydantic import PositiveInt
 
 from semlake.analysis.inputs.behavior import Behaviors, Series
 from semlake.analysis.layers import States, WordLayer
-from semlake.analysis.stats.counts import gram, svd_cosines
-from semlake.analysis.stats.similarity import Similarity
+from semlake.analysis.stats.counts import svd_cosines
+from semlake.analysis.stats.similarity import Similarity, in_memory
 from semlake.analysis.step import Step
 from semlake.lake.schemas.columns import CONDITION, integer, text
 from semlake.lake.schemas.results import AT_LAYER, N_WORDS, REASON, REFERENCE, R, result
@@ -53,11 +53,13 @@ class Variants(Step):
             self.add("rsa_variants", **layer.key, **row, r=found.value, n_words=found.n_words, reason=found.reason)
 
     def _variants_of(self, series: Series) -> Iterator[tuple[dict[str, Any], Similarity]]:
-        behaviors = self._behaviors
+        behaviors, n = self._behaviors, len(self.work.words)
         sizes = sorted({size for size in self.settings.svd_dimensions if size < behaviors.ppmi[series].has.sum()})
         for weighting, whole in {"counts": behaviors.counts[series], "ppmi": behaviors.ppmi[series]}.items():
             row = {"reference": series.paradigm, "condition": series.condition, "weighting": weighting}
             yield row | {"dimensions": None}, whole
             if sizes:
-                reduced = svd_cosines(gram(behaviors.weights(series, weighting)), sizes, self.work.shelve)
+                reduced = svd_cosines(
+                    in_memory(behaviors.grams[series, weighting], (n, n))(slice(0, n)), sizes, self.work.shelve
+                )
                 yield from ((row | {"dimensions": size}, each) for size, each in zip(sizes, reduced, strict=True))

@@ -41,6 +41,14 @@ class _Remote:
         self.finish()
 
 
+def load_first_model(jobs: Sequence[Job]) -> None:
+    """For a caller that has to wait anyway. If it fails, the job fails the same way, and is reported then."""
+    first = next((job for job in jobs if job.spec), None)
+    if first and first.spec and first.backend_kind == "transformers" and not first.study.settings.compliance_floor:
+        with suppress(Exception), host.local_model(first.spec):
+            pass
+
+
 def execute_here(plan: Plan, jobs: Sequence[Job]) -> dict[str, str]:
     with ThreadPoolExecutor(SHARDS_IN_FLIGHT) as pool:
         return execute(plan, jobs, Executor(lambda job, progress: pool.submit(job.run_unless_done, progress)))

@@ -4,6 +4,7 @@ Prefect's own temporary server outlives a killed run, and shares a database betw
 has a new database, and ends when its parent's pipe closes.
 """
 
+import gc
 import os
 import shutil
 import socket
@@ -79,10 +80,13 @@ def _serve(descriptor: int) -> None:
         os._exit(0)
 
     threading.Thread(target=end_with_parent, daemon=True).start()
+    gc.disable()  # its start makes millions of objects that all stay
     import uvicorn
     from prefect.server.api.server import create_app
 
     config = uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error", lifespan="on")
+    gc.freeze()
+    gc.enable()
     uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
 
 

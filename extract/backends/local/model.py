@@ -9,9 +9,9 @@ import torch
 from semlake.extract.backends.architecture import Architecture, generates, max_length
 from semlake.extract.backends.hub import model_folder
 from semlake.extract.backends.local.devices import is_out_of_memory, place, release_memory, spare_bytes
-from semlake.extract.backends.local.tuning import fuse_modules, speed_up_linear_layers
 from semlake.extract.backends.local.paths import Paths, Runner
 from semlake.extract.backends.local.plain import PlainRunner
+from semlake.extract.backends.local.tuning import fuse_modules, speed_up_linear_layers
 from semlake.extract.backends.protocol import ModelSpec, Tokens
 from semlake.extract.backends.tokenizer import load_tokenizer
 from semlake.lake.errors import SemlakeError

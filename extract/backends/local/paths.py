@@ -45,7 +45,7 @@ class Paths:
         has_softcap = getattr(self._config, "attn_logit_softcapping", None)
         self._plain_attention = "eager" if has_softcap else self._config._attn_implementation
         self.layers = Layers(module)
-        self._left = [FAST, PLAIN, UNPADDED, UNCACHED] if is_causal else [UNCACHED]
+        self.left = [FAST, PLAIN, UNPADDED, UNCACHED] if is_causal else [UNCACHED]
         self._is_causal, self._checked_length = is_causal, 0
         self._windows: set[int | None] = set()
         self.taken: set[str] = set()
@@ -65,7 +65,7 @@ class Paths:
             if longest > self._checked_length:
                 length = min(filter(None, (longest * 11 // 10 + CHECKED_BEYOND, self._max_length, rescaled)))
                 self._check(sequences, length, tokens_per_pass)
-            path = self._left[0]
+            path = self.left[0]
         self.taken.add(path.name if self._is_causal else PLAIN.name)
         return self._make(path, sequences, prefix_limit, tokens_per_pass)
 
@@ -77,17 +77,17 @@ class Paths:
     def _check(self, sequences: Sequence[Tokens], length: int, tokens_per_pass: int) -> None:
         start = time.perf_counter()
         check, faults = SelfCheck(self._module, self.layers, sequences, length, self._use_plain_attention), []
-        while self._left[0] != UNCACHED and (fault := self._fault(check, length, tokens_per_pass)):
+        while self.left[0] != UNCACHED and (fault := self._fault(check, length, tokens_per_pass)):
             faults.append(fault)
-            self._left.pop(0)
+            self.left.pop(0)
             self.differences = []
         if faults:
-            self._say_plain(self._left[0], faults[0])
+            self._say_plain(self.left[0], faults[0])
         self._checked_length = length
         self.seconds_checking += time.perf_counter() - start
 
     def _fault(self, check: SelfCheck, length: int, tokens_per_pass: int) -> str | None:
-        path, limit = self._left[0], len(check.prompts[1]) - 1
+        path, limit = self.left[0], len(check.prompts[1]) - 1
         try:
             self.differences = check.compare(partial(self._make, path, check.prompts, limit, tokens_per_pass))
         except Unsupported as error:

@@ -1,6 +1,8 @@
 """The command line. Each command imports what it needs, so that `--help` and `sql` start at once."""
 
+import atexit
 import errno
+import gc
 import logging
 import signal
 import sys
@@ -44,6 +46,7 @@ def _options(
 def main() -> None:
     # A cluster ends a job with SIGTERM, which should tidy up as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    atexit.register(gc.freeze)  # collecting the objects of torch and transformers at exit takes two seconds
     logger = logging.getLogger("semlake")
     logger.addHandler(logging.StreamHandler())
     logger.propagate = False
