@@ -72,9 +72,7 @@ def main() -> None:
     if options.shrink == 1:
         found = measure("qwen2.5-7b", options.device, torch.bfloat16, 12600)
         for (work, figure), target in TARGETS.items():
-            print(
-                f"{work}: {found[work]['per_second']:,.0f} a second, {figure} {found[work][figure]:.2f}, target {target}"
-            )
+            print(f"{work}: {found[work]['per_second']:,.0f}/s, {figure} {found[work][figure]:.2f}, target {target}")
             is_met.append(found[work][figure] >= target)
     sys.exit(not all(is_met))
 

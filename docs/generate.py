@@ -15,35 +15,42 @@ from semlake.flows.study.settings.file import StudyFile
 from semlake.flows.study.settings.toml import sections
 from semlake.flows.tables.judge import DBT_PROJECT
 from semlake.lake.schemas.design import DESIGN, LIVE
+from semlake.lake.settings import RECOMPUTES, Effect, effect_of
 from semlake.lake.schemas.raw import RAW
 
 GENERATED = "<!-- Written by docs/generate.py. Change the source, then run `make docs`. -->"
 LONGEST_DEFAULT = 60
+EFFECTS = {"refused": "is refused", "adds": "adds work", "recomputes": "recomputes", "none": "has no effect"}
 
 
 def settings_page() -> str:
     introduction = (
         "A study file is TOML. Paths in it are taken from its own folder. "
-        "[Your own study](own-study.md#changing-a-study) says which settings may change once a study has data."
+        "The column “A change” says what changing a setting does [once a study has data](own-study.md#changing-a-study)."
     )
     return "\n".join(
         ["# Study file settings", "", GENERATED, "", introduction, *_section("Top level", "", StudyFile), ""]
     )
 
 
-def _section(title: str, path: str, settings: type[BaseModel]) -> Iterator[str]:
-    yield from ("", f"## {title}", "", "| Setting | Default | Meaning |", "|---|---|---|")
+def _section(title: str, path: str, settings: type[BaseModel], inherited: Effect | None = None) -> Iterator[str]:
+    yield from ("", f"## {title}", "", "| Setting | Default | A change | Meaning |", "|---|---|---|---|")
     for name, field in settings.model_fields.items():
         meaning = " ".join((field.description or "").split())
         assert meaning, f"{settings.__name__}.{name} is not described"
         if get_origin(field.annotation) is Literal:
             meaning += f" One of {', '.join(f'`{value}`' for value in get_args(field.annotation))}."
-        yield f"| `{name}` | {_default(field)} | {meaning} |"
+        yield f"| `{name}` | {_default(field)} | {EFFECTS[(inherited or effect_of(field)).change]} | {meaning} |"
     for name, field in settings.model_fields.items():
         for inner in sections(field.annotation):
             kind = get_origin(field.annotation)
             inner_path = f"{path}{name}{'.NAME' if kind is dict else ''}"
-            yield from _section(f"`[[{inner_path}]]`" if kind is list else f"`[{inner_path}]`", f"{inner_path}.", inner)
+            yield from _section(
+                f"`[[{inner_path}]]`" if kind is list else f"`[{inner_path}]`",
+                f"{inner_path}.",
+                inner,
+                RECOMPUTES if RECOMPUTES in (inherited, effect_of(field)) else None,
+            )
 
 
 def _default(field: FieldInfo) -> str:

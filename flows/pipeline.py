@@ -20,6 +20,7 @@ from semlake.flows.runtime.cluster import Cluster
 from semlake.flows.runtime.progress import bar, say, warn
 from semlake.flows.runtime.server import prefect_api
 from semlake.flows.study.leftovers import leftovers
+from semlake.flows.study.resolved import StudySource
 from semlake.flows.tables.build import build
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
@@ -30,11 +31,12 @@ from semlake.lake.store import Store
 PathLike = str | os.PathLike[str]
 
 
-def run(study: PathLike, lake: PathLike | None = None, *, workers: int = 1, scheduler: str | None = None) -> Outcome:
+def run(study: StudySource, lake: PathLike | None = None, *, workers: int = 1, scheduler: str | None = None) -> Outcome:
     """Collects, extracts, builds, analyses and reports, doing only what the lake lacks.
 
-    `study` is a preset's name or a TOML file. `workers` starts a local Dask cluster, and `scheduler` is
-    the address of a running one. If a model fails, the rest is finished before `SemlakeError` is raised.
+    `study` is a preset's name, a TOML file, or a dict of what such a file holds. `workers` starts a local
+    Dask cluster, and `scheduler` is the address of a running one. If a model fails, the rest is finished
+    before `SemlakeError` is raised.
     """
     cluster, plan = Cluster(workers, scheduler), make_plan(study, Store(lake))
     store, name, jobs = plan.study.store, plan.study.name, plan.select()
@@ -74,7 +76,7 @@ def _stages(plan: Plan, jobs: Sequence[Job], n_workers: int) -> Outcome:
     return outcome
 
 
-def run_stage(study: PathLike, store: Store, stage: str, model: str | None, share: tuple[int, int]) -> int:
+def run_stage(study: StudySource, store: Store, stage: str, model: str | None, share: tuple[int, int]) -> int:
     """`collect` or `extract`, without Prefect. Returns the number of shards that were left to do."""
     plan = make_plan(study, store)
     jobs = plan.select(stage, model, share)

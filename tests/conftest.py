@@ -1,5 +1,6 @@
 import os
 import shutil
+import tarfile
 
 import pytest
 
@@ -60,3 +61,13 @@ def copied(finished, semlake_):
     """The finished study's file. `semlake_` then has a copy of its lake."""
     shutil.copytree(finished[1].lake, semlake_.lake)
     return finished[0]
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A lake of format 1, with its study files and models beside it."""
+    from support.studies import CASES, Commands
+
+    with tarfile.open(CASES / "format1.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return Commands(tmp_path / "lake")

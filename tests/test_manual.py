@@ -1,5 +1,6 @@
 """The manual's files, commands, queries and code, run on tiny models under the real ones' names."""
 
+import json
 import re
 import runpy
 import shlex
@@ -15,7 +16,7 @@ from semlake.flows.study.settings import file as study_settings
 from support.studies import Commands
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["first-study", "own-study", "texts", "sql", "lake", "cluster"]
+PAGES = ["first-study", "own-study", "models", "texts", "sql", "lake", "cluster"]
 STAND_INS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "llama",
     "HuggingFaceTB/SmolLM2-360M-Instruct": "gpt2",
@@ -39,7 +40,7 @@ def test_the_manual_runs(tmp_path, monkeypatch, models, prefect):
         elif language == "toml":
             assert tomllib.loads(body).keys() <= study_settings.StudyFile.model_fields.keys()
         elif language == "sql":
-            assert run("sql", body, "--format", "json").startswith("[")
+            assert json.loads(run("sql", body, "--format", "json")), f"this recipe finds no rows:\n{body}"
         elif language == "python":
             exec(body, {})
         elif language == "sh":

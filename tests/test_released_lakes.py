@@ -1,8 +1,8 @@
 """Lakes that earlier releases wrote: they open whole, and resume with no new inference."""
 
 import json
+import re
 import shutil
-import tarfile
 
 import duckdb
 import numpy as np
@@ -10,19 +10,17 @@ import pytest
 import zarr
 
 import semlake
+from semlake.extract import digests
+from semlake.flows.jobs import preflight
+from semlake.flows.jobs.planning import make_plan
+from semlake.flows.pipeline import run_stage
 from semlake.flows.runtime import host
-from support.studies import CASES, Commands
+from semlake.flows.study import resolved
+from semlake.flows.study.settings import file as settings_file
+from semlake.lake.store import Store
 
 pytestmark = [pytest.mark.usefixtures("prefect"), pytest.mark.filterwarnings("ignore:.*another version of semlake")]
 STUDY_FILES = ["words.toml", "operators.toml", "texts.toml"]
-
-
-@pytest.fixture
-def released(tmp_path):
-    """The lake, with its study files and models beside it."""
-    with tarfile.open(CASES / "format1.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    return Commands(tmp_path / "lake")
 
 
 def as_written(lake):
@@ -81,3 +79,51 @@ def test_the_same_trials_are_planned_with_the_same_seeds(released, tmp_path):
     released("build")
     assert len(before[0]) == 132
     assert (released.rows(query), released.rows("from counts where paradigm = 'scored_choice' order by all")) == before
+
+
+def test_its_results_are_flagged_until_they_are_made_again_and_an_old_release_then_refuses_it(released):
+    with pytest.warns(UserWarning, match="another version of semlake made them. Run `semlake analyze "):
+        assert released.rows("select distinct is_complete from gdv") == [(True,)]
+    released("analyze", "texts")
+    assert released.rows("select study from studies where is_current") == [("texts",)]
+    assert json.loads((released.lake / "lake.json").read_text())["format"] == 2
+    assert "are sound" in released("verify")
+
+
+def test_a_sampled_digest_resumes_and_every_byte_counts_from_then_on(released, tmp_path, monkeypatch):
+    (tmp_path / "decoder/eval_results.json").write_text("{}")
+    assert "Nothing is left" in released("extract", tmp_path / "words.toml")
+    monkeypatch.setattr(digests, "_sampled_values", lambda *_: [])
+    assert "Nothing is left" in released("collect", tmp_path / "words.toml")
+    with (tmp_path / "decoder/model.safetensors").open("r+b") as weights:
+        weights.seek(-1, 2)
+        weights.write(b"\x01")
+    with pytest.raises(semlake.SemlakeError, match=r"models\.decoder\.revision has changed"):
+        released("extract", tmp_path / "words.toml")
+
+
+def test_a_preset_goes_on_as_the_lake_recorded_it(released, tmp_path, monkeypatch, capsys):
+    """The lake's `words` stands for a preset that has since got another prompt."""
+    presets = tmp_path / "presets"
+    (presets / "format1").mkdir(parents=True)
+    old = re.sub(r'"(decoder|encoder|\w+\.(csv|txt|vec))"', r'"../\1"', (tmp_path / "words.toml").read_text())
+    (presets / "format1/words.toml").write_text(old)
+    (presets / "words.toml").write_text(old.replace("runs = 4", "runs = 4\nprompt = '- {cue}:'"))
+    for module in (resolved, settings_file):
+        monkeypatch.setattr(module, "PRESETS", presets)
+    for _ in ("by the copy that ships", "by the lake's own copy"):
+        assert run_stage("words", Store(released.lake), "collect", None, (0, 1)) == 0
+        assert "began with an earlier version of the preset" in capsys.readouterr().err
+        (presets / "format1/words.toml").unlink(missing_ok=True)
+    assert make_plan("words", Store(tmp_path / "new")).identity["free_association.prompt"] == "- {cue}:"
+
+
+def test_data_that_the_release_got_wrong_is_never_added_to(released, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(preflight, "SHIFTED_IN_FORMAT_1", ["llama"])
+    monkeypatch.setattr(preflight, "count_appended", lambda _: 1)
+    study = tmp_path / "words.toml"
+    run_stage(study, Store(released.lake), "collect", None, (0, 1))
+    assert "layers of decoder were stored one off" in capsys.readouterr().err
+    study.write_text(study.read_text().replace("runs = 4", "runs = 5"))
+    with pytest.raises(semlake.SemlakeError, match="left that in their prompts"):
+        released("collect", study)

@@ -1,6 +1,5 @@
 """From a study file to the jobs that are left. Nothing here writes to the lake."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ from semlake.flows.jobs.states import WordStatesJob
 from semlake.flows.jobs.texts import text_jobs
 from semlake.flows.jobs.trials import trial_jobs
 from semlake.flows.runtime.environment import quiet_libraries
-from semlake.flows.study.resolved import Study, Warn, resolve
+from semlake.flows.study.resolved import Study, StudySource, Warn, resolve
 from semlake.flows.study.settings.models import ModelSettings
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
@@ -45,7 +44,7 @@ class Plan:
         ]
 
 
-def make_plan(study_file: str | os.PathLike[str], store: Store, offline: Warn | None = None) -> Plan:
+def make_plan(study_file: StudySource, store: Store, offline: Warn | None = None) -> Plan:
     quiet_libraries()
     study, held = resolve(study_file, store, offline)
     jobs = list(shared_jobs(study))

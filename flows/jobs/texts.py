@@ -87,7 +87,7 @@ class TextStatesJob(StatesJob):
         texts, unknown = zip(self.rows, self.encode(model.tokenizer, config), strict=True), model.tokenizer.unk_token_id
         gaps = [row["item"] for row, text in texts if unknown in text.ids[text.own.start : text.own.stop]]
         if gaps and not self.part.endswith(MASKED):
-            yield f"{len(gaps)} of the texts, first {gaps[0]!r}, have characters that {label} reads as an unknown token."
+            yield f"{len(gaps)} of the texts, first {gaps[0]!r}, have characters that {label} cannot spell."
 
     def encode(self, tokenizer: Any, config: Any) -> list[EncodedText]:
         texts, rows = self.texts, self.rows

@@ -1,12 +1,15 @@
 """A study file with its words, texts and commits resolved: all that a worker needs."""
 
+import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+import tomli_w
 
 from semlake.extract.backends.hub import own_dtype, resolve_commit
 from semlake.extract.backends.protocol import ModelSpec, Needs
@@ -25,6 +28,8 @@ from semlake.lake.store import Store
 
 MIN_CUES_PER_SHARD = 32
 Warn = Callable[[str], None]
+StudySource = str | os.PathLike[str] | Mapping[str, Any]
+"""A preset's name, a TOML file, or what such a file would hold."""
 
 
 @dataclass(frozen=True)
@@ -90,13 +95,9 @@ class Study:
         )
 
 
-def resolve(study_file: str | os.PathLike[str], store: Store, offline: Warn | None) -> tuple[Study, Contents]:
+def resolve(study_file: StudySource, store: Store, offline: Warn | None) -> tuple[Study, Contents]:
     """With `offline`, what cannot be downloaded is reported to it and stood in for, to size the study."""
-    path = find_study_file(study_file)
-    file = {
-        "text": _preset_text(path, store) if path.parent == PRESETS else read_text(path),
-        "is_preset": path.parent == PRESETS,
-    }
+    file, path = _read(study_file, store)
     settings = validate(StudyFile, parse_toml(str(file["text"]), path), path)
     held = Contents.load(store, settings.name, must_exist=False)
     revisions, models = {}, []
@@ -119,6 +120,24 @@ def resolve(study_file: str | os.PathLike[str], store: Store, offline: Warn | No
         )
     vocabulary = _vocabulary(settings.vocabulary, held, offline) if settings.vocabulary else []
     return Study(settings.model_copy(update={"models": models}), file, store.root, vocabulary, items, revisions), held
+
+
+def _read(study: StudySource, store: Store) -> tuple[Document, Path]:
+    """What the lake keeps of the study file, and where its relative paths begin."""
+    if isinstance(study, Mapping):
+        try:
+            text = tomli_w.dumps(json.loads(json.dumps(dict(study), default=_plain_value)))
+        except TypeError as error:
+            raise SemlakeError(f"The study has a value that a study file cannot hold, such as None: {error}.") from None
+        return {"text": text, "is_preset": False}, Path("The study")
+    path = find_study_file(study)
+    is_preset = path.parent == PRESETS
+    return {"text": _preset_text(path, store) if is_preset else read_text(path), "is_preset": is_preset}, path
+
+
+def _plain_value(value: Any) -> Any:
+    """Paths, and NumPy's and pandas's values."""
+    return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
 
 
 def _preset_text(path: Path, store: Store) -> str:

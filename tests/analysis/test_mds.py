@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from scipy.optimize import minimize
 from scipy.spatial.distance import pdist, squareform
+from sklearn.decomposition import PCA
 from sklearn.manifold import MDS
 
 from semlake.analysis.stats.mds import align, mds
@@ -19,6 +21,15 @@ def test_distances_that_fit_a_plane_are_kept(points):
     layout = mds(points)
     assert layout.shape == (len(points), 2)
     np.testing.assert_allclose(pdist(layout), pdist(points), atol=1e-6)
+
+
+def test_no_small_move_of_a_point_fits_the_distances_better():
+    def stress(layout):
+        return np.square(pdist(layout) - pdist(POINTS)).sum()
+
+    best = minimize(lambda flat: stress(flat.reshape(-1, 2)), mds(POINTS).ravel())
+    assert best.fun > 0.995 * stress(mds(POINTS))
+    assert stress(mds(POINTS)) < 0.7 * stress(PCA(2).fit_transform(POINTS))
 
 
 def test_the_map_is_scikit_learns_and_repeats():

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from sklearn.model_selection import StratifiedKFold
 
 from semlake.analysis.stats.design import make_design
 from semlake.analysis.stats.splits import make_folds
@@ -34,9 +33,14 @@ def test_each_item_is_tested_once_and_shares_no_held_out_group(held_out, max_fol
         assert np.ptp(np.bincount(OPERATOR[train])) <= (0 if held_out else 1)
 
 
-def test_the_stratified_split_is_scikit_learns_under_the_seed():
-    expected = StratifiedKFold(5, shuffle=True, random_state=3).split(OPERATOR, OPERATOR)
-    assert [fold.test.tolist() for fold in make_folds(DESIGN, seed=3)] == [t.tolist() for _, t in expected]
+def test_the_stratified_split_tests_each_text_once_with_the_classes_in_proportion_and_follows_its_seed():
+    tests, again, other = ([fold.test.tolist() for fold in make_folds(DESIGN, seed=seed)] for seed in (3, 3, 4))
+    assert tests == again != other
+    assert sorted(text for test in tests for text in test) == list(range(96))
+    share = np.bincount(OPERATOR) / 5
+    assert len(tests) == 5 and all(np.abs(np.bincount(OPERATOR[test]) - share).max() < 1 for test in tests)
+    # Unshuffled, a fold would hold whole runs of neighbouring texts.
+    assert max(np.mean(np.diff(test) == 1) for test in tests) < 0.5
 
 
 def test_a_small_class_lowers_the_number_of_folds():

@@ -223,3 +223,70 @@ def test_a_new_model_in_two_files_rebuilds_only_its_tables_and_refreshes_the_con
     assert copy.value(query) != before
     alike = "select count(distinct r) from rsa where model in ('alpha', 'delta') and layer = 1 and reference = ?"
     assert copy.value(alike, "consensus") == copy.value(alike, "forced_choice") == 1
+
+
+def jackknife(statistic):
+    """The value of `statistic(words)` on all words, and its 95% interval from leaving out each in turn."""
+    everyone = np.arange(len(WORDS))
+    left_out = [statistic(np.delete(everyone, word)) for word in everyone]
+    margin = stats.norm.ppf(0.975) * np.std(left_out) * np.sqrt(len(WORDS) - 1)
+    return pytest.approx([statistic(everyone) + side * margin for side in (0, -1, 1)], abs=2e-5)
+
+
+def test_means_differences_and_the_advantage_equal_plain_computations_with_their_intervals(planted):
+    names = ("alpha", "beta", "gamma")
+    layers = {model: [states(model, layer) for layer in range(1, 5)] for model in names}
+    choice = {model: plain.cosines(behavior(planted, model, "forced_choice")) for model in names}
+    association = plain.cosines(behavior(planted, "alpha", "free_association"))
+
+    def mean(model, reference, words):
+        return np.corrcoef([plain.pairs(each, words) for each in (reference, *layers[model])])[0, 1:].mean()
+
+    def advantage(words):
+        cells = np.array([[mean(column, choice[row], words) for column in names] for row in names])
+        cells += cells.mean() - cells.mean(axis=0) - cells.mean(axis=1, keepdims=True)
+        return cells.diagonal().mean() - cells[~np.eye(3, dtype=bool)].mean()
+
+    def found(value, table, where):
+        return planted.rows(f"select {value}, {value}_low, {value}_high from {table} where {where}")[0]
+
+    assert found("r", "rsa_means", "model = 'alpha' and reference = 'forced_choice'") == jackknife(
+        lambda words: mean("alpha", choice["alpha"], words)
+    )
+    assert found("difference", "rsa_differences", "model = 'alpha' and layer is null") == jackknife(
+        lambda words: mean("alpha", choice["alpha"], words) - mean("alpha", association, words)
+    )
+    second = layers["alpha"][1]
+    assert found("difference", "rsa_differences", "model = 'alpha' and layer = 2")[0] == pytest.approx(
+        plain.rsa(second, choice["alpha"]) - plain.rsa(second, association), abs=1e-5
+    )
+    assert found("advantage", "specificity_advantage", "paradigm = 'forced_choice'") == jackknife(advantage)
+
+    everyone = np.arange(len(WORDS))
+    consensus = plain.pairs(np.mean([*layers["beta"], *layers["gamma"]], axis=0), everyone)
+
+    def residual(matrix):
+        return (values := plain.pairs(matrix, everyone)) - np.polyval(np.polyfit(consensus, values, 1), consensus)
+
+    partial = np.mean(
+        [stats.pearsonr(residual(layer), residual(choice["alpha"])).statistic for layer in layers["alpha"]]
+    )
+    own = "model = 'alpha' and behavior_model = 'alpha' and paradigm = 'forced_choice'"
+    assert planted.value(f"select partial_r from specificity where {own}") == pytest.approx(partial, abs=1e-5)
+
+
+def test_position_bias_equals_a_plain_count(planted):
+    trials = pq.read_table(PLANTED / "alpha.forced_choice.parquet").to_pylist()
+    query = """select trial_id, list(response) from responses
+        where model = 'alpha' and paradigm = 'forced_choice' and is_usable and reading = 'repaired' group by all"""
+    picks, (offered, picked, expected) = dict(planted.rows(query)), np.zeros((3, 15))
+    for trial in trials:
+        candidates, chosen = trial["candidates"].split(", "), picks.get(str(trial["trial_id"]), [])
+        offered[: len(candidates)] += 1
+        expected[: len(candidates)] += len(chosen) / len(candidates)
+        picked[[candidates.index(word) for word in chosen]] += 1
+    found = planted.rows(
+        "select offered, picked, pick_rate, expected_rate from position_bias "
+        "where model = 'alpha' order by candidate_position"
+    )
+    np.testing.assert_allclose(found, np.transpose([offered, picked, picked / offered, expected / offered]))

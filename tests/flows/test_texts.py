@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import semlake
-from support.models import WORDS
+from support.models import WORDS, make_module, make_tokenizer, save_model
 from support.studies import HOSTILE, write_study
 
 pytestmark = pytest.mark.usefixtures("prefect")
@@ -114,3 +114,18 @@ def test_texts_that_do_not_fit_are_refused_before_any_model_runs(semlake_, model
     with pytest.raises(semlake.SemlakeError, match=message):
         semlake_("extract", study)
     assert not semlake_.lake.exists()
+
+
+def test_a_chat_frame_is_what_the_model_reads_and_short_answers_get_a_warning(semlake_, tmp_path):
+    module, tokenizer = make_module(), make_tokenizer()
+    turn = [{"role": "user", "content": "CONTENT: dog\nTASK: Sum it up."}]
+    ids = tokenizer.apply_chat_template(turn, add_generation_prompt=True, return_tensors="pt")["input_ids"]
+    answer = module.generate(ids, do_sample=False, max_new_tokens=3)[0, ids.shape[1] :].tolist()
+    (save_model(tmp_path / "m") / "generation_config.json").write_text(f'{{"eos_token_id": {answer[2]}}}')
+    (tmp_path / "texts.csv").write_text("text,instruction\ndog,Sum it up.\n")
+    body = '[texts]\nfile = "texts.csv"\nstyle = "chat"\nframe = "CONTENT: {text}\\nTASK: {instruction}"\n'
+    study = write_study(
+        tmp_path / "s.toml", [tmp_path / "m"], body + '[states]\nstrategies = ["generated"]', words=None
+    )
+    assert "Warning: 1 of the 1 answers of m ended early" in semlake_("run", study)
+    assert semlake_.rows("select n_tokens, output from text_checks") == [(ids.shape[1], tokenizer.decode(answer[:2]))]

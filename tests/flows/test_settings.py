@@ -1,0 +1,227 @@
+"""Every setting does to a study with data what its declaration says. The lake is the one of format 1."""
+
+import dataclasses
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from semlake import SemlakeError
+from semlake.analysis.facts import Facts
+from semlake.analysis.steps import STEPS
+from semlake.analysis.workspace import Workspace
+from semlake.flows.jobs.description import description
+from semlake.flows.jobs.planning import make_plan
+from semlake.flows.study import resolved, sources
+from semlake.flows.study.settings.file import StudyFile
+from semlake.flows.study.settings.toml import sections
+from semlake.lake.settings import RECOMPUTES, effect_of
+from semlake.lake.status import STAGES, stamp
+from semlake.lake.store import Store
+from support.models import WORDS
+
+URL, SHA = "http://127.0.0.1/other", "0" * 64
+FC = "{candidates} {cue}"
+GONE = object()
+ON_REFERENCES = {"Rsa", "NeighborOverlap", "Strata", "Ridge", "Specificity", "BehaviorRsa"}
+ON_RIDGES = {"Ridge", "Specificity"}
+
+
+def recomputes(value, *steps, **also):
+    return {"": value, "steps": set(steps), **also}
+
+
+# Each setting's new value. A dict also changes the settings beside it, and a "before" does so on both sides.
+CHANGES = {
+    "name": "other",
+    "seed": 1,
+    "reask_on": "strict",
+    "compliance_floor": 0.5,
+    "cues_per_shard": 5,
+    "count_with": recomputes("strict", "Reliability", "tables"),
+    "language": recomputes("de", "Strata", before={"bert": GONE}),
+    "compare_with": recomputes("paper"),
+    "models.id": {"": "encoder", "label": "decoder"},
+    "models.revision": "step1",
+    "models.label": "renamed",
+    "models.family": recomputes("elsewhere", *ON_REFERENCES, "tables"),
+    "models.step": recomputes(7, "tables"),
+    "models.backend": "vllm",
+    "models.dtype": "bfloat16",
+    "models.system_prompt": "Be brief.",
+    "models.stop": ["."],
+    "models.retry_temperature": 0.2,
+    "models.retry_top_p": 0.2,
+    "models.fix_mistral_regex": True,
+    "models.shape": [2, 2],
+    "models.device": "cpu",
+    "models.batch_size": 3,
+    "models.tensor_parallel": 2,
+    "models.base_url": {"": URL, "before": {"backend": "http", "base_url": "http://127.0.0.1/", "label": "served"}},
+    "models.api_key_env": "KEY",
+    "models.concurrency": 1,
+    "models.timeout": 1.0,
+    "models.max_retries": 1,
+    "vocabulary.file": "other.csv",
+    "vocabulary.url": {"": URL, "file": GONE},
+    "vocabulary.sha256": {"": SHA, "url": URL, "file": GONE},
+    "vocabulary.words": {"": WORDS[:13], "file": GONE},
+    "vocabulary.categories": {"": {"all": WORDS[:13]}, "file": GONE},
+    "vocabulary.size": 11,
+    **{f"{name}.prompt": FC for name in ("forced_choice", "free_association", "scored_choice")},
+    **{
+        f"{name}.models": {"": ["decoder"], "does": "none"}
+        for name in ("forced_choice", "free_association", "scored_choice")
+    },
+    **{f"{name}.conditions.prompt": {"": FC, "does": "adds"} for name in ("forced_choice", "scored_choice")},
+    **{
+        f"{name}.conditions.corrective_prompt": {"": FC, "prompt": FC, "does": "adds"}
+        for name in ("forced_choice", "scored_choice")
+    },
+    "free_association.conditions.prompt": FC,
+    "free_association.conditions.corrective_prompt": {"": FC, "does": "none"},
+    **{f"{name}.candidates": 7 for name in ("forced_choice", "scored_choice")},
+    **{f"{name}.shuffles": 3 for name in ("forced_choice", "scored_choice")},
+    "forced_choice.picks": {"": 3, "prompt": FC},
+    "scored_choice.picks": 3,
+    "forced_choice.style": "chat",
+    "forced_choice.corrective_prompt": FC,
+    "forced_choice.max_new_tokens": 9,
+    "forced_choice.greedy_retries": 0,
+    "forced_choice.sampled_retries": 2,
+    "forced_choice.retry_temperature": 0.1,
+    "forced_choice.retry_top_p": 0.1,
+    "forced_choice.constrain": "always",
+    "forced_choice.retest_cues": 5,
+    "free_association.style": "few_shot",
+    "free_association.runs": 5,
+    "free_association.associations": {"": 3, "prompt": FC},
+    "free_association.temperature": 0.1,
+    "free_association.top_p": 0.1,
+    "free_association.max_new_tokens": 9,
+    "states.strategies": {"": ["generated", "last"]},
+    "states.layers": [1],
+    "states.meaning_frame": "Define {word}.",
+    "sentences.files": ["other.csv"],
+    "sentences.dataset": {"": "some/corpus", "files": GONE},
+    **{f"sentences.{name}": "other" for name in ("config", "split", "revision", "field")},
+    **{f"sentences.{name}": 7 for name in ("per_word", "min_words", "max_words", "max_documents")},
+    "bert.id": "decoder",
+    "bert.revision": "step1",
+    "bert.frame": "A {word}",
+    "vectors.name": "other",
+    "vectors.file": "other.csv",
+    "vectors.url": {"": URL, "file": GONE},
+    "vectors.sha256": {"": SHA, "url": URL, "file": GONE},
+    **{f"{kind}.name": {"": "other", "file": f"{kind}.csv"} for kind in ("norms", "ratings")},
+    **{f"{kind}.file": {"": "other.csv", "name": kind} for kind in ("norms", "ratings")},
+    **{f"{kind}.url": {"": URL, "name": kind} for kind in ("norms", "ratings")},
+    **{f"{kind}.sha256": {"": SHA, "url": URL, "name": kind} for kind in ("norms", "ratings")},
+    "texts.file": {"": "texts.csv", "design": GONE, "operators": GONE},
+    "texts.design.instructions": {"": {"summarize": ["a"], "critique": ["b"]}, "contents": {"c": "d"}},
+    "texts.design.contents": {"": {"c": "d"}, "instructions": {"summarize": ["a"], "critique": ["b"]}},
+    "texts.operators": ["summarize"],
+    "texts.paraphrases": 2,
+    "texts.contents": 2,
+    "texts.too_long": "cut",
+    "texts.style": "chat",
+    "texts.frame": "{text} {instruction}",
+    **{f"texts.{name}": "other" for name in ("separator", "ending", "placeholder")},
+    "texts.generated_tokens": 5,
+    "analysis.max_words": recomputes(11, *(step.__name__ for step in STEPS)),
+    "analysis.neighbors": recomputes([3], "NeighborOverlap"),
+    "analysis.seeds": recomputes([1], *ON_REFERENCES),
+    "analysis.test_share": recomputes(0.3, *ON_REFERENCES),
+    "analysis.test_words": recomputes(["dog"], *ON_REFERENCES),
+    "analysis.consensus": recomputes(["decoder"], *ON_REFERENCES),
+    "analysis.alphas": recomputes([1.0], *ON_RIDGES),
+    "analysis.folds": recomputes(3, *ON_RIDGES),
+    "analysis.lexical": recomputes(["bert"], *ON_RIDGES),
+    "analysis.svd_dimensions": recomputes([3], "Variants"),
+    "analysis.budgets": recomputes([0.3], "Reliability"),
+    "analysis.strata": recomputes(False, "Strata"),
+    "analysis.min_stratum_words": recomputes(5, "Strata"),
+    "analysis.wordnet": recomputes("elsewhere", "Strata"),
+    "analysis.specificity": recomputes(False, "Specificity"),
+    "analysis.permutations": recomputes(9, "Rsa"),
+    "analysis.example_cues": recomputes(["dog"], "Neighbors"),
+    **{
+        f"analysis.probes.{name}": recomputes(value, "Probes", "Separation")
+        for name, value in {
+            "label": "content",
+            "held_out": ["paraphrase"],
+            "nested": [],
+            "classifiers": ["centroid"],
+            "features": ["states"],
+            "rank": [1],
+            "permutations": 3,
+            "tested": [],
+            "max_folds": 2,
+        }.items()
+    },
+    **{
+        f"analysis.separation.{name}": recomputes(value, "Separation", before={"labels": ["operator"]})
+        for name, value in {"labels": ["content"], "permutations": 3, "mds": False}.items()
+    },
+}
+
+
+def declared(section=StudyFile, path="", inherited=None):
+    """Each setting with its effect. All of [analysis] recomputes."""
+    for name, field in section.model_fields.items():
+        effect = inherited or effect_of(field)
+        if not sections(field.annotation):
+            yield path + name, effect.change
+        for inner in sections(field.annotation):
+            yield from declared(inner, f"{path}{name}.", effect if effect is RECOMPUTES else None)
+
+
+def changed(values, setting, changes):
+    values, (*tables, name) = tomllib.loads(values), setting.split(".")
+    table, values["models"] = values, [{"id": each} for each in values["models"]]
+    for part in tables:
+        if not isinstance(table.get(part), dict | list):
+            table[part] = [{}] if part in ("norms", "ratings") and changes else {}
+        table = table[part].setdefault("terse", {}) if part == "conditions" else table[part]
+        table = table[0] if isinstance(table, list) else table
+    for key, value in changes.items():
+        table.pop(key, None) if value is GONE else table.update({key or name: value})
+    return values
+
+
+def derived(plan):
+    """The fingerprints of the stages and the steps, once the plan is recorded."""
+    held = dataclasses.replace(plan.held, description=description(plan, plan.held, {}))
+    work = Workspace(held, Facts.of(held, held.description), 0, Path(), None, print)
+    stages = {stage: stamp(held.name, stage, held.description, held.data).fingerprint for stage in STAGES}
+    return stages | {step.__name__: work.fingerprint(step) for step in STEPS}
+
+
+def test_every_setting_has_a_case():
+    assert dict(declared()).keys() == CHANGES.keys()
+
+
+@pytest.mark.parametrize(("setting", "effect"), declared())
+def test_a_change_does_what_its_setting_declares(setting, effect, released, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "other.csv").write_text("\n".join(["word", *WORDS[:13]]))
+    resolve_commit, store = resolved.resolve_commit, Store(released.lake)
+    monkeypatch.setattr(resolved, "resolve_commit", lambda model, revision: revision or resolve_commit(model, None))
+    monkeypatch.setattr(sources, "local_file", lambda source: source.file or tmp_path / "other.csv")
+    case = dict(CHANGES[setting]) if isinstance(CHANGES[setting], dict) else {"": CHANGES[setting]}
+    effect, steps, before = case.pop("does", effect), case.pop("steps", None), case.pop("before", {})
+    is_of_texts = setting.startswith(("texts.", "analysis.probes", "analysis.separation", "states.strategies"))
+    text = (tmp_path / ("operators.toml" if is_of_texts else "words.toml")).read_text()
+    if effect == "refused":
+        with pytest.raises(SemlakeError, match=r"has changed|that its vocabulary lacks"):
+            make_plan(changed(text, setting, case), store)
+        return
+    new = make_plan(changed(text, setting, before | case), store)
+    if effect == "adds":
+        assert new.select()
+        return
+    old = make_plan(changed(text, setting, before), store)
+    assert (new.identity, [job.key for job in new.select()]) == (old.identity, [job.key for job in old.select()])
+    after, moved = derived(new), derived(old)
+    moved = {name for name in moved if moved[name] != after[name]}
+    assert moved == (set() if effect == "none" else {*steps, "report", *["results"] * bool(steps)})
