@@ -12,7 +12,7 @@ from semlake.analysis.stats.geometry import Geometry
 from semlake.analysis.stats.jackknife import Estimate
 from semlake.analysis.stats.similarity import Similarity
 from semlake.lake.activations import Activations
-from semlake.lake.schemas.raw import MASKED, TEXT_STRATEGIES
+from semlake.lake.schemas.raw import MASKED
 from semlake.lake.shards import Shard
 
 if TYPE_CHECKING:
@@ -34,28 +34,24 @@ class Memo:
 
 
 class States(Memo):
-    def __init__(self, work: "Workspace", shard: Shard) -> None:
+    def __init__(self, work: "Workspace", shard: Shard, *, is_of_texts: bool) -> None:
         super().__init__()
-        self._work, self.shard, self.stored = work, shard, Activations(shard)
+        self.work, self.shard, self.stored = work, shard, Activations(shard)
         self.model, self.strategy = shard.key["model"], shard.key["strategy"].removesuffix(MASKED)
         self.key: dict[str, Any] = {"model": self.model, "strategy": self.strategy}
         """The columns that name it in a row."""
-        if self.strategy in TEXT_STRATEGIES:
+        if is_of_texts:
             self.kind, self.layers = "text states", self.stored.layers
             self.key["is_masked"] = shard.key["strategy"] != self.strategy
         else:
-            # Layer 0 is the embedding, which studies of words leave out.
+            # Layer 0 is the embedding, which comparisons of geometry leave out.
             self.kind, self.layers = "word states", [layer for layer in self.stored.layers if layer]
             self.strategy = self.key["strategy"] = shard.key["strategy"]
 
     def each_layer(self, numbers: Sequence[int]) -> Iterator[Any]:
         return (
-            TextLayer(self, number) if self.kind == "text states" else self._word_layer(number) for number in numbers
+            TextLayer(self, number) if self.kind == "text states" else WordLayer(self, number) for number in numbers
         )
-
-    def _word_layer(self, number: int) -> "WordLayer":
-        work, items = self._work, self.stored.items
-        return WordLayer(self, number, Geometry(work.in_word_order(items, self.stored.layer(number)), work.mask(items)))
 
 
 class Layer(Memo):
@@ -63,15 +59,21 @@ class Layer(Memo):
         super().__init__()
         self.states, self.number, self.key = states, number, {**states.key, "layer": number}
 
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        """In the order of the stored items."""
+        return self.states.stored.layer(self.number)
+
     def release(self) -> None:
         """Frees its arrays, whoever still refers to it."""
         vars(self).clear()
 
 
 class WordLayer(Layer):
-    def __init__(self, states: States, number: int, geometry: Geometry) -> None:
-        super().__init__(states, number)
-        self.geometry = geometry
+    @cached_property
+    def geometry(self) -> Geometry:
+        work, stored = self.states.work, self.states.stored
+        return Geometry(work.in_word_order(stored.items, stored.layer(self.number)), work.mask(stored.items))
 
     @staticmethod
     def peak_bytes(facts: Facts) -> float:
@@ -88,10 +90,6 @@ class WordLayer(Layer):
 
 
 class TextLayer(Layer):
-    @cached_property
-    def vectors(self) -> np.ndarray:
-        return self.states.stored.layer(self.number)
-
     @cached_property
     def tokens(self) -> np.ndarray:
         return self.states.stored.tokens(self.number)

@@ -14,6 +14,7 @@ from semlake.analysis.workspace import Bar, Workspace
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.manifest import Key, Part, outdated, publish, stage_tables, unwanted
+from semlake.lake.schemas.raw import TRIAL_KINDS
 from semlake.lake.sealed import digest
 from semlake.lake.status import stamp
 
@@ -23,7 +24,7 @@ def analyze_study(study: Contents, bar: Bar, say: Callable[[str], None]) -> None
     facts = Facts.of(study, study.description)
     limits.check_settings(facts)
     limits.check_memory(facts)
-    if not any(study.every("attempts", "offers", "activations")):
+    if not any(study.every(*TRIAL_KINDS, "activations", "surprisals")):
         raise SemlakeError(f"The study {study.name!r} has neither trials nor states to analyse.")
     with study.store.scratch() as scratch:
         work = Workspace(study, facts, limits.spare_matrices(facts), scratch, bar, say)
@@ -52,24 +53,30 @@ def analyze_study(study: Contents, bar: Bar, say: Callable[[str], None]) -> None
 def _take_layers(work: Workspace, steps: Sequence[Step]) -> None:
     takers = {states: wanting for states in work.states if (wanting := [step for step in steps if step.wants(states)])}
     if takers:
-        with work.bar("Analysing", sum(len(states.layers) for states in takers), "layers") as advance:
+        with work.bar(
+            "Analysing",
+            sum(len({n for step in each for n in step.layers(states)}) for states, each in takers.items()),
+            "layers",
+        ) as advance:
             for states, wanting in takers.items():
                 _take_layers_of(work, states, wanting, advance)
 
 
 def _take_layers_of(work: Workspace, states: States, steps: Sequence[Step], advance: Callable[[float], None]) -> None:
     keys = {
-        (step, number): [work.fingerprint(type(step)), states.key, number] for step in steps for number in states.layers
+        (step, number): [work.fingerprint(type(step)), states.key, number]
+        for step in steps
+        for number in step.layers(states)
     }
     saved = {each: found for each, key in keys.items() if (found := work.checkpoints.load(key))}
     left = sorted({number for _, number in keys.keys() - saved.keys()})
-    advance(len(states.layers) - len(left))
+    advance(len({number for _, number in keys}) - len(left))
     for step in steps:
-        if any((step, number) not in saved for number in left):
+        if any((step, number) not in saved for number in step.layers(states)):
             step.prepare(states)
     for layer in states.each_layer(left):
         for step in steps:
-            if (each := (step, layer.number)) not in saved:
+            if (each := (step, layer.number)) in keys and each not in saved:
                 earlier, step.rows = step.rows, []
                 carried = step.on_layer(layer)
                 saved[each], step.rows = [step.rows, carried], earlier
@@ -77,9 +84,9 @@ def _take_layers_of(work: Workspace, states: States, steps: Sequence[Step], adva
         layer.release()
         advance(1)
     for step in steps:
-        step.rows += [(table, row) for number in states.layers for table, row in saved[step, number][0]]
-        if states.layers:
-            step.after_layers(states, {number: saved[step, number][1] for number in states.layers})
+        step.rows += [(table, row) for number in step.layers(states) for table, row in saved[step, number][0]]
+        if step.layers(states):
+            step.after_layers(states, {number: saved[step, number][1] for number in step.layers(states)})
     states.remembered.clear()
 
 
@@ -94,7 +101,11 @@ def _finish(step: Step, common: dict[str, object], folder: Path) -> dict[str, Pa
 
 def _check_words(work: Workspace) -> None:
     """After `verify --repair` has set a study's description aside, it may not cover all the raw data."""
-    seen = work.read("trials").sql("select distinct model, cue from trials where study = ?", [work.name]).fetchall()
+    seen = (
+        work.read("trials")
+        .sql("select distinct model, cue from trials where study = ? and cue is not null", [work.name])
+        .fetchall()
+    )
     seen += [(states.model, word) for states in work.read("word states") for word in states.stored.items]
     known = set(work.facts.words)
     if lost := [model for model, word in seen if word not in known]:

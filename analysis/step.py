@@ -4,7 +4,7 @@ A step gets only the settings and inputs that it declares. So its fingerprint ca
 computed again exactly when one of them, or its code, changes.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
 
 import numpy as np
@@ -80,6 +80,9 @@ class Step(Input):
 
     def wants(self, states: States) -> bool:
         return states.kind in self.reads
+
+    def layers(self, states: States) -> Sequence[int]:
+        return states.layers
 
     def prepare(self, states: States) -> None:
         """Slow work before the layers of `states`. It is skipped if they were all saved."""

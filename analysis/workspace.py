@@ -34,10 +34,10 @@ class Workspace:
         self.scratch, self.bar, self.say = scratch, bar, say
         self._tables = Snapshot(study.store, memory_limit="1GB", temp_directory=str(scratch / "spill"))
         self.checkpoints = Checkpoints(study.store.layout.checkpoints(study.name))
-        self.is_sampled = first_by_chance(len(facts.words), facts.n_words, seed=len(facts.words))
+        self.is_sampled = sampled_words(facts)
         """[word of the vocabulary]: whether it is one of `words`."""
         self.words = list(itertools.compress(facts.words, self.is_sampled))
-        self.states = [States(self, shard) for shard in study.shards[ACTIVATIONS]]
+        self.states = [States(self, shard, is_of_texts=study.is_of_texts(shard)) for shard in study.shards[ACTIVATIONS]]
         self._made: dict[Any, Any] = {}
         self._fingerprints: dict[Any, str] = {}
         self._numbers = itertools.count()
@@ -123,6 +123,10 @@ def shelved(path: Path, n_columns: int) -> Rows:
 
     weakref.finalize(read, path.unlink, missing_ok=True)
     return read
+
+
+def sampled_words(facts: Facts) -> np.ndarray:
+    return first_by_chance(len(facts.words), facts.n_words, seed=len(facts.words))
 
 
 def first_by_chance(n: int, n_chosen: int, seed: int) -> np.ndarray:

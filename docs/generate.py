@@ -1,22 +1,20 @@
 """Writes settings.md and tables.md from the source. `make docs` runs it, and a test checks the result."""
 
 import json
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-import yaml
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from semlake.analysis.steps import result_schemas
 from semlake.flows.study.settings.file import StudyFile
-from semlake.flows.study.settings.toml import sections
-from semlake.flows.tables.judge import DBT_PROJECT
+from semlake.flows.study.settings.toml import fields, sections
+from semlake.flows.tables.descriptions import of_marts, of_schemas
 from semlake.lake.schemas.design import DESIGN, LIVE
-from semlake.lake.settings import RECOMPUTES, Effect, effect_of
 from semlake.lake.schemas.raw import RAW
+from semlake.lake.settings import RECOMPUTES, Effect, effect_of
 
 GENERATED = "<!-- Written by docs/generate.py. Change the source, then run `make docs`. -->"
 LONGEST_DEFAULT = 60
@@ -26,7 +24,8 @@ EFFECTS = {"refused": "is refused", "adds": "adds work", "recomputes": "recomput
 def settings_page() -> str:
     introduction = (
         "A study file is TOML. Paths in it are taken from its own folder. "
-        "The column “A change” says what changing a setting does [once a study has data](own-study.md#changing-a-study)."
+        "The column “A change” says what changing a setting does "
+        "[once a study has data](own-study.md#changing-a-study)."
     )
     return "\n".join(
         ["# Study file settings", "", GENERATED, "", introduction, *_section("Top level", "", StudyFile), ""]
@@ -35,13 +34,13 @@ def settings_page() -> str:
 
 def _section(title: str, path: str, settings: type[BaseModel], inherited: Effect | None = None) -> Iterator[str]:
     yield from ("", f"## {title}", "", "| Setting | Default | A change | Meaning |", "|---|---|---|---|")
-    for name, field in settings.model_fields.items():
+    for name, field in fields(settings).items():
         meaning = " ".join((field.description or "").split())
         assert meaning, f"{settings.__name__}.{name} is not described"
         if get_origin(field.annotation) is Literal:
             meaning += f" One of {', '.join(f'`{value}`' for value in get_args(field.annotation))}."
         yield f"| `{name}` | {_default(field)} | {EFFECTS[(inherited or effect_of(field)).change]} | {meaning} |"
-    for name, field in settings.model_fields.items():
+    for name, field in fields(settings).items():
         for inner in sections(field.annotation):
             kind = get_origin(field.annotation)
             inner_path = f"{path}{name}{'.NAME' if kind is dict else ''}"
@@ -62,32 +61,11 @@ def _default(field: FieldInfo) -> str:
 
 
 def tables_page() -> str:
-    shared = dict(
-        re.findall(r"{% docs (\w+) %}(.*?){% enddocs %}", (DBT_PROJECT / "models/columns.md").read_text("utf-8"))
-    )
-    marts = {}
-    for path in sorted(DBT_PROJECT.glob("models/marts/*.yml")):
-        [model] = yaml.safe_load(path.read_text("utf-8"))["models"]
-        columns = {
-            c["name"]: re.sub(r"{{ doc\('(\w+)'\) }}", lambda doc: shared[doc[1]], c["description"])
-            for c in model["columns"]
-        }
-        marts[model["name"]] = model["description"], columns
-
-    def described(schemas: dict) -> dict:
-        return {
-            name: (
-                schema.metadata[b"description"].decode(),
-                {f.name: f.metadata[b"description"].decode() for f in schema},
-            )
-            for name, schema in schemas.items()
-        }
-
     groups = {
-        "What a study was run on": described(LIVE | DESIGN),
-        "Trials, counts and audits": marts,
-        "Results": described(result_schemas()),
-        "Raw files": {f"raw/{kind}": found for kind, found in described(RAW).items()},
+        "What a study was run on": of_schemas(LIVE | DESIGN),
+        "Trials, counts and audits": of_marts(),
+        "Results": of_schemas(result_schemas()),
+        "Raw files": {f"raw/{kind}": found for kind, found in of_schemas(RAW).items()},
     }
     lines = ["# Tables and columns", "", GENERATED, ""]
     lines.append(

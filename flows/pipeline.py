@@ -21,6 +21,7 @@ from semlake.flows.runtime.progress import bar, say, warn
 from semlake.flows.runtime.server import prefect_api
 from semlake.flows.study.leftovers import leftovers
 from semlake.flows.study.resolved import StudySource
+from semlake.flows.tables import own_project
 from semlake.flows.tables.build import build
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
@@ -40,7 +41,9 @@ def run(study: StudySource, lake: PathLike | None = None, *, workers: int = 1, s
     """
     cluster, plan = Cluster(workers, scheduler), make_plan(study, Store(lake))
     store, name, jobs = plan.study.store, plan.study.name, plan.select()
-    if not jobs and _is_described(plan) and (outcome := current_report(store, name)):
+    project = plan.study.settings.dbt_project
+    is_built = not project or own_project.is_built(store, project)
+    if not jobs and _is_described(plan) and is_built and (outcome := current_report(store, name)):
         _say_what_holds(plan)
         say("Nothing is left to do, and the results are up to date.")
         return outcome
@@ -72,6 +75,8 @@ def _stages(plan: Plan, jobs: Sequence[Job], n_workers: int) -> Outcome:
     except SemlakeError as error:
         _raise_for(failures, held, str(error))
         raise
+    if project := plan.study.settings.dbt_project:
+        run_task("dbt project", lambda: own_project.build(store, project))
     _raise_for(failures, held, f"The report marks its results as incomplete: {outcome.report}")
     return outcome
 
@@ -100,7 +105,13 @@ def fetch(study: PathLike, store: Store) -> None:
 def analysis_facts(plan: Plan) -> Facts:
     """What the analysis will meet once the plan is done."""
     study, planned = plan.study, [(job.kind, job.key) for job in plan.jobs]
-    return Facts.of(plan.held, description(plan, plan.held, {}), planned, study.items)
+    return Facts.of(
+        plan.held,
+        description(plan, plan.held, {}),
+        planned,
+        study.items,
+        (name for job in plan.jobs for name in job.provides),
+    )
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from semlake.analysis import limits
 from semlake.analysis.facts import Facts
 from semlake.analysis.loop import analyze_study
 from semlake.analysis.steps import result_schemas
+from semlake.flows.methods import write_methods
 from semlake.flows.runtime.progress import bar, say
 from semlake.flows.study.leftovers import leftovers
 from semlake.flows.study.settings.file import load_analysis_file
@@ -82,7 +83,11 @@ def report(store: Store, name: str) -> Outcome:
         for model, n_short, n_items in tables.sql(query, [name, MOST_SHORT_ANSWERS]).fetchall()
     ]
     rendered = render_report(
-        tables.sql, name, compare_with=held.description["compare_with"], notes=short + leftovers(held)
+        tables.sql,
+        name,
+        compare_with=held.description["compare_with"],
+        notes=short + leftovers(held),
+        methods=write_methods(held),
     )
     folder, headlines = store.write_report(name, rendered.files), rendered.headlines + short
     files, watched = (

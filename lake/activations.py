@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
 
 import numpy as np
 import zarr
@@ -12,6 +13,9 @@ from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
 from semlake.lake.store import Store
+
+if TYPE_CHECKING:
+    import xarray
 
 ITEMS_PER_CHUNK = 256
 WINDOWS_PER_CHUNK = 16
@@ -45,6 +49,18 @@ class Activations:
         if self._array.ndim != 4:
             raise SemlakeError("Only the strategy `generated` keeps the state of each token.")
         return self._read(layer)
+
+    def to_xarray(self) -> "xarray.DataArray":
+        """[item, layer, dim], or with `token` before `dim`. A layer is read when its values are first needed."""
+        import dask.array
+        import xarray
+
+        shape = (self._array.shape[0], *self._array.shape[2:])
+        layers = [dask.array.from_delayed(dask.delayed(self._read)(layer), shape, np.float32) for layer in self.layers]
+        dimensions = ["item", "layer", *["token"] * (len(shape) == 3), "dim"]
+        return xarray.DataArray(
+            dask.array.stack(layers, axis=1), {"item": self.items, "layer": self.layers}, dimensions, "states"
+        )
 
     def _read(self, layer: int) -> np.ndarray:
         if layer not in self.layers:

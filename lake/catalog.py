@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from functools import cache
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -12,7 +13,7 @@ from semlake.lake.runs import read_runs
 from semlake.lake.schemas.design import LIVE
 from semlake.lake.sealed import Document
 from semlake.lake.sql import Snapshot, literal
-from semlake.lake.status import REASONS, why_stale
+from semlake.lake.status import REASONS, is_project, sources_digest, why_stale
 from semlake.lake.store import Store
 
 
@@ -24,23 +25,48 @@ class Catalog(Snapshot):
         self._store, self._warn = store, warn
         self._files |= {name: {} for name in LIVE}
         self._of_results = {table for key, part in self.parts.items() if key[0] == "results" for table in part["files"]}
-        self._stale = cache(self._find_stale)
+        self.stale = cache(self._find_stale)
+
+    @property
+    def state(self) -> object:
+        """Two catalogs with equal states show the same."""
+        runs = sorted((path, path.stat().st_mtime_ns) for path in self._store.root.glob("studies/*/runs/*.json"))
+        return self.parts, runs, self.stale("tables"), self.stale("results")
 
     def open(self, tables: Iterable[str]) -> None:
-        stages = {self._stage(table) for table in set(tables) - self._opened - LIVE.keys()}
-        super().open(tables)
-        for stage in sorted(stages):
-            for study, reason in self._stale(stage).items():
+        super().open(tables := set(tables))
+        tables -= LIVE.keys()
+        of_projects = {key: part for key, part in self.parts.items() if is_project(key)}
+        for stage in sorted(
+            {self._stage(table) for table in tables if not any(table in part["files"] for part in of_projects.values())}
+        ):
+            for study, reason in self.stale(stage).items():
                 command = (
                     f"analyze {shlex.quote(study)}" if stage == "results" and self._store.find_study(study) else "build"
                 )
                 self._warn(f"The {stage} of the study {study!r} are out of date: {reason}. Run `semlake {command}`.")
+        for part in of_projects.values():
+            if tables & part["files"].keys() and (
+                part["notes"]["sources"] != sources_digest(self.parts) or self.stale("tables")
+            ):
+                self._warn(
+                    f"The tables of the dbt project {part['notes']['name']} are out of "
+                    "date: the lake has changed. Run `semlake dbt build`."
+                )
+
+    def copy_into(self, database: Path, schema: str, tables: Iterable[str]) -> None:
+        """As views of the lake's own files, or as tables where there are none."""
+        self.connection.execute(f"attach {literal(database)} as copied; create schema copied.{schema}")
+        for table in tables:
+            kind = "view" if self._files.get(table) else "table"
+            self.connection.execute(f'create {kind} copied.{schema}."{table}" as {self._rows_of(table)}')
+        self.connection.execute("detach copied")
 
     def _rows_of(self, table: str) -> str:
         if table in LIVE:
             rows = [row for name in self._store.study_names() for row in getattr(self, f"_{table}")(name)]
             return self._constant(table, pa.Table.from_pylist(rows, LIVE[table]))
-        stale = self._stale("results") if table in self._of_results else {}
+        stale = self.stale("results") if table in self._of_results else {}
         if changed := [literal(study) for study, reason in stale.items() if reason != REASONS["code"]]:
             is_complete = f"is_complete and study not in ({', '.join(changed)}) as is_complete"
             return f"select * replace ({is_complete}) {super()._rows_of(table)}"
@@ -54,7 +80,7 @@ class Catalog(Snapshot):
         return {study: reason for study in studies if (reason := why_stale(self._store, self.parts, study, stage))}
 
     def _studies(self, name: str) -> list[Document]:
-        shards, reason = list(Contents.load(self._store, name).every()), self._stale("results").get(name)
+        shards, reason = list(Contents.load(self._store, name).every()), self.stale("results").get(name)
         named = {"models": "model", "paradigms": "paradigm", "strategies": "strategy", "references": "reference"}
         files = {shard.folder / file for shard in shards for file in shard.files}
         files |= {

@@ -10,11 +10,18 @@ import pyarrow.parquet as pq
 
 from semlake.lake.identity import recorded_identity
 from semlake.lake.layout import ACTIVATIONS
-from semlake.lake.schemas.raw import REFERENCE_KINDS
+from semlake.lake.schemas.raw import MASKED, REFERENCE_KINDS, TEXT_STRATEGIES, TRIAL_KINDS
 from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
 from semlake.lake.status import data_digest
 from semlake.lake.store import KINDS, Store
+
+FORMAT_1_PARADIGMS: dict[str, Document] = {
+    "forced_choice": {"items": "lists", "answer_kind": "choice"},
+    "free_association": {"items": "words", "answer_kind": "words"},
+    "scored_choice": {"items": "lists", "answer_kind": "choice"},
+}
+"""Its shards do not say what kind of paradigm they are of."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,27 @@ class Contents:
         return sorted({word for shard in imported for word in _words(shard)})
 
     @cached_property
+    def series(self) -> list[Document]:
+        """The rows of the table `paradigms`."""
+        found = {}
+        for kind in TRIAL_KINDS:
+            for shard in self.shards[kind]:
+                key = {part: value for part, value in shard.key.items() if part != "shard"}
+                row = FORMAT_1_PARADIGMS.get(key["paradigm"], {}) | shard.notes.get("paradigm", {})
+                found[tuple(key.values())] = {
+                    **key,
+                    **row,
+                    "is_text": kind == "attempts",
+                    "is_imported": "block" not in shard.notes,
+                    "has_counts": row.get("items") != "triplets" and row.get("answer_kind") != "number",
+                }
+        return list(found.values())
+
+    def is_of_texts(self, shard: Shard) -> bool:
+        """Of a shard of states."""
+        return bool(self.shards["items"]) and shard.key["strategy"].removesuffix(MASKED) in TEXT_STRATEGIES
+
+    @cached_property
     def vocabulary(self) -> list[Document]:
         """A study file's is fixed. Without one, it is the words of the imported trials and states."""
         if self.description.get("vocabulary_source"):
@@ -76,10 +104,10 @@ class Contents:
         done: Counter[tuple[str | None, str, str | None]] = Counter()
         scored = {(s.key["model"], s.key["condition"], s.notes["block"]) for s in self.shards["log_probabilities"]}
         offers = [s for s in self.shards["offers"] if (s.key["model"], s.key["condition"], s.notes["block"]) in scored]
-        for shard in (*self.shards["attempts"], *offers):
+        for shard in (*self.every("attempts", "option_scores"), *offers):
             part = shard.key["paradigm"] + (" retest" if shard.notes.get("is_retest") else "")
             done[shard.key["model"], part, shard.key["condition"]] += shard.notes["trials"]
-        for shard in self.shards[ACTIVATIONS]:
+        for shard in self.every(ACTIVATIONS, "surprisals"):
             done[shard.key["model"], shard.key["strategy"], None] += shard.notes["rows"]
         for shard in self.every(*REFERENCE_KINDS):
             done[None, shard.key["reference"], None] = 1

@@ -9,6 +9,7 @@ from semlake.lake.errors import SemlakeError
 from semlake.lake.manifest import publish, published_parts
 from semlake.lake.schemas.raw import MASKED
 from semlake.lake.sealed import Document
+from semlake.lake.status import is_project
 from semlake.lake.store import KINDS, Store
 
 Selection = Mapping[str, str]
@@ -61,7 +62,9 @@ class Removal:
 
         def is_derived(part: Document) -> bool:
             is_whole = not self.selection or part["key"][0] in ("stamp", "results")
-            return part["key"][1:2] == [self.study] and (is_whole or not gone.isdisjoint(part["inputs"]))
+            return is_project(part["key"]) or (
+                part["key"][1:2] == [self.study] and (is_whole or not gone.isdisjoint(part["inputs"]))
+            )
 
         publish(self.store, [], withdraw=is_derived)
         with self.store.scratch() as trash:

@@ -4,9 +4,9 @@ A setting is part of the data's identity unless its declaration says otherwise, 
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
 from pydantic.fields import FieldInfo
 
 from semlake.lake.sealed import Document
@@ -28,6 +28,10 @@ BY_CONTENT = Effect("refused", is_indirect=True)
 ADDS = Effect("adds")
 RECOMPUTES = Effect("recomputes")
 NO_EFFECT = Effect("none")
+
+
+Column = Annotated[str, AfterValidator(lambda name: name.strip().lower())]
+"""The name of a column of a user's file, in which letter case does not count."""
 
 
 def only_for(work: str) -> Effect:

@@ -25,7 +25,7 @@ STAGES: dict[str, dict[str, tuple[str, ...]]] = {
         "code": ("dbt/m*/**/*.sql", "flows/tables/*.py", "lake/contents.py", "lake/schemas/*.py"),
     },
     "results": {"settings": ("language", "analysis"), "code": ("analysis/*.py", "analysis/[!r]*/**/*.py")},
-    "report": {"settings": ("compare_with", "named"), "code": ("analysis/report/**/*.*[!c]",)},
+    "report": {"settings": ("compare_with", "named"), "code": ("analysis/report/**/*.*[!c]", "flows/methods.py")},
 }
 REASONS = {
     "data": "its data has changed",
@@ -59,6 +59,16 @@ def why_stale(store: Store, parts: Mapping[Key, Document], study: str, stage: st
         if _version(Path(path)) not in (version, None):
             return f"{path} is new or has changed"
     return None
+
+
+def is_project(key: Sequence[str]) -> bool:
+    """Whether the part is a user's own dbt project, which belongs to no one study."""
+    return key[0].startswith("project ")
+
+
+def sources_digest(parts: Mapping[Key, Document]) -> str:
+    """Of all the tables that such a project may read."""
+    return digest([part["files"] for key, part in parts.items() if part["files"] and not is_project(key)])
 
 
 def data_digest(store: Store, study: str) -> str:

@@ -114,7 +114,7 @@ class Store:
 
     def read(self, kind: str, **key: str) -> pa.Table:
         tables = [shard.read() for shard in self.shards(kind, **key)]
-        return pa.concat_tables(tables) if tables else RAW[kind].empty_table()
+        return pa.concat_tables([RAW[kind].empty_table(), *tables], promote_options="default")
 
     def write(
         self,
@@ -128,6 +128,9 @@ class Store:
         schema = RAW[kind]
         if "study" not in table.column_names:
             table = table.append_column("study", pa.repeat(key["study"], len(table)))
+        for field in (field for field in schema if field.name in ("participant", "details")):
+            if field.name not in table.column_names:
+                table = table.append_column(field, pa.nulls(len(table), field.type))
         with self.scratch() as staging:
             pq.write_table(table.select(schema.names).cast(schema), staging / shards.DATA, compression="zstd")
             return self.commit(staging, kind, key, identity, {"rows": len(table), **(notes or {})})

@@ -12,11 +12,12 @@ import pytest
 import typer.main
 
 from semlake.cli import app
-from semlake.flows.study.settings import file as study_settings
+from semlake.flows.study.settings.file import StudyFile
+from semlake.flows.study.settings.toml import fields
 from support.studies import Commands
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["first-study", "own-study", "models", "texts", "sql", "lake", "cluster"]
+PAGES = ["first-study", "own-study", "questions", "models", "texts", "sql", "lake", "cluster"]
 STAND_INS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "llama",
     "HuggingFaceTB/SmolLM2-360M-Instruct": "gpt2",
@@ -32,13 +33,14 @@ def blocks(page):
 def test_the_manual_runs(tmp_path, monkeypatch, models, prefect):
     for name, stand_in in STAND_INS.items():
         shutil.copytree(models[stand_in], tmp_path / name)
+    shutil.copytree(ROOT / "docs/examples", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     run, n_run = Commands(tmp_path / "lake-data"), 0
     for language, title, body in (block for page in PAGES for block in blocks(page)):
         if title:
             Path(title).write_text(body, encoding="utf-8")
         elif language == "toml":
-            assert tomllib.loads(body).keys() <= study_settings.StudyFile.model_fields.keys()
+            assert tomllib.loads(body).keys() <= fields(StudyFile).keys()
         elif language == "sql":
             assert json.loads(run("sql", body, "--format", "json")), f"this recipe finds no rows:\n{body}"
         elif language == "python":
@@ -48,15 +50,18 @@ def test_the_manual_runs(tmp_path, monkeypatch, models, prefect):
                 command, _, target = line.partition(" > ")
                 printed = run(*shlex.split(command, comments=True)[1:])
                 assert printed
+                if command.startswith("semlake sql"):
+                    assert json.loads(run(*shlex.split(command)[1:], "--format", "json")), f"no rows: {command}"
                 if target:
                     Path(target).write_text(printed, encoding="utf-8")
                 n_run += 1
     assert n_run > 10
-    assert run.rows("select distinct study from models order by all") == [
-        ("mine",),
-        ("moods",),
-        ("quickstart",),
-    ]
+    studies = [study for (study,) in run.rows("select distinct study from models order by all")]
+    assert studies == ["bank", "mine", "moods", "pairs", "people", "quickstart"]
+    assert run.value("select n_pairs from rating_correlations where study = 'pairs'") == 8
+    assert run.value("select count(distinct participant) from participant_trials") == 30
+    assert run.value("select runs from reliability where model = 'people' and study = 'people'") == 15
+    assert run.value("select p_value from behavior_comparisons where study = 'people'") == 1 / 200
 
 
 def test_commands_that_need_a_cluster_name_real_options():

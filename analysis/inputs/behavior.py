@@ -30,7 +30,9 @@ class Behaviors(Input):
         return 2 * facts.matrix_bytes + BYTES_PER_TRIAL * facts.most_trials if facts.most_trials else 0
 
     def start(self) -> None:
-        query = "select distinct model, paradigm, condition from usable_associations where study = ? order by all"
+        query = """select distinct model, paradigm, condition
+            from usable_associations join paradigms using (study, model, paradigm, condition)
+            where study = ? and has_counts order by all"""
         every = [Series(*row) for row in self.read("trials").sql(query, [self.work.name]).fetchall()]
         self.ppmi: dict[Series, Similarity] = {}
         self.counts: dict[Series, Similarity] = {}

@@ -1,28 +1,30 @@
 """From the texts' columns and the study's settings to designs, folds and permutations."""
 
-from collections.abc import Sequence
-from typing import Annotated, Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
+from semlake.analysis.facts import Facts, check_known
+from semlake.analysis.inputs.properties import Properties
 from semlake.analysis.layers import States
 from semlake.analysis.stats.design import Design, make_design
 from semlake.analysis.stats.permutations import permute_labels, probe_permutations
 from semlake.analysis.stats.splits import Fold, make_folds
-from semlake.analysis.step import Input
-from semlake.lake.settings import Section
+from semlake.analysis.step import Input, Step
+from semlake.lake.errors import SemlakeError
+from semlake.lake.settings import Column, Section
 
 OPERATOR_SPLITS = {("content",): "loco", ("paraphrase",): "lopo", ("content", "paraphrase"): "both"}
 
 
-Column = Annotated[str, AfterValidator(lambda name: name.strip().lower())]
-
-
 class ProbeSettings(Section):
     label: Column
-    """The column of the texts to predict."""
+    """What to predict: a column of the texts, a property of the words, or a paradigm that rates words."""
+    continuous: bool = False
+    """Whether the label is a number, which a ridge regression then predicts, and not a class."""
     held_out: list[Column] = Field([], max_length=3)
     """Group columns. Each gives a split that leaves one group out, and together they give one more."""
     nested: list[Column] = []
@@ -57,20 +59,28 @@ class Split(NamedTuple):
 
 
 class Labels:
-    """The columns of the texts `names`, in that order. Columns are known by their lower-case names."""
+    """The columns of some texts or words, by their lower-case names."""
 
-    def __init__(self, items: pa.Table, names: Sequence[str] | None = None) -> None:
-        """By default the texts that are not blank."""
-        rows = {row["item"]: dict(row["labels"]) for row in items.to_pylist() if row["text"].strip()}
-        names = list(rows) if names is None else names
-        self.columns = {
-            column: np.array([rows[name][column] for name in names], dtype=object)
-            for column in next(iter(rows.values()))
-        }
+    def __init__(self, columns: Mapping[str, Sequence[Any]]) -> None:
+        self.columns = {name: np.array(values, dtype=object) for name, values in columns.items()}
+
+    @classmethod
+    def of_texts(cls, items: pa.Table, names: Sequence[str] | None = None) -> "Labels":
+        """By default of those that are not blank."""
+        rows = {row["item"]: dict(row["labels"]) for row in items.to_pylist() if names or row["text"].strip()}
+        return cls({column: [rows[name][column] for name in names or rows] for column in next(iter(rows.values()))})
 
     def labelled(self, label: str) -> np.ndarray:
         """Texts with no value for the label are left out."""
         return np.not_equal(self.columns[label], None)  # type: ignore[call-overload]
+
+    def numbers(self, label: str) -> np.ndarray:
+        """NaN where there is none."""
+        try:
+            values = np.array(self.columns[label], dtype=float)
+        except ValueError as error:
+            raise SemlakeError(f"The label {label!r} is to be continuous, and is not all numbers: {error}.") from None
+        return np.where(np.isfinite(values), values, np.nan)
 
     def probe_plan(self, probes: ProbeSettings, kept: np.ndarray) -> tuple[Design, dict[str, Split]]:
         design = self._design(probes.label, probes.held_out, probes.nested, kept)
@@ -105,23 +115,50 @@ class Labels:
         return named or "+".join(columns) or "stratified"
 
 
-class Texts(Input):
+class Labelled(Input):
     """The labels and the answers behind each model's states."""
 
-    reads = ("items", "encodings")
+    reads = ("items", "encodings", Properties)
 
     def labels(self, states: States) -> Labels:
-        return states.remember(Labels, lambda: Labels(self.read("items")[0].read(), states.stored.items))
+        def make() -> Labels:
+            if states.kind == "text states":
+                return Labels.of_texts(self.read("items")[0].read(), states.stored.items)
+            known, places = (
+                self.read(Properties).of(states.model),
+                [self.work.places.get(word) for word in states.stored.items],
+            )
+            return Labels(
+                {name: [None if place is None else values[place] for place in places] for name, values in known.items()}
+            )
+
+        return states.remember(Labels, make)
+
+    def sizes(self, states: States) -> dict[str, np.ndarray]:
+        """What a probe must beat: each item's `length`, and where they are known its `n_tokens` and `frequency`."""
+        names = states.stored.items
+        if states.kind == "word states":
+            frequency = np.array(self.labels(states).columns.get("frequency", [None]), dtype=float)
+            found = {"n_tokens": states.shard.notes.get("n_tokens"), "length": list(map(len, names))}
+            found["frequency"] = (
+                np.log1p(np.nan_to_num(frequency, nan=np.nanmin(frequency))) if np.isfinite(frequency).any() else None
+            )
+        else:
+            texts = {row["item"]: row["text"] for row in self.read("items")[0].read().to_pylist()}
+            encodings = self._encodings(states)
+            found = {
+                "n_tokens": encodings and encodings["n_tokens"].to_pylist(),
+                "length": [len(texts[name]) for name in names],
+            }
+        return {name: np.array(values, dtype=float) for name, values in found.items() if values is not None}
+
+    def _encodings(self, states: States) -> pa.Table | None:
+        wanted = {"model": states.model, "strategy": states.strategy}.items()
+        return next((shard.read() for shard in self.read("encodings") if wanted <= shard.key.items()), None)
 
     def answers(self, states: States) -> list[list[int]] | None:
-        if states.strategy != "generated":
-            return None
-        wanted = {"model": states.model, "strategy": states.strategy}.items()
-        return (
-            next(shard for shard in self.read("encodings") if wanted <= shard.key.items())
-            .read()["output_ids"]
-            .to_pylist()
-        )
+        encodings = self._encodings(states) if states.strategy == "generated" else None
+        return encodings and encodings["output_ids"].to_pylist()
 
     def usable(self, states: States) -> np.ndarray:
         """A step needs two tokens. Every kind of feature uses the same texts, so that they can be compared."""
@@ -131,3 +168,46 @@ class Texts(Input):
             if answers is None
             else np.array([len(each) >= 2 for each in answers])
         )
+
+
+class ProbeStep(Step):
+    """A step that `[analysis.probes]` sets: on the states of texts or of words, whichever have the label."""
+
+    reads = ("text states", "word states", Labelled)
+    is_continuous: ClassVar[bool]
+
+    class Settings(Section):
+        probes: ProbeSettings | None = None
+        """How well each layer predicts a label of the texts, or a property of the words."""
+
+    settings: Settings
+
+    @classmethod
+    def check(cls, settings: Settings, facts: Facts) -> None:
+        if not (probes := settings.probes) or probes.continuous != cls.is_continuous:
+            return
+        if not facts.has_text_states and not facts.has_word_states:
+            raise SemlakeError(
+                "[analysis.probes] needs hidden states, and the study has none. Add [states] strategies."
+            )
+        of_texts = Labels.of_texts(facts.items) if facts.items and facts.has_text_states else Labels({})
+        check_known("probes.nested", probes.nested, probes.held_out, "held-out columns")
+        if facts.has_word_states and probes.label not in of_texts.columns:
+            check_known("probes", [probes.label, *probes.held_out], facts.properties, "words' properties")
+            return
+        check_known("probes", [probes.label, *probes.held_out], of_texts.columns, "texts' columns")
+        if probes.continuous:
+            of_texts.numbers(probes.label)
+        else:
+            of_texts.probe_plan(probes, of_texts.labelled(probes.label))
+
+    def wants(self, states: States) -> bool:
+        probes = self.settings.probes
+        return bool(
+            probes
+            and probes.continuous == self.is_continuous
+            and probes.label in self.read(Labelled).labels(states).columns
+        )
+
+    def layers(self, states: States) -> Sequence[int]:
+        return states.stored.layers

@@ -46,14 +46,17 @@ class Outside(Input):
     def start(self) -> None:
         self.by_name = dict(self.read(Vectors).by_name)
         for name, table in by_reference(self.read("norms")).items():
-            cues, responses = (table[column].combine_chunks().dictionary_encode() for column in ("cue", "response"))
-            cells = (cues.indices.to_numpy(), responses.indices.to_numpy())
-            shape = (len(cues.dictionary) + 1, len(responses.dictionary))  # the last row is empty, for place -1
-            weighted = ppmi(sparse.csr_array((table["n"].to_numpy(), cells), shape=shape))
-            self.by_name[name] = row_cosines(
-                weighted[matches(self.work.words, cues.dictionary.to_pylist())], self.work.shelve
-            )
+            self.by_name[name] = row_cosines(norm_weights(table, self.work.words), self.work.shelve)
             self.leave_out(~self.by_name[name].has, "not a cue of the norms", source=name)
+
+
+def norm_weights(norms: pa.Table, words: list[str]) -> sparse.csr_array:
+    cues, responses = (norms[column].combine_chunks().dictionary_encode() for column in ("cue", "response"))
+    cells = (cues.indices.to_numpy(), responses.indices.to_numpy())
+    shape = (len(cues.dictionary) + 1, len(responses.dictionary))  # the last row is empty, for place -1
+    return ppmi(sparse.csr_array((norms["n"].to_numpy(), cells), shape=shape))[
+        matches(words, cues.dictionary.to_pylist())
+    ]
 
 
 def by_reference(shards: list[Shard]) -> dict[str, pa.Table]:

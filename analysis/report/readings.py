@@ -10,7 +10,9 @@ Reading = Callable[[Rows], str]
 
 def behaviour_first(rows: Rows) -> Rows:
     """The rows about behaviour, which is what the study asks about, or all if there are none."""
-    return [row for row in rows if "paradigm" in row or row.get("reference") in PARADIGMS] or rows
+    return [
+        row for row in rows if "paradigm" in row or row.get("reference") in PARADIGMS or row.get("condition")
+    ] or rows
 
 
 def _about(subject: str, chosen: Rows, rows: Rows) -> str:

@@ -38,11 +38,12 @@ def render_report(
     *,
     compare_with: str | None,
     notes: Sequence[str] = (),
+    methods: str = "",
 ) -> Report:
     """Reads the study's tables through `sql`, and writes nothing.
 
     `compare_with` names the publication whose findings stand beside ours: `paper`, `operators` or
-    `narratives`. `notes` are sentences to show near the top.
+    `narratives`. `notes` are sentences to show near the top, and `methods` is Markdown to show at the end.
     """
     source = Source(sql, study)
     publication = None if compare_with is None else published.publication(compare_with)
@@ -64,6 +65,7 @@ def render_report(
         sizes=[count(n, noun) for noun, n in source.rows(_SIZES)[0].items() if n],
         findings=found,
         notes=notes,
+        methods=methods,
         missing=missing,
         publication=publication,
         verdicts=verdicts,

@@ -1,5 +1,7 @@
 """RSA: Pearson's r over all pairs of words, from row sums."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -8,7 +10,7 @@ from semlake.analysis.stats.jackknife import Estimate
 from semlake.analysis.stats.similarity import Similarity
 from semlake.lake.errors import SemlakeError
 
-MIN_WORDS = 4
+MIN_WORDS, JACKKNIFE_GROUPS = 4, 50
 # float32 cannot tell a smaller spread from none: outright, or beside the mean that is left after shifting.
 MIN_SPREAD, MIN_RELATIVE_SPREAD = 2e-7, 1e-3
 
@@ -59,6 +61,25 @@ def permutation_p_value(a: Similarity, b: Similarity, n_permutations: int, seed:
     rng, observed = np.random.default_rng(seed), total(np.arange(len(first)))
     n_as_high = sum(total(rng.permutation(len(first))) >= observed for _ in range(n_permutations))
     return float(1 + n_as_high) / (1 + n_permutations)
+
+
+def spearman(x: np.ndarray, y: np.ndarray, words: np.ndarray) -> tuple[float, float | None, float | None]:
+    """rho and its 95% interval. `words[observation, 1 or 2]` are those that each is about.
+
+    The jackknife leaves out words, with all their pairs: one at a time, or of many words a fiftieth at a time.
+    """
+    from scipy import stats
+
+    def rho(kept: Any) -> float:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return float(np.corrcoef(stats.rankdata([x[kept], y[kept]], axis=1))[0, 1]) if len(x[kept]) > 2 else np.nan
+
+    distinct, places = np.unique(words, return_inverse=True)
+    n_groups = min(len(distinct), JACKKNIFE_GROUPS)
+    groups = (np.random.PCG64(0).random_raw(len(distinct)).argsort() % n_groups)[places.reshape(words.shape)]
+    value, without_each = rho(slice(None)), [rho((groups != group).all(axis=1)) for group in range(n_groups)]
+    margin = stats.t.ppf(0.975, n_groups - 1) * np.std(without_each) * np.sqrt(n_groups - 1)
+    return (value, max(-1, value - margin), min(1, value + margin)) if np.isfinite(margin) else (value, None, None)
 
 
 def partial_correlation(xy: float, xz: float, yz: float) -> float | None:

@@ -3,10 +3,13 @@
 import pyarrow as pa
 
 from semlake.analysis.step import Input, Step
+from semlake.analysis.steps.behavior_comparisons import BehaviorComparisons
 from semlake.analysis.steps.behavior_rsa import BehaviorRsa
 from semlake.analysis.steps.left_out import LeftOut
+from semlake.analysis.steps.minimal_pairs import MinimalPairs
 from semlake.analysis.steps.neighbors import NeighborOverlap, Neighbors
 from semlake.analysis.steps.probes import Probes
+from semlake.analysis.steps.property_probes import PropertyProbes
 from semlake.analysis.steps.ratings import RatingCorrelations
 from semlake.analysis.steps.reliability import Reliability
 from semlake.analysis.steps.ridge import Ridge
@@ -14,6 +17,7 @@ from semlake.analysis.steps.rsa import Rsa
 from semlake.analysis.steps.separation import Separation
 from semlake.analysis.steps.specificity import Specificity
 from semlake.analysis.steps.strata import Strata
+from semlake.analysis.steps.triplets import TripletAgreement
 from semlake.analysis.steps.variants import Variants
 
 STEPS: tuple[type[Step], ...] = (
@@ -29,7 +33,11 @@ STEPS: tuple[type[Step], ...] = (
     Neighbors,
     LeftOut,
     Probes,
+    PropertyProbes,
     Separation,
+    MinimalPairs,
+    TripletAgreement,
+    BehaviorComparisons,
 )
 
 

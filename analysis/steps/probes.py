@@ -1,4 +1,4 @@
-"""Probes: how well a label of the texts can be read from each layer."""
+"""Probes: how well a class of the texts or words can be read from each layer."""
 
 import itertools
 from collections.abc import Mapping
@@ -6,17 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from semlake.analysis.facts import Facts, check_known
-from semlake.analysis.inputs.labels import Labels, ProbeSettings, Texts
-from semlake.analysis.layers import States, TextLayer
+from semlake.analysis.inputs.labels import Labelled, ProbeStep
+from semlake.analysis.layers import States
 from semlake.analysis.stats.permutations import against_maximum
 from semlake.analysis.stats.probes import confusion, macro_f1, predict
 from semlake.analysis.stats.text_features import delta_features, mean_features, stability, token_counts
-from semlake.analysis.step import Step
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.columns import integer, number, text
 from semlake.lake.schemas.results import AT_LAYER, IS_MASKED, LABEL, REASON, result
-from semlake.lake.settings import Section
 
 FEATURES = {"deltas": delta_features, "states": mean_features}
 PROBE = (
@@ -30,8 +27,8 @@ PROBE = (
 )
 
 
-class Probes(Step):
-    reads = ("text states", Texts)
+class Probes(ProbeStep):
+    is_continuous = False
     tables = {
         "probes": result(
             "A probe at a layer.",
@@ -62,24 +59,7 @@ class Probes(Step):
         ),
     }
 
-    class Settings(Section):
-        probes: ProbeSettings | None = None
-        """For labelled texts."""
-
-    settings: Settings
-
-    @classmethod
-    def check(cls, settings: Settings, facts: Facts) -> None:
-        if facts.items and (probes := settings.probes):
-            labels = Labels(facts.items)
-            check_known("probes", [probes.label, *probes.held_out], labels.columns, "texts' columns")
-            check_known("probes.nested", probes.nested, probes.held_out, "held-out columns")
-            labels.probe_plan(probes, labels.labelled(probes.label))
-
-    def wants(self, states: States) -> bool:
-        return bool(self.settings.probes) and super().wants(states)
-
-    def on_layer(self, layer: TextLayer) -> Any:
+    def on_layer(self, layer: Any) -> Any:
         probing = self._probing(layer.states)
         if layer.states.strategy != "generated":
             return {"states": probing.probe("states", layer.number, layer.vectors)}
@@ -91,7 +71,7 @@ class Probes(Step):
         probing = self._probing(states)
         for kind in next(iter(by_layer.values())):
             probing.record(kind, {layer: found[kind] for layer, found in by_layer.items()})
-        if not states.key["is_masked"] and (answers := self.read(Texts).answers(states)):
+        if not states.key.get("is_masked") and (answers := self.read(Labelled).answers(states)):
             probing.record("tokens", {None: probing.probe("tokens", None, token_counts(answers))})
 
     def _probing(self, states: States) -> "Probing":
@@ -103,10 +83,10 @@ class Probing:
 
     def __init__(self, step: Probes, states: States) -> None:
         assert step.settings.probes
-        self._add, self.settings, labels = step.add, step.settings.probes, step.read(Texts).labels(states)
-        self._kept = step.read(Texts).usable(states) & labels.labelled(self.settings.label)
+        self._add, self.settings, labels = step.add, step.settings.probes, step.read(Labelled).labels(states)
+        self._kept = step.read(Labelled).usable(states) & labels.labelled(self.settings.label)
         self._design, self._splits = labels.probe_plan(self.settings, self._kept)
-        self._key = {**states.key, "label": self.settings.label}
+        self._key = {"is_masked": False, **states.key, "label": self.settings.label}
         self._size = {"chance": 1 / len(self._design.label.values), "n_items": int(self._kept.sum())}
         kinds = itertools.product([None, *self.settings.rank], self.settings.classifiers, self._splits)
         self._probes: list[dict[str, Any]] = [

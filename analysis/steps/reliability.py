@@ -1,44 +1,20 @@
 """Behaviour from part of the trials: split halves, and smaller budgets."""
 
-from collections.abc import Iterator
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import Field
 
-from semlake.analysis.inputs.behavior import Behaviors, Series
+from semlake.analysis.inputs.behavior import Behaviors
+from semlake.analysis.inputs.runs import RELIABILITY, Halves
 from semlake.analysis.layers import States, WordLayer
-from semlake.analysis.stats.correlation import correlate
-from semlake.analysis.stats.counts import ppmi, row_cosines, spearman_brown
-from semlake.analysis.stats.jackknife import Estimate
-from semlake.analysis.stats.similarity import Keep, Similarity, on_demand
+from semlake.analysis.stats.similarity import Similarity
 from semlake.analysis.step import Step
-from semlake.lake.schemas.columns import CONDITION, MODEL, PARADIGM, integer, number, text
-from semlake.lake.schemas.raw import RETEST_RUN
-from semlake.lake.schemas.results import N_WORDS, REASON, result
 from semlake.lake.settings import Section
-from semlake.lake.sql import literal
 
 
 class Reliability(Step):
-    reads = ("word states", Behaviors, "count_with")
-    tables = {
-        "reliability": result(
-            "A paradigm's split halves, or its RSA at a layer with part of its trials.",
-            MODEL,
-            PARADIGM,
-            CONDITION,
-            text("measure", "`split_half` or `retest`; for budgets `runs`, or `coverage` below one shuffle."),
-            text("strategy", "Of a budget's states."),
-            integer("layer", "Of a budget's states."),
-            number("runs", "The runs in each half, or in the budget."),
-            number("r", "Between the halves, or between the budget's behaviour and the layer."),
-            number("reliability", "Of all the runs, by Spearman-Brown. Null for budgets."),
-            number("noise_ceiling", "Its square root: the highest RSA to expect."),
-            N_WORDS,
-            REASON,
-        ),
-    }
+    reads = ("word states", Behaviors, Halves)
+    tables = {"reliability": RELIABILITY}
 
     class Settings(Section):
         budgets: list[Annotated[float, Field(gt=0, lt=1)]] = [0.0625, 0.125, 0.25, 0.5]
@@ -48,14 +24,13 @@ class Reliability(Step):
 
     def start(self) -> None:
         self._behaviors, self._model = self.read(Behaviors), ""
-        self._halves: dict[Series, dict[str, Any]] = {}
 
     def prepare(self, states: States) -> None:
         if states.model != self._model:
             self._model, self._budgets = states.model, list[tuple[dict[str, Any], Similarity]]()
             for series in self._behaviors.of(states.model):
-                runs = Runs(self._behaviors, series, self.read("count_with"))
-                self._halves[series] = runs.reliability()
+                runs = self.read(Halves).runs(series)
+                self.read(Halves).reliability(series, runs)
                 key = {"paradigm": series.paradigm, "condition": series.condition}
                 self._budgets += [
                     (key | row, each) for row, each in runs.budgets(self.settings.budgets, self.work.shelve)
@@ -68,66 +43,4 @@ class Reliability(Step):
 
     def end(self) -> None:
         for series in self._behaviors.ppmi:
-            row = self._halves.get(series) or Runs(self._behaviors, series, self.read("count_with")).reliability()
-            self.add("reliability", **series._asdict(), **row)
-
-
-class Runs:
-    """A behaviour's usable responses, by run."""
-
-    def __init__(self, behaviors: Behaviors, series: Series, reading: str) -> None:
-        self._behaviors, self._series = behaviors, series
-        is_counted = f"is_usable and reading = {literal(reading)}"
-        self._cells = behaviors.cells(series, "responses", "run::int as run, candidate_group::int as part", is_counted)
-        runs = behaviors.query(
-            series, "select run, max(candidate_group) + 1 as n from trials where {series} group by run order by run"
-        )
-        self._runs, self._n_groups = runs["run"][runs["run"] != RETEST_RUN], int(runs["n"].max())
-
-    def reliability(self) -> dict[str, Any]:
-        run, n_half = self._cells["run"], len(self._runs) // 2
-        if n_half:
-            measure, factor = "split_half", len(self._runs) / n_half
-            halves = [np.isin(run, self._runs[start : 2 * n_half : 2]) for start in (0, 1)]
-        else:
-            # The study is one shuffle, so two shuffles give its reliability with no correction.
-            measure, factor = "retest", 1.0
-            is_retested = np.isin(self._cells["row"], self._cells["row"][run == RETEST_RUN])
-            halves = [run == RETEST_RUN, is_retested & (run != RETEST_RUN)]
-        if n_half or halves[0].any():
-            found = correlate(
-                self._similarity(halves[0], self._behaviors.work.shelve), self._similarity(halves[1], on_demand)
-            )
-        else:
-            found = Estimate(None, 0, reason="one run has no halves")
-        reliability = spearman_brown(found.value, factor) if found.value is not None and found.value > 0 else None
-        return dict(  # noqa: C408
-            measure=measure,
-            runs=n_half or 1,
-            r=found.value,
-            reliability=reliability,
-            noise_ceiling=reliability and reliability**0.5,
-            n_words=found.n_words,
-            reason=found.reason or (None if reliability else "the halves do not agree at all"),
-        )
-
-    def budgets(self, fractions: list[float], keep: Keep) -> Iterator[tuple[dict[str, Any], Similarity]]:
-        """Less than one shuffle changes which pairs were offered, so it is called coverage."""
-        run, seen = self._cells["run"], {0.0, float(len(self._runs))}
-        for fraction in sorted(fractions):
-            wanted = fraction * len(self._runs)
-            n_groups = round(wanted * self._n_groups)
-            if wanted >= 1 or n_groups == self._n_groups:
-                amount, measure = float(round(wanted)), "runs"
-                kept = np.isin(run, self._runs[: round(wanted)])
-            else:
-                amount, measure = n_groups / self._n_groups, "coverage"
-                kept = (run == self._runs[0]) & (self._cells["part"] < n_groups)
-            if amount not in seen:
-                seen.add(amount)
-                yield {"measure": measure, "runs": amount}, self._similarity(kept, keep)
-        yield {"measure": "runs", "runs": len(self._runs)}, self._behaviors.ppmi[self._series]
-
-    def _similarity(self, kept: np.ndarray, keep: Keep) -> Similarity:
-        counts = self._behaviors.as_matrix(self._cells, np.ones(len(kept), np.float32), kept)
-        return row_cosines(self._behaviors.of_sample(ppmi(counts)), keep)
+            self.add("reliability", **series._asdict(), **self.read(Halves).reliability(series))

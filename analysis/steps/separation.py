@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from semlake.analysis.facts import Facts, check_known
-from semlake.analysis.inputs.labels import Labels, SeparationSettings, Texts
+from semlake.analysis.inputs.labels import Labelled, Labels, SeparationSettings
 from semlake.analysis.layers import States, TextLayer
 from semlake.analysis.stats.gdv import gdv_distances, gdv_scores
 from semlake.analysis.stats.mds import align, mds
 from semlake.analysis.stats.permutations import against_minimum
 from semlake.analysis.step import Step
 from semlake.analysis.steps.probes import Probes
+from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.columns import ITEM, integer, number
 from semlake.lake.schemas.results import AT_LAYER, IS_MASKED, LABEL, REASON, result
 
@@ -19,7 +20,7 @@ BYTES_PER_PAIR = 48
 
 
 class Separation(Step):
-    reads = ("text states", Texts)
+    reads = ("text states", Labelled)
     tables = {
         "gdv": result(
             "A labelling at a layer.",
@@ -51,8 +52,10 @@ class Separation(Step):
 
     @classmethod
     def check(cls, settings: Settings, facts: Facts) -> None:
+        if settings.separation and not facts.has_text_states:
+            raise SemlakeError("[analysis.separation] needs the states of labelled texts, and the study has none.")
         if facts.items and settings.separation:
-            labels = Labels(facts.items)
+            labels = Labels.of_texts(facts.items)
             check_known("separation.labels", settings.separation.labels, labels.columns, "texts' columns")
             for label in settings.separation.labels:
                 labels.separation_plan(settings.separation, settings.probes, label, labels.labelled(label))
@@ -97,9 +100,9 @@ class Separation(Step):
 
     def _plans(self, states: States) -> tuple[np.ndarray, dict[str, Any]]:
         def make() -> tuple[np.ndarray, dict[str, Any]]:
-            separation, labels = self.settings.separation, self.read(Texts).labels(states)
+            separation, labels = self.settings.separation, self.read(Labelled).labels(states)
             assert separation
-            kept = np.logical_and.reduce([self.read(Texts).usable(states), *map(labels.labelled, separation.labels)])
+            kept = np.logical_and.reduce([self.read(Labelled).usable(states), *map(labels.labelled, separation.labels)])
             return kept, {
                 name: labels.separation_plan(separation, self.settings.probes, name, kept) for name in separation.labels
             }

@@ -2,10 +2,7 @@
 {% macro series() %}study, model, paradigm, condition{% endmacro %}
 
 
-{# Whether a row's paradigm is read as text, and has this kind of answer if one is given. #}
-{% macro is_text(answer_kind=none) -%}
-(study, paradigm) in (
-    select (study, paradigm) from {{ source('raw', 'paradigms') }}
-    where is_text {{ "and answer_kind = '" ~ answer_kind ~ "'" if answer_kind }}
-)
+{# Whether a row belongs to a paradigm of which `condition` holds, on the columns of the table `paradigms`. #}
+{% macro paradigm_where(condition) -%}
+({{ series() }}) in (select ({{ series() }}) from {{ source('raw', 'paradigms') }} where {{ condition }})
 {%- endmacro %}

@@ -2,7 +2,7 @@
     The one definition of a valid answer. dbt builds on it, and the collector renders it to decide what
     to ask again, so neither it nor the macros that it calls may use ref() or anything else of dbt's.
 
-    `answers` has answer_kind, cue, candidates, n_asked, output, parsed and finish_reason. For each reading
+    `answers` has answer_kind, scale_low, scale_high, cue, candidates, n_asked, output, parsed and finish_reason. For each reading
     it gains `<reading>_words`, `<reading>_rejections` (null beside a usable word) and `<reading>_failure`
     (null if compliant); and `repair`, the rule that explains why the repaired reading differs.
 
@@ -12,19 +12,20 @@
 with texts as (
     select
         *,
-        case answer_kind
-            when 'choice' then true
-            when 'words' then false
+        case
+            when answer_kind in ('choice', 'pick') then true
+            when answer_kind in ('words', 'phrases', 'number') then false
             else error('No rule judges answers of the kind ' || coalesce(answer_kind, 'null'))
         end as is_choice,
+        answer_kind in ('pick', 'phrases', 'number') and parsed is null as is_open,
         case
-            when {{ shortcut }} and finish_reason is distinct from 'length' and (
+            when {{ shortcut }} and not is_open and finish_reason is distinct from 'length' and (
                 regexp_full_match(output, '(?:[Oo]utput: | )?[A-Za-z]+(?:, [A-Za-z]+)+')
                 or regexp_full_match(output, '[Oo]utput: [A-Za-z]+(?:, [A-Za-z]+)+\.')
             )
                 then string_split(trim(string_split(output, ':')[-1], ' .'), ', ')
         end as plain_parts,
-        case when plain_parts is null then nfc_normalize(output) end as answer,
+        case when plain_parts is null and not is_open then nfc_normalize(output) end as answer,
         list_transform(parsed, lambda part: trim(nfc_normalize(part))) as given_parts
     from {{ answers }}
 ),
@@ -33,32 +34,36 @@ with texts as (
 
 {{ repair_steps('strict_split') }},
 
+{{ open_steps('repaired_split') }},
+
 words as (
     select
         *,
-        coalesce(plain_parts, strict_parts, [])[:n_asked] as strict_kept,
-        coalesce(plain_parts, repaired_parts, [])[:n_asked] as repaired_kept,
+        coalesce(plain_parts, open_strict, strict_parts, [])[:n_asked] as strict_kept,
+        coalesce(plain_parts, open_repaired, repaired_parts, [])[:n_asked] as repaired_kept,
         if(is_choice, strict_kept, list_transform(strict_kept, lambda part: lower(part))) as strict_words,
         list_transform(repaired_kept, lambda part: case
             when not is_choice then lower(rtrim(part, {{ cut_mark() }}))
             when list_contains(candidates, part) then part
             else {{ candidate_meant_by('rtrim(part, ' ~ cut_mark() ~ ')') }}
         end) as repaired_words
-    from repaired_split
+    from open_split
 ),
 
 rejections as (
     select
         *,
         list_transform(strict_words, lambda word, place: case
-            when word = if(is_choice, cue, lower(cue)) then 'cue'
+            when word = if(is_choice, cue, lower(cue)) and answer_kind != 'number' then 'cue'
+            when answer_kind = 'number' and {{ is_off_scale('word') }} then 'out_of_scale'
             when not is_choice then null
             when not list_contains(candidates, word) then 'not_a_candidate'
             when list_position(strict_words, word) < place then 'repeat'
         end) as strict_rejections,
         list_transform(repaired_words, lambda word, place: case
             when ends_with(repaired_kept[place], {{ cut_mark() }}) then 'cut_off'
-            when word = if(is_choice, cue, lower(cue)) then 'cue'
+            when word = if(is_choice, cue, lower(cue)) and answer_kind != 'number' then 'cue'
+            when answer_kind = 'number' and {{ is_off_scale('word') }} then 'out_of_scale'
             when is_choice and not list_contains(candidates, word) then 'not_a_candidate'
             when list_position(repaired_words, word) < place then 'repeat'
         end) as repaired_rejections
@@ -68,18 +73,18 @@ rejections as (
 select
     * exclude (
         is_choice, plain_parts, answer, given_parts, strict_parts, repaired_parts, strict_kept, repaired_kept,
-        {{ strict_scratch_columns() }}, {{ repair_scratch_columns() }}
+        {{ strict_scratch_columns() }}, {{ repair_scratch_columns() }}, {{ open_scratch_columns() }}
     ),
     {% for reading in ['strict', 'repaired'] %}
     case
         when len({{ reading }}_words) = 0 then if(regexp_matches(output, '\S'), 'unreadable', 'empty')
-        when is_choice and list_count({{ reading }}_rejections) > 0
+        when (is_choice or answer_kind = 'number') and list_count({{ reading }}_rejections) > 0
             then list_any_value({{ reading }}_rejections)
         when list_contains({{ reading }}_rejections, 'cut_off') then 'cut_off'
         when len({{ reading }}_words) < n_asked then 'too_few_words'
     end as {{ reading }}_failure,
     {% endfor %}
-    case when strict_words != repaired_words then {{ repair_rule() }} end as repair
+    case when strict_words != repaired_words then if(is_open, {{ open_repair_rule() }}, {{ repair_rule() }}) end as repair
 from rejections
 {% endmacro %}
 

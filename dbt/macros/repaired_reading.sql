@@ -9,13 +9,7 @@
 without_reasoning as (
     select
         *,
-        regexp_replace(
-            regexp_replace(
-                answer || if(finish_reason = 'length' and regexp_matches(answer, '[\pL\pM\pN\x{FFFD}][-''’]?$'), {{ cut_mark() }}, ''),
-                '(?is)<{{ reasoning_tag() }}>.*?(?:</{{ reasoning_tag() }}>|$)', '', 'g'
-            ),
-            '(?is)^.*</{{ reasoning_tag() }}>', ''
-        ) as said
+        {{ said_aloud('answer') }} as said
     from {{ texts }}
 ),
 
@@ -91,6 +85,18 @@ repaired_split as (
             )])
         end as repaired_parts
     from answer_lines
+)
+{% endmacro %}
+
+
+{# Without its reasoning, and with a mark if its last word may have been cut. #}
+{% macro said_aloud(text) %}
+regexp_replace(
+    regexp_replace(
+        {{ text }} || if(finish_reason = 'length' and regexp_matches({{ text }}, '[\pL\pM\pN\x{FFFD}][-''’]?$'), {{ cut_mark() }}, ''),
+        '(?is)<{{ reasoning_tag() }}>.*?(?:</{{ reasoning_tag() }}>|$)', '', 'g'
+    ),
+    '(?is)^.*</{{ reasoning_tag() }}>', ''
 )
 {% endmacro %}
 

@@ -20,6 +20,7 @@ from semlake.extract.backends.protocol import (
     Needs,
     Progress,
     Request,
+    Scoring,
     ignore_progress,
 )
 from semlake.lake.errors import SemlakeError
@@ -121,7 +122,13 @@ class HttpBackend:
             raise ValueError(f"The server was only checked for {self._needs}.")
         return self._ask(self._dialects[decoding.chat], requests, decoding, progress)
 
-    def score(self, prompts: Sequence[str], words: Sequence[str], progress: Progress = ignore_progress) -> np.ndarray:
+    def score(
+        self,
+        prompts: Sequence[str],
+        options: Sequence[Sequence[str]],
+        how: Scoring,
+        progress: Progress = ignore_progress,
+    ) -> list[np.ndarray]:
         raise _no_scores(self._spec)
 
     def close(self) -> None:

@@ -66,6 +66,14 @@ class Decoding:
 
 
 @dataclass(frozen=True)
+class Scoring:
+    chat: bool = False
+    """An option begins the model's turn. In plain text it follows a space."""
+    numbers: bool = False
+    """An option ends before anything but a digit. Otherwise it ends at a word boundary."""
+
+
+@dataclass(frozen=True)
 class Answer:
     text: str
     """As generated, up to but without the end token or stop string."""
@@ -100,8 +108,14 @@ class Backend(Protocol):
     ) -> list[Answer]:
         """One answer a request, in order."""
 
-    def score(self, prompts: Sequence[str], words: Sequence[str], progress: Progress = ignore_progress) -> np.ndarray:
-        """[prompt, word]: the log-probability that " word" and then a word boundary follow the prompt."""
+    def score(
+        self,
+        prompts: Sequence[str],
+        options: Sequence[Sequence[str]],
+        how: Scoring,
+        progress: Progress = ignore_progress,
+    ) -> list[np.ndarray]:
+        """For each prompt, the log-probability of each of its options as a whole answer."""
 
     def close(self) -> None:
         """Releases the device or the connections."""

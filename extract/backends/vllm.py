@@ -22,6 +22,7 @@ from semlake.extract.backends.protocol import (
     Needs,
     Progress,
     Request,
+    Scoring,
     ignore_progress,
 )
 from semlake.extract.backends.tokenizer import encode_prompts, load_tokenizer, stop_tokens
@@ -103,7 +104,13 @@ class VllmBackend:
                     "If that is memory, lower `batch_size`."
                 ) from error
 
-    def score(self, prompts: Sequence[str], words: Sequence[str], progress: Progress = ignore_progress) -> np.ndarray:
+    def score(
+        self,
+        prompts: Sequence[str],
+        options: Sequence[Sequence[str]],
+        how: Scoring,
+        progress: Progress = ignore_progress,
+    ) -> list[np.ndarray]:
         raise _no_scores(self._spec)
 
     def close(self) -> None:
@@ -248,6 +255,7 @@ def _wait_for_exit(processes: set[Any]) -> None:
 
 def _no_scores(spec: ModelSpec) -> SemlakeError:
     return SemlakeError(
-        f"The vLLM back end cannot do scored choice. Run {spec.id} with the transformers back end, "
-        "or leave that paradigm out."
+        "The vLLM back end cannot do scored choice, or read any other probabilities. "
+        f"Run {spec.id} with the transformers back end, "
+        "or leave it out of that paradigm with `models`."
     )

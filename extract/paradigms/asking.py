@@ -26,8 +26,12 @@ class Stage:
 
 
 def render(template: str, trial: Trial, n_asked: int, latest_answer: str = "") -> str:
-    candidates = ", ".join(trial.candidates or ())
-    return fill(template, cue=trial.cue, candidates=candidates, n=n_asked, answer=latest_answer.strip())
+    slots = {
+        "cue": trial.cue,
+        "candidates": ", ".join(trial.candidates or ()),
+        **dict(zip(trial.slots, trial.candidates or (), strict=False)),
+    }
+    return fill(template, **slots, n=n_asked, answer=latest_answer.strip())
 
 
 def answer_lead(stage: Stage) -> str:
@@ -68,6 +72,7 @@ def ask(
             "n_tokens": [answer.n_tokens for answer in answers],
             "finish_reason": [answer.finish_reason for answer in answers],
             "seed": seeds,
+            **dict.fromkeys(("participant", "details"), [None] * len(table)),
         }
         attempts.append(pa.table(columns, schema=ATTEMPTS))
         still_open = np.flatnonzero(~judge(attempts[-1])).tolist() if number < n_stages else []

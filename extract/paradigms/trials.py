@@ -1,6 +1,7 @@
 """A trial, and the id, seeds and candidate lists that follow from its key."""
 
 import hashlib
+import itertools
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,10 +12,12 @@ import pyarrow as pa
 
 
 class Trial(NamedTuple):
-    cue: str
+    cue: str | None
     run: int
     candidate_group: int = 0
     candidates: tuple[str, ...] | None = None
+    slots: tuple[str, ...] = ()
+    """The prompt's own name for each candidate, such as `other`."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +37,14 @@ class Series:
         return {name: pa.repeat(value, n_rows) for name, value in vars(self).items()}
 
     def table(self, trials: Sequence[Trial], n_asked: int) -> pa.Table:
-        cues, runs, groups, candidates = zip(*trials, strict=True)
+        cues, runs, groups, candidates, _ = zip(*trials, strict=True)
         return pa.table(
             {
                 **self.constant_columns(len(trials)),
                 "trial_id": self.trial_ids(trials),
                 "run": runs,
                 "candidate_group": groups,
-                "cue": cues,
+                "cue": pa.array(cues, pa.string()),
                 "candidates": pa.array(candidates, pa.list_(pa.string())),
                 "n_asked": pa.repeat(n_asked, len(trials)),
             }
@@ -78,6 +81,20 @@ class CandidateLists:
                 groups = np.array_split(others[shuffled(len(others), self.seed, cue, run)], self.per_run)
                 trials += [Trial(cue, run, number, tuple(group)) for number, group in enumerate(groups)]
         return trials
+
+
+def sample_sets(words: Sequence[str], size: int, n: int, seed: int) -> list[tuple[str, ...]]:
+    """`n` different sets of `size` words. They are cut from whole shuffles, so all words come about equally often."""
+    found: dict[frozenset[int], tuple[str, ...]] = {}
+    for number in itertools.count():
+        order = shuffled(len(words), seed, "sets", size, number).tolist()
+        for start in range(0, len(order) - size + 1, size):
+            found.setdefault(
+                frozenset(order[start : start + size]), tuple(words[each] for each in order[start : start + size])
+            )
+            if len(found) == n:
+                return list(found.values())
+    raise AssertionError
 
 
 def _hash(text: str) -> bytes:

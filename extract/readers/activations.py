@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from semlake.extract.readers import limits
+from semlake.extract.readers.cells import normalize_word
 from semlake.extract.readers.files import existing_file, explained_failures
 from semlake.extract.readers.vocabulary import check_words
 from semlake.lake.errors import SemlakeError
@@ -14,15 +15,15 @@ from semlake.lake.errors import SemlakeError
 _HOW_TO_SAVE = "Save it with numpy.savez(file, words=numpy.array(words, dtype=str), states=states)."
 
 
-def read_activations(path: str | Path) -> tuple[list[str], np.ndarray]:
-    """The words of an `.npz` file, and their float32 states as [word, layer, dim]."""
+def read_activations(path: str | Path, *, of_texts: bool = False) -> tuple[list[str], np.ndarray]:
+    """The words or text ids of an `.npz` file, and their float32 states as [word, layer, dim]."""
     file = existing_file(path)
     with explained_failures(file):
         words, states = _load(file)
         if words.ndim != 1 or words.dtype.kind not in "US":
             raise SemlakeError(f"{file}: `words` is not a flat array of strings. {_HOW_TO_SAVE}")
         spelled = [word.decode() if isinstance(word, bytes) else word for word in words.tolist()]
-    checked = check_words(spelled, str(file))
+    checked = [normalize_word(item) for item in spelled] if of_texts else check_words(spelled, str(file))
     if states.ndim != 3 or len(states) != len(checked) or 0 in states.shape:
         raise SemlakeError(
             f"{file}: `states` has the shape {states.shape}, but it must be [word, layer, dim] "
@@ -47,10 +48,11 @@ def _load(path: Path) -> tuple[np.ndarray, np.ndarray]:
             n_bytes = sum(member.file_size for member in archive.infolist())
         limits.check_limit(n_bytes, limits.MAX_ACTIVATION_BYTES, "bytes once unpacked", path)
         with np.load(path, allow_pickle=False) as arrays:
-            for name in ("words", "states"):
+            names = "items" if "items" in arrays else "words"
+            for name in (names, "states"):
                 if name not in arrays:
                     raise SemlakeError(f"{path} has no array `{name}`, only {arrays.files}. {_HOW_TO_SAVE}")
-            return np.asarray(arrays["words"]), np.asarray(arrays["states"])
+            return np.asarray(arrays[names]), np.asarray(arrays["states"])
     except (zipfile.BadZipFile, zlib.error, EOFError):
         raise SemlakeError(f"{path} is not a whole .npz file. {_HOW_TO_SAVE}") from None
     except ValueError:

@@ -14,7 +14,7 @@ _PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _DECIMAL_COMMA = r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?"
 _GROUPED_BY_COMMAS = r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"
 _GROUPED_BY_POINTS = r"[+-]?[1-9]\d{0,2}(\.\d{3})+"
-_NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null")
+NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null")
 
 
 def normalize_word(word: str) -> str:
@@ -55,7 +55,7 @@ def integer_column(sheet: Sheet, column: str) -> np.ndarray:
 def number_column(sheet: Sheet, column: str, *, may_be_empty: bool = False, counts: bool = False) -> np.ndarray:
     """Finite numbers, and NaN for an empty cell. The whole column decides what a comma or a point means."""
     cells = pc.utf8_trim_whitespace(sheet[column])
-    is_empty = np.asarray(pc.is_in(pc.utf8_lower(cells), pa.array(_NO_NUMBER))) & may_be_empty
+    is_empty = np.asarray(pc.is_in(pc.utf8_lower(cells), pa.array(NO_NUMBER))) & may_be_empty
     cells = _without_commas(sheet, column, pc.if_else(is_empty, "0", cells))
     sheet.refuse(~_fits(cells, _PLAIN), column, "but a number such as 1234.5 is needed.")
     numbers = cells.cast(pa.float64()).to_numpy()

@@ -60,6 +60,23 @@ class WordFinder:
         return self._patterns[spelling]
 
 
+def find_target(text: str, word: str, offset: str | None) -> tuple[int, int]:
+    """Raises `ValueError` with what is wrong."""
+    spellings = [regex.escape(unicodedata.normalize(form, word)) for form in ("NFC", "NFD")]
+    # Unlike a corpus's word, a target is found in "the bank's door", since its user put it there.
+    pattern = regex.compile(rf"(?<!\w)(?:{'|'.join(spellings)})(?!\w)", regex.IGNORECASE)
+    spans = [match.span() for match in pattern.finditer(text)]
+    if offset is not None:
+        if not (at := [span for span in spans if str(span[0]) == offset.removesuffix(".0")]):
+            raise ValueError(f"does not have the word {word!r} at character {offset}, counted from 0")
+        return at[0]
+    if len(spans) > 1:
+        raise ValueError(f"has the word {word!r} {len(spans)} times. Say which in a column, named by `target_offset`")
+    if not spans:
+        raise ValueError(f"does not have {word!r} as a whole word")
+    return spans[0]
+
+
 def _key(word: str) -> str:
     """The word's first run of letters. A word without any has "", and is sought in every sentence."""
     letters = _LETTERS.search(unicodedata.normalize("NFC", word).casefold())

@@ -2,25 +2,58 @@
 
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from semlake.extract.readers.cells import number_column, word_column
 from semlake.extract.readers.layouts import Layout
-from semlake.extract.readers.tabular import read_sheet
+from semlake.extract.readers.people import DETAILS, PARTICIPANT, of_people
+from semlake.extract.readers.sets import WORD_ALIASES
+from semlake.extract.readers.tabular import Sheet, read_sheet
+from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.raw import RATINGS
 
 LAYOUT = Layout(
     ("word1", "word2", "rating"),
-    aliases={
-        "word1": ("w1", "word_a"),
-        "word2": ("w2", "word_b"),
+    ("participant",),
+    {
+        **WORD_ALIASES,
+        **PARTICIPANT,
         "rating": ("simlex999", "human (mean)", "similarity", "relatedness", "score", "sim", "mean"),
     },
 )
+RESPONSES = Layout(("word1", "word2", "participant", "response"), aliases=LAYOUT.aliases)
+WIDE = Layout(("word1", "word2"), aliases=WORD_ALIASES)
 
 
-def read_ratings(path: str | Path) -> pa.Table:
-    """Every row of the file. A pair that was rated twice stays twice, as in the published sets."""
-    sheet = read_sheet(path, [LAYOUT])
-    columns = [word_column(sheet, "word1"), word_column(sheet, "word2"), number_column(sheet, "rating")]
-    return pa.table(columns, schema=RATINGS)
+def read_ratings(path: str | Path, *, wide: bool = False) -> pa.Table:
+    """Every row of the file. If it is `wide`, each column beside the words is one participant's."""
+    sheet = read_sheet(path, [WIDE] if wide else [LAYOUT, RESPONSES])
+    if wide:
+        return _from_wide(sheet)
+    column = "rating" if sheet.layout is LAYOUT else "response"
+    has_people = "participant" in sheet
+    # Experiment software also logs its instruction screens, which show no words.
+    sheet = (
+        sheet.where(pc.or_(*(pc.not_equal(sheet[name], "") for name in ("word1", "word2")))) if has_people else sheet
+    )
+    ratings = number_column(sheet, column, may_be_empty=has_people)
+    columns = [
+        word_column(sheet, "word1"),
+        word_column(sheet, "word2"),
+        ratings,
+        *of_people(sheet, sheet.layout.needed).values(),
+    ]
+    return pa.table(columns, schema=RATINGS).filter(np.isfinite(ratings))
+
+
+def _from_wide(sheet: Sheet) -> pa.Table:
+    words, tables = [word_column(sheet, name) for name in WIDE.needed], []
+    for name in (name for name in sheet.cells.column_names if name not in WIDE.needed):
+        ratings = number_column(sheet, name, may_be_empty=True)
+        columns = [*words, ratings, pa.repeat(name, len(sheet)), pa.nulls(len(sheet), DETAILS)]
+        tables.append(pa.table(columns, schema=RATINGS).filter(np.isfinite(ratings)))
+    if not tables:
+        raise SemlakeError(f"{sheet.path} has no column beside the words. Give each participant a column.")
+    return pa.concat_tables(tables)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,9 @@ class Sheet:
 
     def __getitem__(self, column: str) -> pa.ChunkedArray:
         return self.cells[column]
+
+    def where(self, is_kept: Any) -> "Sheet":
+        return replace(self, cells=self.cells.filter(is_kept), places=self.places[np.asarray(is_kept)])
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.places[row]}"

@@ -1,5 +1,9 @@
 """Trials that were collected elsewhere."""
 
+import json
+import logging
+import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +18,25 @@ from semlake.extract.readers.cells import (
     word_column,
 )
 from semlake.extract.readers.layouts import Layout
+from semlake.extract.readers.people import DETAILS, PARTICIPANT, of_people, place_within
 from semlake.extract.readers.tabular import Sheet, read_sheet
 from semlake.lake.errors import SemlakeError
 
+log = logging.getLogger(__name__)
+
 _ALIASES = {"input": ("cue",)}
-CHOICES = Layout(("trial_id", "input", "candidates", "output"), aliases=_ALIASES)
+_OF_PEOPLE = {"input": ("cue", "stimulus"), "response": ("association", "output"), **PARTICIPANT}
+CHOICES = Layout(("trial_id", "input", "candidates", "output"), ("participant",), _ALIASES | PARTICIPANT)
+PEOPLES_CHOICES = Layout(("participant", "input", "candidates", "response"), aliases=_OF_PEOPLE)
+LONG = Layout(("participant", "input", "response"), ("position",), _OF_PEOPLE)
+WIDE = Layout(("participant", "input", "r1"), aliases=_OF_PEOPLE)
+NO_RESPONSE = ("no more responses", "unknown word")
 RAW_ASSOCIATIONS = Layout(("run", "input", "output"), aliases=_ALIASES)
 PARSED_ASSOCIATIONS = Layout(("run", "input", "association", "position"), aliases=_ALIASES)
-LAYOUTS = {"forced_choice": [CHOICES], "free_association": [PARSED_ASSOCIATIONS, RAW_ASSOCIATIONS]}
+LAYOUTS = {
+    "forced_choice": [CHOICES, PEOPLES_CHOICES],
+    "free_association": [PARSED_ASSOCIATIONS, RAW_ASSOCIATIONS, LONG, WIDE],
+}
 
 SCHEMA = pa.schema(
     {
@@ -32,6 +47,8 @@ SCHEMA = pa.schema(
         "candidates": pa.list_(pa.string()),
         "output": pa.string(),
         "parsed": pa.list_(pa.string()),
+        "participant": pa.string(),
+        "details": DETAILS,
     }
 )
 
@@ -41,9 +58,13 @@ def read_trials(path: str | Path, paradigm: str) -> pa.Table:
     if paradigm not in LAYOUTS:
         raise SemlakeError(f"Trials of {paradigm!r} cannot be imported. Use {' or '.join(LAYOUTS)}.")
     sheet = read_sheet(path, LAYOUTS[paradigm])
+    if "participant" in sheet.layout.needed:
+        sheet = _answered_rows(sheet)
     cues = word_column(sheet, "input")
     if sheet.layout is CHOICES:
-        columns = _choices(sheet, cues)
+        columns = _choices(sheet, cues) | of_people(sheet, CHOICES.needed)
+    elif "participant" in sheet.layout.needed:
+        columns = _of_participants(sheet, cues)
     elif sheet.layout is RAW_ASSOCIATIONS:
         columns = _raw_associations(sheet, cues)
     else:
@@ -54,18 +75,73 @@ def read_trials(path: str | Path, paradigm: str) -> pa.Table:
     return pa.table([columns.get(field.name, pa.nulls(n_trials, field.type)) for field in SCHEMA], SCHEMA.names)
 
 
+def _answered_rows(sheet: Sheet) -> Sheet:
+    """Experiment software also logs its instruction screens, which have no cue, or a page of HTML as their stimulus."""
+    has_cue = pc.invert(pc.match_substring_regex(sheet["input"], r"^\s*$|<\w[^>]*>"))
+    if not pc.any(has_cue).as_py():
+        raise SemlakeError(f"{sheet.path} has no row with a plain word as its cue. Add a column `cue`.")
+    if n_skipped := len(sheet) - pc.sum(has_cue).as_py():
+        log.warning("%s: skipped %s rows that have no word as their cue.", sheet.path, f"{n_skipped:,}")
+    return sheet.where(has_cue)
+
+
+def _of_participants(sheet: Sheet, cues: pa.ChunkedArray) -> dict:
+    """A participant's rows for one cue, or for one list of candidates, are one trial."""
+    names = (
+        [name for name in sheet.cells.column_names if re.fullmatch(r"r\d+", name)]
+        if sheet.layout is WIDE
+        else ["response"]
+    )
+    names.sort(key=lambda name: (len(name), name))
+    people = of_people(sheet, [*sheet.layout.needed, *names, "position"])
+    has_lists = sheet.layout is PEOPLES_CHOICES
+    keys = list(
+        zip(
+            people["participant"].to_pylist(),
+            cues.to_pylist(),
+            sheet["candidates"].to_pylist() if has_lists else [""] * len(sheet),
+            strict=True,
+        )
+    )
+    if sheet.layout is WIDE:
+        sheet.refuse_repeats({"participant": people["participant"], "cue": cues}, "Keep one row a participant and cue.")
+    order = (
+        np.argsort(integer_column(sheet, "position"), kind="stable")
+        if "position" in sheet and sheet.layout is LONG
+        else range(len(sheet))
+    )
+    cells, answers = sheet.cells.select(names).to_pylist(), {key: list[str]() for key in keys}
+    for row in order:
+        answers[keys[row]] += [word for cell in cells[row].values() for word in _responses(cell)]
+    first_rows = list({key: row for row, key in reversed(list(enumerate(keys)))}.values())
+    first_rows.sort()
+    parsed = [answers[keys[row]] for row in first_rows]
+    for words in parsed if sheet.layout is WIDE else ():
+        while words and words[-1] in ("NA", ""):  # R's mark for a response that was not given
+            words.pop()
+    columns = {"cue": cues, **people, **({"candidates": _candidates(sheet)} if has_lists else {})}
+    found = {name: column.take(first_rows) for name, column in columns.items()}
+    groups = {"candidate_group": place_within(_numbered(found["cue"]))} if has_lists else {}
+    return found | groups | {"parsed": pa.array(parsed, pa.list_(pa.string()))}
+
+
+def _responses(cell: str) -> list[str]:
+    """One word, several with commas between them, or jsPsych's JSON of a page's questions."""
+    parts = [cell]
+    if cell.lstrip().startswith(("{", "[")):
+        with suppress(ValueError):
+            value = json.loads(cell)
+            parts = [str(each or "") for each in (value.values() if isinstance(value, dict) else value)]
+    return ["" if word.strip().lower() in NO_RESPONSE else word.strip() for part in parts for word in part.split(",")]
+
+
 def _choices(sheet: Sheet, cues: pa.ChunkedArray) -> dict:
     ids = pc.utf8_trim_whitespace(sheet["trial_id"])
     sheet.refuse(pc.equal(ids, ""), "trial_id", "but each trial needs an id.")
     sheet.refuse_repeats({"trial_id": ids}, "Give each trial one row and an id of its own.")
-    cue_numbers = _numbered(cues)
-    order = np.argsort(cue_numbers, kind="stable")
-    in_order = cue_numbers[order]
-    groups = np.empty(len(sheet), np.int64)
-    groups[order] = np.arange(len(sheet)) - np.searchsorted(in_order, in_order)
     return {
         "trial_id": ids,
-        "candidate_group": groups,
+        "candidate_group": place_within(_numbered(cues)),
         "cue": cues,
         "candidates": _candidates(sheet),
         "output": sheet["output"],

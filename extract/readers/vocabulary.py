@@ -20,6 +20,7 @@ from semlake.extract.readers.cells import (
 from semlake.extract.readers.delimited import DELIMITERS, LINES_SEARCHED
 from semlake.extract.readers.files import JSON_LINES_SUFFIXES, format_suffix, read_lines
 from semlake.extract.readers.layouts import Layout
+from semlake.extract.readers.properties import property_rows
 from semlake.extract.readers.tabular import PARQUET_SUFFIXES, Sheet, read_sheet, table_file
 from semlake.lake.errors import SemlakeError
 
@@ -28,12 +29,16 @@ SCHEMA = pa.schema({"word": pa.string(), "frequency": pa.float64(), "category": 
 
 
 def read_vocabulary(path: str | Path) -> pa.Table:
-    """`word`, `frequency` and `category`, in the file's order. What the file lacks is null."""
+    """`word`, `frequency` and `category`, in the file's order. What the file lacks is null.
+
+    If it has other columns, they follow as `properties`.
+    """
     file = table_file(path)
     columns = _read_table(file) if _is_table(file) else {"word": _read_list(file)}
     columns["word"] = check_words(columns["word"], str(file))
     nothing = pa.nulls(len(columns["word"]))
-    return pa.table({name: columns.get(name, nothing) for name in SCHEMA.names}).cast(SCHEMA)
+    table = pa.table({name: columns.get(name, nothing) for name in SCHEMA.names}).cast(SCHEMA)
+    return table.append_column("properties", [columns["properties"]]) if "properties" in columns else table
 
 
 def check_words(words: Sequence[str], where: str) -> list[str]:
@@ -85,6 +90,11 @@ def _read_table(path: Path) -> dict:
         columns["frequency"] = _frequencies(sheet)
     if "category" in sheet:
         columns["category"] = null_if_empty(word_column(sheet, "category", may_be_empty=True))
+    if others := [name for name in sheet.cells.column_names if name not in SCHEMA.names]:
+        by_word: dict[str, list] = {word: [] for word in columns["word"]}
+        for row in property_rows(sheet, others, strictly=False).to_pylist():
+            by_word[row.pop("word")].append(row)
+        columns["properties"] = [by_word[word] for word in columns["word"]]
     return columns
 
 

@@ -21,15 +21,49 @@ def text_states(
     layers: Sequence[int],
     progress: Progress = ignore_progress,
 ) -> Iterator[np.ndarray]:
-    """Blocks of [text, layer, dim] at the `cls` token, the `last` token, or the `mean` of the text's own."""
+    """Blocks of [text, layer, dim] at the `cls` or `last` token, or the mean of the text's or its `target`'s."""
     for start in range(0, len(texts), TEXTS_PER_BLOCK):
         block = texts[start : start + TEXTS_PER_BLOCK]
         spans = [
-            Span(text.ids, {"cls": range(1), "last": range(text.last, text.last + 1), "mean": text.own}[pooling], row)
+            Span(
+                text.ids,
+                {
+                    "cls": range(1),
+                    "last": range(text.last, text.last + 1),
+                    "mean": text.own,
+                    "target": text.target or range(0),
+                }[pooling],
+                row,
+            )
             for row, text in enumerate(block)
         ]
         yield pool_states(model, spans, len(block), layers)
         progress(len(block))
+
+
+def surprisals(
+    backend: LocalBackend, texts: Sequence[EncodedText], progress: Progress = ignore_progress
+) -> Iterator[dict]:
+    """Columns of the table `surprisals`. The model's BOS comes first if it has one, so that the first word counts."""
+    bos = backend.model.tokenizer.bos_token_id
+    starts = [[] if bos is None or text.ids[0] == bos else [bos] for text in texts]
+    sequences = [start + text.ids[: text.own.stop] for start, text in zip(starts, texts, strict=True)]
+    found = iter(
+        backend.token_log_probabilities([each for each in sequences if len(each) > 1], progress)
+        if any(len(each) > 1 for each in sequences)
+        else ()
+    )
+    for text, start, ids in zip(texts, starts, sequences, strict=True):
+        of_tokens = -np.concatenate([[np.nan], next(found) if len(ids) > 1 else []])[len(start) :]
+        own, target = of_tokens[text.own.start :], of_tokens[text.target].sum() if text.target else np.nan
+        n_tokens = int(np.isfinite(own).sum())
+        total = float(np.nansum(own)) if n_tokens else None
+        yield {
+            "total": total,
+            "target": None if np.isnan(target) else float(target),
+            "n_tokens": n_tokens,
+            "has_bos": ids[0] == bos,
+        }
 
 
 def generate_window(

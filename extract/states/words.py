@@ -33,6 +33,11 @@ def word_states(
             progress(len(block))
 
 
+def token_counts(tokenizer: Any, contexts: Sequence[Sequence[Context]]) -> list[int]:
+    """How many tokens each word has, in its first context."""
+    return [len(span.positions) for span in _find_spans(tokenizer, [each[:1] for each in contexts])]
+
+
 def _find_spans(tokenizer: Any, block: Sequence[Sequence[Context]]) -> list[Span]:
     flat = [(row, context) for row, contexts in enumerate(block) for context in contexts]
     encoded = tokenizer([context.text for _, context in flat], return_offsets_mapping=True)

@@ -97,6 +97,11 @@ class Job(ABC):
         return {}
 
     @property
+    def provides(self) -> list[str]:
+        """The properties of words that it will bring."""
+        return []
+
+    @property
     def floor_series(self) -> object | None:
         """The trials whose compliance it can show, if it is among the first of them."""
         return None

@@ -1,5 +1,6 @@
 """Puts outside files in the lake. The same file twice changes nothing; a conflicting one is refused."""
 
+import itertools
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,8 @@ import pyarrow.compute as pc
 from semlake.extract.paradigms.trials import Series, Trial
 from semlake.extract.readers.activations import read_activations
 from semlake.extract.readers.files import existing_file
+from semlake.extract.readers.ratings import read_ratings
+from semlake.extract.readers.sets import read_triplets
 from semlake.extract.readers.texts import read_texts
 from semlake.extract.readers.trials import read_trials
 from semlake.flows.jobs.base import origin
@@ -25,19 +28,28 @@ from semlake.lake.errors import SemlakeError
 from semlake.lake.identity import first_conflict, recorded_identity
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.runs import recorded_run
-from semlake.lake.schemas.raw import MASKED, TEXT_STRATEGIES
+from semlake.lake.schemas.raw import ATTEMPTS, MASKED, TEXT_STRATEGIES
 from semlake.lake.sealed import Document, checksum
 from semlake.lake.store import Store
 
 
 def import_trials(store: Store, path: Path, series: Series, n_asked: int | None, facts: Document) -> str:
     trials, paradigm = read_trials(path, series.paradigm), READY_MADE[series.paradigm].model_validate({})
-    has_lists = "{candidates}" in paradigm.slots
-    key = {**vars(series), "shard": f"import-{checksum(path)[:16]}"}
-    n_rows, n_asked = len(trials), n_asked or paradigm.n_asked
-    if not has_lists:
-        keys = map(Trial, trials["cue"].to_pylist(), trials["run"].to_pylist())
-        trials = trials.drop_columns("trial_id").append_column("trial_id", [series.trial_ids(list(keys))])
+    if trials["participant"].null_count == 0 and trials["parsed"].null_count == 0:
+        n_asked = n_asked or max(1, pc.max(pc.list_value_length(trials["parsed"])).as_py())
+    return _import_attempts(store, path, trials, series, n_asked or paradigm.n_asked, paradigm.kind, facts)
+
+
+def import_triplets(store: Store, path: Path, series: Series) -> str:
+    return _import_attempts(
+        store, path, read_triplets(path), series, 1, {"items": "triplets", "answer_kind": "pick"}, {}
+    )
+
+
+def _import_attempts(
+    store: Store, path: Path, trials: pa.Table, series: Series, n_asked: int, kind: Document, facts: Document
+) -> str:
+    key, n_rows = {**vars(series), "shard": f"import-{checksum(path)[:16]}"}, len(trials)
     identity = {
         **origin(series.model, series.paradigm, "imported"),
         f"models.{series.model}.{series.paradigm}.asked": n_asked,
@@ -46,19 +58,23 @@ def import_trials(store: Store, path: Path, series: Series, n_asked: int | None,
         f"has {series.paradigm} trials of {series.model} that were collected, or asked for another number of words"
     )
     target = Target(store, "attempts", key, identity, conflict)
-    earlier = [shard for shard in store.shards("attempts", **vars(series)) if shard.key != key]
-    for shard in earlier:
-        known = shard.read()
-        if repeated := trials["trial_id"].filter(pc.is_in(trials["trial_id"], known["trial_id"])):
-            first = trials.filter(pc.equal(trials["trial_id"], repeated[0])).to_pylist()[0]
-            raise SemlakeError(
-                f"{len(repeated):,} trials of {path} are in the study already, from another file: first the "
-                f"trial {first['trial_id']} (cue {first['cue']!r}, run {first['run']}). Number them apart, or "
-                "import them under another --model or --condition."
-            )
-    if earlier and has_lists:
-        # A cue's lists are numbered on from those of earlier files.
-        trials = _number_on(trials, pa.concat_tables(shard.read() for shard in earlier))
+    shards = [shard.read() for shard in store.shards("attempts", **vars(series)) if shard.key != key]
+    earlier = pa.concat_tables([ATTEMPTS.empty_table(), *shards], promote_options="default")
+    if not trials["participant"].null_count:
+        trials = _replaced(trials, "run", _numbered_on(trials["participant"], earlier))
+    if kind["items"] != "words" and len(earlier):
+        trials = _replaced(trials, "candidate_group", _groups_on(trials, earlier))
+    if trials["trial_id"].null_count:
+        keys = map(Trial, *(trials[name].to_pylist() for name in ("cue", "run", "candidate_group")))
+        trials = _replaced(trials, "trial_id", series.trial_ids(list(keys)))
+    if repeated := trials["trial_id"].filter(pc.is_in(trials["trial_id"], earlier["trial_id"].combine_chunks())):
+        first = trials.filter(pc.equal(trials["trial_id"], repeated[0])).to_pylist()[0]
+        who = f"participant {first['participant']!r}" if first["participant"] else f"run {first['run']}"
+        raise SemlakeError(
+            f"{len(repeated):,} trials of {path} are in the study already, from another file: first the "
+            f"trial {first['trial_id']} (cue {first['cue']!r}, {who}). Number them apart, or "
+            "import them under another --model or --condition."
+        )
     constants = {
         "n_asked": n_asked,
         "attempt": 1,
@@ -69,37 +85,66 @@ def import_trials(store: Store, path: Path, series: Series, n_asked: int | None,
     }
     columns = {name: pa.repeat(value, n_rows) for name, value in constants.items()}
     columns |= series.constant_columns(n_rows) | dict(zip(trials.column_names, trials.columns, strict=True))
-    notes = {"trials": n_rows, "answer_kind": paradigm.answer_kind, "words": pc.unique(trials["cue"]).to_pylist()}
-    target.fill(
-        "trials", lambda: store.write("attempts", key, pa.table(columns), identity, notes), notes["words"], facts
+    words = pc.unique(
+        pc.list_flatten(trials["candidates"]) if kind["items"] == "triplets" else trials["cue"]
+    ).to_pylist()
+    notes = {"trials": n_rows, "paradigm": kind, "words": words}
+    target.fill("trials", lambda: store.write("attempts", key, pa.table(columns), identity, notes), words, facts)
+    n_people = len(pc.unique(trials["participant"].drop_null()))
+    return f"{n_rows:,} {series.paradigm} trials of {series.model}" + f", from {n_people:,} participants" * bool(
+        n_people
     )
-    return f"{n_rows:,} {series.paradigm} trials of {series.model}"
 
 
-def _number_on(trials: pa.Table, earlier: pa.Table) -> pa.Table:
+def _replaced(trials: pa.Table, name: str, values: object) -> pa.Table:
+    return trials.drop_columns(name).append_column(name, pa.array(values))
+
+
+def _numbered_on(participants: pa.ChunkedArray, earlier: pa.Table) -> list[int]:
+    """A participant is a run, and keeps that number from file to file."""
+    known = dict(zip(earlier["participant"].to_pylist(), earlier["run"].to_pylist(), strict=True))
+    numbers = itertools.count(max(earlier["run"].to_pylist(), default=-1) + 1)
+    known |= {name: next(numbers) for name in sorted(set(participants.to_pylist()) - known.keys())}
+    return [known[name] for name in participants.to_pylist()]
+
+
+def _groups_on(trials: pa.Table, earlier: pa.Table) -> pa.ChunkedArray:
+    """A cue's lists are numbered on from those of earlier files."""
     last = earlier.group_by("cue").aggregate([("candidate_group", "max")])
     offsets = pc.add(last["candidate_group_max"], 1).take(pc.index_in(trials["cue"], last["cue"])).fill_null(0)
-    groups = pc.add(trials["candidate_group"], offsets)
-    return trials.drop_columns("candidate_group").append_column("candidate_group", groups)
+    return pc.add(trials["candidate_group"], offsets)
 
 
 def import_activations(store: Store, path: Path, study: str, model: str, strategy: str, facts: Document) -> str:
-    if strategy.removesuffix(MASKED) in TEXT_STRATEGIES:
-        raise SemlakeError(f"{strategy!r} is a strategy of texts. Give the states of words another name.")
-    words, states = read_activations(path)
+    ids = store.read("items", study=study)["item"].to_pylist()
+    of_texts = strategy.removesuffix(MASKED) in TEXT_STRATEGIES and (bool(ids) or strategy != "target")
+    if of_texts and strategy.startswith("generated"):
+        raise SemlakeError(
+            "The states of generated tokens cannot be imported. Give their mean, under the strategy `mean`."
+        )
+    if of_texts and not ids:
+        raise SemlakeError(
+            f"{strategy!r} is a strategy of texts. Import the texts first, or give the states of words another name."
+        )
+    words, states = read_activations(path, of_texts=of_texts)
+    if of_texts and (len(set(words)) < len(words) or set(words) - set(ids)):
+        raise SemlakeError(f"{path} must name each text once, by its id in the study, such as {ids[0]!r}.")
+    new_words = [] if of_texts else words
     key = {"study": study, "model": model, "strategy": strategy}
     identity = origin(model, strategy, f"imported, sha256 {checksum(path)[:16]}")
     target = Target(store, ACTIVATIONS, key, identity, f"has other states of {model} under {strategy}")
     blocks = (states[start : start + ITEMS_PER_CHUNK] for start in range(0, len(words), ITEMS_PER_CHUNK))
     write = partial(
-        write_activations, store, key, words, range(states.shape[1]), blocks, identity, lambda: {"words": words}
+        write_activations, store, key, words, range(states.shape[1]), blocks, identity, lambda: {"words": new_words}
     )
-    target.fill("activations", write, words, facts)
-    return f"the states of {len(words):,} words at {states.shape[1]} layers of {model}"
+    target.fill("activations", write, new_words, facts)
+    return f"the states of {len(words):,} {'texts' if of_texts else 'words'} at {states.shape[1]} layers of {model}"
 
 
-def import_reference(store: Store, path: Path, study: str, kind: str, name: str) -> str:
-    if name in RESERVED_NAMES:
+def import_reference(store: Store, path: Path, study: str, kind: str, name: str, *, wide: bool = False) -> str:
+    if name in RESERVED_NAMES or any(
+        row["paradigm"] == name for row in Contents.load(store, study, must_exist=False).series
+    ):
         raise SemlakeError(f"The name {name!r} is taken. Choose another --name.")
     words = [row["word"] for row in Contents.load(store, study, must_exist=False).vocabulary]
     if kind == "vectors" and not words:
@@ -108,7 +153,7 @@ def import_reference(store: Store, path: Path, study: str, kind: str, name: str)
             "trials or activations first."
         )
     table, key, identity = (
-        read_reference(kind, path, words),
+        read_ratings(path, wide=True) if wide else read_reference(kind, path, words),
         reference_key(study, kind, name, words),
         file_identity(kind, name, path),
     )

@@ -7,7 +7,7 @@ from semlake.extract.digests import Content
 from semlake.flows.jobs.base import Job
 from semlake.flows.jobs.references import shared_jobs
 from semlake.flows.jobs.states import WordStatesJob
-from semlake.flows.jobs.texts import text_jobs
+from semlake.flows.jobs.texts import SurprisalJob, text_jobs
 from semlake.flows.jobs.trials import trial_jobs
 from semlake.flows.runtime.environment import quiet_libraries
 from semlake.flows.study.resolved import Study, StudySource, Warn, resolve
@@ -15,7 +15,7 @@ from semlake.flows.study.settings.models import ModelSettings
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.identity import recorded_identity, refuse_changes
-from semlake.lake.schemas.raw import TEXT_STRATEGIES
+from semlake.lake.schemas.raw import TEXT_STRATEGIES, TRIAL_KINDS
 from semlake.lake.sealed import Document
 from semlake.lake.store import Store
 
@@ -69,7 +69,7 @@ def find_upgrades(held: Contents, identity: Document) -> dict[str, list[str]]:
 
 
 def _refuse_fewer_runs(study: Study, held: Contents) -> None:
-    for shard in held.every("attempts", "offers"):
+    for shard in held.every(*TRIAL_KINDS):
         name, n_done = shard.key["paradigm"], shard.notes.get("runs", [0, 0])[1]
         if (paradigm := study.settings.paradigms.get(name)) and n_done > paradigm.n_runs:
             raise SemlakeError(
@@ -81,6 +81,8 @@ def _refuse_fewer_runs(study: Study, held: Contents) -> None:
 def _states_jobs(study: Study, model: ModelSettings) -> Iterator[Job]:
     if model.backend == "http":
         return
+    if study.settings.texts and study.settings.texts.surprisal:
+        yield SurprisalJob(study, model, "surprisal")
     for strategy in dict.fromkeys(study.settings.states.strategies):
         if strategy in TEXT_STRATEGIES:
             yield from text_jobs(study, model, strategy)

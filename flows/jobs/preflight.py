@@ -84,7 +84,7 @@ def _refuse_mixing(plan: Plan, label: str, model: Inspected) -> None:
                 shard.key["model"] == label
                 and is_plain_text
                 and "block" in shard.notes
-                and "answer_kind" not in shard.notes
+                and "paradigm" not in shard.notes
             ):
                 raise SemlakeError(
                     f"The tokenizer of {label} puts an end token after each text, and the release that collected its "

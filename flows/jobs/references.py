@@ -13,6 +13,7 @@ from semlake.extract.backends.tokenizer import unspellable
 from semlake.extract.digests import Content
 from semlake.extract.readers.files import existing_file
 from semlake.extract.readers.norms import read_norms
+from semlake.extract.readers.properties import read_properties
 from semlake.extract.readers.ratings import read_ratings
 from semlake.extract.readers.sentences import corpus_dataset, corpus_files, find_sentences
 from semlake.extract.readers.vectors import read_vectors
@@ -40,7 +41,7 @@ def file_identity(kind: str, name: str, path: Path) -> Document:
 def read_reference(kind: str, path: Path, words: Sequence[str]) -> pa.Table:
     if kind == "vectors":
         return read_vectors(path, words)
-    return read_norms(path) if kind == "norms" else read_ratings(path)
+    return {"norms": read_norms, "ratings": read_ratings, "properties": read_properties}[kind](path)
 
 
 def reference_key(study: str, kind: str, name: str, words: Sequence[str]) -> dict[str, str]:
@@ -147,6 +148,11 @@ class FileJob(ReferenceJob):
         if not self.source.file:
             return {f"references.{self.part}": f"{self.kind}, {self.source.sha256 or self.source.url}"}
         return file_identity(self.kind, self.part, self.source.file)
+
+    @property
+    def provides(self) -> list[str]:
+        is_at_hand = self.kind == "properties" and not self.study.store.shards(self.kind, **self.key)
+        return self.table["property"].unique().to_pylist() if is_at_hand else []
 
     def read_inputs(self) -> None:
         if self.source.file:

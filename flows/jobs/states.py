@@ -121,7 +121,7 @@ class WordStatesJob(StatesJob):
                 )
 
     def run(self, progress: Progress) -> None:
-        from semlake.extract.states.words import word_states
+        from semlake.extract.states.words import token_counts, word_states
 
         store, words = self.study.store, self.study.words
         if self.part == "averaged":
@@ -132,5 +132,8 @@ class WordStatesJob(StatesJob):
             contexts = framed(self.frame, words)
         with host.local_model(self.study.spec(self.model)) as backend:
             layers = self.layers(backend.model.config.num_hidden_layers)
+            sizes = {"n_tokens": token_counts(backend.model.tokenizer, contexts)}
             blocks = word_states(backend.model, contexts, layers, progress)
-            write_activations(store, self.key, words, layers, blocks, self.identity, lambda: backend.how_it_ran)
+            write_activations(
+                store, self.key, words, layers, blocks, self.identity, lambda: {**backend.how_it_ran, **sizes}
+            )

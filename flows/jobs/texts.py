@@ -9,6 +9,7 @@ import pyarrow as pa
 from semlake.extract.backends.architecture import generates, max_length
 from semlake.extract.backends.protocol import Progress
 from semlake.extract.backends.tokenizer import check_chat_template
+from semlake.extract.readers.prose import find_target
 from semlake.extract.states.encoding import EncodedText, Framed, encode_texts
 from semlake.extract.stimuli.prompts import fill
 from semlake.flows.jobs.base import Inspected
@@ -53,7 +54,12 @@ class TextStatesJob(StatesJob):
 
     @property
     def identity(self) -> Document:
-        work = [self.strategy, *["masked"] * self.part.endswith(MASKED), *["prompts"] * (self.texts.style == "chat")]
+        work = [
+            self.strategy,
+            *["target"] * self.has_target,
+            *["masked"] * self.part.endswith(MASKED),
+            *["prompts"] * (self.texts.style == "chat"),
+        ]
         assert self.study.items
         return {
             **super().identity,
@@ -62,23 +68,44 @@ class TextStatesJob(StatesJob):
             **self.texts.identity("texts", *work),
         }
 
+    @property
+    def has_target(self) -> bool:
+        return self.strategy in ("target", "surprisal")
+
+    def target(self, row: Document) -> tuple[int, int] | None:
+        texts, labels = self.texts, dict(row["labels"])
+        if not self.has_target or not texts.target:
+            return None
+        if unknown := {texts.target, texts.target_offset} - {None, *labels}:
+            raise SemlakeError(
+                f"[texts] names the column {unknown.pop()!r}, and the texts have: {', '.join(labels) or 'none'}."
+            )
+        try:
+            if not labels[texts.target]:
+                raise ValueError(f"has nothing in the column {texts.target!r}")
+            return find_target(row["text"], labels[texts.target], labels.get(texts.target_offset))
+        except ValueError as error:
+            raise SemlakeError(f"The text {row['item']!r} {error}.") from None
+
     def framed(self, row: Document) -> Framed:
         texts = self.texts
         instruction = row["instruction"] and (texts.placeholder if self.part.endswith(MASKED) else row["instruction"])
         if texts.frame is None:
-            return Framed("", row["text"], texts.separator + instruction + texts.ending if instruction else "")
+            return Framed(
+                "", row["text"], texts.separator + instruction + texts.ending if instruction else "", self.target(row)
+            )
         before, after = (fill(part, instruction=instruction or "") for part in texts.frame.split("{text}"))
-        return Framed(before, row["text"], after)
+        return Framed(before, row["text"], after, self.target(row))
 
     def samples(self) -> dict[str, str]:
-        return {self.part: "".join(self.framed(self.rows[0]))}
+        return {self.part: "".join(self.framed(self.rows[0])[:3])}
 
     def check(self, model: Inspected) -> Iterator[str]:
         yield from super().check(model)
         label, config, frame = self.model.label, model.architecture.config, self.texts.frame
         if frame and ("{instruction}" in frame) != any(row["instruction"] for row in self.rows):
             raise SemlakeError("texts.frame needs the slot {instruction} exactly if there are instructions.")
-        if self.strategy == "generated" and not generates(config):
+        if self.strategy in ("generated", "surprisal") and not generates(config):
             raise SemlakeError(f"{label} cannot generate text, and the study asks it to.")
         if self.strategy == "cls" and generates(config):
             raise SemlakeError(f"The first token of {label} sees nothing of a text. Use `last` or `mean`, not `cls`.")
@@ -106,6 +133,10 @@ class TextStatesJob(StatesJob):
             )
         if unread := [row["item"] for row, text in zip(rows, encoded, strict=True) if not text.own]:
             raise SemlakeError(f"The tokenizer of {self.model.label} drops all of the text {unread[0]!r}.")
+        if lost := [row["item"] for row, text in zip(rows, encoded, strict=True) if text.target == range(0)]:
+            raise SemlakeError(
+                f"{self.model.label} would not see the target of the text {lost[0]!r}: it is dropped or cut off."
+            )
         return encoded
 
     def run(self, progress: Progress) -> None:
@@ -170,6 +201,30 @@ class EncodingJob(TextStatesJob):
             }
         )
         self.study.store.write(self.kind, self.key, table, self.identity, notes)
+
+
+@dataclass(frozen=True)
+class SurprisalJob(TextStatesJob):
+    kind = "surprisals"
+
+    @property
+    def key(self) -> dict[str, str]:
+        return {**super().key, "shard": "all"}
+
+    @property
+    def planned(self) -> dict[tuple[str | None, str, str | None], int]:
+        return {(self.model.label, self.part, None): self.size}
+
+    def run(self, progress: Progress) -> None:
+        from semlake.extract.states.texts import surprisals
+
+        with host.local_model(self.study.spec(self.model)) as backend:
+            found = surprisals(backend, self.encode(backend.model.tokenizer, backend.model.config), progress)
+            rows = [
+                {"model": self.model.label, "item": row["item"], **each}
+                for row, each in zip(self.rows, found, strict=True)
+            ]
+            self.study.store.write(self.kind, self.key, pa.Table.from_pylist(rows), self.identity, backend.how_it_ran)
 
 
 def text_jobs(study: Study, model: ModelSettings, strategy: str) -> Iterator[TextStatesJob]:

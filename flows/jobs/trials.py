@@ -18,7 +18,7 @@ from semlake.flows.study.settings.models import ModelSettings
 from semlake.flows.tables.judge import judge
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
-from semlake.lake.schemas.raw import RETEST_RUN
+from semlake.lake.schemas.raw import RETEST_RUN, rating_name
 from semlake.lake.sealed import Document
 
 BYTES_PER_SCORE = 6
@@ -47,6 +47,15 @@ class TrialJob(Job):
         return self.work.runs.start == RETEST_RUN
 
     @property
+    def row(self) -> Document:
+        return self.paradigm.row(self.subject.series.condition)
+
+    @property
+    def provides(self) -> list[str]:
+        is_property = (self.row["items"], self.row["answer_kind"]) == ("words", "number")
+        return [rating_name(self.part, self.subject.series.condition)] * is_property
+
+    @property
     def key(self) -> dict[str, str]:
         """Named by its first run alone, so that two shards which would overlap collide."""
         runs = "retest" if self.is_retest else f"run{self.work.runs.start:04}"
@@ -65,7 +74,7 @@ class TrialJob(Job):
             **self.study.settings.identity("", *work),
             "cues_per_shard": self.study.cues_per_shard,
             **self.paradigm.identity(self.part, *work),
-            **self.paradigm.condition_identity(self.part, self.subject.series.condition),
+            **self.paradigm.subject_identity(self.subject),
             **self.study.model_identity(self.model, *work),
             **origin(self.model.label, self.part, "collected"),
         }
@@ -108,7 +117,7 @@ class TrialJob(Job):
     def check(self, model: Inspected) -> Iterator[str]:
         if not generates(model.architecture.config):
             raise SemlakeError(f"{self.model.label} cannot generate text, and the study asks it to.")
-        if any(stage.decoding.chat for stage in self.paradigm.stages(self.subject)):
+        if self.paradigm.is_chat:
             way_out = 'Set style = "few_shot" for its paradigms.'
             check_chat_template(self.model.label, model.tokenizer, self.model.system_prompt, way_out)
         stop_tokens(model.tokenizer, self.model.stop)
@@ -129,7 +138,7 @@ class TrialJob(Job):
         return [replace(self, work=self.work._replace(runs=range(*ends))) for ends in zip(starts, stops, strict=True)]
 
     def judge(self, attempts: pa.Table) -> np.ndarray:
-        return judge(attempts, self.paradigm.answer_kind, self.study.settings.reask_on)
+        return judge(attempts, self.row, self.study.settings.reask_on)
 
     def run(self, progress: Progress) -> None:
         backend: partial[Backend] = partial(
@@ -141,7 +150,7 @@ class TrialJob(Job):
             "runs": [self.work.runs.start, self.work.runs.stop],
             "trials": self.size,
             "is_retest": self.is_retest,
-            "answer_kind": self.paradigm.answer_kind,
+            "paradigm": self.row,
             **(backend().how_it_ran if self.spec else {}),
         }
         self.study.store.write(self.kind, self.key, table, self.identity, notes)
@@ -150,8 +159,9 @@ class TrialJob(Job):
 def trial_jobs(study: Study, model: ModelSettings) -> Iterator[TrialJob]:
     for paradigm, subject in study.subjects(model):
         for work in paradigm.work(subject):
-            for block, start in enumerate(range(0, len(work.cues), study.cues_per_shard)):
-                cues = work.cues[start : start + study.cues_per_shard]
+            size = study.cues_per_shard * paradigm.cues_per_word
+            for block, start in enumerate(range(0, len(work.cues), size)):
+                cues = work.cues[start : start + size]
                 yield TrialJob(
                     study, model, subject.series.paradigm, paradigm, subject, block, work._replace(cues=cues)
                 )

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,14 @@ import tomli_w
 from semlake.extract.backends.hub import own_dtype, resolve_commit
 from semlake.extract.backends.protocol import ModelSpec, Needs
 from semlake.extract.paradigms.trials import Series
+from semlake.extract.readers.ratings import read_ratings
 from semlake.flows.runtime.progress import say
 from semlake.flows.study.paradigms.base import Paradigm, Subject
 from semlake.flows.study.settings.file import PRESETS, StudyFile, find_study_file
 from semlake.flows.study.settings.models import ModelSettings
 from semlake.flows.study.settings.sources import VocabularySettings
 from semlake.flows.study.settings.toml import parse_toml, read_text, validate
-from semlake.flows.study.sources import DownloadError, load_texts, load_vocabulary
+from semlake.flows.study.sources import DownloadError, load_texts, load_vocabulary, local_file
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.sealed import Document, digest
@@ -42,6 +43,8 @@ class Study:
     items: pa.Table | None
     revisions: dict[str, Document]
     """What each model's `id` and `revision` came to, under `models.LABEL` or `bert`."""
+    listed: dict[str, tuple[tuple[str, ...], ...]]
+    """The items that each paradigm takes from a file."""
 
     @property
     def name(self) -> str:
@@ -76,7 +79,16 @@ class Study:
     def subjects(self, model: ModelSettings) -> list[tuple[Paradigm, Subject]]:
         """Each paradigm that the model takes part in, under each condition."""
         return [
-            (paradigm, Subject(Series(self.name, model.label, name, condition), model, self.words, self.settings.seed))
+            (
+                paradigm,
+                Subject(
+                    Series(self.name, model.label, name, condition),
+                    model,
+                    self.words,
+                    self.settings.seed,
+                    self.listed[name],
+                ),
+            )
             for name, paradigm in self.settings.paradigms.items()
             if model.label in (paradigm.models or [model.label])
             for condition in paradigm.wordings
@@ -89,7 +101,7 @@ class Study:
             plain_text=any(not stage.decoding.chat for stage in stages),
             sampling=any(stage.decoding.temperature > 0 for stage in stages),
             constraint=any(stage.is_constrained for stage in stages),
-            scores=any(not paradigm.is_generated for paradigm, _ in self.subjects(model)),
+            scores=any(not paradigm.stages(subject) for paradigm, subject in self.subjects(model)),
             stop=max((stage.decoding.stop for stage in stages), key=len, default=()),
             temperature=max((stage.decoding.temperature for stage in stages), default=0),
         )
@@ -118,8 +130,17 @@ def resolve(study_file: StudySource, store: Store, offline: Warn | None) -> tupl
         raise SemlakeError(
             f"The study {settings.name!r} has no texts. Name a `file` under [texts], or run `semlake import texts`."
         )
+    listed = {
+        name: paradigm.listed(partial(_ratings, settings, store)) for name, paradigm in settings.paradigms.items()
+    }
+    if not settings.vocabulary and (
+        words := dict.fromkeys(word for each in listed.values() for item in each for word in item)
+    ):
+        settings = settings.model_copy(update={"vocabulary": VocabularySettings(words=list(words))})
     vocabulary = _vocabulary(settings.vocabulary, held, offline) if settings.vocabulary else []
-    return Study(settings.model_copy(update={"models": models}), file, store.root, vocabulary, items, revisions), held
+    return Study(
+        settings.model_copy(update={"models": models}), file, store.root, vocabulary, items, revisions, listed
+    ), held
 
 
 def _read(study: StudySource, store: Store) -> tuple[Document, Path]:
@@ -170,6 +191,14 @@ def _revision(held: Contents, setting: str, model_id: str, revision: str | None,
             raise
         offline(str(error))
         return {**asked, "commit": known}
+
+
+def _ratings(settings: StudyFile, store: Store, name: str) -> pa.Table:
+    if file := next((file for file in settings.ratings if file.name == name), None):
+        return read_ratings(local_file(file))
+    if not len(imported := store.read("ratings", study=settings.name, reference=name)):
+        raise SemlakeError(f"A paradigm takes its pairs from {name!r}, and the study has no ratings of that name.")
+    return imported
 
 
 def _vocabulary(settings: VocabularySettings, held: Contents, offline: Warn | None) -> list[Document]:

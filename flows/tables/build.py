@@ -30,6 +30,7 @@ class Unit:
     tables: Sequence[str]
     where: dict[str, str] | None
     count_with: str = ""
+    series: list[Document] = field(default_factory=list)
     shards: dict[str, list[Shard]] = field(default_factory=lambda: defaultdict(list))
 
     @property
@@ -43,7 +44,7 @@ class Unit:
     @property
     def fingerprint(self) -> str:
         sources = [shard.fingerprint for shard in self.all_shards]
-        return digest([code_digest(*STAGES["tables"]["code"]), self.count_with, sources])
+        return digest([code_digest(*STAGES["tables"]["code"]), self.count_with, self.series, sources])
 
 
 def build(store: Store, studies: Sequence[Contents]) -> int:
@@ -101,6 +102,7 @@ def _units(held: Contents) -> list[Unit]:
             if "paradigm" in shard.key:
                 where = {part: shard.key[part] for part in ("study", "model", "paradigm")}
                 unit = Unit(("trials", *where.values()), dbt.TRIAL_TABLES, where, count_with)
+                unit.series = [row for row in held.series if where.items() <= row.items()]
             else:
                 unit = Unit(("texts", study), dbt.TEXT_TABLES, {"study": study}, count_with)
             units.setdefault(unit.key, unit).shards[kind].append(shard)
@@ -120,7 +122,12 @@ def _batches(units: Sequence[Unit]) -> Iterator[list[Unit]]:
 
 def _build_batch(units: Sequence[Unit], folder: Path) -> list[Part]:
     shards = {kind: [s for unit in units for s in unit.shards.get(kind, [])] for kind in dbt.SOURCES}
-    dbt.prepare_sources(folder, shards, {u.where["study"]: u.count_with for u in units if u.where})
+    dbt.prepare_sources(
+        folder,
+        shards,
+        {u.where["study"]: u.count_with for u in units if u.where},
+        [row for u in units for row in u.series],
+    )
     dbt.run_dbt(folder, "build", "--exclude-resource-type=unit_test")
     parts = []
     for number, unit in enumerate(units):

@@ -4,25 +4,23 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 
-from semlake.flows.study.paradigms import READY_MADE
 from semlake.flows.tables.judge import DBT_PROJECT
 from semlake.lake.errors import SemlakeError
+from semlake.lake.schemas.design import DESIGN
 from semlake.lake.schemas.raw import RAW
+from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
 from semlake.lake.sql import connect, literal, scan
 
 TEXT_TABLES = ("design_balance", "text_audit", "text_checks")
 MARTS = tuple(sorted(path.stem for path in DBT_PROJECT.glob("models/marts/*.sql")))
 TRIAL_TABLES = tuple(name for name in MARTS if name not in TEXT_TABLES)
-SOURCES = ("attempts", "offers", "log_probabilities", "items", "encodings")
-PARADIGMS = pa.schema(
-    {"study": pa.string(), "paradigm": pa.string(), "answer_kind": pa.string(), "is_text": pa.bool_()}
-)
+SOURCES = ("attempts", "offers", "option_scores", "log_probabilities", "items", "encodings")
 DATABASE = "build.duckdb"  # as in dbt/profiles.yml
 # It ends when its parent's pipe closes, however the parent died. Collecting garbage would only slow its start.
 DBT_MAIN = """
@@ -35,38 +33,27 @@ cli()
 PARQUET_OPTIONS = "compression zstd, compression_level 1, write_bloom_filter false"
 
 
-def prepare_sources(folder: Path, shards: Mapping[str, Sequence[Shard]], count_with: Mapping[str, str]) -> None:
+def prepare_sources(
+    folder: Path, shards: Mapping[str, Sequence[Shard]], count_with: Mapping[str, str], series: Iterable[Document] = ()
+) -> None:
     folder.mkdir(exist_ok=True)
     names = {"study": list(count_with), "count_with": list(count_with.values())}
     tables = {"studies": pa.table(names, pa.schema({name: pa.string() for name in names}))}
-    paradigms = {
-        (shard.key["study"], shard.key["paradigm"], _answer_kind(shard), kind == "attempts")
-        for kind in ("attempts", "offers")
-        for shard in shards.get(kind, ())
-    }
-    tables["paradigms"] = pa.Table.from_pylist(
-        [dict(zip(PARADIGMS.names, row, strict=True)) for row in paradigms], PARADIGMS
-    )
+    tables["paradigms"] = pa.Table.from_pylist(list(series), DESIGN["paradigms"])
+    tables |= {f"empty_{kind}": RAW[kind].empty_table() for kind in SOURCES}
     with connect(folder / DATABASE) as connection:
         connection.execute("create schema raw")
-        for kind in SOURCES:
-            if shards.get(kind):
-                connection.execute(f"create view raw.{kind} as from {scan(s.checked() for s in shards[kind])}")
-            else:
-                tables[kind] = RAW[kind].empty_table()
         for name, table in tables.items():
             connection.from_arrow(table).create(f"raw.{name}")
+        for kind in SOURCES:
+            # The empty table has the columns that an earlier format's shards lack.
+            rows = f"union all by name from {scan(s.checked() for s in shards[kind])}" if shards.get(kind) else ""
+            connection.execute(f"create view raw.{kind} as from raw.empty_{kind} {rows}")
 
 
-def _answer_kind(shard: Shard) -> str | None:
-    """Format 1 recorded none, and had only the ready-made paradigms."""
-    ready_made = READY_MADE.get(shard.key["paradigm"])
-    return shard.notes.get("answer_kind") or (ready_made.answer_kind if ready_made else None)
-
-
-def run_dbt(folder: Path, *arguments: str) -> None:
+def run_dbt(folder: Path, *arguments: str, project: Path = DBT_PROJECT) -> None:
     """In a process of its own, which keeps dbt's global state, logging and memory out of ours."""
-    paths = [f"--{option}={DBT_PROJECT}" for option in ("project-dir", "profiles-dir")]
+    paths = [f"--{option}={project}" for option in ("project-dir", "profiles-dir")]
     paths += [f"--{name}-path={folder / name}" for name in ("target", "log")]
     options = [
         "--log-format=json",
@@ -79,7 +66,7 @@ def run_dbt(folder: Path, *arguments: str) -> None:
     watched, held = os.pipe()
     with os.fdopen(watched) as stdin, os.fdopen(held, "w"):
         done = subprocess.run(
-            [sys.executable, "-P", "-c", DBT_MAIN, *arguments, *paths, *options],
+            [sys.executable, "-P", "-c", DBT_MAIN, arguments[0], *paths, *options, *arguments[1:]],
             cwd=folder,
             env={name: value for name, value in os.environ.items() if not name.startswith("DBT_")},
             stdin=stdin,

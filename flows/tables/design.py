@@ -13,9 +13,28 @@ def design_tables(study: Contents) -> dict[str, pa.Table]:
     conditions = {(shard.key.get("paradigm"), shard.key.get("condition")) for shard in study.every()}
     conditions |= {(row["part"], row["condition"]) for row in study.description["plan"]}
     rows = {
-        "models": [{**_from_shards(study, label), **model, "model": label} for label, model in study.models.items()],
+        "models": model_rows(study),
         "vocabulary": [{**word, "position": place} for place, word in enumerate(study.vocabulary)],
         "prompts": [row for row in study.description["prompts"] if (row["paradigm"], row["condition"]) in conditions],
+        "paradigms": study.series,
+        "properties": [
+            *(
+                {"source": "vocabulary", "word": word["word"], **each}
+                for word in study.vocabulary
+                for each in word.get("properties", ())
+            ),
+            *(
+                {"source": shard.key["reference"], **row}
+                for shard in study.shards["properties"]
+                for row in shard.read().to_pylist()
+            ),
+        ],
+        "pair_ratings": [
+            {"ratings": shard.key["reference"], **row}
+            for shard in study.shards["ratings"]
+            for row in shard.read().to_pylist()
+        ],
+        "surprisals": [row for shard in study.shards["surprisals"] for row in shard.read().to_pylist()],
         "completeness": study.completeness,
     }
     tables = {
@@ -27,6 +46,10 @@ def design_tables(study: Contents) -> dict[str, pa.Table]:
     for shard in study.shards["items"]:
         tables["items"] = _with_label_columns(shard.read())
     return tables
+
+
+def model_rows(study: Contents) -> list[Document]:
+    return [{**_from_shards(study, label), **model, "model": label} for label, model in study.models.items()]
 
 
 def _from_shards(study: Contents, label: str) -> Document:

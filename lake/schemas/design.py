@@ -16,7 +16,7 @@ from semlake.lake.schemas.columns import (
     text,
     texts,
 )
-from semlake.lake.schemas.raw import ITEMS, SENTENCES
+from semlake.lake.schemas.raw import ITEMS, PROPERTIES, RATINGS, SENTENCES, SURPRISALS
 
 DESIGN = {
     "models": table(
@@ -54,6 +54,33 @@ DESIGN = {
     ),
     "sentences": table("A context sentence of a word.", STUDY, *SENTENCES),
     "items": table("A labelled text. Each label is also a column of its own.", STUDY, *ITEMS),
+    "paradigms": table(
+        "A model's or an import's trials in one paradigm and condition.",
+        STUDY,
+        MODEL,
+        PARADIGM,
+        CONDITION,
+        text("items", "`words`, `pairs`, `triplets` or `lists`."),
+        text(
+            "answer_kind", "The rule that judges it: `choice`, `pick` for a single one, `words`, `phrases` or `number`."
+        ),
+        flag("is_text", "Whether it was read as text, and not as probabilities."),
+        flag("is_imported", "Whether it came from a file."),
+        flag("has_counts", "Whether it gives responses to cues, which `counts` and `ppmi` hold."),
+        number("scale_low", "The lowest rating."),
+        number("scale_high", "The highest rating."),
+        flag("is_reversed", "Whether the prompt's scale runs the other way, so that `judgments` turns it back."),
+    ),
+    "properties": table(
+        "A property of a word, from the vocabulary or a file.",
+        STUDY,
+        text("source", "`vocabulary`, or the file's name in the study."),
+        *PROPERTIES,
+    ),
+    "pair_ratings": table(
+        "A row of a file of rated pairs.", STUDY, text("ratings", "The file's name in the study."), *RATINGS
+    ),
+    "surprisals": SURPRISALS,
     "completeness": table(
         "A part of a study's plan.",
         STUDY,

@@ -22,10 +22,17 @@ from semlake.lake.schemas.columns import (
 RETEST_RUN = -1
 """The run of the second shuffle that measures reliability, and never enters `counts`."""
 DEFAULT_CONDITION = "default"
-TEXT_STRATEGIES = ("cls", "last", "mean", "generated")
-REFERENCE_KINDS = ("vectors", "norms", "ratings")
+TEXT_STRATEGIES = ("cls", "last", "mean", "generated", "target")
+REFERENCE_KINDS = ("vectors", "norms", "ratings", "properties")
+TRIAL_KINDS = ("attempts", "offers", "option_scores")
 MASKED = "_masked"
 """Ends the name of a strategy whose states were taken with the instruction masked."""
+
+
+def rating_name(paradigm: str, condition: str) -> str:
+    """The name under which a model's ratings of words can be probed."""
+    return (paradigm if condition == DEFAULT_CONDITION else f"{paradigm}/{condition}").lower()
+
 
 _TRIAL = (
     STUDY,
@@ -36,8 +43,13 @@ _TRIAL = (
     integer("run", "From 0. In forced and scored choice, one shuffle."),
     integer("candidate_group", "The candidate list's place in its shuffle, from 0."),
     CUE,
-    texts("candidates", "In the order shown. Null in free association."),
+    texts("candidates", "In the order shown. Null in free association. Of a rated pair, the other word."),
     integer("n_asked", "How many words the trial asks for."),
+)
+
+_OF_A_PERSON = (
+    text("participant", "The participant's id in an imported file."),
+    column("details", pa.map_(pa.string(), pa.string()), "That file's other columns, such as reaction times."),
 )
 
 ATTEMPTS = table(
@@ -50,8 +62,32 @@ ATTEMPTS = table(
     integer("n_tokens", "Generated tokens, the end token included."),
     text("finish_reason", "`stop`, or `length` at the token limit."),
     integer("seed", "The attempt's own seed."),
+    *_OF_A_PERSON,
 )
 OFFERS = table("One scored-choice trial.", *_TRIAL)
+OPTION_SCORES = table(
+    "A trial that was read as probabilities.",
+    *_TRIAL,
+    texts("options", "The answers that were scored: the scale's points, or the candidates."),
+    column("log_probabilities", pa.list_(pa.float32()), "Of each option as a whole answer."),
+)
+SURPRISALS = table(
+    "A text, as a model found it.",
+    STUDY,
+    MODEL,
+    ITEM,
+    number("total", "Minus the natural log-probability of all its tokens that have something before them."),
+    number("target", "The same of the target word's tokens. Null if there is no target, or nothing before it."),
+    integer("n_tokens", "The tokens in `total`."),
+    flag("has_bos", "Whether the model's beginning-of-text token came first."),
+)
+PROPERTIES = table(
+    "A property of a word.",
+    WORD,
+    text("property", "The column that it came from, in lower case."),
+    text("value", "As text."),
+    number("number", "The value, if all of the column's values are numbers."),
+)
 LOG_PROBABILITIES = table(
     "A word after a cue's frame, before centring.",
     STUDY,
@@ -80,6 +116,7 @@ RATINGS = table(
     text("word1", "One word."),
     text("word2", "The other."),
     number("rating", "Higher is more alike."),
+    *_OF_A_PERSON,
 )
 ITEMS = table(
     "A labelled text.",
@@ -104,6 +141,9 @@ ENCODINGS = table(
 RAW = {
     "attempts": ATTEMPTS,
     "offers": OFFERS,
+    "option_scores": OPTION_SCORES,
+    "surprisals": SURPRISALS,
+    "properties": PROPERTIES,
     "log_probabilities": LOG_PROBABILITIES,
     "sentences": SENTENCES.insert(0, STUDY),
     "vectors": VECTORS,

@@ -8,7 +8,7 @@ REFERENCE = text("reference", "A paradigm, `consensus`, `bert`, or an imported n
 R = number("r", "Pearson's r over all pairs of words.")
 N_WORDS = integer("n_words", "The words used.")
 REASON = text("reason", "Why the value is null.")
-LABEL = text("label", "The column of `items` that gives the classes.")
+LABEL = text("label", "The column of the texts, or the property of the words.")
 IS_MASKED = flag("is_masked", "Whether a placeholder stood in for the instruction.")
 AT_LAYER = (MODEL, STRATEGY, LAYER)
 

@@ -26,7 +26,9 @@ CANDIDATES = [
     "'); drop",
     "=1+1",
 ]
-WITH_KIND = ATTEMPTS.append(pa.field("answer_kind", pa.string()))
+WITH_KIND = pa.schema(
+    [*ATTEMPTS, ("answer_kind", pa.string()), ("scale_low", pa.float64()), ("scale_high", pa.float64())]
+)
 FIVE = ["wave", "salt", "fish", "blue", "tide"]
 
 
@@ -130,8 +132,75 @@ def test_repairs_recover_what_was_meant_and_never_guess():
 
 def test_the_judge_follows_the_reading_it_is_given():
     batch = pa.Table.from_pylist([choice("cat, leash"), choice("Cat, Leash"), choice("cat, dog"), choice("")], ATTEMPTS)
-    assert judge(batch, "choice", "strict").tolist() == [True, False, False, False]
-    assert judge(batch, "choice", "repaired").tolist() == [True, True, False, False]
+    assert judge(batch, {"answer_kind": "choice"}, "strict").tolist() == [True, False, False, False]
+    assert judge(batch, {"answer_kind": "choice"}, "repaired").tolist() == [True, True, False, False]
+
+
+def rating(output, **more):
+    return {
+        "answer_kind": "number",
+        "cue": "5",
+        "n_asked": 1,
+        "scale_low": 1,
+        "scale_high": 10,
+        "output": output,
+        **more,
+    }
+
+
+def pick(output, **more):
+    return {**choice(output, **more), "answer_kind": "pick", "n_asked": 1, "cue": None}
+
+
+def phrases(output, **more):
+    return {**association(output, **more), "answer_kind": "phrases", "n_asked": 3}
+
+
+FEATURES = ["is an animal", "has four long legs", "barks"]
+OWN_ANSWERS = [
+    (rating(" 5"), ["5"], ["5"]),
+    (rating("output: 10."), ["10"], ["10"]),
+    (rating(" 4.5, tree: 6, sky"), ["4.5"], ["4.5"]),
+    (rating("**7**"), [], ["7"]),
+    (rating("7/10"), [], ["7"]),
+    (rating("On a scale from 1 to 10, I would say 8."), [], ["8"]),
+    (rating("6 (it has 4 legs)"), [], ["6"]),
+    (rating("<think>3 or 4</think>Rating: 4"), [], ["4"]),
+    *(
+        (rating(text), [], [])
+        for text in ("11", "0", "-3", "5 or 6", "5-6", "4,5", "I cannot say 5", "50%", "high", "")
+    ),
+    (rating("It is a 1", finish_reason="length"), [], []),
+    (pick(" cat"), ["cat"], ["cat"]),
+    (pick(" St. Louis"), ["St. Louis"], ["St. Louis"]),
+    (pick(" carpet. Words: car, cat"), ["carpet"], ["carpet"]),
+    (pick("The odd one out is **Piano**, because a cat lives."), [], ["piano"]),
+    *((pick(text), [], []) for text in ("cat, leash, piano", "It is not cat", "cats", "dog")),
+    (pick("It is car", finish_reason="length"), [], []),
+    (phrases("is an animal, has four long legs, barks."), FEATURES, FEATURES),
+    (
+        phrases("Here they are:\n1. Is an animal\n2. Has four long legs\n3. Barks\n\nEnjoy"),
+        ["here they are:"],
+        FEATURES,
+    ),
+    (
+        phrases("Features: is an animal; has four long legs; barks"),
+        ["features: is an animal; has four long legs; barks"],
+        FEATURES,
+    ),
+    (phrases("is an animal, has four lo", finish_reason="length"), ["is an animal", "has four lo"], FEATURES[:1]),
+    (phrases("I'm sorry, I cannot help"), ["i'm sorry", "i cannot help"], []),
+]
+
+
+def test_numbers_single_picks_and_phrases_under_both_readings():
+    for (answer, strict, repaired), row in zip(OWN_ANSWERS, read([case[0] for case in OWN_ANSWERS]), strict=True):
+        assert (usable(row, "strict"), usable(row, "repaired")) == (strict, repaired), answer["output"]
+    assert [row["repaired_failure"] for row in read([rating("11"), rating("high"), pick("cat")])] == [
+        "out_of_scale",
+        "unreadable",
+        None,
+    ]
 
 
 def test_an_unknown_kind_of_answer_is_an_error():

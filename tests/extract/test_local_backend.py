@@ -12,7 +12,7 @@ from transformers import TopPLogitsWarper
 from semlake.extract.backends.local import sampling
 from semlake.extract.backends.local.backend import LocalBackend
 from semlake.extract.backends.local.tree import TreeRunner
-from semlake.extract.backends.protocol import Choice, Decoding, ModelSpec, Request
+from semlake.extract.backends.protocol import Choice, Decoding, ModelSpec, Request, Scoring
 from semlake.extract.backends.tokenizer import encode_prompts
 from semlake.lake.errors import SemlakeError
 from support.models import BOS, EOS, FAST, PLAIN, make_backend, make_module, make_tokenizer, save_model
@@ -62,7 +62,7 @@ def test_scores_equal_a_plain_forward_pass(architecture):
         logs = module(torch.tensor([ids])).logits[0].detach().log_softmax(-1)
         spelled = sum(logs[position - 1, ids[position]] for position in range(start, len(ids)))
         expected.append(spelled + logs[-1, [*boundary, EOS]].logsumexp(0))
-    np.testing.assert_allclose(backend.score(prompts, words).ravel(), expected, atol=2e-4)
+    np.testing.assert_allclose(np.ravel(backend.score(prompts, [words] * 2, Scoring())), expected, atol=2e-4)
 
 
 def test_an_architecture_without_the_fast_path_says_so(caplog):

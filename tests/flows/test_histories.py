@@ -106,7 +106,10 @@ def machine(tmp_path, models, monkeypatch):
 
     def build_each_once(units, folder):
         """dbt takes seconds to start, so what it made of the very same bytes is kept."""
-        keys = [digest([unit.key, unit.count_with, [shard.files for shard in unit.all_shards]]) for unit in units]
+        keys = [
+            digest([unit.key, unit.count_with, unit.series, [shard.files for shard in unit.all_shards]])
+            for unit in units
+        ]
         if new := {key: unit for key, unit in zip(keys, units, strict=True) if key not in built}:
             for key, part in zip(new, build_batch(list(new.values()), tmp_path / f"dbt{next(lakes)}"), strict=True):
                 built[key] = part.files

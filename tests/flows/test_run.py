@@ -8,7 +8,7 @@ import pytest
 
 import semlake
 from semlake.extract.backends.local.backend import LocalBackend
-from semlake.extract.backends.protocol import ModelSpec
+from semlake.extract.backends.protocol import ModelSpec, Scoring
 from semlake.extract.paradigms.trials import CandidateLists
 from semlake.extract.stimuli.prompts import SCORED_CHOICE
 from semlake.flows.runtime import host
@@ -54,8 +54,9 @@ def test_a_trial_is_asked_again_until_it_complies_and_retests_never_count(finish
 
 def test_scored_picks_are_the_top_two_after_centring(finished, models):
     scores = LocalBackend.load(ModelSpec(str(models["llama"]))).score(
-        [SCORED_CHOICE.format(cue=cue) for cue in WORDS], WORDS
+        [SCORED_CHOICE.format(cue=cue) for cue in WORDS], [WORDS] * len(WORDS), Scoring()
     )
+    scores = np.array(scores)
     centred, expected = scores - scores.mean(axis=0), Counter()
     for trial in CandidateLists(tuple(WORDS), 6, 0).plan(WORDS, range(2)):
         ranked = sorted(trial.candidates, key=lambda word: -centred[WORDS.index(trial.cue), WORDS.index(word)])

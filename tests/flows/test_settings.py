@@ -14,7 +14,8 @@ from semlake.flows.jobs.description import description
 from semlake.flows.jobs.planning import make_plan
 from semlake.flows.study import resolved, sources
 from semlake.flows.study.settings.file import StudyFile
-from semlake.flows.study.settings.toml import sections
+from semlake.flows.study.settings.toml import fields, sections
+from semlake.lake.identity import first_conflict
 from semlake.lake.settings import RECOMPUTES, effect_of
 from semlake.lake.status import STAGES, stamp
 from semlake.lake.store import Store
@@ -38,7 +39,7 @@ CHANGES = {
     "reask_on": "strict",
     "compliance_floor": 0.5,
     "cues_per_shard": 5,
-    "count_with": recomputes("strict", "Reliability", "tables"),
+    "count_with": recomputes("strict", "Reliability", "BehaviorComparisons", "tables"),
     "language": recomputes("de", "Strata", before={"bert": GONE}),
     "compare_with": recomputes("paper"),
     "models.id": {"": "encoder", "label": "decoder"},
@@ -117,6 +118,17 @@ CHANGES = {
     **{f"{kind}.file": {"": "other.csv", "name": kind} for kind in ("norms", "ratings")},
     **{f"{kind}.url": {"": URL, "name": kind} for kind in ("norms", "ratings")},
     **{f"{kind}.sha256": {"": SHA, "url": URL, "name": kind} for kind in ("norms", "ratings")},
+    "dbt_project": "project",
+    "properties.name": {"": "other", "file": "words.csv"},
+    "properties.file": {"": "words.csv", "name": "norms"},
+    "properties.url": {"": URL, "name": "norms"},
+    "properties.sha256": {"": SHA, "url": URL, "name": "norms"},
+    **{f"texts.{name}": {"": "operator", "does": "none"} for name in ("target", "target_offset")},
+    "texts.surprisal": True,
+    "analysis.comparison_cues": recomputes(5, "BehaviorComparisons"),
+    "analysis.comparison_permutations": recomputes(5, "BehaviorComparisons"),
+    "analysis.minimal_pairs.pair": recomputes("a", "MinimalPairs", before={"pair": "b", "acceptable": "b"}),
+    "analysis.minimal_pairs.acceptable": recomputes("a", "MinimalPairs", before={"pair": "b", "acceptable": "b"}),
     "texts.file": {"": "texts.csv", "design": GONE, "operators": GONE},
     "texts.design.instructions": {"": {"summarize": ["a"], "critique": ["b"]}, "contents": {"c": "d"}},
     "texts.design.contents": {"": {"c": "d"}, "instructions": {"summarize": ["a"], "critique": ["b"]}},
@@ -146,9 +158,10 @@ CHANGES = {
     "analysis.permutations": recomputes(9, "Rsa"),
     "analysis.example_cues": recomputes(["dog"], "Neighbors"),
     **{
-        f"analysis.probes.{name}": recomputes(value, "Probes", "Separation")
+        f"analysis.probes.{name}": recomputes(value, "Probes", "PropertyProbes", "Separation")
         for name, value in {
             "label": "content",
+            "continuous": True,
             "held_out": ["paraphrase"],
             "nested": [],
             "classifiers": ["centroid"],
@@ -166,9 +179,67 @@ CHANGES = {
 }
 
 
+# The lake of format 1 has no paradigm of a study's own, so these are set against each other.
+RATING = {
+    "items": "words",
+    "answer": "number",
+    "scale": [1, 7],
+    "prompt": "{cue}",
+    "conditions": {"c": {"prompt": "{cue}"}},
+}
+PAIRS, LISTS = (
+    {"items": "pairs", "prompt": "{cue}{other}", "conditions": {}},
+    {"items": "lists", "answer": "choice", "scale": GONE, "prompt": FC, "conditions": {}},
+)
+OWN_CHANGES = {
+    **{
+        name: ({}, {name: value})
+        for name, value in {
+            "prompt": "{cue}?",
+            "models": ["decoder"],
+            "read": "probabilities",
+            "style": "chat",
+            "scale": [1, 5],
+            "runs": 2,
+            "temperature": 1,
+            "top_p": 0.5,
+            "max_new_tokens": 3,
+            "sampled_retries": 1,
+            "corrective_prompt": "{cue}!",
+        }.items()
+    },
+    **{
+        f"conditions.{name}": ({}, {"conditions": {"c": {"prompt": "{cue}", name: value}}})
+        for name, value in {"prompt": "{cue}?", "corrective_prompt": "{cue}!", "reverse": True}.items()
+    },
+    "items": ({}, PAIRS | {"sample": 5}),
+    "answer": ({}, {"answer": "words", "scale": GONE}),
+    "sample": (PAIRS | {"sample": 5}, {"sample": 6}),
+    "file": (PAIRS | {"file": "ratings.csv"}, {"file": "pairs.csv"}),
+    "reference": (PAIRS | {"file": "pairs.csv"}, {"file": GONE, "reference": "ratings"}),
+    "candidates": (LISTS, {"candidates": 3}),
+    "picks": (LISTS | {"candidates": 3}, {"picks": 2}),
+    "constrain": (LISTS, {"constrain": "last"}),
+}
+
+
+@pytest.mark.parametrize("name", OWN_CHANGES)
+def test_a_setting_of_an_own_paradigm_is_identity_unless_it_adds_work(name, released, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pairs.csv").write_text("word1,word2\ndog,cow")
+    before, after = OWN_CHANGES[name]
+    study = tomllib.loads((tmp_path / "words.toml").read_text())
+    tables = (
+        {key: value for key, value in each.items() if value is not GONE}
+        for each in (RATING | before, RATING | before | after)
+    )
+    old, new = (make_plan(study | {"paradigms": {"own": table}}, Store(released.lake)).identity for table in tables)
+    assert bool(first_conflict(old, new)) == (dict(declared())[f"paradigms.{name}"] == "refused")
+
+
 def declared(section=StudyFile, path="", inherited=None):
     """Each setting with its effect. All of [analysis] recomputes."""
-    for name, field in section.model_fields.items():
+    for name, field in fields(section).items():
         effect = inherited or effect_of(field)
         if not sections(field.annotation):
             yield path + name, effect.change
@@ -181,7 +252,7 @@ def changed(values, setting, changes):
     table, values["models"] = values, [{"id": each} for each in values["models"]]
     for part in tables:
         if not isinstance(table.get(part), dict | list):
-            table[part] = [{}] if part in ("norms", "ratings") and changes else {}
+            table[part] = [{}] if part in ("norms", "ratings", "properties") and changes else {}
         table = table[part].setdefault("terse", {}) if part == "conditions" else table[part]
         table = table[0] if isinstance(table, list) else table
     for key, value in changes.items():
@@ -198,10 +269,10 @@ def derived(plan):
 
 
 def test_every_setting_has_a_case():
-    assert dict(declared()).keys() == CHANGES.keys()
+    assert dict(declared()).keys() == CHANGES.keys() | {f"paradigms.{name}" for name in OWN_CHANGES}
 
 
-@pytest.mark.parametrize(("setting", "effect"), declared())
+@pytest.mark.parametrize(("setting", "effect"), [each for each in declared() if each[0] in CHANGES])
 def test_a_change_does_what_its_setting_declares(setting, effect, released, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "other.csv").write_text("\n".join(["word", *WORDS[:13]]))

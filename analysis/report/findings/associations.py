@@ -20,8 +20,8 @@ def match(source: Source) -> list[str]:
         return []
     if not (usable := defined(rows, "r")):
         return [f"RSA is undefined throughout: {reasons(rows)}."]
-    behaviour = [row for row in usable if row["reference"] in PARADIGMS]
-    others = [row for row in usable if row["reference"] not in PARADIGMS]
+    behaviour = [row for row in usable if row["condition"]]
+    others = [row for row in usable if not row["condition"]]
     sentences = []
     if behaviour:
         means = _means_by(behaviour, "reference", "condition")

@@ -6,6 +6,7 @@ from semlake.analysis.report.sections.design import DESIGN
 from semlake.analysis.report.sections.neighbors import NEIGHBORS
 from semlake.analysis.report.sections.outside import OUTSIDE
 from semlake.analysis.report.sections.probes import PROBES
+from semlake.analysis.report.sections.questions import QUESTIONS
 from semlake.analysis.report.sections.reliability import RELIABILITY
 from semlake.analysis.report.sections.ridge import RIDGE
 from semlake.analysis.report.sections.robustness import ROBUSTNESS
@@ -13,6 +14,7 @@ from semlake.analysis.report.sections.separation import SEPARATION
 from semlake.analysis.report.sections.specificity import SPECIFICITY
 
 SECTIONS = (
+    QUESTIONS,
     ALIGNMENT,
     NEIGHBORS,
     RIDGE,

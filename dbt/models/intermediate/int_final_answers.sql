@@ -7,13 +7,19 @@ with asked as (
     where is_final
 ),
 
+picked as (
+    select * from {{ ref('int_scored_picks') }}
+    union all by name
+    select * from {{ ref('int_option_picks') }}
+),
+
 scored as (
     select
         * exclude (picks),
         0 as attempts,
         picks as strict_words,
         picks as repaired_words
-    from {{ ref('int_scored_picks') }}
+    from picked
 )
 
 select * from asked

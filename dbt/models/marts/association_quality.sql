@@ -9,7 +9,7 @@ with named as (
         response,
         0 as cue_repeats
     from {{ ref('int_tallies') }}
-    where {{ is_text('words') }}
+    where {{ paradigm_where("answer_kind in ('words', 'phrases')") }}
 
     union all
 
@@ -21,7 +21,7 @@ with named as (
         response,
         count(distinct trial_id) as cue_repeats
     from {{ ref('responses') }}
-    where {{ is_text('words') }} and reject_reason = 'cue'
+    where {{ paradigm_where("answer_kind in ('words', 'phrases')") }} and reject_reason = 'cue'
     group by all
 ),
 
@@ -48,4 +48,4 @@ select
 from {{ ref('int_trial_totals') }} as totals
 inner join {{ ref('int_readings') }} as readings using (study)
 left join sums using ({{ series() }}, reading)
-where {{ is_text('words') }}
+where {{ paradigm_where("answer_kind in ('words', 'phrases')") }}

@@ -8,5 +8,5 @@ select
     avg(is_compliant::int) as final_compliance,
     avg(is_repaired_compliant::int) as repaired_compliance
 from {{ ref('trials') }}
-where not is_retest and {{ is_text() }}
+where not is_retest and {{ paradigm_where('is_text') }}
 group by all

@@ -21,13 +21,14 @@ unit_tests:
     given:
       - input: ref('trials')
         rows:
-          - {study: s, model: run, paradigm: forced_choice, is_retest: false, is_initially_compliant: false, is_compliant: true}
-          - {study: s, model: run, paradigm: forced_choice, is_retest: false, is_initially_compliant: true, is_compliant: true}
-          - {study: s, model: run, paradigm: forced_choice, is_retest: true, is_initially_compliant: false, is_compliant: false}
-          - {study: s, model: imported, paradigm: forced_choice, is_retest: false, is_compliant: false}
+          - {study: s, model: run, paradigm: forced_choice, condition: c, is_retest: false, is_initially_compliant: false, is_compliant: true}
+          - {study: s, model: run, paradigm: forced_choice, condition: c, is_retest: false, is_initially_compliant: true, is_compliant: true}
+          - {study: s, model: run, paradigm: forced_choice, condition: c, is_retest: true, is_initially_compliant: false, is_compliant: false}
+          - {study: s, model: imported, paradigm: forced_choice, condition: c, is_retest: false, is_compliant: false}
       - input: source('raw', 'paradigms')
         rows:
-          - {study: s, paradigm: forced_choice, is_text: true}
+          - {study: s, model: run, paradigm: forced_choice, condition: c, is_text: true}
+          - {study: s, model: imported, paradigm: forced_choice, condition: c, is_text: true}
     expect:
       rows:
         - {model: run, trials: 2, initial_compliance: 0.5, final_compliance: 1}

@@ -7,3 +7,4 @@ select
     tallies.n_repaired
 from {{ ref('int_tallies') }} as tallies
 inner join {{ source('raw', 'studies') }} as studies using (study)
+where {{ paradigm_where('has_counts') }}

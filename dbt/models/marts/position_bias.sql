@@ -12,7 +12,7 @@ with list_sizes as (
         )) as picks
     from {{ ref('int_final_answers') }} as answers
     inner join {{ source('raw', 'studies') }} as studies using (study)
-    where {{ is_text('choice') }} and not answers.is_retest
+    where {{ paradigm_where("is_text and answer_kind in ('choice', 'pick')") }} and not answers.is_retest
     group by all
 ),
 
@@ -34,7 +34,9 @@ picks as (
         count(*) as picked
     from {{ ref('responses') }} as responses
     inner join {{ ref('int_readings') }} as readings using (study, reading)
-    where {{ is_text('choice') }} and readings.is_counted and responses.is_usable and not responses.is_retest
+    where
+        {{ paradigm_where("is_text and answer_kind in ('choice', 'pick')") }}
+        and readings.is_counted and responses.is_usable and not responses.is_retest
     group by all
 )
 

@@ -17,7 +17,7 @@ select
     totals.asked,
     coalesce(if(readings.reading = 'strict', sums.n_strict, sums.n_repaired), 0)::bigint as usable,
     usable / totals.asked as usable_share,
-    usable / totals.cues as mean_per_cue
+    usable / nullif(totals.cues, 0) as mean_per_cue
 from {{ ref('int_trial_totals') }} as totals
 inner join {{ ref('int_readings') }} as readings using (study)
 left join sums using ({{ series() }})

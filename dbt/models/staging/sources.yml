@@ -8,4 +8,5 @@ sources:
       - {name: items, description: A labelled text.}
       - {name: encodings, description: A text as one model read it.}
       - {name: studies, description: A study and its `count_with`.}
-      - {name: paradigms, description: "A paradigm, its kind of answer, and whether that is read as text."}
+      - {name: paradigms, description: The table `paradigms`.}
+      - {name: option_scores, description: A trial that was read as probabilities.}

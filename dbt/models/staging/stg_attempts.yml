@@ -21,3 +21,5 @@ models:
       - {name: finish_reason, description: "{{ doc('finish_reason') }}"}
       - {name: seed, description: "{{ doc('seed') }}"}
       - {name: answer_kind, description: The rule that judges it.}
+      - {name: scale_low, description: The lowest rating.}
+      - {name: scale_high, description: The highest rating.}

@@ -1,5 +1,6 @@
 """The `Backend` protocol on a `LocalModel`."""
 
+import itertools
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,8 +15,17 @@ from semlake.extract.backends.local.devices import release_memory
 from semlake.extract.backends.local.model import LocalModel
 from semlake.extract.backends.local.paths import Runner
 from semlake.extract.backends.local.vocabulary import TokenVocabulary
-from semlake.extract.backends.protocol import Answer, Decoding, ModelSpec, Progress, Request, Tokens, ignore_progress
-from semlake.extract.backends.tokenizer import encode_prompts
+from semlake.extract.backends.protocol import (
+    Answer,
+    Decoding,
+    ModelSpec,
+    Progress,
+    Request,
+    Scoring,
+    Tokens,
+    ignore_progress,
+)
+from semlake.extract.backends.tokenizer import encode_prompts, render_chat
 from semlake.lake.errors import SemlakeError
 
 
@@ -79,23 +89,51 @@ class LocalBackend:
         lengths = (tokens >= 0).sum(axis=1).tolist()
         return [ids[:length] for ids, length in zip(tokens.tolist(), lengths, strict=True)], has_stopped
 
-    def score(self, prompts: Sequence[str], words: Sequence[str], progress: Progress = ignore_progress) -> np.ndarray:
-        encoded = self._encode(prompts, chat=False)
-        spelled = self.vocabulary.continuations(prompts[0], [f" {word}" for word in words])
-        padded = np.full((len(words), max(map(len, spelled))), -1)
-        for row, ids in zip(padded, spelled, strict=True):
-            row[: len(ids)] = ids
-        totals = np.empty(len(prompts) * len(words), np.float32)
+    def score(
+        self,
+        prompts: Sequence[str],
+        options: Sequence[Sequence[str]],
+        how: Scoring,
+        progress: Progress = ignore_progress,
+    ) -> list[np.ndarray]:
+        encoded, lead = self._encode(prompts, how.chat), "" if how.chat else " "
+        numbers = {option: number for number, option in enumerate(dict.fromkeys(itertools.chain(*options)))}
+        with self._tokenizing:
+            context = render_chat(self.model.tokenizer, prompts[:1], self._system_prompt)[0] if how.chat else prompts[0]
+            spelled = _padded(self.vocabulary.continuations(context, [lead + option for option in numbers]))
+        sizes = [len(each) for each in options]
+        tokens = spelled[[numbers[option] for each in options for option in each]]
+        endings = self.vocabulary.ends_number if how.numbers else self.vocabulary.ends_word
+        found = self._score(encoded, np.repeat(np.arange(len(prompts)), sizes), tokens, endings, progress)
+        return np.split(found.sum(axis=1).astype(np.float32), np.cumsum(sizes)[:-1])
+
+    def token_log_probabilities(
+        self, texts: Sequence[Tokens], progress: Progress = ignore_progress
+    ) -> list[np.ndarray]:
+        """Of each token after a text's first."""
+        order = sorted(range(len(texts)), key=texts.__getitem__)  # type: ignore[arg-type]
+        firsts, rest = [texts[row][:1] for row in order], _padded([texts[row][1:] for row in order])
+        found = self._score(firsts, np.arange(len(texts)), rest, None, progress)[np.argsort(order)]
+        return [row[: len(text) - 1] for row, text in zip(found, texts, strict=True)]
+
+    def _score(
+        self,
+        prompts: Sequence[Tokens],
+        prompt_of: np.ndarray,
+        tokens: np.ndarray,
+        endings: np.ndarray | None,
+        progress: Progress,
+    ) -> np.ndarray:
+        found, is_last = np.empty((len(tokens), tokens.shape[1] + 1)), np.diff(prompt_of, append=-1) != 0
 
         def work(runner: Runner, rows: slice) -> None:
-            prompt_of, word_of = np.divmod(np.arange(rows.start, rows.stop), len(words))
-            totals[rows] = scoring.score(runner, encoded, prompt_of, padded[word_of], self.vocabulary.ends_word)
-            progress(rows.stop // len(words) - rows.start // len(words))
+            found[rows] = scoring.score(runner, prompts, prompt_of[rows], tokens[rows], endings)
+            progress(int(is_last[rows].sum()))
 
-        self._run(encoded, len(totals), padded.shape[1], work)
-        if not np.isfinite(totals).all():
+        self._run(prompts, len(tokens), tokens.shape[1], work)
+        if not np.isfinite(found).all():
             raise SemlakeError(f"The log-probabilities of {self.model.name} are not finite. Try dtype float32.")
-        return totals.reshape(len(prompts), len(words))
+        return found
 
     def close(self) -> None:
         self._model_thread.shutdown()
@@ -124,6 +162,13 @@ class LocalBackend:
             lambda runner: self.model.decoding_bytes(runner, max(lengths) - runner.prefix_length + n_more_tokens),
             work,
         ).result()
+
+
+def _padded(sequences: Sequence[Tokens]) -> np.ndarray:
+    padded = np.full((len(sequences), max(map(len, sequences))), -1)
+    for row, ids in zip(padded, sequences, strict=True):
+        row[: len(ids)] = ids
+    return padded
 
 
 def _before_stop(text: str, stop: tuple[str, ...]) -> str:

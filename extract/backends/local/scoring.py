@@ -11,32 +11,37 @@ from semlake.extract.backends.protocol import Tokens
 
 
 def score(
-    runner: Runner, prompts: Sequence[Tokens], prompt_of: np.ndarray, words: np.ndarray, ends_word: np.ndarray
+    runner: Runner, prompts: Sequence[Tokens], prompt_of: np.ndarray, tokens: np.ndarray, endings: np.ndarray | None
 ) -> np.ndarray:
-    """log P(word i, then a word boundary | prompt `prompt_of[i]`). `words` is padded with -1."""
+    """[row, token]: the log-probability of each of `tokens`, which is padded with -1, after prompt `prompt_of[row]`.
+
+    After a row's last token stands that of any of the tokens in the mask `endings` coming next, and then 0.
+    """
     used, rows = np.unique(prompt_of, return_inverse=True)
-    words = np.pad(words, ((0, 0), (0, 1)), constant_values=-1)
-    totals, live = np.zeros(len(words)), np.arange(len(words))
-    logits = runner.begin([prompts[index] for index in used], int((words >= 0).sum()))
-    boundary = torch.from_numpy(ends_word).to(logits.device, torch.float32)
-    for column in words.T:
-        sums = [_log_sums(logits[block].float(), boundary) for block in cached_blocks(logits)]
-        of_all, of_boundary = torch.cat(sums, dim=1).cpu().numpy()
-        tokens = column[live]
-        is_over = tokens < 0
-        totals[live] -= of_all[rows]
-        totals[live[is_over]] += of_boundary[rows[is_over]]
-        live, rows, tokens = live[~is_over], rows[~is_over], tokens[~is_over]
+    tokens = np.pad(tokens, ((0, 0), (0, 1)), constant_values=-1)
+    found, live = np.zeros(tokens.shape), np.arange(len(tokens))
+    logits = runner.begin([prompts[index] for index in used], int((tokens >= 0).sum()))
+    ending = torch.from_numpy(np.ones(logits.shape[1], bool) if endings is None else endings).to(
+        logits.device, torch.float32
+    )
+    for step in range(tokens.shape[1]):
+        sums = [_log_sums(logits[block].float(), ending) for block in cached_blocks(logits)]
+        of_all, of_endings = torch.cat(sums, dim=1).cpu().numpy()
+        following = tokens[live, step]
+        chosen = logits[torch.from_numpy(rows), torch.from_numpy(following.clip(min=0))].float().cpu().numpy()
+        found[live, step] = np.where(following < 0, of_endings[rows], chosen).astype(np.float64) - of_all[rows]
+        # With no ending to score, the last token need not go through the model.
+        goes_on = (following if endings is not None else tokens[live, step + 1]) >= 0
+        live, rows, following = live[goes_on], rows[goes_on], following[goes_on]
         if not len(live):
             break
-        totals[live] += logits[torch.from_numpy(rows), torch.from_numpy(tokens)].float().cpu().numpy()
-        _, leaders, children = np.unique(rows * logits.shape[1] + tokens, return_index=True, return_inverse=True)
-        logits, rows = runner.advance(rows[leaders], tokens[leaders]), children
-    return totals
+        _, leaders, children = np.unique(rows * logits.shape[1] + following, return_index=True, return_inverse=True)
+        logits, rows = runner.advance(rows[leaders], following[leaders]), children
+    return found
 
 
-def _log_sums(logits: torch.Tensor, boundary: torch.Tensor) -> torch.Tensor:
-    """[2, row]: the log-sum-exp of all logits, and of those that end a word."""
+def _log_sums(logits: torch.Tensor, ending: torch.Tensor) -> torch.Tensor:
+    """[2, row]: the log-sum-exp of all logits, and of those that end an answer."""
     highest = logits.amax(-1, keepdim=True)
     weights = (logits - highest).exp_()
-    return torch.stack([weights.sum(-1), weights @ boundary]).log() + highest.T
+    return torch.stack([weights.sum(-1), weights @ ending]).log() + highest.T

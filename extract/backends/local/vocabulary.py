@@ -64,6 +64,11 @@ class TokenVocabulary:
         return found
 
     @cached_property
+    def ends_number(self) -> np.ndarray:
+        """[token]: whether it shows that 1 was not the start of 10."""
+        return np.array([not piece[:1].isdigit() for piece in self._pieces])
+
+    @cached_property
     def _pieces(self) -> list[str]:
         anchor = self._tokenizer(ANCHOR, add_special_tokens=False)["input_ids"]
         start, *texts = self.decode([anchor, *([*anchor, token] for token in range(self._size))])

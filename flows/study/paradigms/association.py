@@ -13,7 +13,7 @@ from semlake.lake.settings import ADDS
 
 
 class FreeAssociation(GeneratedParadigm):
-    answer_kind = "words"
+    kind = {"items": "words", "answer_kind": "words"}
     runs_setting, runs_per_shard, bytes_per_trial, built_in_n_asked = "runs", 128, 130, 5
 
     runs: Annotated[PositiveInt, ADDS] = 126

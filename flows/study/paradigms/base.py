@@ -32,25 +32,26 @@ class Subject:
     model: ModelSettings
     words: tuple[str, ...]
     seed: int
+    listed: tuple[tuple[str, ...], ...] = ()
+    """The pairs or triplets of a file."""
 
 
 class Work(NamedTuple):
     """Some cues by a range of runs, which make shards of one kind."""
 
     kind: str
-    cues: tuple[str, ...]
+    cues: tuple[Any, ...]
+    """Or whatever else the paradigm makes its trials of."""
     runs: range
 
 
 class Paradigm(Section):
-    answer_kind: ClassVar[str]
-    """The rule by which dbt judges its answers."""
+    kind: ClassVar[Document]
     slots: ClassVar[tuple[str, ...]] = ("{cue}",)
     runs_setting: ClassVar[str]
     runs_per_shard: ClassVar[int]
     bytes_per_trial: ClassVar[int]
     """Raw data and the tables built from it."""
-    is_generated: ClassVar[bool] = False
 
     prompt: Annotated[str | None, BY_CONTENT] = None
     """Replaces the built-in prompt. Its slots are `{cue}`, `{candidates}`, and `{n}` for the words asked."""
@@ -68,7 +69,7 @@ class Paradigm(Section):
     def n_asked(self) -> int: ...
 
     @abstractmethod
-    def trials(self, subject: Subject, cues: Sequence[str], runs: range) -> list[Trial]: ...
+    def trials(self, subject: Subject, cues: Sequence[Any], runs: range) -> list[Trial]: ...
 
     @abstractmethod
     def work(self, subject: Subject) -> Iterator[Work]:
@@ -89,8 +90,25 @@ class Paradigm(Section):
         return {DEFAULT_CONDITION: Wording(prompt=self.prompt or self.built_in_prompt), **self.conditions}
 
     @property
+    def is_chat(self) -> bool:
+        return False
+
+    @property
     def asks_again(self) -> bool:
         return False
+
+    @property
+    def cues_per_word(self) -> int:
+        """How many of its cues a shard takes for each of `cues_per_shard`."""
+        return 1
+
+    def row(self, condition: str) -> Document:
+        """Its columns of the table `paradigms`, by which dbt judges and counts its answers."""
+        return self.kind
+
+    def listed(self, references: Callable[[str], pa.Table]) -> tuple[tuple[str, ...], ...]:
+        """The items that it takes from a file, or from the named ratings."""
+        return ()
 
     def trials_per_run(self, subject: Subject) -> int:
         """For one cue."""
@@ -105,7 +123,7 @@ class Paradigm(Section):
 
     def samples(self, subject: Subject) -> dict[str, str]:
         """The first trial's prompts, by what follows the paradigm's name in their titles."""
-        [trial, *_] = self.trials(subject, subject.words[:1], range(1))
+        [trial, *_] = self.trials(subject, next(self.work(subject)).cues[:1], range(1))
         found = {"": render(self.templates(subject.series.condition)["prompt"], trial, self.n_asked)}
         for stage in self.stages(subject):
             if stage.name in ("corrective", "sampled"):
@@ -115,9 +133,16 @@ class Paradigm(Section):
     def warnings(self, subject: Subject, tokenizer: Any) -> Iterator[str]:
         return iter(())
 
-    def condition_identity(self, name: str, condition: str) -> Document:
+    def subject_identity(self, subject: Subject) -> Document:
+        name, condition = subject.series.paradigm, subject.series.condition
         prefix = name if condition == DEFAULT_CONDITION else f"{name}.conditions.{condition}"
         return {f"{prefix}.{role}": template for role, template in self.templates(condition).items()}
+
+    def _decoding(self, subject: Subject, max_new_tokens: int, temperature: float = 0, top_p: float = 1) -> Decoding:
+        is_chat = self.is_chat
+        return Decoding(
+            is_chat, max_new_tokens, temperature, top_p, (*subject.model.stop, *([] if is_chat else ["\n"]))
+        )
 
     def _run_ranges(self) -> list[range]:
         starts = range(0, self.n_runs, self.runs_per_shard)
@@ -135,11 +160,14 @@ class Paradigm(Section):
 
 
 class GeneratedParadigm(Paradigm):
-    is_generated = True
     built_in_n_asked: ClassVar[int]
 
     style: Literal["chat", "few_shot"] = "chat"
     """`chat` is one user turn in the model's template. `few_shot` is plain text that ends at a line break."""
+
+    @property
+    def is_chat(self) -> bool:
+        return self.style == "chat"
 
     def work(self, subject: Subject) -> Iterator[Work]:
         return (Work("attempts", subject.words, runs) for runs in self._run_ranges())
@@ -164,12 +192,6 @@ class GeneratedParadigm(Paradigm):
                 f"{n_cut / len(lengths):.1%} of {subject.model.label}'s well-formed answers. "
                 f"The longest needs {max(lengths)} tokens."
             )
-
-    def _decoding(self, subject: Subject, max_new_tokens: int, temperature: float = 0, top_p: float = 1) -> Decoding:
-        is_chat = self.style == "chat"
-        return Decoding(
-            is_chat, max_new_tokens, temperature, top_p, (*subject.model.stop, *([] if is_chat else ["\n"]))
-        )
 
     @model_validator(mode="after")
     def _check_worked_example(self) -> Self:

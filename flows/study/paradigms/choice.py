@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from semlake.extract.backends.protocol import Backend, Progress
+from semlake.extract.backends.protocol import Backend, Progress, Scoring
 from semlake.extract.paradigms.asking import Judge, Stage, render
 from semlake.extract.paradigms.trials import CandidateLists, Trial, shuffled
 from semlake.extract.stimuli import prompts
@@ -18,7 +18,7 @@ from semlake.lake.settings import ADDS, BY_CONTENT, only_for
 
 
 class ListParadigm(Paradigm):
-    answer_kind, runs_setting = "choice", "shuffles"
+    kind, runs_setting = {"items": "lists", "answer_kind": "choice"}, "shuffles"
 
     candidates: int = Field(16, ge=3)
     """The most candidates in a trial."""
@@ -128,9 +128,13 @@ class ScoredChoice(ListParadigm):
             progress(len(offers))
             return offers
         template = self.wordings[subject.series.condition].prompt
-        scores = backend().score(
-            [render(template, Trial(cue, 0), self.n_asked) for cue in work.cues], subject.words, progress
+        scored = backend().score(
+            [render(template, Trial(cue, 0), self.n_asked) for cue in work.cues],
+            [subject.words] * len(work.cues),
+            Scoring(),
+            progress,
         )
+        scores = np.array(scored)
         cue_of, word_of = np.divmod(np.arange(scores.size), len(subject.words))
         return pa.table(
             {

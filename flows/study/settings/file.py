@@ -21,9 +21,11 @@ from semlake.extract.stimuli.prompts import MEANING_FRAME
 from semlake.flows.study.paradigms import READY_MADE, Paradigm
 from semlake.flows.study.paradigms.association import FreeAssociation
 from semlake.flows.study.paradigms.choice import ForcedChoice, ScoredChoice
+from semlake.flows.study.paradigms.own import OwnParadigm
 from semlake.flows.study.settings.models import ModelSettings
 from semlake.flows.study.settings.sources import (
     BertSettings,
+    File,
     Frame,
     ReferenceFile,
     SentenceSettings,
@@ -39,13 +41,15 @@ from semlake.lake.settings import ADDS, BY_CONTENT, NO_EFFECT, RECOMPUTES, Secti
 
 PRESETS = Path(__file__).parents[1] / "presets"
 RESERVED_NAMES = (*READY_MADE, "consensus")
-Strategy = Literal["averaged", "meaning", "task_fc", "task_fa", "isolated", "cls", "last", "mean", "generated"]
+Strategy = Literal[
+    "averaged", "meaning", "task_fc", "task_fa", "isolated", "cls", "last", "mean", "generated", "target"
+]
 
 
 class StateSettings(Section):
     strategies: Annotated[list[Strategy], ADDS] = []
     """Of words: `averaged`, `meaning`, `task_fc`, `task_fa`, `isolated`.
-    Of texts: `cls`, `last`, `mean`, `generated`."""
+    Of texts: `cls`, `last`, `mean`, `generated`, `target`."""
     layers: Annotated[list[NonNegativeInt], AfterValidator(lambda layers: sorted(set(layers)))] = []
     """The layers to keep. By default, all."""
     meaning_frame: Annotated[Frame, BY_CONTENT] = MEANING_FRAME
@@ -98,6 +102,8 @@ class StudyFile(AnalysisFile):
     """Likewise."""
     scored_choice: Annotated[ScoredChoice | None, ADDS] = None
     """Likewise."""
+    own_paradigms: Annotated[dict[str, OwnParadigm], ADDS] = Field({}, alias="paradigms")
+    """Your own paradigms by name: ratings, triplets, choices and open questions."""
     states: Annotated[StateSettings, ADDS] = StateSettings()
     """The hidden states to keep."""
     sentences: Annotated[SentenceSettings | None, ADDS] = None
@@ -110,12 +116,17 @@ class StudyFile(AnalysisFile):
     """Association norms to compare with."""
     ratings: Annotated[list[ReferenceFile], ADDS] = []
     """Word-pair ratings to compare with."""
+    properties: Annotated[list[ReferenceFile], ADDS] = []
+    """Tables of numbers or classes by word, such as concreteness norms, to probe."""
     texts: Annotated[TextSettings | None, ADDS] = None
     """The labelled texts of a probing study."""
 
+    dbt_project: Annotated[File | None, NO_EFFECT] = None
+    """The folder of a dbt project of your own, which each run then builds last."""
+
     @property
     def paradigms(self) -> dict[str, Paradigm]:
-        return {name: settings for name in READY_MADE if (settings := getattr(self, name))}
+        return {name: settings for name in READY_MADE if (settings := getattr(self, name))} | self.own_paradigms
 
     @property
     def reference_files(self) -> list[tuple[str, ReferenceFile]]:
@@ -126,10 +137,13 @@ class StudyFile(AnalysisFile):
         labels = [model.label for model in self.models]
         references = [file.name for _, file in self.reference_files] + ["bert"] * bool(self.bert)
         conditions = [name for paradigm in self.paradigms.values() for name in paradigm.conditions]
-        for name in (self.name, *labels, *references, *conditions):
+        for name in (self.name, *labels, *references, *conditions, *self.own_paradigms):
             folder_name(name)
         # Some file systems ignore letter case.
-        for what, names in {"model label": labels, "reference name": [*RESERVED_NAMES, *references]}.items():
+        for what, names in {
+            "model label": labels,
+            "paradigm or reference name": [*RESERVED_NAMES, *references, *self.own_paradigms],
+        }.items():
             if twice := [name for name, n in Counter(map(str.casefold, names)).items() if n > 1]:
                 raise ValueError(f"the {what} {twice[0]!r} is taken. Choose a different one for each")
         for name, paradigm in self.paradigms.items():
@@ -142,6 +156,10 @@ class StudyFile(AnalysisFile):
         strategies = self.states.strategies
         of_texts: list[str] = [name for name in strategies if name in TEXT_STRATEGIES]
         of_words = [name for name in strategies if name not in TEXT_STRATEGIES]
+        has_own_words = any(each.file or each.reference for each in self.own_paradigms.values())
+        of_texts += ["surprisal"] * bool(self.texts and self.texts.surprisal)
+        if "target" in strategies and self.texts and not self.texts.target:
+            raise ValueError("the strategy target needs `target` under [texts], the column that names each text's word")
         needs: dict[str, list[str]] = {
             "vocabulary": [
                 *self.paradigms,
@@ -153,9 +171,9 @@ class StudyFile(AnalysisFile):
             "sentences": [name for name in strategies if name == "averaged"],
         }
         for table, users in needs.items():
-            if users and not getattr(self, table):
+            if users and not getattr(self, table) and not (table == "vocabulary" and has_own_words):
                 raise ValueError(f"{users[0]} needs a [{table}] table")
-        if not self.paradigms and not strategies:
+        if not self.paradigms and not strategies and not of_texts:
             raise ValueError("the study has nothing to run. Add a paradigm, or [states] strategies")
         if self.texts and not of_texts:
             raise ValueError(f"[texts] needs one of the strategies {', '.join(TEXT_STRATEGIES)} in [states]")

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, Valida
 from semlake.extract import stimuli
 from semlake.extract.stimuli.prompts import BERT_FRAME
 from semlake.flows.study.settings.toml import read_toml
-from semlake.lake.settings import ADDS, BY_CONTENT, NO_EFFECT, Section, only_for
+from semlake.lake.settings import ADDS, BY_CONTENT, NO_EFFECT, Column, Section, only_for
 
 SHIPPED = "semlake:"
 
@@ -145,6 +145,12 @@ class TextSettings(Section):
     """After the instruction."""
     placeholder: Annotated[str, only_for("masked")] = "Respond to the text."
     """Stands in for the instruction when it is masked."""
+    target: Annotated[Column | None, only_for("target")] = None
+    """The column that names one word of each text, for the strategy `target` and for its surprisal."""
+    target_offset: Annotated[Column | None, only_for("target")] = None
+    """The column that gives the target's first character, counted from 0, for texts that have the word twice."""
+    surprisal: Annotated[bool, ADDS] = False
+    """Whether to record how surprising the model finds each text, and its target."""
     generated_tokens: Annotated[int, only_for("generated")] = Field(32, ge=2)
     """The window of the strategy `generated`."""
 

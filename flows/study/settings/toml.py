@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 
 from semlake.extract.readers.files import existing_file, explained_failures
 from semlake.extract.readers.limits import check_limit
@@ -56,6 +57,11 @@ def sections(annotation: Any) -> list[type[BaseModel]]:
     return [found for argument in typing.get_args(annotation) for found in sections(argument)]
 
 
+def fields(section: type[BaseModel]) -> dict[str, FieldInfo]:
+    """By their names in a study file."""
+    return {field.alias or name: field for name, field in section.model_fields.items()}
+
+
 def _explain(kind: type[BaseModel], fault: Any) -> str:
     name = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]).lstrip(".")
     if fault["type"] == "missing":
@@ -65,10 +71,10 @@ def _explain(kind: type[BaseModel], fault: Any) -> str:
         return f"{name}: {message}." if name else f"{message}."
     root, misspelt = kind, fault["loc"][-1]
     for part in fault["loc"][:-1]:
-        if part in kind.model_fields:
-            kind = sections(kind.model_fields[part].annotation)[0]
-    if misspelt in root.model_fields:
+        if part in fields(kind):
+            kind = sections(fields(kind)[part].annotation)[0]
+    if misspelt in fields(root):
         return f"There is no setting {name}. Put {misspelt} at the top, above the first [table]."
-    if close := difflib.get_close_matches(misspelt.lower(), kind.model_fields, n=1):
+    if close := difflib.get_close_matches(misspelt.lower(), fields(kind), n=1):
         return f"There is no setting {name}. Did you mean {close[0]}?"
-    return f"There is no setting {name}. The settings there are: {', '.join(kind.model_fields)}."
+    return f"There is no setting {name}. The settings there are: {', '.join(fields(kind))}."

@@ -10,7 +10,7 @@ from semlake.cli.options import LakeOption, open_store
 app = Typer(help="Put outside files in the lake.", no_args_is_help=True)
 File = Annotated[Path, Argument(help="The file to read.", callback=lambda path: Path(path).expanduser())]
 Study = Annotated[str, Option(metavar="NAME", help="The study to add it to. It is made if it is new.")]
-Model = Annotated[str, Option(metavar="LABEL", help="The model that it comes from.")]
+Model = Annotated[str, Option(metavar="LABEL", help="The model that it comes from, or a name such as `people`.")]
 Family = Annotated[str | None, Option(help="The model's family. By default its label.")]
 Step = Annotated[int | None, Option(min=0, help="The checkpoint's training step.")]
 Name = Annotated[str, Option(metavar="REF", help="Its name in the results.")]
@@ -28,7 +28,7 @@ def trials(
     family: Family = None,
     step: Step = None,
 ) -> None:
-    """Trials, as CSV or Parquet."""
+    """A model's or participants' trials, as CSV or Parquet."""
     from semlake.extract.paradigms.trials import Series
     from semlake.flows.jobs.importing import import_trials
 
@@ -46,7 +46,7 @@ def activations(
     family: Family = None,
     step: Step = None,
 ) -> None:
-    """An .npz with `words` and `states[word, layer, dim]`, layer 0 the embedding."""
+    """An .npz with `words` (or the `items` of texts) and `states[word, layer, dim]`, layer 0 the embedding."""
     from semlake.flows.jobs.importing import import_activations
 
     _done(
@@ -65,7 +65,49 @@ def _add_reference_command(kind: str, summary: str) -> None:
 
 _add_reference_command("vectors", "Word vectors in fastText, word2vec or GloVe text format.")
 _add_reference_command("norms", "Association norms.")
-_add_reference_command("ratings", "Word-pair ratings.")
+
+
+@app.command()
+def ratings(
+    file: File,
+    study: Study,
+    name: Name,
+    lake: LakeOption = None,
+    wide: Annotated[bool, Option("--wide", help="Each column beside the two words is one participant's.")] = False,
+) -> None:
+    """Ratings of pairs of words, as means or by participant."""
+    from semlake.flows.jobs.importing import import_reference
+
+    _done(import_reference(open_store(lake), file, study, "ratings", name, wide=wide), study)
+
+
+@app.command()
+def properties(
+    file: File,
+    study: Study,
+    lake: LakeOption = None,
+    name: Annotated[str | None, Option(metavar="REF", help="Its name in the study. By default the file's.")] = None,
+) -> None:
+    """Numbers or classes by word, such as concreteness norms."""
+    from semlake.flows.jobs.importing import import_reference
+
+    _done(import_reference(open_store(lake), file, study, "properties", name or file.name.partition(".")[0]), study)
+
+
+@app.command()
+def triplets(
+    file: File,
+    study: Study,
+    name: Annotated[str, Option("--name", "--model", metavar="LABEL", help="Who chose, such as `people`.")],
+    lake: LakeOption = None,
+    paradigm: Annotated[str, Option(metavar="NAME", help="The paradigm to file them under.")] = "triplets",
+    condition: Annotated[str, Option(help="The wording of the task.")] = "default",
+) -> None:
+    """Odd-one-out choices, with the columns word1, word2, word3 and odd."""
+    from semlake.extract.paradigms.trials import Series
+    from semlake.flows.jobs.importing import import_triplets
+
+    _done(import_triplets(open_store(lake), file, Series(study, name, paradigm, condition)), study)
 
 
 @app.command()

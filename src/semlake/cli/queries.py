@@ -61,6 +61,15 @@ def audit(name: NameArgument, lake: LakeOption = None) -> None:
         print_table(rows, title)
 
 
+@app.command()
+def methods(name: NameArgument, lake: LakeOption = None) -> None:
+    """Print a methods section in Markdown, from what was really run."""
+    from semlake.flows.methods import write_methods
+    from semlake.lake.contents import Contents
+
+    print(write_methods(Contents.load(open_store(lake), name)), end="")
+
+
 @app.command("list")
 def list_studies(lake: LakeOption = None) -> None:
     """Show the lake's studies: what each holds, its size, and whether its results are current."""

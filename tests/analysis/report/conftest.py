@@ -22,6 +22,7 @@ DBT_TABLES = {
     "repairs": f"{WHO}, reading varchar, outcome varchar, rule varchar, n bigint, example varchar",
     "position_bias": f"{WHO}, candidate_position bigint, offered bigint, picked bigint, pick_rate double, "
     "expected_rate double",
+    "judgments": f"{WHO}, cue varchar, other varchar, rating double, valid_mass double, n bigint",
     "design_balance": "study varchar, label varchar, value varchar, n_items bigint, share double",
     "text_audit": "study varchar, model varchar, strategy varchar, n_items bigint, n_empty bigint, "
     "n_duplicate bigint, n_cut bigint, n_short bigint",

@@ -1,0 +1,50 @@
+"""Whether two groups of participants respond differently to the same cues."""
+
+import numpy as np
+from scipy import sparse, special
+
+PERMUTATIONS_AT_ONCE = 50
+
+
+def divergence_test(
+    units: np.ndarray, cues: np.ndarray, responses: np.ndarray, is_first: np.ndarray, n_permutations: int, seed: int = 0
+) -> tuple[float, float | None]:
+    """The mean over cues of the Jensen-Shannon divergence between the groups' responses, in bits, and its p-value.
+
+    The first three arrays number each response's participant, cue and word. `is_first[participant]` gives the
+    groups. Whole participants change groups, since one person's responses are not independent.
+    """
+    cells, columns = np.unique(np.column_stack([cues, responses]), axis=0, return_inverse=True)
+    counts = sparse.csr_array((np.ones(len(units)), (units, columns.ravel())), shape=(len(is_first), len(cells)))
+    _, starts, cue_of = np.unique(cells[:, 0], return_index=True, return_inverse=True)
+
+    def divergences(memberships: np.ndarray) -> np.ndarray:
+        first = memberships.astype(float) @ counts
+        sides = np.stack([first, counts.sum(axis=0) - first])
+        totals = np.add.reduceat(sides, starts, axis=-1)
+        shares = sides / np.maximum(totals, 1)[..., cue_of]
+        by_cue = np.add.reduceat(special.entr(shares.mean(axis=0)) - special.entr(shares).mean(axis=0), starts, axis=-1)
+        in_both = totals.all(axis=0)
+        return (by_cue * in_both).sum(axis=-1) / np.maximum(in_both.sum(axis=-1), 1) / np.log(2)
+
+    [observed], rng = divergences(is_first[None]), np.random.default_rng(seed)
+    if not n_permutations or min(is_first.sum(), (~is_first).sum()) < 2:
+        return float(observed), None
+    permuted = rng.permuted(np.tile(is_first, (n_permutations, 1)), axis=1)
+    batches = np.split(permuted, range(PERMUTATIONS_AT_ONCE, n_permutations, PERMUTATIONS_AT_ONCE))
+    n_as_high = sum((divergences(batch) >= observed - 1e-12).sum() for batch in batches)
+    return float(observed), float(1 + n_as_high) / (1 + n_permutations)
+
+
+def like_for_like(units: np.ndarray, cues: np.ndarray, is_first: np.ndarray) -> np.ndarray:
+    """Which responses to keep. A model answers every cue and a participant only some, and that alone would tell
+    them apart. So where only one group has answered nearly all, each of its members keeps one participant's cues.
+    """
+    seen = np.zeros((len(is_first), cues.max() + 1), bool)
+    seen[units, cues] = True
+    fewer, more = sorted(
+        (np.flatnonzero(is_first == side) for side in (True, False)), key=lambda group: seen[group].mean()
+    )
+    if seen[more].mean() > 0.9 >= seen[fewer].mean():
+        seen[more] &= seen[np.resize(fewer, len(more))]
+    return seen[units, cues]

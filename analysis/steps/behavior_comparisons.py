@@ -1,0 +1,103 @@
+"""Two bodies of behaviour side by side: models, people, or conditions of one paradigm."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from pydantic import NonNegativeInt, PositiveInt
+
+from semlake.analysis.inputs.behavior import Behaviors, Series
+from semlake.analysis.inputs.runs import Halves
+from semlake.analysis.stats.correlation import correlate
+from semlake.analysis.stats.divergence import divergence_test, like_for_like
+from semlake.analysis.step import Step
+from semlake.analysis.workspace import first_by_chance
+from semlake.lake.schemas.columns import CONDITION, MODEL, PARADIGM, integer, number, text
+from semlake.lake.schemas.results import RSA, result
+from semlake.lake.settings import Section
+
+
+class BehaviorComparisons(Step):
+    reads = (Behaviors, Halves, "trials", "count_with")
+    tables = {
+        "behavior_comparisons": result(
+            "Two bodies of behaviour in one paradigm.",
+            MODEL,
+            PARADIGM,
+            CONDITION,
+            text("other_model", "The model or imported name that it is set beside."),
+            text("other_condition", "That one's condition."),
+            *RSA,
+            number("ceiling", "The highest r to expect: the geometric mean of the two reliabilities."),
+            number("divergence", "The mean Jensen-Shannon divergence of the cues' responses, from 0 (alike) to 1."),
+            number(
+                "p_value", "That they differ, from permuting whole participants or runs. It needs two on each side."
+            ),
+            number("equal_share", "Of the same choices put to two models, the share with the same picks."),
+            integer("n_cues", "The cues behind the last three."),
+        )
+    }
+
+    class Settings(Section):
+        comparison_cues: PositiveInt = 200
+        """The most cues, a fixed random sample, on which two bodies of behaviour are tested for a difference."""
+        comparison_permutations: NonNegativeInt = 199
+        """How often that test permutes the participants."""
+
+    settings: Settings
+
+    def start(self) -> None:
+        behaviors = self.read(Behaviors)
+        for one, other in itertools.combinations(behaviors.ppmi, 2):
+            if one.paradigm != other.paradigm:
+                continue
+            first, second = (self.read(Halves).reliability(each)["reliability"] for each in (one, other))
+            self.add(
+                "behavior_comparisons",
+                **one._asdict(),
+                other_model=other.model,
+                other_condition=other.condition,
+                **correlate(behaviors.ppmi[one], behaviors.ppmi[other]).columns("r"),
+                ceiling=first and second and (first * second) ** 0.5,
+                **self._difference(one, other, behaviors.counts[one].has & behaviors.counts[other].has),
+            )
+
+    def _difference(self, one: Series, other: Series, has: np.ndarray) -> dict[str, Any]:
+        places = np.flatnonzero(has)
+        cues = [
+            self.work.words[place] for place in places[first_by_chance(len(places), self.settings.comparison_cues, 0)]
+        ]
+        if not cues:
+            return {"n_cues": 0}
+        tables, values = (
+            self.read("trials"),
+            [self.work.name, self.read("count_with"), cues, *one, other.model, other.condition],
+        )
+        sides = """
+            with sides as (
+                select (model, condition) = ($4, $6) as is_first, responses.*,
+                    is_imported or items != 'lists' as is_open
+                from responses join paradigms using (study, model, paradigm, condition)
+                where study = $1 and reading = $2 and list_contains($3, cue) and paradigm = $5
+                    and is_usable and not is_retest and (model, condition) in (($4, $6), ($7, $8))
+            )"""
+        numbered = ", ".join(
+            f"dense_rank() over (order by {each}) - 1" for each in ("is_first, run", "cue", "response")
+        )
+        units, cue_of, responses, side = (
+            tables.sql(f"{sides} select {numbered}, is_first from sides", values).df().to_numpy(np.int64).T
+        )
+        is_first = np.isin(np.arange(units.max() + 1), units[side == 1])
+        kept = like_for_like(units, cue_of, is_first)
+        divergence, p_value = divergence_test(
+            units[kept], cue_of[kept], responses[kept], is_first, self.settings.comparison_permutations
+        )
+        equal = """,
+            picks as (
+                select is_first, cue, run, candidate_group, list(response order by response) as picked
+                from sides where not is_open group by all
+            )
+            select avg((a.picked = b.picked)::int)
+            from picks as a join picks as b using (cue, run, candidate_group) where a.is_first and not b.is_first"""
+        [(equal_share,)] = tables.sql(sides + equal, values).fetchall()
+        return {"divergence": divergence, "p_value": p_value, "equal_share": equal_share, "n_cues": len(cues)}

@@ -1,0 +1,62 @@
+"""Odd one out: how often a layer's geometry makes the choice that a model or a person made."""
+
+import numpy as np
+
+from semlake.analysis.inputs.references import matches
+from semlake.analysis.layers import States, WordLayer
+from semlake.analysis.stats.jackknife import Estimate
+from semlake.analysis.stats.similarity import Similarity
+from semlake.analysis.step import Step
+from semlake.lake.schemas.columns import CONDITION, PARADIGM, integer, number, text
+from semlake.lake.schemas.results import AT_LAYER, N_WORDS, REASON, interval, result
+
+
+class TripletAgreement(Step):
+    reads = ("word states", "trials")
+    tables = {
+        "triplet_agreement": result(
+            "A layer against one subject's odd-one-out choices. The layer's is the word outside the closest pair.",
+            *AT_LAYER,
+            text("subject", "The model or imported name that chose."),
+            PARADIGM,
+            CONDITION,
+            number("accuracy", "The share of the choices on which the layer agrees."),
+            *interval("accuracy"),
+            number("chance", "One third."),
+            integer("n_triplets", "The usable choices whose words have states. Each order of a triplet counts."),
+            N_WORDS,
+            REASON,
+        )
+    }
+
+    def start(self) -> None:
+        query = """select model, paradigm, condition, flatten(list([odd] || others order by trial_id))
+            from (select *, list_filter([word1, word2, word3], lambda word: word != odd) as others from triplet_choices)
+            where study = ? and odd is not null group by all order by all"""
+        found = self.read("trials").sql(query, [self.work.name]).fetchall()
+        self._choices = {tuple(key): matches(words, self.work.words).reshape(-1, 3) for *key, words in found}
+        """[choice, 3], the odd word first."""
+
+    def wants(self, states: States) -> bool:
+        return bool(self._choices) and super().wants(states)
+
+    def on_layer(self, layer: WordLayer) -> None:
+        for (subject, paradigm, condition), choices in self._choices.items():
+            choices = choices[((choices >= 0) & layer.cosines.has[choices]).all(axis=1)]
+            found = _agreement(layer.cosines, choices).columns("accuracy")
+            key = {"subject": subject, "paradigm": paradigm, "condition": condition}
+            self.add("triplet_agreement", **layer.key, **key, **found, chance=1 / 3, n_triplets=len(choices))
+
+
+def _agreement(cosines: Similarity, choices: np.ndarray) -> Estimate:
+    if not len(choices):
+        return Estimate(None, 0, reason="no triplet has states for all three words")
+    pairs = cosines.at(choices[:, [1, 0, 0]].ravel(), choices[:, [2, 1, 2]].ravel()).reshape(-1, 3)
+    is_closest = pairs == pairs.max(axis=1, keepdims=True)
+    agrees = is_closest[:, 0] / is_closest.sum(axis=1)  # a tie counts for its share
+    n_with, agreeing = (
+        np.bincount(choices.ravel(), np.repeat(each, 3), len(cosines.has)) for each in (np.ones(len(agrees)), agrees)
+    )
+    with np.errstate(invalid="ignore", divide="ignore"):
+        without_each = ((agrees.sum() - agreeing) / (len(agrees) - n_with))[n_with > 0]
+    return Estimate.from_deletions(float(agrees.mean()), without_each, n_with > 0)

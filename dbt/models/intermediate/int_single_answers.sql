@@ -1,0 +1,14 @@
+select
+    {{ series() }},
+    answers.trial_id,
+    answers.run,
+    answers.cue,
+    answers.candidates,
+    if(
+        studies.count_with = 'strict',
+        if(answers.strict_failure is null, answers.strict_words[1], null),
+        if(answers.repaired_failure is null, answers.repaired_words[1], null)
+    ) as response
+from {{ ref('int_final_answers') }} as answers
+inner join {{ source('raw', 'studies') }} as studies using (study)
+where {{ paradigm_where('not has_counts') }}

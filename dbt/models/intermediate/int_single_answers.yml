@@ -1,0 +1,13 @@
+models:
+  - name: int_single_answers
+    description: A rating or an odd one out, under the reading that counts.
+    columns:
+      - {name: study, description: "{{ doc('study') }}"}
+      - {name: model, description: "{{ doc('model') }}"}
+      - {name: paradigm, description: "{{ doc('paradigm') }}"}
+      - {name: condition, description: "{{ doc('condition') }}"}
+      - {name: trial_id, description: "{{ doc('trial_id') }}"}
+      - {name: run, description: "{{ doc('run') }}"}
+      - {name: cue, description: "{{ doc('cue') }}"}
+      - {name: candidates, description: "{{ doc('candidates') }}"}
+      - {name: response, description: "Null if the answer is not usable."}

@@ -1,0 +1,13 @@
+models:
+  - name: judgments
+    description: A rated word or pair.
+    columns:
+      - {name: study, description: "{{ doc('study') }}"}
+      - {name: model, description: "{{ doc('model') }}"}
+      - {name: paradigm, description: "{{ doc('paradigm') }}"}
+      - {name: condition, description: "{{ doc('condition') }}"}
+      - {name: cue, description: "{{ doc('cue') }}"}
+      - {name: other, description: "The second word of a pair. Null for a single word."}
+      - {name: rating, description: "The mean of the usable answers, or the mean under the probabilities. A reversed scale is turned back."}
+      - {name: valid_mass, description: "The probability that the model gives a point of the scale at all. Null if read as text."}
+      - {name: n, description: "The usable answers. Null if read as probabilities."}

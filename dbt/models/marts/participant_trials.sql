@@ -1,0 +1,8 @@
+select
+    {{ series() }},
+    trial_id,
+    run,
+    participant,
+    details
+from {{ source('raw', 'attempts') }}
+where participant is not null

@@ -1,0 +1,14 @@
+models:
+  - name: triplet_choices
+    description: A triplet in one order.
+    columns:
+      - {name: study, description: "{{ doc('study') }}"}
+      - {name: model, description: "{{ doc('model') }}"}
+      - {name: paradigm, description: "{{ doc('paradigm') }}"}
+      - {name: condition, description: "{{ doc('condition') }}"}
+      - {name: trial_id, description: "{{ doc('trial_id') }}"}
+      - {name: run, description: "{{ doc('run') }}"}
+      - {name: word1, description: "The word shown first."}
+      - {name: word2, description: "The word shown second."}
+      - {name: word3, description: "The word shown third."}
+      - {name: odd, description: "The one that was chosen. Null if the answer is not usable."}

@@ -1,0 +1,61 @@
+"""Numbers or classes by word, such as concreteness norms."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from semlake.extract.readers.cells import NO_NUMBER, normalize_words, number_column, word_column
+from semlake.extract.readers.layouts import Layout
+from semlake.extract.readers.people import PARTICIPANT
+from semlake.extract.readers.tabular import Sheet, read_sheet
+from semlake.lake.errors import SemlakeError
+from semlake.lake.schemas.raw import PROPERTIES
+
+LAYOUT = Layout(("word",), ("participant",), {"word": ("words", "cue"), **PARTICIPANT})
+
+
+def read_properties(path: str | Path) -> pa.Table:
+    """Every column beside `word` is a property. Participants' numbers are averaged by word."""
+    sheet = read_sheet(path, [LAYOUT])
+    words, names = (
+        word_column(sheet, "word"),
+        [name for name in sheet.cells.column_names if name not in ("word", "participant")],
+    )
+    if not names:
+        raise SemlakeError(f"{sheet.path} has no column beside `word`. Give each property a column.")
+    if "participant" not in sheet:
+        sheet.refuse_repeats(
+            {"word": words}, "Keep one row a word, or add a `participant` column to have them averaged."
+        )
+        return property_rows(sheet, names, strictly=True)
+    rows = property_rows(sheet, names, strictly=True).filter(pc.field("number").is_valid())
+    if not len(rows):
+        raise SemlakeError(f"{sheet.path} has participants, and no column of numbers to average.")
+    means = rows.group_by(["word", "property"], use_threads=False).aggregate([("number", "mean")])
+    return pa.table(
+        [means["word"], means["property"], means["number_mean"].cast(pa.string()), means["number_mean"]],
+        schema=PROPERTIES,
+    )
+
+
+def property_rows(sheet: Sheet, names: Iterable[str], *, strictly: bool) -> pa.Table:
+    """Unless `strictly`, a column whose numbers are ambiguous stays text."""
+    words, tables = word_column(sheet, "word"), [PROPERTIES.empty_table()]
+    for name in names:
+        values, numbers = normalize_words(sheet[name]), np.full(len(sheet), np.nan)
+        is_missing = pc.is_in(pc.utf8_lower(values), pa.array(NO_NUMBER))
+        try:
+            if pc.all(
+                pc.or_(is_missing, pc.match_substring_regex(values, r"^[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?$"))
+            ).as_py():
+                numbers = number_column(sheet, name, may_be_empty=True)
+        except SemlakeError:
+            if strictly:
+                raise
+        columns = [words, pa.repeat(name, len(sheet)), values, pa.array(numbers, from_pandas=True)]
+        has_value = pc.not_equal(values, "") if np.isnan(numbers).all() else pc.invert(is_missing)
+        tables.append(pa.table(columns, schema=PROPERTIES).filter(has_value))
+    return pa.concat_tables(tables)

@@ -1,0 +1,196 @@
+"""A methods section in Markdown. It is written from the shards' own records, so it says what was really run."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+from semlake.flows.tables.design import model_rows
+from semlake.lake.contents import Contents
+from semlake.lake.layout import ACTIVATIONS
+from semlake.lake.runs import read_runs
+from semlake.lake.schemas.raw import REFERENCE_KINDS, TRIAL_KINDS
+
+ASSOCIATIONS = (
+    'Schiekiera, Zimmer, Roux, Pokutta and Günther (2026). "From Associations to Activations". arXiv 2602.00628.'
+)
+OPERATORS = 'Soliman (2025). "Measuring Latent Operator States in Transformer Mid-Layers".'
+NARRATIVES = 'Krauss and others (2024). "Analyzing Narrative Processing in Large Language Models". arXiv 2405.02024.'
+PROMPT_SETTINGS = re.compile(r"(^|\.)(prompt|corrective_prompt|listed)$|^conditions\.")
+
+
+def write_methods(study: Contents) -> str:
+    sections = {
+        "Materials": _materials(study),
+        "Models": _models(study),
+        "Behaviour": _behaviour(study),
+        "Hidden states": _states(study),
+        "Analysis": _analysis(study),
+        "Software and dates": _software(study),
+        "References": _references(study),
+    }
+    parts = [f"# Methods of the study {_code(study.name)}"]
+    for title, paragraphs in sections.items():
+        parts += [f"## {title}", *found] if (found := list(paragraphs)) else []
+    return "\n\n".join(parts) + "\n"
+
+
+def _materials(study: Contents) -> Iterator[str]:
+    if words := [row["word"] for row in study.vocabulary]:
+        yield f"The vocabulary had {len(words):,} words, such as {', '.join(map(_code, words[:5]))}."
+    for shard in study.shards["items"]:
+        yield f"There were {shard.notes['rows']:,} labelled texts.{_settings(study, 'texts')}"
+    for shard in study.shards["sentences"]:
+        yield f"A corpus gave {shard.notes['rows']:,} sentences for the words.{_settings(study, 'sentences')}"
+    kinds = {shard.key["reference"]: kind for kind in REFERENCE_KINDS for shard in study.shards[kind]}
+    for name, kind in kinds.items():
+        if (bert := study.description["revisions"].get(name)) and name == "bert":
+            yield f"The reference `bert` was the last layer of {_code(bert['id'])}.{_settings(study, 'bert')}"
+        else:
+            yield (
+                f"The {kind} {_code(name)} came from a file "
+                f"({_code(study.identity.get(f'references.{name}', 'unrecorded'))})."
+            )
+
+
+def _models(study: Contents) -> Iterator[str]:
+    for model in model_rows(study):
+        label = model["model"]
+        if not model.get("id"):
+            yield f"The data of {_code(label)} were imported."
+            continue
+        size = (
+            f", with {model['n_parameters']:,} parameters in {model['n_layers']} blocks"
+            if model.get("n_parameters")
+            else ""
+        )
+        where = f" on {model['device']} (the {model['path']} path)" if model.get("device") else ""
+        commit = f" at {_code(model['commit'])}" if model.get("commit") else ""
+        ran = (
+            f"It ran through the {model['backend']} back "
+            f"end{where}{f' in {dtype}' if (dtype := model.get('dtype')) else ''}."
+        )
+        own = {
+            name: study.identity.get(f"models.{label}.{name}")
+            for name in ("system_prompt", "stop", "retry_temperature", "retry_top_p")
+        }
+        yield (
+            f"{_code(label)} was {_code(model['id'])}{commit}{size}. "
+            f"{ran}{_listed({name: value for name, value in own.items() if value})}"
+        )
+
+
+def _behaviour(study: Contents) -> Iterator[str]:
+    for paradigm in dict.fromkeys(row["paradigm"] for row in study.series):
+        rows = [row for row in study.series if row["paradigm"] == paradigm]
+        amounts = (
+            f"{study.amounts_done[row['model'], paradigm, row['condition']]:,} of "
+            f"{_code(row['model'])} under {_code(row['condition'])}"
+            for row in rows
+        )
+        read = "text" if rows[0]["is_text"] else "the probabilities of the possible answers"
+        yield f"### {_code(paradigm)}"
+        yield f"Answers were read as {read}. The trials were {'; '.join(amounts)}.{_settings(study, paradigm)}"
+        for row in study.description["prompts"]:
+            if row["paradigm"] == paradigm and any(each["condition"] == row["condition"] for each in rows):
+                fence = "`" * max(3, 1 + _longest_ticks(row["template"]))
+                role = "prompt" if row["role"] == "prompt" else "prompt for asking again"
+                yield f"The {role} under {_code(row['condition'])} was:\n\n{fence}text\n{row['template']}\n{fence}"
+    if any(study.every(*TRIAL_KINDS)):
+        seed = (
+            f" The seed was {study.identity['seed']}, and only the sampling settings above applied."
+            if "seed" in study.identity
+            else ""
+        )
+        yield f"Answers were counted under the {study.description['count_with']} reading.{seed}"
+
+
+def _states(study: Contents) -> Iterator[str]:
+    for shard in study.shards[ACTIVATIONS]:
+        strategy, layers = shard.key["strategy"], shard.notes["layers"]
+        frame = study.identity.get(f"states.{strategy}_frame") if strategy != "averaged" else None
+        kept = (
+            f"{layers[0]} to {layers[-1]}" if len(layers) == layers[-1] - layers[0] + 1 else ", ".join(map(str, layers))
+        )
+        yield (
+            f"Layers {kept} of {_code(shard.key['model'])} were kept under the strategy "
+            f"{_code(strategy)}{f', in the text {_code(json.dumps(frame, ensure_ascii=False))}' if frame else ''}."
+        )
+    if study.shards[ACTIVATIONS]:
+        yield (
+            "Layer 0 is the embedding, and the last is taken after the final norm. "
+            "A word's state is the mean over its tokens."
+        )
+    for shard in study.shards["surprisals"]:
+        had = "was" if all(shard.read()["has_bos"].to_pylist()) else "was not"
+        yield f"The surprisals of {_code(shard.key['model'])} are in nats. A beginning-of-text token {had} put first."
+
+
+def _analysis(study: Contents) -> Iterator[str]:
+    if study.vocabulary and study.shards[ACTIVATIONS]:
+        yield (
+            "Representational similarity analysis (RSA) is Pearson's r, "
+            "over all pairs of words, between the cosines of a "
+            "layer's mean-centred states and those of a reference. Responses enter as the cosines of their positive "
+            "pointwise mutual information. Intervals are 95% jackknife intervals that leave out words."
+        )
+    chosen = {
+        name: value
+        for name, value in study.description["analysis"].items()
+        if value not in (None, []) and name not in ("wordnet", "test_words")
+    }
+    yield f"The analysis had semlake's documented methods.{_listed(chosen)}"
+
+
+def _software(study: Contents) -> Iterator[str]:
+    runs = [
+        run
+        for run in read_runs(study.store, study.name)
+        if run["command"] in ("run", "collect", "extract") or run["command"].startswith("import")
+    ]
+    if any(study.every()) and (not runs or study.description.get("upgrades")):
+        yield "Some of the data come from semlake 0.1, which recorded no dates or versions."
+    for versions in dict.fromkeys(json.dumps({"semlake": run["semlake_version"], **run["versions"]}) for run in runs):
+        days = sorted(
+            run["started_at"][:10]
+            for run in runs
+            if json.dumps({"semlake": run["semlake_version"], **run["versions"]}) == versions
+        )
+        when = f"on {days[0]}" if days[0] == days[-1] else f"from {days[0]} to {days[-1]}"
+        yield (
+            f"Data were collected or imported {when} (UTC), "
+            f"with {', '.join(' '.join(each) for each in json.loads(versions).items())}."
+        )
+
+
+def _references(study: Contents) -> Iterable[str]:
+    cited = {
+        "semlake: a data lake for studying what language models represent.": True,
+        ASSOCIATIONS: any(row["has_counts"] for row in study.series),
+        OPERATORS: any(shard.key["strategy"] == "generated" for shard in study.shards[ACTIVATIONS]),
+        NARRATIVES: study.description["analysis"].get("separation"),
+    }
+    return ["\n".join(f"- {reference}" for reference, is_used in cited.items() if is_used)]
+
+
+def _settings(study: Contents, table: str) -> str:
+    own = {
+        name.removeprefix(f"{table}."): value for name, value in study.identity.items() if name.startswith(f"{table}.")
+    }
+    return _listed(
+        {name: value for name, value in own.items() if value is not None and not PROMPT_SETTINGS.search(name)}
+    )
+
+
+def _listed(settings: dict) -> str:
+    each = (_code(f"{name} = {json.dumps(value, ensure_ascii=False)}") for name, value in settings.items())
+    return f" The settings were {', '.join(each)}." if settings else ""
+
+
+def _code(text: str) -> str:
+    """Users' text stays text, whatever Markdown it looks like."""
+    ticks, pad = "`" * (1 + _longest_ticks(text)), " " * ("`" in text)
+    return f"{ticks}{pad}{' '.join(text.splitlines())}{pad}{ticks}"
+
+
+def _longest_ticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)

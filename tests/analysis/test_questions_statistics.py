@@ -1,0 +1,93 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import jensenshannon
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from semlake import SemlakeError, analysis
+from semlake.analysis.stats.continuous import PENALTIES, cross_validated_r2
+from semlake.analysis.stats.correlation import spearman
+from semlake.analysis.stats.divergence import divergence_test, like_for_like
+from support import plain
+
+N_CUES, N_RESPONSES = 12, 10
+
+
+@pytest.mark.parametrize("n_features", [5, 90])
+def test_the_continuous_probe_equals_scikit_learn(n_features):
+    rng, folds = np.random.default_rng(0), np.arange(50) % 5
+    features = rng.normal(size=(50, n_features)) * rng.uniform(1, 9, n_features)
+    labellings = np.stack([features[:, :3].sum(axis=1), np.zeros(50)]) + rng.normal(size=(2, 50))
+    model = make_pipeline(StandardScaler(), RidgeCV(PENALTIES * n_features))
+    expected = [r2_score(y, cross_val_predict(model, features, y, cv=PredefinedSplit(folds))) for y in labellings]
+    assert cross_validated_r2(features, labellings, folds) == pytest.approx(expected)
+
+
+def two_groups(rng, *, habits=0.0, seen=N_CUES, shift=0.0):
+    """20 participants, who see `seen` cues, and 30 others. `habits` is how much each favours some responses."""
+    is_first = np.arange(50) < 20
+    logits = rng.normal(size=(N_CUES, N_RESPONSES)) + habits * rng.normal(size=(50, 1, N_RESPONSES))
+    logits[is_first] += shift * rng.normal(size=(N_CUES, N_RESPONSES))
+    responses = np.argsort(-logits - rng.gumbel(size=logits.shape))[..., :3]
+    has = ~is_first[:, None] | (rng.random((50, N_CUES)).argsort() < seen)
+    units, cues, _ = np.nonzero(np.broadcast_to(has[..., None], responses.shape))
+    kept = like_for_like(units, cues, is_first)
+    return units[kept], cues[kept], responses[has].ravel()[kept], is_first
+
+
+def test_the_divergence_equals_scipys():
+    units, cues, responses, is_first = two_groups(np.random.default_rng(0), shift=1)
+    counts = np.zeros((2, N_CUES, N_RESPONSES))
+    np.add.at(counts, (is_first[units].astype(int), cues, responses), 1)
+    expected = np.mean(jensenshannon(*counts, base=2, axis=1) ** 2)
+    assert divergence_test(units, cues, responses, is_first, 199) == pytest.approx((expected, 1 / 200))
+
+
+@pytest.mark.parametrize("options", [{}, {"habits": 1.5}, {"habits": 1.5, "seen": 4}])
+def test_equal_groups_differ_in_one_study_of_twenty(options):
+    rng = np.random.default_rng(0)
+    share = np.mean([divergence_test(*two_groups(rng, **options), 99, seed)[1] <= 0.05 for seed in range(1000)])
+    print(options, share)
+    assert 0.03 <= share <= 0.07
+
+
+def test_the_interval_of_rho_covers():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(200):
+        x, y = rng.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], 30).T
+        _, low, high = spearman(x, y, np.arange(30)[:, None])
+        covered.append(low < 6 / np.pi * np.arcsin(0.25) < high)
+    assert 0.9 <= np.mean(covered) <= 0.99
+
+
+def test_labelled_arguments_are_matched_by_label():
+    rng, words = np.random.default_rng(0), [f"w{n}" for n in range(20)]
+    x = pd.DataFrame(rng.normal(size=(20, 6)), words)
+    y = x + rng.normal(size=x.shape)
+    a, b = (pd.DataFrame(plain.cosines(each), words, words) for each in (x, y))
+    some, labels = list(rng.permutation(words[:15])), pd.Series(["p", "q"] * 10, words)
+    assert analysis.rsa(a, b.loc[some, some[::-1]]) == pytest.approx(
+        plain.rsa(a.values[:15, :15], b.values[:15, :15]), abs=1e-6
+    )
+    assert analysis.neighbor_overlap(a, b.iloc[::-1, ::-1], 3) == analysis.neighbor_overlap(a.values, b.values, 3)
+    assert analysis.gdv(x, labels[::-1]) == analysis.gdv(x.values, labels.tolist())
+    assert analysis.probe(x, labels[::-1]) == analysis.probe(x.values, labels.tolist())
+    assert analysis.cka(x, y[::-1]) == analysis.cka(x.values, y.values)
+    with pytest.raises(SemlakeError, match="no label in common"):
+        analysis.rsa(a, pd.DataFrame(b.values))
+
+
+def test_cka_equals_the_unbiased_formula():
+    def hsic(x, y):
+        a, b, n = x @ x.T, y @ y.T, len(x)
+        a, b = a - np.diag(np.diag(a)), b - np.diag(np.diag(b))
+        return np.trace(a @ b) + a.sum() * b.sum() / (n - 1) / (n - 2) - 2 * (a @ b).sum() / (n - 2)
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30, 8)) + 3
+    y = x[:, :5] + rng.normal(size=(30, 5))
+    assert analysis.cka(x, y) == pytest.approx(hsic(x, y) / (hsic(x, x) * hsic(y, y)) ** 0.5)
