@@ -34,7 +34,9 @@ def test_an_installed_copy_runs_a_study_with_no_server_and_no_noise(source, fini
     command = [tmp_path / "env/bin/semlake", "run", finished[0], "--lake", semlake_.lake]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
-    assert [line for line in done.stderr.splitlines() if not re.search(r"in all$| left$|supersense", line)] == []
+    assert [
+        line for line in done.stderr.splitlines() if not re.search(r"in all$| left$|supersense|would cut", line)
+    ] == []
     assert semlake_.counts() == finished[1].counts()
     assert {path for path in (packages / "semlake").rglob("*") if "__pycache__" not in path.parts} == before
 

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import sparse, special
 
+from semlake.analysis.stats.continuous import permuted_within
+
 PERMUTATIONS_AT_ONCE = 50
 
 
@@ -14,6 +16,8 @@ def divergence_test(
     The first three arrays number each response's participant, cue and word. `is_first[participant]` gives the
     groups. Whole participants change groups, since one person's responses are not independent.
     """
+    kept, strata = _like_for_like(units, cues, is_first)
+    units, cues, responses = units[kept], cues[kept], responses[kept]
     cells, columns = np.unique(np.column_stack([cues, responses]), axis=0, return_inverse=True)
     counts = sparse.csr_array((np.ones(len(units)), (units, columns.ravel())), shape=(len(is_first), len(cells)))
     _, starts, cue_of = np.unique(cells[:, 0], return_index=True, return_inverse=True)
@@ -27,24 +31,28 @@ def divergence_test(
         in_both = totals.all(axis=0)
         return (by_cue * in_both).sum(axis=-1) / np.maximum(in_both.sum(axis=-1), 1) / np.log(2)
 
-    [observed], rng = divergences(is_first[None]), np.random.default_rng(seed)
+    [observed] = divergences(is_first[None])
     if not n_permutations or min(is_first.sum(), (~is_first).sum()) < 2:
         return float(observed), None
-    permuted = rng.permuted(np.tile(is_first, (n_permutations, 1)), axis=1)
+    permuted = permuted_within(is_first, strata, n_permutations, seed)[1:]
     batches = np.split(permuted, range(PERMUTATIONS_AT_ONCE, n_permutations, PERMUTATIONS_AT_ONCE))
     n_as_high = sum((divergences(batch) >= observed - 1e-12).sum() for batch in batches)
     return float(observed), float(1 + n_as_high) / (1 + n_permutations)
 
 
-def like_for_like(units: np.ndarray, cues: np.ndarray, is_first: np.ndarray) -> np.ndarray:
-    """Which responses to keep. A model answers every cue and a participant only some, and that alone would tell
-    them apart. So where only one group has answered nearly all, each of its members keeps one participant's cues.
+def _like_for_like(units: np.ndarray, cues: np.ndarray, is_first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which responses to keep, and the sets of participants that may trade groups.
+
+    A model answers every cue and a participant only some, and that alone would tell them apart. So where only one
+    group has answered nearly all, each of its members keeps one participant's cues, and trades only with that one.
     """
     seen = np.zeros((len(is_first), cues.max() + 1), bool)
     seen[units, cues] = True
     fewer, more = sorted(
         (np.flatnonzero(is_first == side) for side in (True, False)), key=lambda group: seen[group].mean()
     )
+    strata = np.zeros(len(is_first), np.int64)
     if seen[more].mean() > 0.9 >= seen[fewer].mean():
-        seen[more] &= seen[np.resize(fewer, len(more))]
-    return seen[units, cues]
+        strata[fewer], strata[more] = fewer, np.resize(fewer, len(more))
+        seen &= seen[strata]
+    return seen[units, cues], strata

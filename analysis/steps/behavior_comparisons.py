@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from semlake.analysis.inputs.behavior import Behaviors, Series
 from semlake.analysis.inputs.runs import Halves
 from semlake.analysis.stats.correlation import correlate
-from semlake.analysis.stats.divergence import divergence_test, like_for_like
+from semlake.analysis.stats.divergence import divergence_test
 from semlake.analysis.step import Step
 from semlake.analysis.workspace import first_by_chance
 from semlake.lake.schemas.columns import CONDITION, MODEL, PARADIGM, integer, number, text
@@ -88,10 +88,7 @@ class BehaviorComparisons(Step):
             tables.sql(f"{sides} select {numbered}, is_first from sides", values).df().to_numpy(np.int64).T
         )
         is_first = np.isin(np.arange(units.max() + 1), units[side == 1])
-        kept = like_for_like(units, cue_of, is_first)
-        divergence, p_value = divergence_test(
-            units[kept], cue_of[kept], responses[kept], is_first, self.settings.comparison_permutations
-        )
+        divergence, p_value = divergence_test(units, cue_of, responses, is_first, self.settings.comparison_permutations)
         equal = """,
             picks as (
                 select is_first, cue, run, candidate_group, list(response order by response) as picked

@@ -16,7 +16,7 @@ def of_people(sheet: Sheet, used: Collection[str]) -> dict[str, pa.Array]:
     """`participant`, and as `details` the columns that are not `used`. Both are null in a file with no participants."""
     if "participant" not in sheet:
         return {"participant": pa.nulls(len(sheet), pa.string()), "details": pa.nulls(len(sheet), DETAILS)}
-    others = sheet.cells.drop_columns([name for name in (*used, "participant") if name in sheet])
+    others = sheet.cells.select([name for name in sheet.cells.column_names if name not in (*used, "participant")])
     rows = others.to_pylist() if others.num_columns else [{}] * len(sheet)
     details = [[(name, value) for name, value in row.items() if value] for row in rows]
     return {"participant": word_column(sheet, "participant"), "details": pa.array(details, DETAILS)}

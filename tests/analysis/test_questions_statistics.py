@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from semlake import SemlakeError, analysis
 from semlake.analysis.stats.continuous import PENALTIES, cross_validated_r2
 from semlake.analysis.stats.correlation import spearman
-from semlake.analysis.stats.divergence import divergence_test, like_for_like
+from semlake.analysis.stats.divergence import divergence_test
 from support import plain
 
 N_CUES, N_RESPONSES = 12, 10
@@ -35,8 +35,7 @@ def two_groups(rng, *, habits=0.0, seen=N_CUES, shift=0.0):
     responses = np.argsort(-logits - rng.gumbel(size=logits.shape))[..., :3]
     has = ~is_first[:, None] | (rng.random((50, N_CUES)).argsort() < seen)
     units, cues, _ = np.nonzero(np.broadcast_to(has[..., None], responses.shape))
-    kept = like_for_like(units, cues, is_first)
-    return units[kept], cues[kept], responses[has].ravel()[kept], is_first
+    return units, cues, responses[has].ravel(), is_first
 
 
 def test_the_divergence_equals_scipys():

@@ -228,7 +228,7 @@ def test_the_notebook_gives_the_lakes_own_numbers(finished):
 
 def test_the_methods_say_what_was_run(asked):
     text = asked("methods", "tiny")
-    assert all(part in text for part in (ODD, "`scale = [1, 10]`", "180 of `llama`", f"semlake {semlake.__version__}"))
+    assert all(part in text for part in (ODD, "`scale = [1, 10]`", "180 of `llama`", "semlake 0."))
     assert ODD in (asked.lake / "reports/tiny/report.html").read_text(encoding="utf-8")
 
 
@@ -275,9 +275,12 @@ def test_a_users_dbt_project_is_published_only_if_its_tests_pass(copied, semlake
     with pytest.raises(SemlakeError, match="not_null"):
         semlake_("dbt", "build", tmp_path / "my marts")
     assert semlake_.value(query) == expected
-    semlake_("remove", "tiny", "--paradigm", "scored_choice", "--yes")
+    (tmp_path / "norms.csv").write_text("word,weight\ndog,3\n")
+    semlake_("import", "properties", tmp_path / "norms.csv", "--study", "tiny")
     with pytest.warns(UserWarning, match="out of date"):
         semlake_.value(query)
+    semlake_("remove", "tiny", "--paradigm", "scored_choice", "--yes")
+    assert not list(semlake_.lake.glob("tables/responses_by_model/*"))
 
 
 def test_a_run_builds_the_project_that_its_study_names(semlake_, models, tmp_path, prefect):

@@ -128,4 +128,6 @@ def test_a_chat_frame_is_what_the_model_reads_and_short_answers_get_a_warning(se
         tmp_path / "s.toml", [tmp_path / "m"], body + '[states]\nstrategies = ["generated"]', words=None
     )
     assert "Warning: 1 of the 1 answers of m ended early" in semlake_("run", study)
-    assert semlake_.rows("select n_tokens, output from text_checks") == [(ids.shape[1], tokenizer.decode(answer[:2]))]
+    assert semlake_.rows("select n_tokens, output from text_checks") == [
+        (ids.shape[1], tokenizer.decode(answer[:2], skip_special_tokens=True))
+    ]

@@ -52,6 +52,7 @@ def plan(study: StudyArgument, lake: LakeOption = None) -> None:
     store, warnings = open_store(lake), list[str]()
     planned = make_plan(study, store, offline=warnings.append)
     estimate, facts = Estimate(planned, warnings), analysis_facts(planned)
+    limits.check_settings(facts)
     parts = estimate.rows()
     for name, prompt in estimate.prompts().items():
         print(f"--- {name}\n{prompt}\n")
