@@ -25,4 +25,4 @@ def map_blocks(work: Callable[[slice], Found], n_rows: int, n_columns: int) -> l
         return list(map(work, blocks))
     with ThreadPoolExecutor(n_threads) as pool:
         shares = pool.map(lambda first: list(map(work, blocks[first::n_threads])), range(n_threads))
-        return list(itertools.chain.from_iterable(itertools.zip_longest(*shares)))[: len(blocks)]  # type: ignore[arg-type]
+        return list(itertools.chain.from_iterable(itertools.zip_longest(*shares)))[: len(blocks)]

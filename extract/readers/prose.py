@@ -62,7 +62,7 @@ class WordFinder:
 
 def find_target(text: str, word: str, offset: str | None) -> tuple[int, int]:
     """Raises `ValueError` with what is wrong."""
-    spellings = [regex.escape(unicodedata.normalize(form, word)) for form in ("NFC", "NFD")]
+    spellings = map(regex.escape, (unicodedata.normalize("NFC", word), unicodedata.normalize("NFD", word)))
     # Unlike a corpus's word, a target is found in "the bank's door", since its user put it there.
     pattern = regex.compile(rf"(?<!\w)(?:{'|'.join(spellings)})(?!\w)", regex.IGNORECASE)
     spans = [match.span() for match in pattern.finditer(text)]

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _ALIASES = {"input": ("cue",)}
 _OF_PEOPLE = {"input": ("cue", "stimulus"), "response": ("association", "output"), **PARTICIPANT}
-CHOICES = Layout(("trial_id", "input", "candidates", "output"), ("participant",), _ALIASES | PARTICIPANT)
+CHOICES = Layout(("trial_id", "input", "candidates", "output"), ("participant",), {**_ALIASES, **PARTICIPANT})
 PEOPLES_CHOICES = Layout(("participant", "input", "candidates", "response"), aliases=_OF_PEOPLE)
 LONG = Layout(("participant", "input", "response"), ("position",), _OF_PEOPLE)
 WIDE = Layout(("participant", "input", "r1"), aliases=_OF_PEOPLE)

@@ -41,7 +41,9 @@ def file_identity(kind: str, name: str, path: Path) -> Document:
 def read_reference(kind: str, path: Path, words: Sequence[str]) -> pa.Table:
     if kind == "vectors":
         return read_vectors(path, words)
-    return {"norms": read_norms, "ratings": read_ratings, "properties": read_properties}[kind](path)
+    if kind == "ratings":
+        return read_ratings(path)
+    return read_norms(path) if kind == "norms" else read_properties(path)
 
 
 def reference_key(study: str, kind: str, name: str, words: Sequence[str]) -> dict[str, str]:

@@ -63,7 +63,11 @@ def prefect_api() -> Iterator[Callable[[], str]]:
             try:
                 urllib.request.urlopen(f"{address}/health", timeout=START_LIMIT_SECONDS).close()
             except OSError as error:
-                raise SemlakeError(f"Prefect's server did not start ({error}):\n{log.read_text()[-2000:]}") from None
+                raise SemlakeError(
+                    f"Prefect's server did not start ({error}):\n{log.read_text()[-2000:]}\n"
+                    "An older Prefect fails beside a newer FastAPI. `pip install --upgrade prefect` mends that, "
+                    "and so does `pip install 'fastapi<0.137'` for Prefect 3.7."
+                ) from None
             return address
 
         with server:
