@@ -1,5 +1,6 @@
 """Numbers or classes by word, such as concreteness norms."""
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from semlake.extract.readers.people import PARTICIPANT
 from semlake.extract.readers.tabular import Sheet, read_sheet
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.raw import PROPERTIES
+
+log = logging.getLogger(__name__)
 
 LAYOUT = Layout(("word",), ("participant",), {"word": ("words", "cue"), **PARTICIPANT})
 
@@ -47,10 +50,15 @@ def property_rows(sheet: Sheet, names: Iterable[str], *, strictly: bool) -> pa.T
     for name in names:
         values, numbers = normalize_words(sheet[name]), np.full(len(sheet), np.nan)
         is_missing = pc.is_in(pc.utf8_lower(values), pa.array(NO_NUMBER))
+        is_number = pc.match_substring_regex(values, r"^[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?$")
+        others = np.flatnonzero(~np.asarray(pc.or_(is_missing, is_number)))
+        if 0 < len(others) < pc.sum(is_number).as_py():
+            place, value = sheet.place(others[0]), values[others[0]].as_py()[:80]
+            log.warning(
+                ("%s, %s: `%s` is %r, so that column is read as text, not numbers."), sheet.path, place, name, value
+            )
         try:
-            if pc.all(
-                pc.or_(is_missing, pc.match_substring_regex(values, r"^[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?$"))
-            ).as_py():
+            if not len(others):
                 numbers = number_column(sheet, name, may_be_empty=True)
         except SemlakeError:
             if strictly:

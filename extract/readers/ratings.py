@@ -25,6 +25,7 @@ LAYOUT = Layout(
 )
 RESPONSES = Layout(("word1", "word2", "participant", "response"), aliases=LAYOUT.aliases)
 WIDE = Layout(("word1", "word2"), aliases=WORD_ALIASES)
+NO_PARTICIPANT = {"id", "item", "pair", "n", "mean", "average", "avg", "median", "sd", "std", "se", "sum", "total"}
 
 
 def read_ratings(path: str | Path, *, wide: bool = False) -> pa.Table:
@@ -49,6 +50,8 @@ def read_ratings(path: str | Path, *, wide: bool = False) -> pa.Table:
 
 
 def _from_wide(sheet: Sheet) -> pa.Table:
+    if summaries := sorted(NO_PARTICIPANT & {*sheet.cells.column_names}):
+        raise SemlakeError(f"{sheet.path}: the column `{summaries[0]}` would count as a participant. Delete it.")
     words, tables = [word_column(sheet, name) for name in WIDE.needed], []
     for name in (name for name in sheet.cells.column_names if name not in WIDE.needed):
         ratings = number_column(sheet, name, may_be_empty=True)

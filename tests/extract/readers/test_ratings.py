@@ -15,7 +15,8 @@ from semlake.lake.errors import SemlakeError
     ],
 )
 def test_layouts(save, content):
-    assert read_ratings(save(content, "a.txt")).to_pylist() == [{"word1": "null", "word2": "NA", "rating": 1.58}]
+    [row] = read_ratings(save(content, "a.txt")).to_pylist()
+    assert row == {"word1": "null", "word2": "NA", "rating": 1.58, "participant": None, "details": None}
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ def test_forced_choice(save):
     rows = '007,null,"cafe\u0301,NA , ice cream"," say ""a"",\r\n\n# b "\n8,dog,"a, b",\n9,null,"c, d",NA\n'
     table = read_trials(save(CHOICES + rows), FC)
     assert table.schema == SCHEMA
-    assert table.to_pydict() == {
+    assert table.drop_columns(["participant", "details"]).to_pydict() == {
         "trial_id": ["007", "8", "9"],
         "run": [0, 0, 0],
         "candidate_group": [0, 0, 1],
@@ -31,7 +31,7 @@ def test_forced_choice(save):
 def test_raw_free_association(save):
     table = read_trials(save('run,input,output\n3,nan,"a, b"\n4.0,nan,\n'), FA)
     assert table.schema == SCHEMA
-    assert table.drop_columns(["trial_id", "candidates", "parsed"]).to_pylist() == [
+    assert table.drop_columns(["trial_id", "candidates", "parsed", "participant", "details"]).to_pylist() == [
         {"run": 3, "candidate_group": 0, "cue": "nan", "output": "a, b"},
         {"run": 4, "candidate_group": 0, "cue": "nan", "output": ""},
     ]

@@ -25,6 +25,7 @@ def test_zipf_values_and_the_word_total(save):
 def test_a_table(save):
     content = "lemma;Word;Freq;category\nx; cafe\u0301 ;3,5;NA\ny;NA;NA;\nz;null;;idea\n"
     assert read_vocabulary(save(content)).to_pydict() == {
+        "properties": [[{"property": "lemma", "value": value, "number": None}] for value in "xyz"],
         "word": ["café", "NA", "null"],
         "frequency": [3.5, None, None],
         "category": ["NA", None, "idea"],

@@ -1,0 +1,48 @@
+import pytest
+
+from semlake import SemlakeError
+from semlake.extract.readers.properties import read_properties
+from semlake.extract.readers.ratings import read_ratings
+from semlake.extract.readers.sets import read_triplets
+from semlake.extract.readers.trials import read_trials
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text):
+        (tmp_path / "file.csv").write_text(text, encoding="utf-8")
+        return tmp_path / "file.csv"
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "subject,cue,response,rt\n007,dog,cat,512\n007,dog,bone,600\n",
+        "participant;cue;position;response;rt\n007;dog;2;bone;512\n007;dog;1;cat;512\n",
+        "participantID,cue,R1,R2,R3,rt\n007,dog,cat,bone,No more responses,512\n",
+        'subject,stimulus,response,rt\n007,<p>Hello</p>,,9\n007,dog,"{""Q0"":""cat"",""Q1"":""bone""}",512\n',
+    ],
+)
+def test_every_layout_of_participants_gives_the_same_trial(saved, text):
+    [trial] = (
+        read_trials(saved(text), "free_association").select(["participant", "cue", "parsed", "details"]).to_pylist()
+    )
+    assert trial == {"participant": "007", "cue": "dog", "parsed": ["cat", "bone"], "details": [("rt", "512")]}
+
+
+def test_a_summary_column_is_no_participant(saved):
+    with pytest.raises(SemlakeError, match="`mean` would count as a participant"):
+        read_ratings(saved("word1,word2,p1,p2,Mean\ndog,cat,1,3,2\n"), wide=True)
+
+
+def test_an_odd_one_must_be_of_its_triplet(saved):
+    with pytest.raises(SemlakeError, match="Give the word itself"):
+        read_triplets(saved("word1,word2,word3,odd\ndog,cat,sun,3\n"))
+
+
+def test_one_dirty_cell_among_numbers_is_named(saved, caplog):
+    rows = read_properties(saved("word;size;weight\ndog;4,5;1\ncat;NA;2\ncow;7;#DIV/0!\n"))
+    assert rows["number"].to_pylist() == [4.5, 7, None, None, None]
+    assert "line 4: `weight` is '#DIV/0!'" in caplog.text
