@@ -1,4 +1,4 @@
-"""Runs any architecture the way transformers' own `generate` does, sharing nothing between prompts."""
+"""Runs any architecture with transformers' own attention and cache, laid out as its `generate` would."""
 
 import inspect
 from collections import defaultdict
@@ -15,6 +15,7 @@ from semlake.extract.backends.protocol import Tokens
 
 # It is `cache` from transformers 5.27 on, and before that goes by the architecture.
 CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
+ATTENTION_LAYERS = {"full_attention", "sliding_attention"}
 
 
 @dataclass
@@ -25,6 +26,7 @@ class _Group:
     ids: torch.Tensor
     mask: torch.Tensor
     cache: Any = None
+    n_cached: int = 0
 
 
 class PlainRunner:
@@ -40,13 +42,21 @@ class PlainRunner:
         self._is_recurrent = not hasattr(model.config.get_text_config(), "num_attention_heads")
         self._accepted = inspect.signature(model.forward).parameters
         self._cache_name = next((name for name in CACHE_NAMES if caches and name in self._accepted), None)
+        # A recurrent or convolutional layer's cache may only be good for one more token at a time.
+        kinds = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
+        self._shares = pads and bool(self._cache_name) and not self._is_recurrent and kinds <= ATTENTION_LAYERS
 
     def begin(self, sequences: Sequence[Tokens], n_more_tokens: int) -> torch.Tensor:
         self._groups = []
         for rows in [list(range(len(sequences)))] if self._pads else _by_length(sequences):
             longest = max(len(sequences[row]) for row in rows)
-            padded = self._tensor([[-1] * (longest - len(sequences[row])) + [*sequences[row]] for row in rows])
-            self._groups.append(_Group(np.array(rows), padded.clamp(min=0), (padded >= 0).long()))
+            padded = np.array([[-1] * (longest - len(sequences[row])) + [*sequences[row]] for row in rows])
+            self._groups.append(group := self._group(np.array(rows), padded))
+            if self._shares and longest > 1:
+                group.n_cached = _cheapest_split(padded)
+                distinct, places = np.unique(padded[:, : group.n_cached], axis=0, return_inverse=True)
+                self._forward(beginnings := self._group(np.arange(len(distinct)), distinct))
+                group.cache = _reordered(beginnings.cache, self._tensor(places.ravel()))
         return self._logits()
 
     def advance(self, parents: np.ndarray, tokens: np.ndarray) -> torch.Tensor:
@@ -73,13 +83,16 @@ class PlainRunner:
             found.update(zip(rows, states.split(lengths), strict=True))
         return torch.cat([found[row] for row in range(len(sequences))])
 
+    def _group(self, rows: np.ndarray, padded: np.ndarray) -> _Group:
+        return _Group(rows, self._tensor(padded.clip(min=0)), self._tensor(padded >= 0))
+
     def _logits(self) -> torch.Tensor:
         order = np.argsort(np.concatenate([group.rows for group in self._groups]))
         logits = torch.cat([self._forward(group) for group in self._groups])
         return logits if len(self._groups) == 1 else logits[order]
 
     def _forward(self, group: _Group) -> torch.Tensor:
-        new = slice(None) if group.cache is None else slice(-1, None)
+        new = slice(0 if group.cache is None else group.n_cached, None)
         options: dict[str, Any] = {"logits_to_keep": 1, "use_cache": bool(self._cache_name)}
         if self._cache_name:
             options[self._cache_name] = group.cache
@@ -89,7 +102,7 @@ class PlainRunner:
         # Once it has a cache, a recurrent model has no use for the mask of earlier tokens.
         mask = None if self._is_recurrent and group.cache is not None else group.mask
         output = self._model(input_ids=group.ids[:, new], attention_mask=mask, **options)
-        group.cache = output.get(self._cache_name)
+        group.cache, group.n_cached = output.get(self._cache_name), group.ids.shape[1]
         return output.logits[:, -1].to(self._model.device, copy=True)
 
     def _passes(self, sequences: Sequence[Tokens]) -> Iterator[list[int]]:
@@ -106,6 +119,17 @@ def _by_length(sequences: Sequence[Tokens]) -> list[list[int]]:
     for row, sequence in enumerate(sequences):
         groups[len(sequence)].append(row)
     return list(groups.values())
+
+
+def _cheapest_split(padded: np.ndarray) -> int:
+    """The column up to which rows that begin alike go through the model once.
+
+    It is in the second half even if that saves nothing, so that the self-check always covers the two passes.
+    """
+    ordered, length = np.unique(padded, axis=0), padded.shape[1]
+    n_alike, splits = (ordered[1:] != ordered[:-1]).argmax(axis=1), np.arange(length // 2, length)
+    n_distinct = 1 + (n_alike[:, None] < splits).sum(axis=0)
+    return int(splits[np.argmin(n_distinct * splits + len(padded) * (length - splits))])
 
 
 def _reordered(cache: Any, index: torch.Tensor) -> Any:
