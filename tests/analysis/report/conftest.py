@@ -248,6 +248,20 @@ class Tables:
             self.add("design_balance", label=label, value=value, n_items=32, share=1 / 3)
         return self
 
+    def questions(self, model, name):
+        who = {"model": model, "paradigm": name, "condition": "default"}
+        self.add("judgments", who, cue=name, rating=3.5, valid_mass=0.2)
+        self.add("minimal_pairs", self.fit(0.8, "accuracy"), model=model, measure="total", n_pairs=40)
+        for each, is_imported in ((model, False), ("people", True)):
+            self.add("paradigms", who, model=each, is_imported=is_imported)
+        other = {"other_model": "people", "other_condition": "default"}
+        self.add("behavior_comparisons", who, other, self.fit(0.4), ceiling=0.9, divergence=0.3, p_value=0.005)
+        for layer in (1, 2, 3):
+            at = who | {"strategy": "meaning", "layer": layer}
+            self.add("triplet_agreement", at, self.fit(0.3 + layer / 10, "accuracy"), subject="people", chance=1 / 3)
+            self.add("property_probes", at, label=name, is_masked=False, r2=layer / 10, baseline_r2=0.1, p_value=0.01)
+        return self
+
     def narratives(self, model="bert-base-uncased", n_layers=12, labels=None, peaks=(1, 4)):
         labels = labels or {
             "style": [f"style {i}" for i in range(7)],
@@ -278,4 +292,5 @@ def hostile():
     tables.associations({"$x$": 3, "_name": 4}, cues=HOSTILE)
     tables.operators("'); drop", 4, label="{{ x }}", classes=HOSTILE[:3])
     tables.narratives("<script>", 2, {"'); drop": HOSTILE, "$x$": HOSTILE[:2]})
+    tables.questions("$x$", HOSTILE[0])
     return tables, render_report(tables.sql, tables.study, compare_with="paper", notes=HOSTILE[:5])

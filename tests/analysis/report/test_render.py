@@ -174,3 +174,10 @@ def test_a_reference_keeps_its_colour_whatever_stands_beside_it():
 def test_an_unknown_publication_is_refused(tables):
     with pytest.raises(SemlakeError, match="paper, operators, narratives"):
         render(tables, "papre")
+
+
+def test_the_findings_compare_a_model_with_people(tables):
+    _, page = render(tables.questions("small", "size"))
+    assert "small matches people at r = 0.4" in page
+    assert "Their responses differ (p = 0.005)" in page
+    assert "gives the points of the scale only 20.0% of its probability" in page
