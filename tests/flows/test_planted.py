@@ -235,7 +235,8 @@ def jackknife(statistic):
 
 def test_means_differences_and_the_advantage_equal_plain_computations_with_their_intervals(planted):
     names = ("alpha", "beta", "gamma")
-    layers = {model: [states(model, layer) for layer in range(1, 4)] for model in names}
+    depths = {model: np.load(PLANTED / f"{model}.meaning.npz")["states"].shape[1] for model in names}
+    layers = {model: [states(model, layer) for layer in range(1, depths[model])] for model in names}
     choice = {model: plain.cosines(behavior(planted, model, "forced_choice")) for model in names}
     association = plain.cosines(behavior(planted, "alpha", "free_association"))
 
