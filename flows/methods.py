@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
+from semlake.flows.study.paradigms.own import ONLY_FOR_TEXT
 from semlake.flows.tables.design import model_rows
 from semlake.lake.contents import Contents
 from semlake.lake.layout import ACTIVATIONS
@@ -176,9 +177,10 @@ def _settings(study: Contents, table: str) -> str:
     own = {
         name.removeprefix(f"{table}."): value for name, value in study.identity.items() if name.startswith(f"{table}.")
     }
-    return _listed(
-        {name: value for name, value in own.items() if value is not None and not PROMPT_SETTINGS.search(name)}
-    )
+    unused = {"candidates"} if own.get("items", "lists") != "lists" else set()
+    unused |= ONLY_FOR_TEXT if own.get("read") == "probabilities" else set()
+    shown = (name for name in own if name not in unused and not PROMPT_SETTINGS.search(name))
+    return _listed({name: own[name] for name in shown if own[name] is not None})
 
 
 def _listed(settings: dict) -> str:

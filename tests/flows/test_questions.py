@@ -229,6 +229,7 @@ def test_the_notebook_gives_the_lakes_own_numbers(finished):
 def test_the_methods_say_what_was_run(asked):
     text = asked("methods", "tiny")
     assert all(part in text for part in (ODD, "`scale = [1, 10]`", "180 of `llama`", "semlake 0."))
+    assert "temperature" not in text.partition("### `odd`")[2].partition("###")[0]
     assert ODD in (asked.lake / "reports/tiny/report.html").read_text(encoding="utf-8")
 
 
