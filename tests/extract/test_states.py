@@ -103,7 +103,7 @@ def test_a_chat_text_is_one_users_turn_and_a_cut_keeps_the_template_and_the_fram
     tokenizer = make_tokenizer(CHAT_TEMPLATE.replace("m.content", "m.content" + trim))
     framed_text = Framed(" hat", " dog cat horse cow", " shoe ")
     [whole] = encode_texts(tokenizer, [framed_text], None, chat=True)
-    turn = [{"role": "user", "content": "".join(framed_text)}]
+    turn = [{"role": "user", "content": "".join(framed_text[:3])}]
     assert whole.ids == tokenizer.apply_chat_template(turn, add_generation_prompt=True)["input_ids"]
     assert tokenizer.decode([whole.ids[place] for place in whole.own]).strip() == "hat dog cat horse cow shoe"
     assert whole.last == len(whole.ids) - 1

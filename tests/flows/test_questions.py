@@ -13,6 +13,8 @@ from transformers import AutoModelForCausalLM
 
 import semlake
 from semlake import SemlakeError
+from semlake.lake.manifest import read_manifest
+from semlake.lake.store import Store
 from support.models import WORDS, make_backend, make_tokenizer
 from support.studies import Commands, write_study
 
@@ -281,7 +283,7 @@ def test_a_users_dbt_project_is_published_only_if_its_tests_pass(copied, semlake
     with pytest.warns(UserWarning, match="out of date"):
         semlake_.value(query)
     semlake_("remove", "tiny", "--paradigm", "scored_choice", "--yes")
-    assert not list(semlake_.lake.glob("tables/responses_by_model/*"))
+    assert "responses_by_model" not in read_manifest(Store(semlake_.lake))["tables"]
 
 
 def test_a_run_builds_the_project_that_its_study_names(semlake_, models, tmp_path, prefect):
