@@ -17,14 +17,6 @@ def cross_validated_r2(features: np.ndarray, labellings: np.ndarray, folds: np.n
     return 1 - np.square(labellings - predicted).mean(axis=1) / labellings.var(axis=1)
 
 
-def permuted_within(values: np.ndarray, bins: np.ndarray, n_permutations: int, seed: int = 0) -> np.ndarray:
-    """[1 + permutation, item], the true values first."""
-    rng, labellings = np.random.default_rng(seed), np.tile(values, (1 + n_permutations, 1))
-    for members in (np.flatnonzero(bins == each) for each in np.unique(bins)):
-        labellings[1:, members] = rng.permuted(labellings[1:, members], axis=1)
-    return labellings
-
-
 def _ridge(train: np.ndarray, targets: np.ndarray, test: np.ndarray) -> np.ndarray:
     """Each target takes the penalty with its least leave-one-out error, which has a closed form."""
     means, varies = targets.mean(axis=0), np.ptp(train, axis=0) > 0

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse, special
 
-from semlake.analysis.stats.continuous import permuted_within
+from semlake.analysis.stats.permutations import permuted_within
 
 PERMUTATIONS_AT_ONCE = 50
 

@@ -86,6 +86,11 @@ def probe_permutations(
     return ProbePermutations(tuple(held_out), folds, _permute(design, blocks, n_permutations, seed))
 
 
+def permuted_within(values: np.ndarray, bins: np.ndarray, n_permutations: int, seed: int = 0) -> np.ndarray:
+    """[1 + permutation, item], the true values first."""
+    return _shuffled(values, _members(bins), n_permutations, seed)
+
+
 def against_maximum(scores: ArrayLike) -> Significance:
     """Test scores[layer, labelling] for which higher is better, such as F1."""
     scores = np.asarray(scores, dtype=np.float64)
@@ -117,18 +122,24 @@ def _permute(design: Design, blocks: np.ndarray, n_permutations: int, seed: int)
     first_items = np.unique(unit_of_item, return_index=True)[1]
     labels = design.label.codes[first_items]
     block_of_unit = np.unique(blocks[first_items], axis=0, return_inverse=True)[1].ravel()
-    members = [np.flatnonzero(block_of_unit == block) for block in range(block_of_unit.max() + 1)]
-    mixed = [units for units in members if np.ptp(labels[units]) > 0]
+    mixed = [units for units in _members(block_of_unit) if np.ptp(labels[units]) > 0]
     if n_permutations and not mixed:
         raise SemlakeError(
             f"{design.label.name!r} cannot be permuted: it is confounded with {list(design.groups)} taken "
             "together, as no combination of their values has two classes. Use fewer group columns."
         )
-    rng = np.random.default_rng(seed)
-    labellings = np.tile(labels, (1 + n_permutations, 1))
-    for units in mixed:
-        labellings[1:, units] = rng.permuted(labellings[1:, units], axis=1)
-    return labellings[:, unit_of_item]
+    return _shuffled(labels, mixed, n_permutations, seed)[:, unit_of_item]
+
+
+def _members(bins: np.ndarray) -> list[np.ndarray]:
+    return [np.flatnonzero(bins == each) for each in np.unique(bins)]
+
+
+def _shuffled(values: np.ndarray, groups: Sequence[np.ndarray], n_permutations: int, seed: int) -> np.ndarray:
+    rng, labellings = np.random.default_rng(seed), np.tile(values, (1 + n_permutations, 1))
+    for members in groups:
+        labellings[1:, members] = rng.permuted(labellings[1:, members], axis=1)
+    return labellings
 
 
 def _skewed_columns(design: Design) -> list[str]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from semlake.analysis.inputs.labels import Labelled, ProbeStep
 from semlake.analysis.layers import Layer, States
-from semlake.analysis.stats.continuous import cross_validated_r2, permuted_within
-from semlake.analysis.stats.permutations import against_maximum
+from semlake.analysis.stats.continuous import cross_validated_r2
+from semlake.analysis.stats.permutations import against_maximum, permuted_within
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.columns import integer, number, texts
 from semlake.lake.schemas.results import AT_LAYER, IS_MASKED, LABEL, REASON, result
