@@ -15,6 +15,11 @@ def ignore_progress(count: float) -> None:
     """The `Progress` of a caller that shows none."""
 
 
+def plain_opening(system_prompt: str | None) -> str:
+    """Plain text has no roles, so a system prompt is its first paragraph."""
+    return f"{system_prompt}\n\n" if system_prompt else ""
+
+
 @dataclass(frozen=True)
 class ModelSpec:
     """A model and how to run it."""
@@ -22,8 +27,13 @@ class ModelSpec:
     id: str
     """A Hugging Face id, a folder, or the name that a server knows the model by."""
     commit: str | None = None
+    adapter: str | None = None
+    """The Hugging Face id or folder of weights that are added to the model's, such as a LoRA."""
+    adapter_commit: str | None = None
     dtype: str = "float32"
     system_prompt: str | None = None
+    thinking: int = 0
+    """The most tokens that the model may think for, before it answers a chat prompt."""
     fix_mistral_regex: bool = False
     random_seed: int | None = None
     """If given, the weights are drawn from it and not loaded."""
@@ -95,7 +105,7 @@ class Answer:
     n_tokens: int | None
     finish_reason: Literal["stop", "length", "content_filter"]
     served: dict[str, str] | None = field(default=None, compare=False)
-    """From a server: when it came, and the model name and fingerprint that the server gave."""
+    """From a server: when it came, and the model name, fingerprint and provider that the server gave."""
 
 
 @dataclass(frozen=True)
