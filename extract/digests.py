@@ -1,6 +1,5 @@
 """Tells whether outside files have changed."""
 
-import hashlib
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -11,10 +10,10 @@ import platformdirs
 
 from semlake.lake.errors import DamagedFileError
 from semlake.lake.sealed import checksum, digest, read_document, write_document
+from semlake.lake.upgrade import sampled_digest
 
 CACHED_FROM_BYTES = 1 << 20
 SETTLED_AFTER_SECONDS = 2  # a file that was just written could change again within its clock's tick
-SAMPLE_BYTES, N_SAMPLES = 1 << 16, 1024
 
 
 class Content(str):
@@ -48,16 +47,4 @@ def file_digest(path: Path) -> str:
 
 
 def _sampled_values(prefix: str, length: int, lists: Iterable[Sequence[Path]]) -> list[str]:
-    """Format 1 read files past 64 MiB only in samples."""
-    values = []
-    for paths in lists:
-        sampled = hashlib.sha256()
-        for path in paths:
-            size = path.stat().st_size
-            sampled.update(str(size).encode())
-            with path.open("rb") as file:
-                for offset in range(0, size, max(SAMPLE_BYTES, size // N_SAMPLES)):
-                    file.seek(offset)
-                    sampled.update(file.read(SAMPLE_BYTES))
-        values.append(prefix + sampled.hexdigest()[:length])
-    return values
+    return [prefix + sampled_digest(paths)[:length] for paths in lists]

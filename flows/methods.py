@@ -10,13 +10,14 @@ from semlake.lake.contents import Contents
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.runs import read_runs
 from semlake.lake.schemas.raw import REFERENCE_KINDS, TRIAL_KINDS
+from semlake.lake.shards import Shard
 
 ASSOCIATIONS = (
     'Schiekiera, Zimmer, Roux, Pokutta and Günther (2026). "From Associations to Activations". arXiv 2602.00628.'
 )
 OPERATORS = 'Soliman (2025). "Measuring Latent Operator States in Transformer Mid-Layers".'
 NARRATIVES = 'Krauss and others (2024). "Analyzing Narrative Processing in Large Language Models". arXiv 2405.02024.'
-PROMPT_SETTINGS = re.compile(r"(^|\.)(prompt|corrective_prompt|listed)$|^conditions\.")
+PROMPT_SETTINGS = re.compile(r"(^|\.)(prompt|corrective_prompt|listed|max_new_tokens_is_set)$|^conditions\.")
 
 
 def write_methods(study: Contents) -> str:
@@ -77,11 +78,15 @@ def _models(study: Contents) -> Iterator[str]:
         )
         own = {
             name: study.identity.get(f"models.{model.get('written_label', label)}.{name}")
-            for name in ("system_prompt", "stop", "retry_temperature", "retry_top_p", "extra_fields")
+            for name in ("system_prompt", "thinking", "stop", "retry_temperature", "retry_top_p", "extra_fields")
         }
+        if model.get("adapter"):
+            added = study.identity.get(f"models.{label}.adapter", "unrecorded")
+            size += f", and the adapter {_code(model['adapter'])} at {_code(added)}"
+        placed = " Plain text began with the system prompt, and the states of words were taken without it."
         yield (
             f"{_code(label)} was {_code(model['id'])}{commit}{size}. "
-            f"{ran}{_listed({name: value for name, value in own.items() if value})}"
+            f"{ran}{_listed({name: value for name, value in own.items() if value})}{placed * bool(own['system_prompt'])}"
         )
 
 
@@ -96,6 +101,14 @@ def _behaviour(study: Contents) -> Iterator[str]:
         read = "text" if rows[0]["is_text"] else "the probabilities of the possible answers"
         yield f"### {_code(paradigm)}"
         yield f"Answers were read as {read}. The trials were {'; '.join(amounts)}.{_settings(study, paradigm)}"
+        limits = {
+            s.key["model"]: s.notes.get("token_limit")
+            for s in study.shards["attempts"]
+            if s.key["paradigm"] == paradigm
+        }
+        for model, limit in limits.items():
+            if limit and limit != study.identity.get(f"{paradigm}.max_new_tokens"):
+                yield f"{_code(model)} could write up to {limit} tokens, so that the longest words fitted in an answer."
         for row in study.description["prompts"]:
             if row["paradigm"] == paradigm and any(each["condition"] == row["condition"] for each in rows):
                 fence = "`" * max(3, 1 + _longest_ticks(row["template"]))
@@ -120,6 +133,7 @@ def _states(study: Contents) -> Iterator[str]:
         yield (
             f"Layers {kept} of {_code(shard.key['model'])} were kept under the strategy "
             f"{_code(strategy)}{f', in the text {_code(json.dumps(frame, ensure_ascii=False))}' if frame else ''}."
+            f"{_start(shard)}{_left_out(shard)}"
         )
     if study.shards[ACTIVATIONS]:
         yield (
@@ -128,7 +142,18 @@ def _states(study: Contents) -> Iterator[str]:
         )
     for shard in study.shards["surprisals"]:
         had = "was" if all(shard.read()["has_bos"].to_pylist()) else "was not"
-        yield f"The surprisals of {_code(shard.key['model'])} are in nats. A beginning-of-text token {had} put first."
+        first = _start(shard) or f" A start token {had} put first."
+        yield f"The surprisals of {_code(shard.key['model'])} are in nats.{first}"
+
+
+def _start(shard: Shard) -> str:
+    token = shard.notes.get("start_token")
+    return f" The token {_code(json.dumps(token, ensure_ascii=False))} came before every text." if token else ""
+
+
+def _left_out(shard: Shard) -> str:
+    n_words = shard.notes.get("asked", 0) - shard.notes["rows"]
+    return f" The corpus had no sentence for {n_words:,} of the words, which were left out." if n_words > 0 else ""
 
 
 def _interventions(study: Contents) -> Iterator[str]:

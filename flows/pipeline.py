@@ -17,6 +17,7 @@ from semlake.flows.jobs.base import Job
 from semlake.flows.jobs.description import describe, description
 from semlake.flows.jobs.executing import execute_as_tasks, execute_here, load_first_model
 from semlake.flows.jobs.planning import Plan, make_plan
+from semlake.flows.jobs.remaking import set_aside, withheld_notes
 from semlake.flows.results import Outcome, current_report, is_current, report
 from semlake.flows.runtime.cluster import Cluster
 from semlake.flows.runtime.progress import bar, say, warn
@@ -27,6 +28,7 @@ from semlake.flows.tables import own_project
 from semlake.flows.tables.build import build
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
+from semlake.lake.removal import series_of
 from semlake.lake.runs import recorded_run
 from semlake.lake.sql import Snapshot
 from semlake.lake.store import Store
@@ -141,6 +143,9 @@ def _begun(plan: Plan, jobs: Sequence[Job], command: str, *, runs_here: bool) ->
         yield
         return
     describe(plan, facts)
+    if command != "fetch":
+        for sentence in set_aside(plan.held, [series_of(job.key) for job in plan.jobs]):
+            say(sentence)
     _say_leftovers(store, name)
     with recorded_run(store, name, command, plan.study.file["text"]) as record:
         try:
@@ -151,7 +156,7 @@ def _begun(plan: Plan, jobs: Sequence[Job], command: str, *, runs_here: bool) ->
 
 
 def _is_described(plan: Plan) -> bool:
-    return description(plan, plan.held, {}) == plan.held.description
+    return description(plan, plan.held, {}) == plan.study.store.find_study(plan.study.name)
 
 
 def _say_what_holds(plan: Plan) -> None:
@@ -160,7 +165,8 @@ def _say_what_holds(plan: Plan) -> None:
 
 
 def _say_leftovers(store: Store, name: str) -> None:
-    for sentence in leftovers(Contents.load(store, name)):
+    held = Contents.load(store, name)
+    for sentence in leftovers(held) + withheld_notes(held):
         say(sentence)
 
 

@@ -8,6 +8,7 @@ from semlake.analysis import limits
 from semlake.analysis.facts import Facts
 from semlake.analysis.loop import analyze_study
 from semlake.analysis.steps import result_schemas
+from semlake.flows.jobs.remaking import examined, withheld_notes
 from semlake.flows.methods import write_methods
 from semlake.flows.runtime.progress import bar, say
 from semlake.flows.study.leftovers import leftovers
@@ -43,10 +44,12 @@ def is_current(store: Store, name: str, stage: str) -> bool:
 
 def analyze(store: Store, name: str, config: Path | None = None) -> None:
     """The command. The settings of `config` stay with the study, until another file replaces them."""
-    held, changes = Contents.load(store, name), load_analysis_file(config) if config else {}
-    for sentence in leftovers(held):
+    stored, changes = Contents.load(store, name), load_analysis_file(config) if config else {}
+    held = examined(stored)
+    changes |= {"upgrade": held.description["upgrade"]} if held is not stored else {}
+    for sentence in leftovers(held) + withheld_notes(held):
         say(sentence)
-    if changes.items() <= held.description.items() and is_current(store, name, "results"):
+    if changes.items() <= stored.description.items() and is_current(store, name, "results"):
         say("The results are up to date.")
         return
     facts = Facts.of(held, held.description | changes)
@@ -90,7 +93,7 @@ def report(store: Store, name: str) -> Outcome:
         tables.sql,
         name,
         compare_with=held.description["compare_with"],
-        notes=short + leftovers(held),
+        notes=short + leftovers(held) + withheld_notes(held),
         methods=write_methods(held),
     )
     folder, headlines = store.write_report(name, rendered.files), rendered.headlines + short

@@ -85,7 +85,7 @@ class Catalog(Snapshot):
         return self._store.storage.find(self._store.layout.tables, "*/*.parquet")
 
     def _studies(self, name: str) -> list[Document]:
-        shards, reason = list(Contents.load(self._store, name).every()), self.stale("results").get(name)
+        shards, reason = list(Contents.load(self._store, name).as_stored.every()), self.stale("results").get(name)
         named = {"models": "model", "paradigms": "paradigm", "strategies": "strategy", "references": "reference"}
         storage, own = self._store.storage, (part for key, part in self.parts.items() if key[1:2] == (name,))
         tables = {self._store.root / file["path"] for part in own for file in part["files"].values()}

@@ -1,13 +1,12 @@
 """What a lake holds of one study. All that is derived is a function of this, and of nothing that came before."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
-import pyarrow.parquet as pq
-
+from semlake.lake import upgrade
 from semlake.lake.identity import recorded_identity
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.schemas.raw import MASKED, REFERENCE_KINDS, TEXT_STRATEGIES, TRIAL_KINDS
@@ -16,12 +15,11 @@ from semlake.lake.shards import Shard
 from semlake.lake.status import data_digest, shard_records
 from semlake.lake.store import KINDS, Store
 
-FORMAT_1_PARADIGMS: dict[str, Document] = {
-    "forced_choice": {"items": "lists", "answer_kind": "choice"},
-    "free_association": {"items": "words", "answer_kind": "words"},
-    "scored_choice": {"items": "lists", "answer_kind": "choice"},
-}
-"""Its shards do not say what kind of paradigm they are of."""
+
+class Withheld(NamedTuple):
+    kind: str
+    shard: Shard
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -33,14 +31,40 @@ class Contents:
     description: Document
     """Empty for a study that the lake does not have yet."""
     shards: dict[str, list[Shard]]
-    """By kind."""
+    """Those that results rest on, by kind."""
+    withheld: list[Withheld] = field(default_factory=list)
+    """Those that an earlier release made by a rule which has since been corrected."""
 
     @classmethod
     def load(cls, store: Store, name: str, *, must_exist: bool = True) -> "Contents":
         description = store.study(name) if must_exist else store.find_study(name) or {}
         records = shard_records(store, name)
         shards = {kind: [Shard.of(store.storage, *each) for each in own.items()] for kind, own in records.items()}
-        return cls(store, name, data_digest(records), description, shards)
+        return cls(store, name, data_digest(records), description, shards).described_as(description)
+
+    def described_as(self, description: Document) -> "Contents":
+        """Returns the same shards under this description, which says which of them are withheld."""
+        stored = self.as_stored
+        older = [(kind, shard) for kind, own in stored.shards.items() for shard in own if upgrade.is_older(shard)]
+        if not older or not description:
+            return replace(stored, description=description)
+        verdict = description.get("upgrade") or {"withheld": upgrade.withheld(stored.shards, description, {})}
+        withheld = [
+            Withheld(*each, reason) for each in older if (reason := verdict["withheld"].get(each[1].fingerprint))
+        ]
+        folders = {each.shard.folder for each in withheld}
+        shards = {kind: [shard for shard in own if shard.folder not in folders] for kind, own in stored.shards.items()}
+        return replace(self, description=description, shards=shards, withheld=withheld)
+
+    @cached_property
+    def as_stored(self) -> "Contents":
+        """The study with its withheld shards among the others."""
+        if not self.withheld:
+            return self
+        shards = {
+            kind: [*own, *(w.shard for w in self.withheld if w.kind == kind)] for kind, own in self.shards.items()
+        }
+        return replace(self, shards={k: sorted(own, key=lambda s: s.folder) for k, own in shards.items()}, withheld=[])
 
     def every(self, *kinds: str) -> Iterator[Shard]:
         """The shards of these kinds, or of all."""
@@ -48,11 +72,11 @@ class Contents:
 
     @cached_property
     def identity(self) -> Document:
-        return recorded_identity(self.name, self.every(), self.description.get("upgrades", {}))
+        return recorded_identity(self.name, self.as_stored.every(), self.description.get("upgrades", {}))
 
     @cached_property
     def imported_words(self) -> list[str]:
-        return sorted({word for shard in self.every() if shard.is_imported for word in _words(shard)})
+        return sorted({word for shard in self.every() if shard.is_imported for word in upgrade.imported_words(shard)})
 
     @cached_property
     def series(self) -> list[Document]:
@@ -61,7 +85,7 @@ class Contents:
         for kind in TRIAL_KINDS:
             for shard in self.shards[kind]:
                 key = {part: value for part, value in shard.key.items() if part != "shard"}
-                row = FORMAT_1_PARADIGMS.get(key["paradigm"], {}) | shard.notes.get("paradigm", {})
+                row = shard.notes["paradigm"]
                 found[tuple(key.values())] = {
                     **key,
                     **row,
@@ -85,7 +109,7 @@ class Contents:
     @cached_property
     def models(self) -> dict[str, Document]:
         """Those that have data or are planned. Models with the same weights are one family, whatever their labels."""
-        rows = (*(shard.key for shard in self.every()), *self.description.get("plan", []))
+        rows = (*(shard.key for shard in self.as_stored.every()), *self.description.get("plan", []))
         labels, described = (
             sorted({row["model"] for row in rows if row.get("model")}),
             self.description.get("models", {}),
@@ -108,7 +132,7 @@ class Contents:
             part = shard.key["paradigm"] + (" retest" if shard.notes.get("is_retest") else "")
             done[shard.key["model"], part, shard.key["condition"]] += shard.notes["trials"]
         for shard in self.every(ACTIVATIONS, "surprisals"):
-            done[shard.key["model"], shard.key["strategy"], None] += shard.notes["rows"]
+            done[shard.key["model"], shard.key["strategy"], None] += shard.notes.get("asked", shard.notes["rows"])
         for shard in self.every("changed_scores", "changed_texts"):
             done[shard.key["model"], shard.key["intervention"], None] += shard.notes["cues"]
         for shard in self.every(*REFERENCE_KINDS):
@@ -135,11 +159,3 @@ class Contents:
             yield from (
                 (shard.key["model"], v) for v in shard.identity.values() if str(v).startswith("imported, sha256")
             )
-
-
-def _words(shard: Shard) -> list[str]:
-    if "words" in shard.notes:
-        return shard.notes["words"]
-    if "strategy" in shard.key:  # format 1 kept no list in the record
-        return json.loads(shard.checked("zarr.json").read_bytes())["attributes"]["items"]
-    return pq.ParquetFile(shard.checked()).read(["cue"])["cue"].unique().to_pylist()

@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 
 from semlake.lake.errors import SemlakeError
 
-FORMAT = 2
+FORMAT = 3
 ACTIVATIONS = "activations"
 RECORD = "record.json"
 MAX_NAME_BYTES = 200
@@ -74,6 +74,9 @@ class Layout:
 
     def paid_answers(self, study: str) -> Path:
         return self.scratch / "answers" / folder_name(study)
+
+    def superseded(self, study: str) -> Path:
+        return self.root / "superseded" / folder_name(study)
 
     def report(self, study: str) -> Path:
         return self.root / "reports" / folder_name(study)

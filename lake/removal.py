@@ -76,10 +76,12 @@ class Removal:
         publish(self.store, [], withdraw=is_derived)
         self.store.storage.delete([layout.report(self.study), layout.checkpoints(self.study), *self.folders])
         if self.selection:
+            self.store.storage.delete(layout.superseded(self.study) / name for name in gone)
             self.store.update_study(self.study, lambda before: self._without(before or {}))
         else:
             self.store.storage.delete(layout.shard(kind, {"study": self.study}) for kind in KINDS)
             self.store.storage.delete([layout.study_file(self.study).parent, layout.paid_answers(self.study)])
+            self.store.storage.delete([layout.superseded(self.study)])
 
     def _without(self, description: Document) -> Document:
         """What is removed is no longer planned, so the rest does not count as incomplete."""

@@ -8,7 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from semlake.lake.layout import RECORD
+from semlake.lake import upgrade
+from semlake.lake.layout import FORMAT, RECORD
 from semlake.lake.sealed import Document, checksum, digest, flush, write_document
 from semlake.lake.storage.interface import Storage
 
@@ -30,7 +31,7 @@ class Shard:
 
     @classmethod
     def of(cls, storage: Storage, folder: Path, record: bytes | None) -> "Shard":
-        document = storage.parse(storage.record_path(folder), record)
+        document = upgrade.record(storage.parse(storage.record_path(folder), record))
         return cls(folder, **document, storage=storage, data=storage.data_folder(folder, record or b""))
 
     @property
@@ -58,4 +59,5 @@ def seal(staging: Path, key: dict[str, str], identity: Document, notes: Document
     for path in sorted(path for path in staging.rglob("*") if path.is_file()):
         flush(path)
         files[path.relative_to(staging).as_posix()] = checksum(path)
+    notes = {**notes, "format": FORMAT}
     write_document(staging / RECORD, {"key": key, "identity": identity, "notes": notes, "files": files})

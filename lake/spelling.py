@@ -1,9 +1,17 @@
-"""When two spellings are one word.
+"""When two spellings are one word, and where a space stands between words.
 
 `str.casefold` will not do: it makes one word of the German Maße and Masse, and two of the Turkish IŞIK and ışık.
 """
 
 from collections.abc import Iterable
+
+import regex
+
+# White space, an opening bracket or quote, or a script or punctuation that is written without spaces.
+_RUNS_ON = regex.compile(
+    r"(?:\s|\p{Ps}|\s\p{Quotation_Mark}|[\u3000-\u303f\u30fc\uff00-\uff65]"
+    r"|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}])\Z"
+)
 
 
 def lower_forms(word: str) -> tuple[str, ...]:
@@ -26,3 +34,8 @@ def places_among(words: Iterable[str], among: Iterable[str]) -> list[int]:
     return [
         exact.get(word, next((caseless[form] for form in lower_forms(word) if form in caseless), -1)) for word in words
     ]
+
+
+def takes_space(prompt: str) -> bool:
+    """Says whether a word that continues this plain text comes after a space of its own."""
+    return not _RUNS_ON.search(prompt[-2:])

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from semlake.lake import upgrade
 from semlake.lake.manifest import Key, Part
 from semlake.lake.sealed import Document, checksum, digest, remembered_checksum
 from semlake.lake.storage.interface import Records
@@ -21,10 +22,10 @@ PACKAGE = Path(__file__).parents[1]
 STAGES: dict[str, dict[str, tuple[str, ...]]] = {
     "tables": {
         "settings": (
-            *("vocabulary", "vocabulary_source", "models", "prompts", "plan"),
+            *("vocabulary", "vocabulary_source", "models", "prompts", "plan", "upgrade"),
             *("count_with", "language", "keep_case", "non_answers"),
         ),
-        "code": ("dbt/m*/**/*.sql", "flows/tables/*.py", "lake/contents.py", "lake/schemas/*.py"),
+        "code": ("dbt/m*/**/*.sql", "flows/tables/*.py", "lake/contents.py", "lake/upgrade.py", "lake/schemas/*.py"),
     },
     "results": {"settings": ("analysis",), "code": ("analysis/*.py", "analysis/[!r]*/**/*.py", "lake/spelling.py")},
     "report": {"settings": ("compare_with", "named"), "code": ("analysis/report/**/*.*[!c]", "flows/methods.py")},
@@ -118,12 +119,10 @@ def _digests(stage: str, description: Document, data: str) -> dict[str, str]:
 
 
 def _why_unstamped(store: Store, parts: Mapping[Key, Document], study: str, stage: str) -> str:
-    """Format 1 has no stamps, and all of a study's results in one part."""
-    whole = parts.get(("design" if stage == "tables" else "results", study))
-    if whole is None or "notes" in whole:
+    if (inputs := upgrade.unstamped_inputs(parts, study, stage)) is None:
         return "they are not all made yet"
     shards = {store.layout.relative(folder) for own in shard_records(store, study).values() for folder in own}
-    return REASONS["code" if set(whole["inputs"]) == shards else "data"]
+    return REASONS["code" if inputs == shards else "data"]
 
 
 def _version(path: Path) -> str | None:

@@ -12,7 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from semlake.lake import shards
+from semlake.lake import shards, upgrade
 from semlake.lake.errors import SemlakeError
 from semlake.lake.identity import first_conflict, refuse_rival
 from semlake.lake.layout import ACTIVATIONS, FORMAT, RECORD, stays_inside
@@ -64,8 +64,8 @@ class Store:
         return self
 
     def create(self) -> None:
-        """The first write to a lake of format 1 raises its format, since that release would misread the rest."""
-        if not self.storage.exists(self.layout.marker) or self._format == 1:
+        """The first write raises a lake's format, since an earlier release would misread the rest."""
+        if not self.storage.exists(self.layout.marker) or (self._format or FORMAT) < FORMAT:
             self.storage.write(self.layout.marker, serialize({"format": FORMAT}))
             self._format = FORMAT
 
@@ -142,7 +142,7 @@ class Store:
 
     def find_study(self, name: str) -> Document | None:
         content = self.storage.read(path := self.layout.study_file(name))
-        return None if content is None else self.storage.parse(path, content)
+        return None if content is None else upgrade.description(self.storage.parse(path, content))
 
     def study(self, name: str) -> Document:
         found = self.require().find_study(name)
@@ -156,7 +156,7 @@ class Store:
         path, tried = self.layout.study_file(name), list[tuple[Document | None, Document]]()
 
         def changed(content: bytes | None) -> bytes:
-            before = None if content is None else self.storage.parse(path, content)
+            before = None if content is None else upgrade.description(self.storage.parse(path, content))
             tried.append((before, after := change(before)))
             return content if content and after == before else serialize(after)
 

@@ -14,7 +14,7 @@ from semlake.lake.store import KINDS, Store
 
 def export_study(source: Store, name: str, target: Store) -> None:
     """Each file is checked as it is copied. The study appears last, and repeating a stopped export finishes it."""
-    published, study = published_parts(source), Contents.load(source, name)
+    published, study = published_parts(source), Contents.load(source, name).as_stored
     copied = _already_copied(study, target)
     for kind, records in source.storage.records(KINDS, {"study": name}).items():
         wanted = {shard.folder: shard for shard in study.shards[kind] if shard.fingerprint not in copied}
@@ -44,7 +44,7 @@ def _already_copied(study: Contents, target: Store) -> set[str]:
         raise SemlakeError(
             f"{target.address} has other files and is not a lake. Give a new or empty folder, or a lake."
         )
-    there = Contents.load(target, study.name, must_exist=False)
+    there = Contents.load(target, study.name, must_exist=False).as_stored
     copied = {shard.fingerprint for shard in there.every()}
     is_part = copied <= {shard.fingerprint for shard in study.every()}
     if not is_part or there.description not in ({}, study.description):

@@ -1,4 +1,4 @@
-"""Lakes that earlier releases wrote: they open whole, and resume with no new inference."""
+"""Lakes that earlier releases wrote: they open whole, and what was right in them is not made again."""
 
 import json
 import re
@@ -19,35 +19,11 @@ from semlake.flows.study import resolved
 from semlake.flows.study.settings import file as settings_file
 from semlake.lake.store import Store
 from support.buckets import machine, new_address, server  # noqa: F401
+from support.lakes import as_written, assert_has
 from support.studies import Commands
 
 pytestmark = [pytest.mark.usefixtures("prefect"), pytest.mark.filterwarnings("ignore:.*another version of semlake")]
 STUDY_FILES = ["words.toml", "operators.toml", "texts.toml"]
-
-
-def as_written(lake):
-    """Each table, read without semlake."""
-    tables = json.loads((lake / "manifest.json").read_text())["tables"]
-    return {
-        name: duckdb.read_parquet([str(lake / path) for path in paths], union_by_name=True).df()
-        for name, paths in tables.items()
-    }
-
-
-def assert_has(run, written, tolerance=0):
-    """Later releases may add tables and columns."""
-    for name, before in written.items():
-        now = semlake.Lake(run.lake).sql(f'from "{name}"').df()[list(before)]
-        numbers = list(before.select_dtypes("float"))
-        keys = [frame.drop(columns=numbers).map(str).assign(**frame[numbers].round(2)) for frame in (before, now)]
-        orders = [key.sort_values(list(key)).index for key in keys]
-        (old_keys, new_keys) = (
-            key.drop(columns=numbers).loc[o].values.tolist() for key, o in zip(keys, orders, strict=True)
-        )
-        assert new_keys == old_keys, name
-        np.testing.assert_allclose(
-            now.loc[orders[1], numbers], before.loc[orders[0], numbers], 0, tolerance, err_msg=name
-        )
 
 
 def test_every_table_and_array_opens_unchanged(released):
@@ -114,7 +90,7 @@ def test_its_results_are_flagged_until_they_are_made_again_and_an_old_release_th
         assert released.rows("select distinct is_complete from gdv") == [(True,)]
     released("analyze", "texts")
     assert released.rows("select study from studies where is_current") == [("texts",)]
-    assert json.loads((released.lake / "lake.json").read_text())["format"] == 2
+    assert json.loads((released.lake / "lake.json").read_text())["format"] == 3
     assert "are sound" in released("verify")
 
 
@@ -133,31 +109,18 @@ def test_a_sampled_digest_resumes_and_every_byte_counts_from_then_on(released, t
 def test_a_preset_goes_on_as_the_lake_recorded_it(released, tmp_path, monkeypatch, capsys):
     """The lake's `words` stands for a preset that has since got another prompt."""
     presets = tmp_path / "presets"
-    (presets / "format1").mkdir(parents=True)
+    presets.mkdir()
     old = re.sub(r'"(decoder|encoder|\w+\.(csv|txt|vec))"', r'"../\1"', (tmp_path / "words.toml").read_text())
-    (presets / "format1/words.toml").write_text(old)
-    (presets / "words.toml").write_text(old.replace("runs = 4", "runs = 4\nprompt = '- {cue}:'"))
     for module in (resolved, settings_file):
         monkeypatch.setattr(module, "PRESETS", presets)
-    for _ in ("by the copy that ships", "by the lake's own copy"):
+    for text in (old, old.replace("runs = 4", "runs = 4\nprompt = '- {cue}:'")):
+        (presets / "words.toml").write_text(text)
         assert run_stage("words", Store(released.lake), "collect", None, (0, 1)) == 0
-        assert "began with an earlier version of the preset" in capsys.readouterr().err
-        (presets / "format1/words.toml").unlink(missing_ok=True)
+    assert "began with an earlier version of the preset" in capsys.readouterr().err
     assert make_plan("words", Store(tmp_path / "new")).identity["free_association.prompt"] == "- {cue}:"
 
 
-def test_data_that_the_release_got_wrong_is_never_added_to(released, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(preflight, "SHIFTED_IN_FORMAT_1", ["llama"])
-    monkeypatch.setattr(preflight, "count_appended", lambda _: 1)
-    study = tmp_path / "words.toml"
-    run_stage(study, Store(released.lake), "collect", None, (0, 1))
-    assert "layers of decoder were stored one off" in capsys.readouterr().err
-    study.write_text(study.read_text().replace("runs = 4", "runs = 5"))
-    with pytest.raises(semlake.SemlakeError, match="left that in their prompts"):
-        released("collect", study)
-
-
-def test_format_2_opens_unchanged_and_resumes_with_no_inference(unpacked, tmp_path, monkeypatch):
+def test_format_2_opens_unchanged_and_only_its_ratings_are_made_again(unpacked, tmp_path, monkeypatch):
     shutil.copytree(unpacked / "format2", tmp_path, dirs_exist_ok=True)
     run = Commands(tmp_path / "lake")
     before, written = run.files(), as_written(run.lake)
@@ -165,11 +128,16 @@ def test_format_2_opens_unchanged_and_resumes_with_no_inference(unpacked, tmp_pa
     assert_has(run, written)
     assert "are sound" in run("verify")
     assert run.files() == before
-    monkeypatch.setattr(host, "_open", lambda *_: pytest.fail("a model was loaded"))
     monkeypatch.setenv("SEMLAKE_DATE", "2026-12-27")
-    for study in ("causal.toml", "hosted.toml"):
-        for stage in ("collect", "extract"):
-            assert run_stage(tmp_path / study, Store(run.lake), stage, None, (0, 1)) == 0
+    hosted = tmp_path / "hosted.toml"
+    hosted.write_text(hosted.read_text().replace(', api_key_env = "UNSET_KEY"', ""))
+    left = [
+        job.part for name in (tmp_path / "causal.toml", hosted) for job in make_plan(name, Store(run.lake)).select()
+    ]
+    assert left == ["size"]
+    run("run", tmp_path / "causal.toml")
+    run("run", hosted)
+    assert_has(run, {name: written[name] for name in ("counts", "rsa", "swaps", "drift", "surprisals")}, 1e-4)
 
 
 def test_format_2_opens_in_a_bucket(unpacked, server, machine):  # noqa: F811

@@ -25,10 +25,8 @@ class LeftOut(Step):
         work = self.work
         for states in self.read("word states"):
             source = {"model": states.model, "source": states.strategy}
-            self.leave_out(~work.mask(states.stored.items), "no state", **source)
-            for shard in self.read("sentences") if states.strategy == "averaged" else ():
-                has_none = ~work.mask(shard.read()["word"].unique().to_pylist())
-                self.leave_out(has_none, "no sentence, so the word alone stands in", **source)
+            is_averaged = states.strategy == "averaged" and self.read("sentences")
+            self.leave_out(~work.mask(states.stored.items), "no sentence" if is_averaged else "no state", **source)
         for each in (self, self.read(Behaviors), self.read(Vectors), self.read(Outside)):
             for row in each.left_out:
                 self.add("left_out", **row)

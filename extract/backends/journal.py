@@ -17,6 +17,8 @@ class Journaled:
 
     backend: Any
     path: Path
+    served_as: str | None = None
+    """The model that the server named for the answers that are already in the lake."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.backend, name)
@@ -25,6 +27,12 @@ class Journaled:
         self, requests: Sequence[Request], decoding: Decoding, progress: Progress = ignore_progress
     ) -> list[Answer]:
         keys, known = [digest([asdict(request), asdict(decoding)])[:32] for request in requests], self._read()
+        names = (answer.served.get("server_model") for answer in known.values() if answer.served)
+        expected = self.served_as or next(filter(None, names), None)
+        self.backend.expect_model(expected)
+        known = {
+            key: each for key, each in known.items() if (each.served or {}).get("server_model", expected) == expected
+        }
         missing = [row for row, key in enumerate(keys) if key not in known]
         progress(len(requests) - len(missing))
         self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -42,7 +42,6 @@ class ModelSpec:
     """The most prompts in a batch. By default as many as fit in memory."""
     tensor_parallel: int = 1
     base_url: str | None = None
-    api_key_env: str = "OPENAI_API_KEY"
     concurrency: int = 8
     timeout: float = 120.0
     max_retries: int = 6
@@ -93,9 +92,9 @@ class Decoding:
 @dataclass(frozen=True)
 class Scoring:
     chat: bool = False
-    """An option begins the model's turn. In plain text it follows a space."""
+    """Whether an option begins the model's turn in the chat template, or continues plain text."""
     numbers: bool = False
-    """An option ends before anything but a digit. Otherwise it ends at a word boundary."""
+    """Whether the options are whole numbers, which may have a sign and must not go on as decimals."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +105,8 @@ class Answer:
     finish_reason: Literal["stop", "length", "content_filter"]
     served: dict[str, str] | None = field(default=None, compare=False)
     """From a server: when it came, and the model name, fingerprint and provider that the server gave."""
+    thoughts: str | None = None
+    """What the model wrote before its answer, if it was let think."""
 
 
 @dataclass(frozen=True)

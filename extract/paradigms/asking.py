@@ -97,7 +97,9 @@ def ask(
             "finish_reason": [answer.finish_reason for answer in answers],
             "seed": seeds,
             "participant": [None] * len(table),
-            "details": [answer.served for answer in answers],
+            "details": [
+                answer.served if answer.thoughts is None else {"thoughts": answer.thoughts} for answer in answers
+            ],
         }
         attempts.append(pa.table(columns, schema=ATTEMPTS))
         still_open = np.flatnonzero(~judge(attempts[-1])).tolist() if number < n_stages else []

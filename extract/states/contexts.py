@@ -24,9 +24,9 @@ def framed(frame: str, words: Sequence[str]) -> list[list[Context]]:
 
 
 def in_sentences(sentences: pa.Table, words: Sequence[str]) -> list[list[Context]]:
-    """A word with no sentence stands alone."""
+    """A word that the corpus lacks gets no context."""
     found = defaultdict(list)
     columns = (sentences[name].to_pylist() for name in ("word", "sentence", "char_start", "char_end"))
     for word, sentence, start, end in zip(*columns, strict=True):
         found[word].append(Context(sentence, start, end))
-    return [found[word] or [Context(word, 0, len(word))] for word in words]
+    return [found[word] for word in words]

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from semlake.extract.backends.tokenizer import count_appended, render_chat
+from semlake.extract.backends.presentation import Presentation
 from semlake.lake.errors import SemlakeError
-
-MARK = "\ue000"  # a private-use character
 
 
 class Framed(NamedTuple):
@@ -30,47 +28,27 @@ class EncodedText(NamedTuple):
     target: range | None = None
     """The positions of the target's tokens. Empty if the tokenizer or a cut drops it."""
 
+    def pooled(self, strategy: str) -> range:
+        """Returns the positions whose states the strategy takes the mean of."""
+        last = range(self.last, self.last + 1)
+        return {"cls": range(1), "last": last, "mean": self.own, "target": self.target}.get(strategy) or range(0)
 
-def encode_texts(
-    tokenizer: Any,
-    texts: Sequence[Framed],
-    limit: int | None,
-    *,
-    chat: bool = False,
-    system_prompt: str | None = None,
-    to_continue: bool = False,
-) -> list[EncodedText]:
+
+def encode_texts(tokenizer: Any, texts: Sequence[Framed], limit: int | None, shown: Presentation) -> list[EncodedText]:
     """A cut takes the end of the text only, and keeps its frame."""
-    messages = ["".join(text[:3]) for text in texts]
-    wholes = render_chat(tokenizer, messages, system_prompt) if chat else messages
-    head, _, tail = render_chat(tokenizer, [MARK], system_prompt)[0].partition(MARK) if chat else ("", "", "")
-    n_appended = count_appended(tokenizer) if to_continue and not chat else 0
-    options = {"return_offsets_mapping": True, "return_special_tokens_mask": True, "verbose": False}
-    encoded, found = tokenizer(wholes, add_special_tokens=not chat, **options), []
-    columns = (encoded[name] for name in ("input_ids", "offset_mapping", "special_tokens_mask"))
-    for framed, message, whole, ids, offsets, is_added in zip(texts, messages, wholes, *columns, strict=True):
-        ids, start, stop = ids[: len(ids) - n_appended], len(head), len(whole) - len(tail)
-        # Some templates trim the white space around a message.
-        text_start = start + len(framed.before) - message.find(whole[start:stop])
-        own = [
-            place
-            for place, (a, b) in enumerate(offsets)
-            if not is_added[place] and (not chat or (b > start and a < stop))
-        ]
-        n_tokens, excess = len(ids), max(0, len(ids) - limit) if limit else 0
-        target = None
-        if framed.target:
-            first, end = (text_start + each for each in framed.target)
-            places = [place for place in own if offsets[place][0] < end and offsets[place][1] > first]
-            target = range(places[0], places[-1] + 1) if places else range(0)
+    found = []
+    for framed, encoded in zip(texts, shown.encode(tokenizer, ["".join(text[:3]) for text in texts]), strict=True):
+        ids, own, start = encoded.ids, encoded.own, len(framed.before)
+        excess = max(0, len(ids) - limit) if limit else 0
+        target = framed.target and encoded.places(*(start + each for each in framed.target))
         if excess:
-            in_text = [place for place in own if text_start < offsets[place][1] <= text_start + len(framed.text)]
+            end = start + len(framed.text)
+            in_frame = encoded.places(end, end + len(framed.after)) if framed.after else ()
+            in_text = [place for place in encoded.places(start, end) if place not in in_frame]
             if excess >= len(in_text):
                 raise SemlakeError(f"An instruction alone is longer than the model's {limit} tokens.")
             target = range(0) if target and target.stop > in_text[-excess] else target
-            ids = ids[: in_text[-excess]] + ids[in_text[-1] + 1 :]
-        positions = range(own[0], own[-1] + 1 - excess) if own else range(0)
-        found.append(
-            EncodedText(ids, positions, len(ids) - 1 if chat else positions.stop - 1, n_tokens, excess > 0, target)
-        )
+            ids, own = ids[: in_text[-excess]] + ids[in_text[-1] + 1 :], own[:-excess]
+        last = len(ids) - 1 if shown.chat else own.stop - 1
+        found.append(EncodedText(ids, own, last, len(encoded.ids), excess > 0, target))
     return found

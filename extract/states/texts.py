@@ -21,22 +21,10 @@ def text_states(
     layers: Sequence[int],
     progress: Progress = ignore_progress,
 ) -> Iterator[np.ndarray]:
-    """Blocks of [text, layer, dim] at the `cls` or `last` token, or the mean of the text's or its `target`'s."""
+    """Yields blocks of [text, layer, dim] at the `cls` or `last` token, or the mean of the text's or its `target`'s."""
     for start in range(0, len(texts), TEXTS_PER_BLOCK):
         block = texts[start : start + TEXTS_PER_BLOCK]
-        spans = [
-            Span(
-                text.ids,
-                {
-                    "cls": range(1),
-                    "last": range(text.last, text.last + 1),
-                    "mean": text.own,
-                    "target": text.target or range(0),
-                }[pooling],
-                row,
-            )
-            for row, text in enumerate(block)
-        ]
+        spans = [Span(text.ids, text.pooled(pooling), row) for row, text in enumerate(block)]
         yield pool_states(model, spans, len(block), layers)
         progress(len(block))
 
@@ -44,32 +32,26 @@ def text_states(
 def surprisals(
     backend: LocalBackend, texts: Sequence[EncodedText], progress: Progress = ignore_progress
 ) -> Iterator[dict]:
-    """Columns of the table `surprisals`. The model's BOS comes first if it has one, so that the first word counts."""
-    bos = backend.model.tokenizer.bos_token_id
-    starts = [[] if bos is None or text.ids[0] == bos else [bos] for text in texts]
-    sequences = [start + text.ids[: text.own.stop] for start, text in zip(starts, texts, strict=True)]
-    found = iter(
-        backend.token_log_probabilities([each for each in sequences if len(each) > 1], progress)
-        if any(len(each) > 1 for each in sequences)
-        else ()
-    )
-    for text, start, ids in zip(texts, starts, sequences, strict=True):
-        of_tokens = -np.concatenate([[np.nan], next(found) if len(ids) > 1 else []])[len(start) :]
+    """Yields the columns of the table `surprisals`. A text's first token counts only if something comes before it."""
+    sequences = [text.ids[: text.own.stop] for text in texts]
+    longer = [each for each in sequences if len(each) > 1]
+    found = iter(backend.token_log_probabilities(longer, progress) if longer else ())
+    for text, ids in zip(texts, sequences, strict=True):
+        of_tokens = -np.concatenate([[np.nan], next(found) if len(ids) > 1 else []])
         own, target = of_tokens[text.own.start :], of_tokens[text.target].sum() if text.target else np.nan
         n_tokens = int(np.isfinite(own).sum())
-        total = float(np.nansum(own)) if n_tokens else None
         yield {
-            "total": total,
+            "total": float(np.nansum(own)) if n_tokens else None,
             "target": None if np.isnan(target) else float(target),
             "n_tokens": n_tokens,
-            "has_bos": ids[0] == bos,
+            "has_bos": text.own.start > 0,
         }
 
 
 def generate_window(
     backend: LocalBackend, texts: Sequence[EncodedText], n_tokens: int, progress: Progress = ignore_progress
 ) -> list[list[int]]:
-    """Greedy answers of up to `n_tokens`, without the end token."""
+    """Returns greedy answers of up to `n_tokens`, without the end token."""
     requests = [Request(str(text.ids), seed=0) for text in texts]
     decoding = Decoding(chat=False, max_new_tokens=n_tokens)
     answers, has_stopped = backend.generate_ids([text.ids for text in texts], requests, decoding, progress)
@@ -84,7 +66,7 @@ def window_states(
     layers: Sequence[int],
     progress: Progress = ignore_progress,
 ) -> Iterator[np.ndarray]:
-    """Blocks of [text, layer, token, dim] of the given answers after `texts`, NaN past an answer's end.
+    """Yields blocks of [text, layer, token, dim] of the given answers after `texts`, NaN past an answer's end.
 
     Masking is this with other texts and the same answers. Generating again under a placeholder would
     give every instruction the same answer.

@@ -1,18 +1,58 @@
 """A word's states: the mean over the tokens that overlap its characters, in each of its contexts."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from semlake.extract.backends.local.model import LocalModel
+from semlake.extract.backends.presentation import AUTO, Presentation, start_for_states
 from semlake.extract.backends.protocol import Progress, ignore_progress
+from semlake.extract.backends.tokenizer import added_tokens, unreadable_tokens
 from semlake.extract.states.contexts import Context
 from semlake.extract.states.pooling import Span, pool_states
-from semlake.lake.errors import SemlakeError
 
 WORDS_PER_BLOCK = 256
+
+
+@dataclass(frozen=True)
+class ShownWords:
+    """Words in their contexts, as one model will read them."""
+
+    spans: dict[int, list[Span]]
+    """By the word's number. A word is missing if it has no context in which the tokenizer can spell it."""
+    start: int | None
+    """The token that was put before every context, beyond what the tokenizer does by itself."""
+
+    @classmethod
+    def of(
+        cls, label: str, tokenizer: Any, config: Any, contexts: Sequence[Sequence[Context]], start: str = AUTO
+    ) -> "ShownWords":
+        # A real corpus soon has a sentence that begins with its word, so this look seldom reads much of it.
+        pools_first = not added_tokens(tokenizer)[0] and any(
+            0 in span.positions for span in _find_spans(tokenizer, contexts, None)
+        )
+        token, found = start_for_states(label, tokenizer, config, start, pools_first), dict[int, list[Span]]()
+        for span in _find_spans(tokenizer, contexts, token):
+            found.setdefault(span.target, []).append(span)
+        return cls(found, token)
+
+    @property
+    def n_tokens(self) -> list[int]:
+        """How many tokens each word has, in its first context."""
+        return [len(spans[0].positions) for spans in self.spans.values()]
+
+    def states(
+        self, model: LocalModel, layers: Sequence[int], progress: Progress = ignore_progress
+    ) -> Iterator[np.ndarray]:
+        """Yields blocks of [word, layer, dim]."""
+        words = list(self.spans.values())
+        for first in range(0, len(words), WORDS_PER_BLOCK):
+            block = words[first : first + WORDS_PER_BLOCK]
+            spans = [span._replace(target=row) for row, own in enumerate(block) for span in own]
+            yield pool_states(model, spans, len(block), layers)
+            progress(len(block))
 
 
 def word_states(
@@ -21,30 +61,16 @@ def word_states(
     layers: Sequence[int],
     progress: Progress = ignore_progress,
 ) -> Iterator[np.ndarray]:
-    """Blocks of [word, layer, dim]. The next block is tokenised while the model works on this one."""
-    blocks = [contexts[start : start + WORDS_PER_BLOCK] for start in range(0, len(contexts), WORDS_PER_BLOCK)]
-    with ThreadPoolExecutor(1) as tokenizing:
-        upcoming = tokenizing.submit(_find_spans, model.tokenizer, blocks[0])
-        for index, block in enumerate(blocks, start=1):
-            spans = upcoming.result()
-            if index < len(blocks):
-                upcoming = tokenizing.submit(_find_spans, model.tokenizer, blocks[index])
-            yield pool_states(model, spans, len(block), layers)
-            progress(len(block))
+    return ShownWords.of(model.name, model.tokenizer, model.config, contexts).states(model, layers, progress)
 
 
-def token_counts(tokenizer: Any, contexts: Sequence[Sequence[Context]]) -> list[int]:
-    """How many tokens each word has, in its first context."""
-    return [len(span.positions) for span in _find_spans(tokenizer, [each[:1] for each in contexts])]
-
-
-def _find_spans(tokenizer: Any, block: Sequence[Sequence[Context]]) -> list[Span]:
-    flat = [(row, context) for row, contexts in enumerate(block) for context in contexts]
-    encoded = tokenizer([context.text for _, context in flat], return_offsets_mapping=True)
-    spans = []
-    for (row, context), ids, offsets in zip(flat, encoded["input_ids"], encoded["offset_mapping"], strict=True):
-        overlapping = [i for i, (start, end) in enumerate(offsets) if start < context.end and end > context.start]
-        if not overlapping:
-            raise SemlakeError(f"The tokenizer drops the word {context.text[context.start : context.end]!r}.")
-        spans.append(Span(ids, range(overlapping[0], overlapping[-1] + 1), row))
-    return spans
+def _find_spans(tokenizer: Any, contexts: Sequence[Sequence[Context]], start: int | None) -> Iterator[Span]:
+    shown, unreadable = Presentation(start=start, is_prompt=False), unreadable_tokens(tokenizer)
+    for first in range(0, len(contexts), WORDS_PER_BLOCK):
+        block = [
+            (word, each) for word, own in enumerate(contexts[first : first + WORDS_PER_BLOCK], first) for each in own
+        ]
+        for (word, context), encoded in zip(block, shown.encode(tokenizer, [c.text for _, c in block]), strict=True):
+            places = encoded.places(context.start, context.end)
+            if places and unreadable.isdisjoint(encoded.ids[places.start : places.stop]):
+                yield Span(encoded.ids, places, word)

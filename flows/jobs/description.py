@@ -6,13 +6,14 @@ from semlake.flows.jobs.planning import Plan
 from semlake.flows.study.settings.file import AnalysisFile
 from semlake.lake.contents import Contents
 from semlake.lake.identity import recorded_identity, refuse_changes
+from semlake.lake.layout import FORMAT
 from semlake.lake.removal import series_of
 from semlake.lake.sealed import Document
 
 
 def blank_description(name: str) -> Document:
     lists: Document = {"vocabulary": [], "prompts": [], "plan": []}
-    return {"name": name, **lists, "models": {}, "revisions": {}, **AnalysisFile().changeable()}
+    return {"name": name, "format": FORMAT, **lists, "models": {}, "revisions": {}, **AnalysisFile().changeable()}
 
 
 def describe(plan: Plan, facts: dict[str, Document]) -> None:
@@ -21,7 +22,7 @@ def describe(plan: Plan, facts: dict[str, Document]) -> None:
 
     def change(before: Document | None) -> Document:
         # Another command may have committed shards since the plan was made.
-        held = Contents.load(store, name, must_exist=False)
+        held = Contents.load(store, name, must_exist=False).as_stored
         refuse_changes(name, recorded_identity(name, held.every(), plan.upgrades), plan.identity)
         return description(plan, held, facts)
 
@@ -30,6 +31,7 @@ def describe(plan: Plan, facts: dict[str, Document]) -> None:
 
 def description(plan: Plan, held: Contents, facts: dict[str, Document]) -> Document:
     """What the file no longer names stays described, if the lake has data of it."""
+    held = held.as_stored
     study, settings, before = plan.study, plan.study.settings, held.description or blank_description(held.name)
     series = [series_of(shard.key) for shard in held.every()]
     models = {label: model for label, model in before["models"].items() if any(s.get("model") == label for s in series)}
@@ -37,7 +39,7 @@ def description(plan: Plan, held: Contents, facts: dict[str, Document]) -> Docum
         models[model.label] = {
             **before["models"].get(model.label, {}),
             **facts.get(model.label, {}),
-            **model.model_dump(include={"id", "family", "step", "backend"}),
+            **model.model_dump(include={"id", "adapter", "family", "step", "backend"}),
             "dtype": None if model.backend == "http" else model.dtype,
             "commit": study.spec(model).commit,
             **({"twin_of": trained.label} if (trained := settings.twin_of(model)) else {}),
@@ -69,6 +71,7 @@ def description(plan: Plan, held: Contents, facts: dict[str, Document]) -> Docum
         "file": study.file,
         "identity": plan.identity,
         "upgrades": plan.upgrades,
+        **({"upgrade": verdict} if (verdict := plan.held.description.get("upgrade")) else {}),
         "named": named,
         "models": dict(sorted(models.items())),
         "revisions": before["revisions"] | study.revisions,

@@ -11,7 +11,9 @@ import pyarrow as pa
 from semlake.analysis.inputs.references import matches
 from semlake.analysis.stats.sampling import evenly_spaced
 from semlake.extract.backends.architecture import generates
+from semlake.extract.backends.presentation import NONE
 from semlake.extract.backends.protocol import Change, ModelSpec, Progress, ignore_progress
+from semlake.extract.backends.tokenizer import added_tokens
 from semlake.extract.interventions.steering import Contrast
 from semlake.extract.interventions.swap import donors
 from semlake.extract.paradigms.asking import Intervene
@@ -79,7 +81,7 @@ class Intervening:
 
     @cached_property
     def donors(self) -> dict[str, str]:
-        return donors(self.study.words, self.settings.n_cues, self.study.settings.seed)
+        return donors(self.with_states, self.settings.n_cues, self.study.settings.seed)
 
     @cached_property
     def contrast(self) -> Contrast:
@@ -130,8 +132,24 @@ class Intervening:
             )
         self.layers(model.architecture.config.num_hidden_layers)
 
+    def check_prompt(self, model: Inspected, template: str) -> None:
+        """The state at a first position is so long that a change of it would seem to have no effect."""
+        has_opening = added_tokens(model.tokenizer)[0] or self.model.system_prompt
+        if template.lstrip().startswith("{cue}") and not has_opening and self.study.settings.states.start != NONE:
+            raise SemlakeError(
+                f"The intervention {self.name!r} would change the first token of a prompt, whose state in "
+                f"{self.model.label} is unlike all others. Begin the prompt with a word or a dash before {{cue}}."
+            )
+
+    @cached_property
+    def with_states(self) -> Sequence[str]:
+        """The words that have a state. Under `averaged`, those that the corpus lacks do not."""
+        if self.is_rehearsal or self.strategy != "averaged":
+            return self.study.words
+        return Activations(self.ready(self.source)).items
+
     def states(self, layer: int, items: Sequence[str]) -> np.ndarray:
-        """[item, dim], from the lake."""
+        """Returns [item, dim] from the lake, with NaN for an item that has no state."""
         if self.is_rehearsal:
             with host.local_model(self.study.spec(self.model)) as backend:
                 return np.random.default_rng(layer).standard_normal(
@@ -139,7 +157,8 @@ class Intervening:
                 )
         stored = Activations(self.ready(self.source))
         places = {item: place for place, item in enumerate(stored.items)}
-        return stored.layer(layer)[[places[item] for item in items]]
+        states = np.pad(stored.layer(layer), ((0, 1), (0, 0)), constant_values=np.nan)
+        return states[[places.get(item, -1) for item in items]]
 
     def directions(self, layer: int, n_permutations: int = 0) -> np.ndarray:
         """[1 + permutation, dim]. The first is the one that the lake stores."""
@@ -168,6 +187,11 @@ class Intervening:
         if self.settings.kind == "steer":
             change = Change(how.layer, how.strength * self.directions(how.layer)[0])
             return lambda cue: change
+        if lacking := set(self.study.words) - set(self.with_states):
+            raise SemlakeError(
+                f"A condition swaps the state of every cue, and the corpus has no sentence for {min(lacking)!r}. "
+                f"Give interventions.{self.name} another `strategy`."
+            )
         states = dict(zip(self.study.words, self.states(how.layer, self.study.words), strict=True))
         return cache(lambda cue: Change(how.layer, how.strength * (states[self.donors[cue]] - states[cue])))
 
@@ -235,15 +259,19 @@ class DirectionJob(Job):
 
     def run(self, progress: Progress) -> None:
         source, contrast = self.intervening, self.intervening.contrast
+        stored = Activations(source.ready(source.source))
+        fitted_on = list(filter(set(stored.items).__contains__, contrast.fitted_on))
+        if len(set(contrast.is_in(fitted_on))) < 2:
+            raise SemlakeError(f"Too few words in and outside {contrast.toward!r} have a state, to steer toward it.")
         rows = [
             {
                 **source.key,
                 "strategy": source.strategy,
                 "layer": layer,
                 "vector": contrast.directions(source.states(layer, contrast.fitted_on), 0, 0)[0],
-                "fitted_on": contrast.fitted_on,
+                "fitted_on": fitted_on,
             }
-            for layer in Activations(source.ready(source.source)).layers
+            for layer in stored.layers
         ]
         self.study.store.write(
             self.kind, self.key, pa.Table.from_pylist(rows), self.identity, {"contrast": contrast._asdict()}

@@ -226,7 +226,7 @@ class Target:
         self._store, self._key, self._is_new = store, key, not store.shards(kind, **key)
         self._held = held = Contents.load(store, key["study"], must_exist=False)
         self._upgrades, self._identity = find_upgrades(held, identity), identity
-        if first_conflict(recorded_identity(held.name, held.every(), self._upgrades), identity):
+        if first_conflict(recorded_identity(held.name, held.as_stored.every(), self._upgrades), identity):
             raise SemlakeError(
                 f"The study {held.name!r} already {conflict}. Raw data is never replaced: import under another name, "
                 "or first take the old data out with `semlake remove`."

@@ -7,6 +7,7 @@ from semlake.extract.digests import Content
 from semlake.flows.jobs.base import Job
 from semlake.flows.jobs.directions import Intervening
 from semlake.flows.jobs.references import shared_jobs
+from semlake.flows.jobs.remaking import examined
 from semlake.flows.jobs.states import WordStatesJob
 from semlake.flows.jobs.sweeps import intervention_jobs
 from semlake.flows.jobs.texts import SurprisalJob, text_jobs
@@ -49,6 +50,7 @@ class Plan:
 def make_plan(study_file: StudySource, store: Store, offline: Warn | None = None) -> Plan:
     quiet_libraries()
     study, held = resolve(study_file, store, offline)
+    held = examined(held, {model.label: study.spec(model) for model in study.settings.models}, study.file)
     jobs = list(shared_jobs(study))
     for model in study.settings.models:
         trials = list(trial_jobs(study, model))
@@ -59,7 +61,7 @@ def make_plan(study_file: StudySource, store: Store, offline: Warn | None = None
         jobs += [job for job in trials if job.applied]
     identity = {setting: value for job in jobs for setting, value in job.identity.items()}
     upgrades = find_upgrades(held, identity)
-    refuse_changes(study.name, recorded_identity(study.name, held.every(), upgrades), identity)
+    refuse_changes(study.name, recorded_identity(study.name, held.as_stored.every(), upgrades), identity)
     _refuse_fewer_runs(study, held)
     return Plan(study, held, jobs, identity, upgrades)
 
@@ -76,7 +78,7 @@ def find_upgrades(held: Contents, identity: Document) -> dict[str, list[str]]:
 
 
 def _refuse_fewer_runs(study: Study, held: Contents) -> None:
-    for shard in held.every(*TRIAL_KINDS):
+    for shard in held.as_stored.every(*TRIAL_KINDS):
         name, n_done = shard.key["paradigm"], shard.notes.get("runs", [0, 0])[1]
         if (paradigm := study.settings.paradigms.get(name)) and n_done > paradigm.n_runs:
             raise SemlakeError(

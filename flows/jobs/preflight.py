@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from semlake.extract.backends.architecture import Architecture, generates
+from semlake.extract.backends.architecture import Architecture
 from semlake.extract.backends.protocol import ModelSpec
-from semlake.extract.backends.tokenizer import count_appended, load_tokenizer
+from semlake.extract.backends.tokenizer import load_tokenizer
 from semlake.flows.jobs.base import Inspected, Job
 from semlake.flows.jobs.planning import Plan
 from semlake.flows.jobs.trials import TrialJob
@@ -14,8 +14,6 @@ from semlake.lake.errors import SemlakeError
 from semlake.lake.identity import first_conflict
 from semlake.lake.sealed import Document
 
-# Format 1 took these models' layers to begin at the embedding, and they begin at the first block.
-SHIFTED_IN_FORMAT_1 = ("mamba", "mamba2", "falcon_mamba", "rwkv")
 LEAST_RUNS_FOR_DRIFT = 8
 
 
@@ -39,7 +37,7 @@ def check(
 def inspect(plan: Plan, jobs: Sequence[Job], warn: Warn) -> dict[str, Document]:
     """The checks whose outcome is the same on any machine."""
     inspected: dict[ModelSpec, Inspected] = {}
-    facts, warnings = {}, list(_format_1_warnings(plan))
+    facts, warnings = {}, list[str]()
     warnings += english_prompt_warnings(plan.study.settings) if jobs else []
     warnings += _drift_warnings(jobs)
     _refuse_another_judge(plan)
@@ -52,7 +50,6 @@ def inspect(plan: Plan, jobs: Sequence[Job], warn: Warn) -> dict[str, Document]:
             n_parameters = architecture.n_parameters
             inspected[job.spec] = Inspected(architecture, load_tokenizer(job.spec))
             if job.model:
-                _refuse_mixing(plan, job.model.label, inspected[job.spec])
                 facts[job.model.label] = {
                     "architecture": architecture.config.model_type,
                     "n_parameters": n_parameters,
@@ -83,22 +80,6 @@ def _check_backend(job: Job, runs_here: bool) -> None:
         place(job.spec, Architecture.of(job.spec).weight_bytes(job.spec.dtype))
 
 
-def _refuse_mixing(plan: Plan, label: str, model: Inspected) -> None:
-    if generates(model.architecture.config) and count_appended(model.tokenizer):
-        for shard in plan.held.every("attempts", "log_probabilities"):
-            is_plain_text = shard.identity.get(f"{shard.key['paradigm']}.style") != "chat"
-            if (
-                shard.key["model"] == label
-                and is_plain_text
-                and "block" in shard.notes
-                and "paradigm" not in shard.notes
-            ):
-                raise SemlakeError(
-                    f"The tokenizer of {label} puts an end token after each text, and the release that collected its "
-                    "trials left that in their prompts. Remove the model with `semlake remove`, and run again."
-                )
-
-
 def _refuse_another_judge(plan: Plan) -> None:
     """All trials of a paradigm must have been asked again by the same rules, or their compliance would not compare."""
     shards = [shard for shard in plan.held.shards["attempts"] if shard.notes.get("judged_with")]
@@ -123,14 +104,3 @@ def _drift_warnings(jobs: Sequence[Job]) -> Iterator[str]:
                 f"{job.part}.{job.paradigm.runs_setting} is {job.paradigm.n_runs}, which may be too few to tell drift "
                 f"from sampling noise. Raise it to at least {LEAST_RUNS_FOR_DRIFT}."
             )
-
-
-def _format_1_warnings(plan: Plan) -> list[str]:
-    models = plan.held.description.get("models", {})
-    return [
-        f"The layers of {label} were stored one off by an earlier release: its layer 0 is the first block's output. "
-        "Remove the model with `semlake remove`, and run again."
-        for shard in plan.held.shards["activations"]
-        if models.get(label := shard.key["model"], {}).get("architecture") in SHIFTED_IN_FORMAT_1
-        if "path" not in shard.notes
-    ]

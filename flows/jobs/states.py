@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 from semlake.extract.backends.architecture import narrower_layer
 from semlake.extract.backends.protocol import Progress
-from semlake.extract.states.contexts import framed, in_sentences
+from semlake.extract.states.contexts import Context, framed, in_sentences
 from semlake.extract.stimuli.prompts import frame_ending_at_cue
 from semlake.flows.jobs.base import Inspected, Job, Shapes, check_spelling, origin
 from semlake.flows.jobs.references import SentenceJob
@@ -17,6 +18,9 @@ from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
 from semlake.lake.sealed import Document
+
+if TYPE_CHECKING:
+    from semlake.extract.states.words import ShownWords
 
 TASKS = {"task_fc": "forced_choice", "task_fa": "free_association"}
 
@@ -109,6 +113,7 @@ class WordStatesJob(StatesJob):
         yield from super().check(model)
         words, before = self.study.words, self.frame.rpartition("{word}")[0]
         yield from check_spelling(self.model.label, model.tokenizer, words)
+        self._shown(model.tokenizer, model.architecture.config, framed(self.frame, words))
         if before and not before.endswith(" "):
             bare, spaced = (
                 map(len, model.tokenizer([before[-1] + lead + word for word in words])["input_ids"])
@@ -121,8 +126,6 @@ class WordStatesJob(StatesJob):
                 )
 
     def run(self, progress: Progress) -> None:
-        from semlake.extract.states.words import token_counts, word_states
-
         store, words = self.study.store, self.study.words
         if self.part == "averaged":
             if not store.shards("sentences", study=self.study.name):
@@ -131,9 +134,25 @@ class WordStatesJob(StatesJob):
         else:
             contexts = framed(self.frame, words)
         with host.local_model(self.study.spec(self.model)) as backend:
-            layers = self.layers(backend.model.config.num_hidden_layers)
-            sizes = {"n_tokens": token_counts(backend.model.tokenizer, contexts)}
-            blocks = word_states(backend.model, contexts, layers, progress)
-            write_activations(
-                store, self.key, words, layers, blocks, self.identity, lambda: {**backend.how_it_ran, **sizes}
+            model = backend.model
+            shown, layers = (
+                self._shown(model.tokenizer, model.config, contexts),
+                self.layers(model.config.num_hidden_layers),
             )
+            progress(len(words) - len(shown.spans))
+            notes = {"asked": len(words), "n_tokens": shown.n_tokens, **start_note(model.tokenizer, shown.start)}
+            found, blocks = [words[number] for number in shown.spans], shown.states(model, layers, progress)
+            write_activations(store, self.key, found, layers, blocks, self.identity, lambda: backend.how_it_ran | notes)
+
+    def _shown(self, tokenizer: Any, config: Any, contexts: list[list[Context]]) -> "ShownWords":
+        from semlake.extract.states.words import ShownWords
+
+        shown = ShownWords.of(self.model.label, tokenizer, config, contexts, self.study.settings.states.start)
+        lost = [word for number, word in enumerate(self.study.words) if number not in shown.spans]
+        if lost and (self.part != "averaged" or not shown.spans):
+            raise SemlakeError(f"{self.model.label} cannot spell {lost[0]!r} in the texts of the strategy {self.part}.")
+        return shown
+
+
+def start_note(tokenizer: Any, start: int | None) -> Document:
+    return {"start_token": None if start is None else tokenizer.decode([start])}

@@ -1,7 +1,7 @@
 """Jobs that try an intervention at each of its layers, for a block of cues or texts."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from semlake.extract.backends.protocol import Change, Decoding, Progress, Request
-from semlake.extract.interventions.swap import arm_vectors
+from semlake.extract.interventions.swap import arm_vectors, donors
 from semlake.extract.paradigms.asking import cue_spans, render
 from semlake.extract.paradigms.trials import Trial
 from semlake.flows.jobs.base import Inspected, Job, Shapes
@@ -110,7 +110,12 @@ class ScoringSweepJob(SweepJob):
 
     @property
     def identity(self) -> Document:
-        return super().identity | {"scored_choice.prompt": self.template}
+        prompting = self.study.model_identity(self.model, "prompts")
+        return super().identity | prompting | {"scored_choice.prompt": self.template}
+
+    def check(self, model: Inspected) -> Iterator[str]:
+        yield from super().check(model)
+        self.intervening.check_prompt(model, self.template)
 
     def samples(self) -> dict[str, str]:
         return {self.part: self.prompts(self.cues[:1])[0][0]}
@@ -128,11 +133,13 @@ class SwapJob(ScoringSweepJob):
 
     @classmethod
     def all_cues(cls, intervening: Intervening) -> Sequence[str]:
+        """Returns those that are planned. A word that turns out to have no state gives its place to the next."""
+        return cls._cues(intervening, donors(intervening.study.words, 0, intervening.study.settings.seed))
+
+    @staticmethod
+    def _cues(intervening: Intervening, ordered: Iterable[str]) -> list[str]:
         settings = intervening.settings
-        cues, least = (
-            list(intervening.donors)[: settings.n_cues],
-            LEAST_OTHER_CUES + settings.rank * settings.has_subspaces,
-        )
+        cues, least = list(ordered)[: settings.n_cues], LEAST_OTHER_CUES + settings.rank * settings.has_subspaces
         if len(cues) < least:
             raise SemlakeError(
                 f"The swap {intervening.name!r} has {len(cues)} cues, and its arms need at least {least}."
@@ -141,9 +148,12 @@ class SwapJob(ScoringSweepJob):
 
     def rows(self, backend: "LocalBackend", layers: list[int], progress: Progress) -> Iterator[Document]:
         source, settings = self.intervening, self.intervening.settings
-        every, words = self.all_cues(source), list(source.donors)[: settings.n_words]
+        every, words = self._cues(source, source.donors), list(source.donors)[: settings.n_words]
+        if not (cues := every[self.block * self.cues_per_shard :][: len(self.cues)]):
+            progress(1)
+            return
         unchanged = backend.sweep(*self.prompts(every), words, [])[0][0] if settings.has_subspaces else None
-        pairs = [(every.index(cue), every.index(source.donors[cue])) for cue in self.cues]
+        pairs = [(every.index(cue), every.index(source.donors[cue])) for cue in cues]
         variants = [
             (layer, vectors)
             for layer in layers
@@ -151,11 +161,11 @@ class SwapJob(ScoringSweepJob):
                 source.states(layer, every), pairs, settings.arms, unchanged, settings.rank, self.study.settings.seed
             )
         ]
-        n_prompts = len(self.cues) * (1 + len(variants))
-        scores, kl = backend.sweep(*self.prompts(self.cues), words, variants, lambda n: progress(n / n_prompts))
+        n_prompts = len(cues) * (1 + len(variants))
+        scores, kl = backend.sweep(*self.prompts(cues), words, variants, lambda n: progress(n / n_prompts))
         settings_of = [(None, "unchanged"), *((layer, arm) for layer in layers for arm in settings.arms)]
         for (variant, place), divergence in np.ndenumerate(kl):
-            (layer, arm), cue = settings_of[variant], self.cues[place]
+            (layer, arm), cue = settings_of[variant], cues[place]
             found = {"words": None if variant else words, "log_probabilities": scores[variant, place], "kl": divergence}
             yield {"arm": arm, "layer": layer, "cue": cue, "donor": source.donors[cue], **found}
 

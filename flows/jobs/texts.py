@@ -7,14 +7,16 @@ from typing import Any
 import pyarrow as pa
 
 from semlake.extract.backends.architecture import generates, max_length
+from semlake.extract.backends.chat import check_chat_template
+from semlake.extract.backends.presentation import Presentation, start_for_states
 from semlake.extract.backends.protocol import Progress
-from semlake.extract.backends.tokenizer import check_chat_template
+from semlake.extract.backends.tokenizer import added_tokens, start_token, unreadable_tokens, unspellable
 from semlake.extract.readers.prose import find_target
 from semlake.extract.states.encoding import EncodedText, Framed, encode_texts
 from semlake.extract.stimuli.prompts import fill
 from semlake.flows.jobs.base import Inspected
 from semlake.flows.jobs.references import items_identity
-from semlake.flows.jobs.states import StatesJob
+from semlake.flows.jobs.states import StatesJob, start_note
 from semlake.flows.runtime import host
 from semlake.flows.study.resolved import Study
 from semlake.flows.study.settings.models import ModelSettings
@@ -58,7 +60,7 @@ class TextStatesJob(StatesJob):
             self.strategy,
             *["target"] * self.has_target,
             *["masked"] * self.part.endswith(MASKED),
-            *["prompts"] * (self.texts.style == "chat"),
+            "prompts",
         ]
         assert self.study.items
         return {
@@ -110,32 +112,64 @@ class TextStatesJob(StatesJob):
         if self.strategy == "cls" and generates(config):
             raise SemlakeError(f"The first token of {label} sees nothing of a text. Use `last` or `mean`, not `cls`.")
         if self.texts.style == "chat":
-            check_chat_template(label, model.tokenizer, self.model.system_prompt, 'Set style = "plain" under [texts].')
-        texts, unknown = zip(self.rows, self.encode(model.tokenizer, config), strict=True), model.tokenizer.unk_token_id
-        gaps = [row["item"] for row, text in texts if unknown in text.ids[text.own.start : text.own.stop]]
+            check_chat_template(
+                label, model.tokenizer, self.model.system_prompt, False, 'Set style = "plain" under [texts].'
+            )
+        unreadable = unreadable_tokens(model.tokenizer)
+        texts = zip(self.rows, self.encode(model.tokenizer, config), strict=True)
+        gaps = [
+            row["item"] for row, text in texts if not unreadable.isdisjoint(text.ids[text.own.start : text.own.stop])
+        ]
         if gaps and not self.part.endswith(MASKED):
             yield f"{len(gaps)} of the texts, first {gaps[0]!r}, have characters that {label} cannot spell."
 
+    def start(self, tokenizer: Any, config: Any) -> int | None:
+        """Returns the token to put before every text, beyond what the tokenizer or the chat template does."""
+        if self.texts.style == "chat":
+            return None
+        if self.strategy == "surprisal":
+            return None if added_tokens(tokenizer)[0] else start_token(tokenizer, config)
+        bare = encode_texts(tokenizer, list(map(self.framed, self.rows)), None, self._presentation(None))
+        pools_first = any(0 in text.pooled(self.strategy) for text in bare)
+        return start_for_states(self.model.label, tokenizer, config, self.study.settings.states.start, pools_first)
+
+    def _presentation(self, start: int | None) -> Presentation:
+        is_prompt = self.strategy in ("generated", "surprisal")
+        return Presentation(self.texts.style == "chat", self.model.system_prompt, start=start, is_prompt=is_prompt)
+
     def encode(self, tokenizer: Any, config: Any) -> list[EncodedText]:
-        texts, rows = self.texts, self.rows
+        texts, rows, framed = self.texts, self.rows, list(map(self.framed, self.rows))
         limit = max_length(config, tokenizer)
         if limit and self.strategy == "generated":
             limit -= texts.generated_tokens
-        style = {"chat": texts.style == "chat", "to_continue": self.strategy == "generated"}
-        encoded = encode_texts(
-            tokenizer, list(map(self.framed, rows)), limit, system_prompt=self.model.system_prompt, **style
-        )
+        encoded = encode_texts(tokenizer, framed, limit, self._presentation(self.start(tokenizer, config)))
         too_long = [row["item"] for row, text in zip(rows, encoded, strict=True) if text.is_cut]
         if too_long and texts.too_long == "refuse":
             raise SemlakeError(
                 f"{len(too_long)} of the texts, first {too_long[0]!r}, are past the {limit} tokens that "
                 f'{self.model.label} takes. Shorten them, or set too_long = "cut" under [texts].'
             )
-        if unread := [row["item"] for row, text in zip(rows, encoded, strict=True) if not text.own]:
-            raise SemlakeError(f"The tokenizer of {self.model.label} drops all of the text {unread[0]!r}.")
+        unreadable = unreadable_tokens(tokenizer)
+        for row, text in zip(rows, encoded, strict=True):
+            if (
+                not text.own
+                or not tokenizer.decode([text.ids[p] for p in text.own if text.ids[p] not in unreadable]).strip()
+            ):
+                raise SemlakeError(f"The tokenizer of {self.model.label} can spell none of the text {row['item']!r}.")
         if lost := [row["item"] for row, text in zip(rows, encoded, strict=True) if text.target == range(0)]:
             raise SemlakeError(
                 f"{self.model.label} would not see the target of the text {lost[0]!r}: it is dropped or cut off."
+            )
+        targets = {
+            each.text[slice(*each.target)]: text for each, text in zip(framed, encoded, strict=True) if each.target
+        }
+        unspelled = [
+            word for word, text in targets.items() if any(text.ids[p] in unreadable for p in text.target or ())
+        ]
+        if unspelled := unspelled or unspellable(tokenizer, list(targets)):
+            raise SemlakeError(
+                f"The tokenizer of {self.model.label} cannot spell {len(unspelled)} of the targets, so the model would "
+                f"never see them: {', '.join(unspelled[:10])}. Take their texts out, or use a model of their language."
             )
         return encoded
 
@@ -154,7 +188,8 @@ class TextStatesJob(StatesJob):
                 blocks = window_states(model, texts, answers, self.texts.generated_tokens, layers, progress)
             else:
                 blocks = text_states(model, texts, self.strategy, layers, progress)
-            write_activations(store, self.key, names, layers, blocks, self.identity, lambda: backend.how_it_ran)
+            notes = start_note(model.tokenizer, self.start(model.tokenizer, model.config))
+            write_activations(store, self.key, names, layers, blocks, self.identity, lambda: backend.how_it_ran | notes)
 
 
 @dataclass(frozen=True)
@@ -219,12 +254,14 @@ class SurprisalJob(TextStatesJob):
         from semlake.extract.states.texts import surprisals
 
         with host.local_model(self.study.spec(self.model)) as backend:
-            found = surprisals(backend, self.encode(backend.model.tokenizer, backend.model.config), progress)
+            tokenizer, config = backend.model.tokenizer, backend.model.config
+            found = surprisals(backend, self.encode(tokenizer, config), progress)
             rows = [
                 {"model": self.model.label, "item": row["item"], **each}
                 for row, each in zip(self.rows, found, strict=True)
             ]
-            self.study.store.write(self.kind, self.key, pa.Table.from_pylist(rows), self.identity, backend.how_it_ran)
+            notes = backend.how_it_ran | start_note(tokenizer, self.start(tokenizer, config))
+            self.study.store.write(self.kind, self.key, pa.Table.from_pylist(rows), self.identity, notes)
 
 
 def text_jobs(study: Study, model: ModelSettings, strategy: str) -> Iterator[TextStatesJob]:

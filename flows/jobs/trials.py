@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from semlake.extract.backends.architecture import generates
+from semlake.extract.backends.chat import check_chat_template
 from semlake.extract.backends.journal import Journaled
 from semlake.extract.backends.protocol import Backend, ModelSpec, Progress
-from semlake.extract.backends.tokenizer import check_chat_template, stop_tokens
+from semlake.extract.backends.tokenizer import load_tokenizer, stop_tokens
 from semlake.extract.paradigms.trials import shuffled
 from semlake.flows.jobs.base import Inspected, Job, Shapes, check_spelling, origin
 from semlake.flows.jobs.directions import Intervening
@@ -24,9 +27,12 @@ from semlake.flows.tables.reading import Reading
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.raw import RETEST_RUN, rating_name
-from semlake.lake.sealed import Document, digest
+from semlake.lake.sealed import Document
+from semlake.lake.upgrade import is_paid, journal_name
 
 BYTES_PER_SCORE, BYTES_PER_TOKEN = 6, 4
+LEAST_BYTES_PER_TOKEN = 2
+"""Stands in for a hosted model's tokenizer. Even rare words seldom have shorter tokens."""
 REPEATED_TRIALS = 200
 
 
@@ -45,6 +51,20 @@ class TrialJob(Job):
     @property
     def applied(self) -> AppliedIntervention | None:
         return self.paradigm.wordings[self.subject.series.condition].intervention
+
+    @property
+    def sized_subject(self) -> Subject:
+        """The subject with the room that its answers need."""
+        dates = (
+            m
+            for label, m in self.study.recorded_models.items()
+            if m.get("written_label", label) == self.model.written_label
+        )
+        if not self.paradigm.stages(self.subject) or any(each.get("keeps_token_limits") for each in dates):
+            return self.subject
+        spec = None if self.backend_kind == "http" else self.study.spec(self.model)
+        needed = self.paradigm.tokens_needed(self.subject, lambda texts: _count_tokens(spec, tuple(texts)))
+        return replace(self.subject, tokens_needed=needed)
 
     @property
     def title(self) -> str:
@@ -132,7 +152,7 @@ class TrialJob(Job):
 
     @property
     def hosted_cost(self) -> dict[str, int]:
-        if self.backend_kind != "http" or not (stages := self.paradigm.stages(self.subject)):
+        if self.backend_kind != "http" or not (stages := self.paradigm.stages(self.sized_subject)):
             return {}
         prompt = (self.model.system_prompt or "") + self.paradigm.samples(self.subject)[""]
         return {
@@ -155,12 +175,16 @@ class TrialJob(Job):
             raise SemlakeError(f"{self.model.label} cannot generate text, and the study asks it to.")
         if self.paradigm.is_chat:
             way_out = 'Set style = "few_shot" for its paradigms.'
-            check_chat_template(self.model.label, model.tokenizer, self.model.system_prompt, way_out)
+            check_chat_template(
+                self.model.label, model.tokenizer, self.model.system_prompt, bool(self.model.thinking), way_out
+            )
         stop_tokens(model.tokenizer, self.model.stop)
         if self.intervening and self.applied:
             self.intervening.stored_layer(self.applied.layer, model.architecture.config.num_hidden_layers)
+            if not self.paradigm.is_chat:
+                self.intervening.check_prompt(model, self.paradigm.wordings[self.subject.series.condition].prompt)
         yield from check_spelling(self.model.label, model.tokenizer, self.study.words)
-        yield from self.paradigm.warnings(self.subject, model.tokenizer)
+        yield from self.paradigm.check(self.subject, model.tokenizer)
 
     def shortened(self, size: int) -> Job:
         n_cues = max(1, size * len(self.work.cues) // self.size)
@@ -170,7 +194,12 @@ class TrialJob(Job):
     def remaining(self, held: Contents) -> list[Job]:
         """The stretches of its runs that no shard covers."""
         series, runs = vars(self.subject.series).items(), self.work.runs
-        found = [s for s in held.shards[self.kind] if s.notes.get("block") == self.block and series <= s.key.items()]
+        paid = [each.shard for each in held.withheld if each.kind == self.kind and is_paid(each.shard)]
+        found = [
+            s
+            for s in (*held.shards[self.kind], *paid)
+            if s.notes.get("block") == self.block and series <= s.key.items()
+        ]
         done = {run for shard in found for run in range(*shard.notes["runs"])}
         starts = [run for run in runs if run not in done and (run == runs.start or run - 1 in done)]
         stops = [run + 1 for run in runs if run not in done and (run + 1 == runs.stop or run + 1 in done)]
@@ -195,18 +224,24 @@ class TrialJob(Job):
         return judge(attempts, self.row, self.study.settings.reask_on, self.reading)
 
     def run(self, progress: Progress) -> None:
-        subject, identity, store = self.subject, self.identity, self.study.store
+        subject, identity, store = self.sized_subject, self.identity, self.study.store
         if self.intervening and self.applied and self.spec:
             subject = replace(subject, intervene=self.intervening.applied(self.applied))
             identity |= self.intervening.stored_identity()
-        journal = store.layout.paid_answers(self.study.name) / digest([self.kind, self.key, identity])[:32]
+        journal = store.layout.paid_answers(self.study.name) / journal_name(self.kind, self.key, identity)
+        served_as = self.study.recorded_models.get(self.model.label, {}).get("server_model")
 
         def backend() -> Any:
             opened = host.backend(self.model.backend, self.study.spec(self.model), self.study.needs(self.model))
-            return Journaled(opened, journal) if self.model.backend == "http" else opened
+            return Journaled(opened, journal, served_as) if self.model.backend == "http" else opened
 
         table = self.collect(subject, backend, progress)
+        if self.model.backend == "http":
+            # As part of the identity, it also keeps apart the shards of workers that met different models.
+            names = pc.map_lookup(table["details"], "server_model", "first").drop_null()
+            identity |= {f"models.{self.model.label}.server_model": name.as_py() for name in names[:1]}
         notes = {
+            "token_limit": next((stage.decoding.max_new_tokens for stage in self.paradigm.stages(subject)), None),
             "block": self.block,
             "runs": [self.work.runs.start, self.work.runs.stop],
             "trials": self.size,
@@ -262,3 +297,10 @@ def trial_jobs(study: Study, model: ModelSettings) -> Iterator[TrialJob]:
 
 def _sample(items: Sequence[Any], seed: int) -> tuple[Any, ...]:
     return tuple(items[place] for place in sorted(shuffled(len(items), seed, "repeat")[:REPEATED_TRIALS]))
+
+
+@lru_cache(maxsize=4)
+def _count_tokens(spec: ModelSpec | None, texts: tuple[str, ...]) -> list[int]:
+    if spec is None:
+        return [-(-len(text.encode()) // LEAST_BYTES_PER_TOKEN) for text in texts]
+    return [len(ids) for ids in load_tokenizer(spec)(list(texts), add_special_tokens=False)["input_ids"]]

@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 import tomli_w
 
+from semlake.extract.backends.adapters import refuse_bare_adapter, resolve_adapter
 from semlake.extract.backends.hub import own_dtype, resolve_commit
 from semlake.extract.backends.protocol import ModelSpec, Needs
 from semlake.extract.paradigms.trials import Series
@@ -18,13 +19,16 @@ from semlake.extract.readers.ratings import read_ratings
 from semlake.flows.runtime.progress import say
 from semlake.flows.study.dates import dated
 from semlake.flows.study.paradigms.base import Paradigm, Subject
+from semlake.flows.study.recorded import with_recorded
 from semlake.flows.study.settings.file import PRESETS, StudyFile, find_study_file
 from semlake.flows.study.settings.models import ModelSettings
 from semlake.flows.study.settings.sources import VocabularySettings
 from semlake.flows.study.settings.toml import parse_toml, read_text, validate
 from semlake.flows.study.sources import DownloadError, load_texts, load_vocabulary, local_file
+from semlake.lake import upgrade
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
+from semlake.lake.identity import show
 from semlake.lake.sealed import Document, digest
 from semlake.lake.store import Store
 
@@ -46,6 +50,8 @@ class Study:
     """What each model's `id` and `revision` came to, under `models.LABEL` or `bert`."""
     listed: dict[str, tuple[tuple[str, ...], ...]]
     """The items that each paradigm takes from a file."""
+    recorded_models: dict[str, Document]
+    """What the lake says of its models, by label. A hosted one has the `server_model` that its answers came from."""
 
     @property
     def name(self) -> str:
@@ -68,13 +74,15 @@ class Study:
         return self.settings.cues_per_shard or max(MIN_CUES_PER_SHARD, len(self.words) // 100)
 
     def spec(self, model: ModelSettings) -> ModelSpec:
-        return model.spec(self.revisions[f"models.{model.written_label}"]["commit"])
+        revision = self.revisions[f"models.{model.written_label}"]
+        return model.spec(revision["commit"], revision.get("adapter_commit"))
 
     def model_identity(self, model: ModelSettings, *work: str) -> Document:
         """A folder is known by the digest of its files, so that it may move. A model's dates share one identity."""
-        prefix, commit = f"models.{model.written_label}", self.spec(model).commit
-        named = {} if str(commit).startswith("folder-") else {f"{prefix}.id": model.id}
-        return {**model.identity(prefix, *work), f"{prefix}.revision": commit, **named}
+        prefix, spec = f"models.{model.written_label}", self.spec(model)
+        named = {} if str(spec.commit).startswith("folder-") else {f"{prefix}.id": model.id}
+        weights = {f"{prefix}.revision": spec.commit, f"{prefix}.adapter": spec.adapter_commit}
+        return {**model.identity(prefix, *work), **weights, **named}
 
     def subjects(self, model: ModelSettings) -> list[tuple[Paradigm, Subject]]:
         """Each paradigm that the model takes part in, under each condition."""
@@ -112,8 +120,14 @@ class Study:
 def resolve(study_file: StudySource, store: Store, offline: Warn | None) -> tuple[Study, Contents]:
     """With `offline`, what cannot be downloaded is reported to it and stood in for, to size the study."""
     file, path = _read(study_file, store)
-    settings = validate(StudyFile, parse_toml(str(file["text"]), path), path)
+    settings = validate(StudyFile, values := parse_toml(str(file["text"]), path), path)
     held = Contents.load(store, settings.name, must_exist=False)
+    values, taken = with_recorded(values, settings, held.identity)
+    if taken:
+        settings = validate(StudyFile, values, path)
+        shown = (f"{name} = {show(value)}" for name, value in taken.items())
+        say(f"The study file leaves these unset, so they keep the values of the study's data: {', '.join(shown)}.")
+    cues_per_shard = settings.cues_per_shard or held.identity.get("cues_per_shard")
     revisions, models = {}, []
     for model in settings.models:
         setting = f"models.{model.label}"
@@ -121,6 +135,10 @@ def resolve(study_file: StudySource, store: Store, offline: Warn | None) -> tupl
             revisions[setting] = {"id": model.id, "revision": model.revision, "commit": model.revision}
         else:
             revisions[setting] = found = _revision(held, setting, model.id, model.revision, offline)
+            if model.adapter:
+                found |= _adapter_revision(found, model.adapter)
+            else:
+                found = revisions[setting] = {name: each for name, each in found.items() if "adapter" not in name}
             if model.dtype == "auto" and found["commit"]:
                 found["dtype"] = found.get("dtype") or own_dtype(model.spec(found["commit"]))
                 model = model.model_copy(update={"dtype": found["dtype"]})
@@ -140,9 +158,27 @@ def resolve(study_file: StudySource, store: Store, offline: Warn | None) -> tupl
     ):
         settings = settings.model_copy(update={"vocabulary": VocabularySettings(words=list(words))})
     vocabulary = _vocabulary(settings.vocabulary, held, offline) if settings.vocabulary else []
-    return Study(
-        settings.model_copy(update={"models": models}), file, store.address, vocabulary, items, revisions, listed
-    ), held
+    settings, recorded = (
+        settings.model_copy(update={"models": models, "cues_per_shard": cues_per_shard}),
+        _recorded_models(held),
+    )
+    return Study(settings, file, store.address, vocabulary, items, revisions, listed, recorded), held
+
+
+def _recorded_models(held: Contents) -> dict[str, Document]:
+    models = {label: dict(model) for label, model in held.description.get("models", {}).items()}
+    for shard in held.every("attempts", "repeats"):
+        model = models.setdefault(label := shard.key["model"], {})
+        if shard.notes.get("is_served") and "server_model" not in model:
+            names = upgrade.served_models(shard) if upgrade.is_older(shard) else []
+            model["server_model"] = held.identity.get(f"models.{label}.server_model") or next(iter(names), None)
+    return models
+
+
+def _adapter_revision(before: Document, adapter: str) -> Document:
+    """An adapter on the hub keeps the commit that its first run found."""
+    is_pinned = before.get("adapter") == adapter and not Path(adapter).is_dir()
+    return {"adapter": adapter, "adapter_commit": before["adapter_commit"] if is_pinned else resolve_adapter(adapter)}
 
 
 def _read(study: StudySource, store: Store) -> tuple[Document, Path]:
@@ -166,10 +202,8 @@ def _plain_value(value: Any) -> Any:
 def _preset_text(path: Path, store: Store) -> str:
     """A preset may improve between releases. A study that it began goes on as it was recorded."""
     text, described = read_text(path), store.find_study(path.stem)
-    if not described or not described["revisions"]:
+    if not described or not described["revisions"] or not (file := described.get("file")):
         return text
-    earlier = PRESETS / "format1" / path.name  # that format kept no study file
-    file = described.get("file") or {"is_preset": earlier.exists(), "text": earlier.exists() and read_text(earlier)}
     if not file["is_preset"] or parse_toml(file["text"], path) == parse_toml(text, path):
         return text
     say(
@@ -187,8 +221,11 @@ def _revision(held: Contents, setting: str, model_id: str, revision: str | None,
     if known and not known.startswith("folder-") and asked.items() <= before.items() and not Path(model_id).is_dir():
         return {**before, "commit": known}
     try:
-        return {**asked, "commit": resolve_commit(model_id, revision)}
+        found = {**asked, "commit": resolve_commit(model_id, revision)}
+        # The same files keep what was settled for them, such as the precision that `auto` stood for.
+        return before | found if before.get("commit") == found["commit"] else found
     except SemlakeError as error:
+        refuse_bare_adapter(model_id)
         if offline is None:
             raise
         offline(str(error))

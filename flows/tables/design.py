@@ -59,8 +59,9 @@ def _from_shards(study: Contents, label: str) -> Document:
     """How the model ran, and for an imported one what its states say of its shape."""
     notes = [shard.notes for shard in study.every() if shard.key.get("model") == label]
     found: Document = {
-        name: "; ".join(sorted({value for each in notes for value in each.get(name, "").split("; ") if value})) or None
-        for name in ("device", "path")
+        name: "; ".join(sorted({value for each in notes for value in (each.get(name) or "").split("; ") if value}))
+        or None
+        for name in ("device", "path", "start_token")
     }
     for shard in study.shards[ACTIVATIONS]:
         if shard.key["model"] == label:
@@ -71,7 +72,7 @@ def _from_shards(study: Contents, label: str) -> Document:
 def _server_replies(attempts: pa.Table) -> pa.Table:
     said = {
         name: pc.map_lookup(attempts["details"], name, "first")
-        for name in ("answered_at", "server_model", "fingerprint")
+        for name in ("answered_at", "server_model", "fingerprint", "provider")
     }
     said["answered_at"] = said["answered_at"].cast(pa.timestamp("us", "UTC")).cast(pa.timestamp("us"))
     schema = DESIGN["server_replies"]

@@ -50,11 +50,8 @@ class Reading:
 
     @classmethod
     def of(cls, description: Document) -> "Reading":
-        """A study that an earlier release described has a language, and neither of the other settings."""
         return cls(
-            primary_language(description["language"]),
-            description.get("keep_case", False),
-            tuple(description.get("non_answers", ())),
+            primary_language(description["language"]), description["keep_case"], tuple(description["non_answers"])
         )
 
     @property

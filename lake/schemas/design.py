@@ -26,6 +26,7 @@ DESIGN = {
         MODEL,
         text("id", "Its Hugging Face id, folder or name on a server. Null if imported."),
         text("commit", "The commit that was run, or a digest of the folder."),
+        text("adapter", "The Hugging Face id or folder of the adapter that was added to its weights."),
         text("family", "Models of one family are left out of each other's consensus. The same weights are one family."),
         integer("step", "A checkpoint's training step."),
         text("twin_of", "Of an untrained twin, the label of the trained model."),
@@ -34,6 +35,7 @@ DESIGN = {
         text("dtype", "The precision that it ran in."),
         text("device", "The kind of device that it ran on, with the `transformers` back end."),
         text("path", "`fast` if it passed the self-check there, else `plain`. Both are exact."),
+        text("start_token", "The token that semlake put before texts whose first position would have been pooled."),
         text("architecture", "transformers' model type."),
         integer("n_parameters", "Its number of weights."),
         integer("n_layers", "Its number of blocks."),
@@ -96,6 +98,7 @@ DESIGN = {
         column("answered_at", _TIME, "When the answer came, in UTC."),
         text("server_model", "The model name that the server gave with it."),
         text("fingerprint", "The `system_fingerprint` that the server gave, which names its configuration."),
+        text("provider", "The provider that a router such as OpenRouter passed the request to."),
     ),
     "completeness": table(
         "A part of a study's plan.",

@@ -54,7 +54,7 @@ _OF_A_PERSON = (
     column(
         "details",
         pa.map_(pa.string(), pa.string()),
-        "That file's other columns, such as reaction times, or what a server said of its answer.",
+        "That file's other columns, such as reaction times. Of a model, its thoughts or what its server said.",
     ),
 )
 
@@ -85,7 +85,7 @@ SURPRISALS = table(
     number("total", "Minus the natural log-probability of all its tokens that have something before them."),
     number("target", "The same of the target word's tokens. Null if there is no target, or nothing before it."),
     integer("n_tokens", "The tokens in `total`."),
-    flag("has_bos", "Whether the model's beginning-of-text token came first."),
+    flag("has_bos", "Whether a start token, or anything else, came before the text's first token."),
 )
 PROPERTIES = table(
     "A property of a word.",

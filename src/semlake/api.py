@@ -16,6 +16,7 @@ from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.store import Store
+from semlake.lake.upgrade import is_older
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -113,4 +114,9 @@ class Lake:
             keys = [shard.key for shard in self._store.shards(ACTIVATIONS, study=study)]
             known = ", ".join(f"{key['model']} / {key['strategy']}" for key in keys) or "none"
             raise SemlakeError(f"{study} has no states of {model} / {strategy}. It has: {known}.")
+        for _, shard, reason in Contents.load(self._store, study).withheld if is_older(found[0]) else ():
+            if shard == found[0]:
+                warnings.warn(
+                    f"An earlier release made these states, and {reason}. `semlake run` mends that.", stacklevel=2
+                )
         return Activations(found[0])

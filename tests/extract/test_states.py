@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 import torch
 
+from semlake.extract.backends.presentation import Presentation
 from semlake.extract.states.contexts import Context, framed, in_sentences
 from semlake.extract.states.encoding import Framed, encode_texts
 from semlake.extract.states.texts import generate_window, text_states, window_states
@@ -12,6 +13,7 @@ from semlake.extract.states.words import word_states
 from support.models import CHAT_TEMPLATE, FAST, make_backend, make_module, make_tokenizer
 
 LAYERS = [0, 1, 2]
+PLAIN, CHAT = Presentation(), Presentation(chat=True)
 
 
 def plain_states(module, ids):
@@ -51,9 +53,9 @@ def test_the_slot_is_marked_not_an_earlier_match():
     ]
 
 
-def test_a_word_with_no_sentence_stands_alone():
+def test_a_word_with_no_sentence_has_no_context():
     table = pa.table({"word": ["a"], "sentence": ["b a"], "char_start": [2], "char_end": [3]})
-    assert in_sentences(table, ["a", "dog"]) == [[Context("b a", 2, 3)], [Context("dog", 0, 3)]]
+    assert in_sentences(table, ["a", "dog"]) == [[Context("b a", 2, 3)], []]
 
 
 @pytest.mark.parametrize(
@@ -61,7 +63,7 @@ def test_a_word_with_no_sentence_stands_alone():
 )
 def test_text_states_equal_a_plain_forward_pass(architecture, pooling):
     module, model = make_module(architecture), make_backend(architecture).model
-    texts = encode_texts(model.tokenizer, ending_in("", "the dog", "the dog and the cat", "a hat"), None)
+    texts = encode_texts(model.tokenizer, ending_in("", "the dog", "the dog and the cat", "a hat"), None, PLAIN)
     pool = {"cls": lambda s: s[0], "last": lambda s: s[-1], "mean": lambda s: s[1:].mean(axis=0)}[pooling]
     [found] = text_states(model, texts, pooling, LAYERS)
     np.testing.assert_allclose(found, [pool(plain_states(module, text.ids)) for text in texts], atol=2e-4)
@@ -73,8 +75,9 @@ def test_masking_leaves_layer_0_of_a_rotary_model_unchanged_and_changes_later_la
         backend.model.tokenizer,
         [Framed("", contents[0], " Sum it up."), Framed("", contents[1], " Critique it.")],
         None,
+        PLAIN,
     )
-    masked = encode_texts(backend.model.tokenizer, ending_in(" Go.", *contents), None)
+    masked = encode_texts(backend.model.tokenizer, ending_in(" Go.", *contents), None, PLAIN)
     answers = generate_window(backend, texts, 5)
     answers[1] = answers[1][:3]
     [seen], [hidden] = (window_states(backend.model, each, answers, 5, LAYERS) for each in (texts, masked))
@@ -88,7 +91,7 @@ def test_masking_leaves_layer_0_of_a_rotary_model_unchanged_and_changes_later_la
 
 def test_a_cut_takes_the_end_of_the_text_and_keeps_the_instruction():
     tokenizer = make_tokenizer()
-    long, short = encode_texts(tokenizer, ending_in(" hat", " dog cat horse cow", " dog"), 4)
+    long, short = encode_texts(tokenizer, ending_in(" hat", " dog cat horse cow", " dog"), 4, PLAIN)
     assert (tokenizer.decode(long.ids), long.n_tokens, long.is_cut, long.own) == (
         "<s> dog cat hat",
         6,
@@ -102,12 +105,12 @@ def test_a_cut_takes_the_end_of_the_text_and_keeps_the_instruction():
 def test_a_chat_text_is_one_users_turn_and_a_cut_keeps_the_template_and_the_frame(trim):
     tokenizer = make_tokenizer(CHAT_TEMPLATE.replace("m.content", "m.content" + trim))
     framed_text = Framed(" hat", " dog cat horse cow", " shoe ")
-    [whole] = encode_texts(tokenizer, [framed_text], None, chat=True)
+    [whole] = encode_texts(tokenizer, [framed_text], None, CHAT)
     turn = [{"role": "user", "content": "".join(framed_text[:3])}]
     assert whole.ids == tokenizer.apply_chat_template(turn, add_generation_prompt=True)["input_ids"]
     assert tokenizer.decode([whole.ids[place] for place in whole.own]).strip() == "hat dog cat horse cow shoe"
     assert whole.last == len(whole.ids) - 1
-    [short] = encode_texts(tokenizer, [framed_text], len(whole.ids) - 2, chat=True)
+    [short] = encode_texts(tokenizer, [framed_text], len(whole.ids) - 2, CHAT)
     assert tokenizer.decode(short.ids) == tokenizer.decode(whole.ids).replace(" horse cow", "")
 
 

@@ -136,13 +136,16 @@ def pieces():
 
 
 def test_ratings_equal_plain_transformers(asked, plain):
-    endings = [not piece[:1].isdigit() for piece in pieces()]
+    no_digit = [not piece[:1].isdigit() for piece in pieces()]
+    endings = {"": [not piece[:1].isdigit() and piece not in ".," for piece in pieces()], ".": no_digit, ",": no_digit}
     query = "select condition, cue, other, rating, valid_mass from judgments where valid_mass is not null"
     rows = asked.rows(query)
     assert len(rows) == 2 * len(WORDS) + 30
     for condition, cue, other, rating, mass in rows:
         prompt = (PAIR if other else RATE).format(cue=cue, other=other)
-        shares = np.exp([whole_answer(plain, prompt, point, endings) for point in range(1, 11)])
+        shares = np.exp(
+            [[whole_answer(plain, prompt, f"{n}{mark}", ends) for mark, ends in endings.items()] for n in range(1, 11)]
+        ).sum(axis=1)
         mean = shares @ np.arange(1, 11) / shares.sum()
         assert rating == pytest.approx(11 - mean if condition == "back" else mean, abs=1e-3)
         assert mass == pytest.approx(shares.sum(), rel=1e-3)

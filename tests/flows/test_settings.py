@@ -62,7 +62,8 @@ CHANGES = {
     "models.batch_size": 3,
     "models.tensor_parallel": 2,
     "models.base_url": {"": URL, "before": {"backend": "http", "base_url": "http://127.0.0.1/", "label": "served"}},
-    "models.api_key_env": "KEY",
+    "models.adapter": {"": "adapter", "label": "decoder"},
+    "states.start": "none",
     "models.concurrency": 1,
     "models.timeout": 1.0,
     "models.max_retries": 1,
@@ -309,6 +310,14 @@ def test_a_setting_of_an_intervention_or_a_twin_is_identity_unless_it_adds_work(
     )
 
 
+def test_thinking_is_identity(models, tmp_path):
+    study = {"name": "s", "vocabulary": {"words": WORDS}, "free_association": {}}
+    old, new = (
+        make_plan(study | {"models": [{"id": str(models["llama"]), "thinking": n}]}, Store(tmp_path)) for n in (0, 8)
+    )
+    assert first_conflict(old.identity, new.identity) == "models.llama.thinking"
+
+
 def test_data_of_format_1_has_trained_weights_and_no_intervention(released, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     study = tomllib.loads((tmp_path / "words.toml").read_text()) | {
@@ -354,7 +363,7 @@ def derived(plan):
 
 
 def test_every_setting_has_a_case():
-    assert dict(declared()).keys() == CHANGES.keys() | LATER_CHANGES.keys() | {
+    assert dict(declared()).keys() == CHANGES.keys() | LATER_CHANGES.keys() | {"models.thinking"} | {
         f"paradigms.{name}" for name in OWN_CHANGES
     }
 
@@ -367,6 +376,7 @@ def test_a_change_does_what_its_setting_declares(setting, effect, released, tmp_
     (tmp_path / "latin.csv").write_text("\n".join(["word", "café", *WORDS[:13]]), encoding="latin-1")
     resolve_commit, store = resolved.resolve_commit, Store(released.lake)
     monkeypatch.setattr(resolved, "resolve_commit", lambda model, revision: revision or resolve_commit(model, None))
+    monkeypatch.setattr(resolved, "resolve_adapter", lambda name: name)
     monkeypatch.setattr(sources, "local_file", lambda source: source.file or tmp_path / "other.csv")
     case = dict(CHANGES[setting]) if isinstance(CHANGES[setting], dict) else {"": CHANGES[setting]}
     effect, steps, before = case.pop("does", effect), case.pop("steps", None), case.pop("before", {})

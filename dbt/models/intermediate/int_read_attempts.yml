@@ -17,6 +17,7 @@ models:
       - {name: stage, description: "{{ doc('stage') }}"}
       - {name: is_final, description: "{{ doc('is_final') }}"}
       - {name: output, description: "{{ doc('output') }}"}
+      - {name: thoughts, description: "{{ doc('thoughts') }}"}
       - {name: n_tokens, description: "{{ doc('n_tokens') }}"}
       - {name: finish_reason, description: "{{ doc('finish_reason') }}"}
       - {name: seed, description: "{{ doc('seed') }}"}

@@ -10,6 +10,7 @@ select
     cue,
     candidates,
     output,
+    thoughts,
     n_tokens,
     finish_reason,
     seed,

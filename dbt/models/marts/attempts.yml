@@ -16,6 +16,7 @@ models:
       - {name: cue, description: "{{ doc('cue') }}"}
       - {name: candidates, description: "{{ doc('candidates') }}"}
       - {name: output, description: "{{ doc('output') }}"}
+      - {name: thoughts, description: "{{ doc('thoughts') }}"}
       - {name: n_tokens, description: "{{ doc('n_tokens') }}"}
       - {name: finish_reason, description: "{{ doc('finish_reason') }}"}
       - {name: seed, description: "{{ doc('seed') }}"}

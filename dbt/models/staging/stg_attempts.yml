@@ -16,6 +16,7 @@ models:
       - {name: attempt, description: "{{ doc('attempt') }}"}
       - {name: stage, description: "{{ doc('stage') }}"}
       - {name: output, description: "{{ doc('output') }}"}
+      - {name: thoughts, description: "{{ doc('thoughts') }}"}
       - {name: parsed, description: "The words by position, if an imported file holds them in place of the text."}
       - {name: n_tokens, description: "{{ doc('n_tokens') }}"}
       - {name: finish_reason, description: "{{ doc('finish_reason') }}"}

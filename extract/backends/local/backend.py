@@ -4,11 +4,12 @@ import itertools
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from dataclasses import replace
 
 import numpy as np
 import torch
 
+from semlake.extract.backends.chat import space_before_answer, thought_marks
 from semlake.extract.backends.hub import end_tokens, weights_digest
 from semlake.extract.backends.local import scoring
 from semlake.extract.backends.local.changes import MARK, Changer, mark_of_later_tokens, marked, n_unchanged
@@ -16,7 +17,10 @@ from semlake.extract.backends.local.decoding import Generated, decode
 from semlake.extract.backends.local.devices import release_memory
 from semlake.extract.backends.local.model import LocalModel
 from semlake.extract.backends.local.paths import Runner
-from semlake.extract.backends.local.vocabulary import TokenVocabulary
+from semlake.extract.backends.local.scoring import Continuations
+from semlake.extract.backends.local.vocabulary import PART_OF_A_CHARACTER, TokenVocabulary
+from semlake.extract.backends.options import spell_options
+from semlake.extract.backends.presentation import Encoded, Presentation
 from semlake.extract.backends.protocol import (
     Answer,
     Change,
@@ -28,7 +32,6 @@ from semlake.extract.backends.protocol import (
     Tokens,
     ignore_progress,
 )
-from semlake.extract.backends.tokenizer import encode_prompts, find_tokens, render_chat
 from semlake.lake.errors import SemlakeError
 
 Places = set[int] | None
@@ -36,15 +39,22 @@ Places = set[int] | None
 Table = tuple[Sequence[int], np.ndarray]
 """The layer and the vector of each change."""
 NO_CHANGES: Table = (), np.empty(0)
+THOUGHT_SEED_BIT = 1 << 62
+"""Turned in a trial's seed, so that its thoughts and its answer do not draw the same numbers."""
 
 
 class LocalBackend:
     """The model has a thread of its own, so callers tokenise, judge and write while it works."""
 
     def __init__(
-        self, model: LocalModel, ends: frozenset[int], system_prompt: str | None = None, weights: str = ""
+        self,
+        model: LocalModel,
+        ends: frozenset[int],
+        system_prompt: str | None = None,
+        weights: str = "",
+        thinking: int = 0,
     ) -> None:
-        self.model, self._system_prompt, self._weights = model, system_prompt, weights
+        self.model, self._system_prompt, self._weights, self._thinking = model, system_prompt, weights, thinking
         self.vocabulary = TokenVocabulary(model.tokenizer, model.config.vocab_size, ends)
         self.n_generated = self.n_forwarded = 0
         self._model_thread = ThreadPoolExecutor(1, "semlake-model")
@@ -54,7 +64,7 @@ class LocalBackend:
     def load(cls, spec: ModelSpec) -> "LocalBackend":
         model = LocalModel.load(spec)
         weights = weights_digest(spec) if spec.random_seed is None else f"{spec.commit}, random seed {spec.random_seed}"
-        return cls(model, end_tokens(spec, model.tokenizer), spec.system_prompt, weights)
+        return cls(model, end_tokens(spec, model.tokenizer), spec.system_prompt, weights, spec.thinking)
 
     @property
     def how_it_ran(self) -> dict[str, str]:
@@ -64,9 +74,47 @@ class LocalBackend:
     def generate(
         self, requests: Sequence[Request], decoding: Decoding, progress: Progress = ignore_progress
     ) -> list[Answer]:
-        texts, changes = [request.prompt for request in requests], [request.change for request in requests]
-        prompts, places = self._encode(texts, decoding.chat), self._find(texts, changes, decoding.chat)
-        tokens, has_stopped = self.generate_ids(prompts, requests, decoding, progress, places)
+        shown, prompts = self._presentation(decoding.chat), [request.prompt for request in requests]
+        thoughts, endings = self._think(shown, requests, decoding, progress)
+        with self._tokenizing:
+            encoded = shown.encode(self.model.tokenizer, prompts, endings)
+            has_choices = decoding.chat and not shown.thinks and any(request.choice for request in requests)
+            space = space_before_answer(self.model.tokenizer, self._system_prompt) if has_choices else ""
+        space *= bool(encoded) and not encoded[0].whole.endswith(" ")
+        # Requests with equal prompts share their rows, so each must carry its own thoughts.
+        requests = [
+            replace(each, prompt=text.whole, choice=each.choice and replace(each.choice, lead=space + each.choice.lead))
+            if shown.thinks or space
+            else each
+            for each, text in zip(requests, encoded, strict=True)
+        ]
+        answers = self._answer(encoded, requests, decoding, progress)
+        return [replace(a, thoughts=t) for a, t in zip(answers, thoughts, strict=True)] if thoughts else answers
+
+    def _think(
+        self, shown: Presentation, requests: Sequence[Request], decoding: Decoding, progress: Progress
+    ) -> tuple[list[str], list[str]]:
+        """Returns each request's thoughts, alone and with the marks that end them. One that runs too long is cut."""
+        if not shown.thinks:
+            return [], []
+        with self._tokenizing:
+            encoded = shown.encode(self.model.tokenizer, [request.prompt for request in requests])
+            marks = thought_marks(self.model.tokenizer)
+        assert marks
+        answers = self._answer(
+            encoded,
+            [Request(request.prompt, request.seed ^ THOUGHT_SEED_BIT) for request in requests],
+            replace(decoding, max_new_tokens=self._thinking, stop=(marks.closing,)),
+            lambda _: progress(0),
+        )
+        thoughts = [answer.text.rstrip(PART_OF_A_CHARACTER) for answer in answers]
+        return thoughts, [thought + marks.after(thought) for thought in thoughts]
+
+    def _answer(
+        self, prompts: Sequence[Encoded], requests: Sequence[Request], decoding: Decoding, progress: Progress
+    ) -> list[Answer]:
+        places = [_places(prompt, request.change) for prompt, request in zip(prompts, requests, strict=True)]
+        tokens, has_stopped = self.generate_ids([each.ids for each in prompts], requests, decoding, progress, places)
         ends = self.vocabulary.ends(decoding.stop)
         texts = self.vocabulary.decode([ids[:-1] if ids[-1] in ends else ids for ids in tokens])
         return [
@@ -82,7 +130,7 @@ class LocalBackend:
         progress: Progress = ignore_progress,
         places: Sequence[Places] = (),
     ) -> tuple[list[list[int]], np.ndarray]:
-        """Each answer's ids with its end token, and whether it stopped before the limit."""
+        """Returns each answer's ids with its end token, and whether it stopped before the limit."""
         prompts, table = _with_marks(prompts, [request.change for request in requests], places)
         # Sorted, prompts that begin alike fall into the same pass.
         order = sorted(range(len(prompts)), key=prompts.__getitem__)  # type: ignore[arg-type]
@@ -111,17 +159,13 @@ class LocalBackend:
         progress: Progress = ignore_progress,
         changes: Sequence[Change | None] = (),
     ) -> list[np.ndarray]:
-        changes = changes or [None] * len(prompts)
-        encoded, table = _with_marks(self._encode(prompts, how.chat), changes, self._find(prompts, changes, how.chat))
-        numbers = {option: number for number, option in enumerate(dict.fromkeys(itertools.chain(*options)))}
-        sizes = [len(each) for each in options]
-        tokens = self._spell(prompts[0], list(numbers), how.chat)[
-            [numbers[option] for each in options for option in each]
-        ]
-        endings = self.vocabulary.ends_number if how.numbers else self.vocabulary.ends_word
-        marks = np.array(list(map(mark_of_later_tokens, encoded, changes)))
-        found = self._score(encoded, np.repeat(np.arange(len(prompts)), sizes), tokens, endings, progress, table, marks)
-        return np.split(found.sum(axis=1).astype(np.float32), np.cumsum(sizes)[:-1])
+        changes, shown = changes or [None] * len(prompts), self._presentation(how.chat)
+        _, endings = self._think(shown, [Request(prompt, 0) for prompt in prompts], Decoding(how.chat, 0), progress)
+        encoded, spelled, firsts = self._spell(shown, prompts, options, how.numbers, endings)
+        marked_ids, table = _with_marks([each.ids for each in encoded], changes, list(map(_places, encoded, changes)))
+        marks = np.array(list(map(mark_of_later_tokens, marked_ids, changes)))
+        found = np.logaddexp.reduceat(self._score(marked_ids, spelled, progress, table, marks).sum(axis=1), firsts)
+        return np.split(found.astype(np.float32), np.cumsum([len(each) for each in options])[:-1])
 
     def sweep(
         self,
@@ -136,11 +180,10 @@ class LocalBackend:
         Returns the log-probabilities [1 + variant, prompt, word], and how far the distribution of the next
         token moved, as the Kullback-Leibler divergence from the unchanged one: [1 + variant, prompt].
         """
-        with self._tokenizing:
-            places = [find_tokens(self.model.tokenizer, *each, chat=False) for each in zip(prompts, spans, strict=True)]
-        encoded = list(map(marked, self._encode(prompts, False), places, itertools.count(1)))
-        prompt_of, word_of = np.divmod(np.arange(len(prompts) * len(words)), len(words))
-        tokens, layers = self._spell(prompts[0], words, False)[word_of], {layer for layer, _ in variants}
+        shown, spelled, _ = self._spell(self._presentation(False), prompts, [words] * len(prompts), False)
+        places = map(_places_of_spans, shown, spans)
+        encoded = list(map(marked, (each.ids for each in shown), places, itertools.count(1)))
+        tokens, layers = spelled.tokens, {layer for layer, _ in variants}
         found, divergences = np.empty((1 + len(variants), len(tokens))), np.zeros((1 + len(variants), len(prompts)))
 
         def work(runner: Runner, rows: slice) -> None:
@@ -152,7 +195,7 @@ class LocalBackend:
                     unchanged.extend([] if number else [now])
                     divergences[number, used] = (unchanged[0].exp() * (unchanged[0] - now)).sum(-1).cpu().numpy()
 
-                batch = encoded, prompt_of[rows], tokens[rows], self.vocabulary.ends_word
+                batch = self.vocabulary, encoded, spelled.take(rows)
                 found[number, rows] = scoring.score(runner, *batch, see_first=see_first).sum(axis=1)
                 progress((rows.stop - rows.start) / len(words))
 
@@ -168,27 +211,26 @@ class LocalBackend:
     def token_log_probabilities(
         self, texts: Sequence[Tokens], progress: Progress = ignore_progress
     ) -> list[np.ndarray]:
-        """Of each token after a text's first."""
+        """Returns the log-probability of each token after a text's first."""
         order = sorted(range(len(texts)), key=texts.__getitem__)  # type: ignore[arg-type]
         firsts, rest = [texts[row][:1] for row in order], _padded([texts[row][1:] for row in order])
-        found = self._score(firsts, np.arange(len(texts)), rest, None, progress)[np.argsort(order)]
+        found = self._score(firsts, Continuations(np.arange(len(texts)), rest, None), progress)[np.argsort(order)]
         return [row[: len(text) - 1] for row, text in zip(found, texts, strict=True)]
 
     def _score(
         self,
         prompts: Sequence[Tokens],
-        prompt_of: np.ndarray,
-        tokens: np.ndarray,
-        endings: np.ndarray | None,
+        continuations: Continuations,
         progress: Progress,
         table: Table = NO_CHANGES,
         marks: np.ndarray | None = None,
     ) -> np.ndarray:
+        prompt_of, tokens, _ = continuations
         found, is_last = np.empty((len(tokens), tokens.shape[1] + 1)), np.diff(prompt_of, append=-1) != 0
 
         def work(runner: Runner, rows: slice) -> None:
             with self._changer.using(*table):
-                found[rows] = scoring.score(runner, prompts, prompt_of[rows], tokens[rows], endings, marks)
+                found[rows] = scoring.score(runner, self.vocabulary, prompts, continuations.take(rows), marks)
             progress(int(is_last[rows].sum()))
 
         self._run(prompts, len(tokens), tokens.shape[1], work)
@@ -204,23 +246,27 @@ class LocalBackend:
         del self.model
         release_memory()
 
-    def _encode(self, prompts: Sequence[str], chat: bool) -> list[list[int]]:
-        with self._tokenizing:
-            return encode_prompts(self.model.tokenizer, prompts, chat=chat, system_prompt=self._system_prompt)
+    def _presentation(self, chat: bool) -> Presentation:
+        return Presentation(chat, self._system_prompt, thinks=chat and bool(self._thinking))
 
-    def _spell(self, prompt: str, options: Sequence[str], chat: bool) -> np.ndarray:
-        """[option, token], padded with -1."""
+    def _spell(
+        self,
+        shown: Presentation,
+        prompts: Sequence[str],
+        options: Sequence[Sequence[str]],
+        numbers: bool,
+        endings: Sequence[str] = (),
+    ) -> tuple[list[Encoded], Continuations, np.ndarray]:
+        """Returns the prompts, a row for each spelling of each of their options, and each option's first row."""
         with self._tokenizing:
-            context = render_chat(self.model.tokenizer, [prompt], self._system_prompt)[0] if chat else prompt
-            return _padded(self.vocabulary.continuations(context, [" " * (not chat) + option for option in options]))
-
-    def _find(self, prompts: Sequence[str], changes: Sequence[Change | None], chat: bool) -> list[Places]:
-        find = cache(partial(find_tokens, self.model.tokenizer, chat=chat, system_prompt=self._system_prompt))
-        with self._tokenizing:
-            return [
-                find(prompt, each.spans) if each and each.spans else None
-                for prompt, each in zip(prompts, changes, strict=True)
-            ]
+            encoded, known, chosen = spell_options(self.model.tokenizer, shown, prompts, options, numbers, endings)
+        sizes, every = np.array([len(each) for each in known]), list(itertools.chain(*known))
+        n_rows = sizes[chosen]
+        firsts = np.cumsum(n_rows) - n_rows
+        rows = np.repeat((np.cumsum(sizes) - sizes)[chosen] - firsts, n_rows) + np.arange(n_rows.sum())
+        prompt_of = np.repeat(np.arange(len(prompts)), [len(each) for each in options]).repeat(n_rows)
+        tokens, kinds = _padded([each.tokens for each in every]), np.array([each.ending for each in every])
+        return encoded, Continuations(prompt_of, tokens[rows], kinds[rows]), firsts
 
     @property
     def _changer(self) -> Changer:
@@ -251,6 +297,17 @@ class LocalBackend:
             ),
             work,
         ).result()
+
+
+def _places(prompt: Encoded, change: Change | None) -> Places:
+    return _places_of_spans(prompt, change.spans) if change and change.spans else None
+
+
+def _places_of_spans(prompt: Encoded, spans: Sequence[tuple[int, int]]) -> set[int]:
+    if not (places := {place for span in spans for place in prompt.places(*span)}):
+        word = prompt.text[slice(*spans[0])]
+        raise SemlakeError(f"The tokens of {word!r} cannot be found in its prompt, to change their states.")
+    return places
 
 
 def _with_marks(

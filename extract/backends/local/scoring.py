@@ -1,44 +1,60 @@
 """Log-probabilities of given continuations, each distinct beginning forwarded once."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from semlake.extract.backends.local.paths import Runner
 from semlake.extract.backends.local.sampling import cached_blocks
+from semlake.extract.backends.local.vocabulary import TokenVocabulary
 from semlake.extract.backends.protocol import Tokens
+
+
+class Continuations(NamedTuple):
+    prompt_of: np.ndarray
+    """[row]: the prompt that it follows."""
+    tokens: np.ndarray
+    """[row, token], padded with -1."""
+    endings: np.ndarray | None
+    """[row]: the `Ending` that must follow it. None if anything may."""
+
+    def take(self, rows: slice) -> "Continuations":
+        return Continuations(
+            self.prompt_of[rows], self.tokens[rows], None if self.endings is None else self.endings[rows]
+        )
 
 
 def score(
     runner: Runner,
+    vocabulary: TokenVocabulary,
     prompts: Sequence[Tokens],
-    prompt_of: np.ndarray,
-    tokens: np.ndarray,
-    endings: np.ndarray | None,
+    continuations: Continuations,
     marks: np.ndarray | None = None,
     see_first: Callable[[np.ndarray, torch.Tensor], None] | None = None,
 ) -> np.ndarray:
-    """[row, token]: the log-probability of each of `tokens`, which is padded with -1, after prompt `prompt_of[row]`.
+    """Returns [row, token]: the log-probability of each token, then that of the row's ending, and then 0.
 
-    After a row's last token stands that of any of the tokens in the mask `endings` coming next, and then 0.
     `marks[prompt]` is added to the tokens after it. `see_first` gets the prompts used, and their next token's logits.
     """
+    prompt_of, tokens, endings = continuations
     used, rows = np.unique(prompt_of, return_inverse=True)
     tokens = np.pad(tokens, ((0, 0), (0, 1)), constant_values=-1)
     found, live = np.zeros(tokens.shape), np.arange(len(tokens))
     logits = runner.begin([prompts[index] for index in used], int((tokens >= 0).sum()))
     if see_first:
         see_first(used, logits)
-    ending = torch.from_numpy(np.ones(logits.shape[1], bool) if endings is None else endings).to(
-        logits.device, torch.float32
-    )
+    kinds, kind_of = np.unique(np.zeros(len(tokens), int) if endings is None else endings, return_inverse=True)
+    masks = np.ones((1, logits.shape[1])) if endings is None else vocabulary.endings[kinds]
+    ends = torch.from_numpy(masks).to(logits.device, torch.float32)
     for step in range(tokens.shape[1]):
-        sums = [_log_sums(logits[block].float(), ending) for block in cached_blocks(logits)]
-        of_all, of_endings = torch.cat(sums, dim=1).cpu().numpy()
+        sums = [_log_sums(logits[block].float(), ends) for block in cached_blocks(logits)]
+        of_all, of_endings = np.split(torch.cat(sums, dim=1).cpu().numpy(), [1])
         following = tokens[live, step]
         chosen = logits[torch.from_numpy(rows), torch.from_numpy(following.clip(min=0))].float().cpu().numpy()
-        found[live, step] = np.where(following < 0, of_endings[rows], chosen).astype(np.float64) - of_all[rows]
+        chosen = np.where(following < 0, of_endings[kind_of[live], rows], chosen)
+        found[live, step] = chosen.astype(np.float64) - of_all[0, rows]
         # With no ending to score, the last token need not go through the model.
         goes_on = (following if endings is not None else tokens[live, step + 1]) >= 0
         live, rows, following = live[goes_on], rows[goes_on], following[goes_on]
@@ -50,8 +66,8 @@ def score(
     return found
 
 
-def _log_sums(logits: torch.Tensor, ending: torch.Tensor) -> torch.Tensor:
-    """[2, row]: the log-sum-exp of all logits, and of those that end an answer."""
+def _log_sums(logits: torch.Tensor, ends: torch.Tensor) -> torch.Tensor:
+    """Returns [1 + ending, row]: the log-sum-exp of all logits, and of those in each of the masks `ends`."""
     highest = logits.amax(-1, keepdim=True)
     weights = (logits - highest).exp_()
-    return torch.stack([weights.sum(-1), weights @ ending]).log() + highest.T
+    return torch.stack([weights.sum(-1), *(weights @ mask for mask in ends)]).log() + highest.T

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from semlake.extract.backends.tokenizer import stop_tokens
-from semlake.lake.errors import SemlakeError
+from semlake.extract.backends.options import DECIMAL_MARKS, Ending
+from semlake.extract.backends.tokenizer import continuations, stop_tokens
 
 # Tokenizers treat the start of a text apart, so pieces are read and written after this word.
 ANCHOR = "a"
@@ -26,23 +26,13 @@ class TokenVocabulary:
     def decode(self, sequences: Sequence[Sequence[int]]) -> list[str]:
         return self._tokenizer.backend_tokenizer.decode_batch(sequences, skip_special_tokens=True)
 
-    def continuations(self, context: str, texts: Sequence[str]) -> list[tuple[int, ...]]:
-        """The tokens of each text, as they come out when it is tokenised together with `context`."""
-        start, *wholes = self._tokenizer([context, *(context + text for text in texts)], add_special_tokens=False)[
-            "input_ids"
-        ]
-        for text, whole in zip(texts, wholes, strict=True):
-            if whole[: len(start)] != start or len(whole) == len(start):
-                raise SemlakeError(f"{text!r} has no tokens of its own after {context[-30:]!r}.")
-        return [tuple(whole[len(start) :]) for whole in wholes]
-
     def spell(self, text: str) -> tuple[int, ...]:
         if text not in self._spellings:
-            self._spellings[text] = self.continuations("" if text[0].isalnum() else ANCHOR, [text])[0]
+            self._spellings[text] = continuations(self._tokenizer, "" if text[0].isalnum() else ANCHOR, [text])[0]
         return self._spellings[text]
 
     def ends(self, stop: tuple[str, ...]) -> frozenset[int]:
-        """The tokens that end an answer by themselves."""
+        """Returns the tokens that end an answer by themselves."""
         if stop not in self._ends:
             self._ends[stop] = self.end_tokens | stop_tokens(self._tokenizer, stop)
         return self._ends[stop]
@@ -64,9 +54,14 @@ class TokenVocabulary:
         return found
 
     @cached_property
-    def ends_number(self) -> np.ndarray:
-        """[token]: whether it shows that 1 was not the start of 10."""
-        return np.array([not piece[:1].isdigit() for piece in self._pieces])
+    def endings(self) -> np.ndarray:
+        """[ending, token]: whether the token is such an `Ending`."""
+        no_digit = np.array([not piece[:1].isdigit() for piece in self._pieces])
+        may_begin_decimals = np.array(
+            [bool(piece) and piece[0] in DECIMAL_MARKS and (piece[1:2] or "0").isdigit() for piece in self._pieces]
+        )
+        masks = {Ending.WORD: self.ends_word, Ending.NUMBER: no_digit & ~may_begin_decimals, Ending.NO_DIGIT: no_digit}
+        return np.stack([masks[ending] for ending in Ending])
 
     @cached_property
     def _pieces(self) -> list[str]:

@@ -26,7 +26,8 @@ class FreeAssociation(GeneratedParadigm):
     top_p: float = Field(0.95, gt=0, le=1)
     """Sampling keeps only the likeliest tokens that together have this share of the probability. 1 keeps them all."""
     max_new_tokens: PositiveInt = 25
-    """The most tokens that the model may write in one answer."""
+    """The most tokens that the model may write in one answer. Left unset, it grows where the study's longest words need
+    more."""
 
     @property
     def built_in_prompt(self) -> str:

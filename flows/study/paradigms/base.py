@@ -9,11 +9,14 @@ import numpy as np
 import pyarrow as pa
 from pydantic import model_validator
 
+from semlake.extract.backends.options import spell_options
+from semlake.extract.backends.presentation import Presentation
 from semlake.extract.backends.protocol import Backend, Decoding, Progress, Scoring
 from semlake.extract.paradigms.asking import Intervene, Judge, Stage, answer_lead, ask, change_for, render
 from semlake.extract.paradigms.trials import Series, Trial
 from semlake.flows.study.settings.interventions import AppliedIntervention
 from semlake.flows.study.settings.models import ModelSettings
+from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
 from semlake.lake.sealed import Document
 from semlake.lake.settings import ADDS, BY_CONTENT, Section
@@ -41,6 +44,8 @@ class Subject:
     """The pairs or triplets of a file."""
     intervene: Intervene | None = None
     """Only while its trials are being collected."""
+    tokens_needed: int = 0
+    """The length of the longest well-formed answer for this model, once its tokenizer is at hand."""
 
 
 class Work(NamedTuple):
@@ -142,8 +147,18 @@ class Paradigm(Section):
                 found[", asked again"] = render(stage.template, trial, self.n_asked, "(its latest answer)")
         return found
 
-    def warnings(self, subject: Subject, tokenizer: Any) -> Iterator[str]:
+    def check(self, subject: Subject, tokenizer: Any) -> Iterator[str]:
+        """Raises if the model cannot be asked so, and yields what its user should know first."""
         return iter(())
+
+    def tokens_needed(self, subject: Subject, count_tokens: Callable[[list[str]], list[int]]) -> int:
+        """Returns the tokens of an answer that names the study's longest words, with a full stop and an end token."""
+        lead, *words = count_tokens([answer_lead(self.stages(subject)[0]), *(f", {word}" for word in subject.words)])
+        return lead + sum(sorted(words)[-self.n_asked :]) + 1
+
+    @property
+    def has_own_token_limit(self) -> bool:
+        return "max_new_tokens" in self.model_fields_set and getattr(self, "max_new_tokens", None) is not None
 
     def subject_identity(self, subject: Subject) -> Document:
         name, condition = subject.series.paradigm, subject.series.condition
@@ -151,7 +166,8 @@ class Paradigm(Section):
         found: Document = dict(self.templates(condition))
         if condition != DEFAULT_CONDITION:
             found |= self.conditions[condition].model_dump(mode="json", include={"intervention"})
-        return {f"{prefix}.{name}": value for name, value in found.items()}
+        limit = {f"{name}.max_new_tokens_is_set": self.has_own_token_limit} if self.stages(subject) else {}
+        return {f"{prefix}.{name}": value for name, value in found.items()} | limit
 
     def ask(
         self,
@@ -183,10 +199,17 @@ class Paradigm(Section):
         )
 
     def _decoding(self, subject: Subject, max_new_tokens: int, temperature: float = 0, top_p: float = 1) -> Decoding:
-        is_chat = self.is_chat
-        return Decoding(
-            is_chat, max_new_tokens, temperature, top_p, (*subject.model.stop, *([] if is_chat else ["\n"]))
-        )
+        limit = max_new_tokens if self.has_own_token_limit else max(max_new_tokens, subject.tokens_needed)
+        return Decoding(self.is_chat, limit, temperature, top_p, (*subject.model.stop, *["\n"] * (not self.is_chat)))
+
+    def _check_options(
+        self, subject: Subject, tokenizer: Any, options: Sequence[str], *, numbers: bool = False
+    ) -> None:
+        shown = Presentation(self.is_chat, subject.model.system_prompt)
+        try:
+            spell_options(tokenizer, shown, [self.samples(subject)[""]], [options], numbers)
+        except SemlakeError as error:
+            raise SemlakeError(f"{subject.model.label} cannot be asked {subject.series.paradigm}. {error}") from None
 
     def _run_ranges(self) -> list[range]:
         starts = range(0, self.n_runs, self.runs_per_shard)
@@ -224,8 +247,10 @@ class GeneratedParadigm(Paradigm):
     ) -> pa.Table:
         return self.ask(subject, self.trials(subject, work.cues, work.runs), backend(), judge, progress)
 
-    def warnings(self, subject: Subject, tokenizer: Any) -> Iterator[str]:
-        """From well-formed answers made of the study's own words, each with its end token."""
+    def check(self, subject: Subject, tokenizer: Any) -> Iterator[str]:
+        """Tries the study's own token limit on well-formed answers made of its words, each with its end token."""
+        if not self.has_own_token_limit:
+            return
         stage, words = self.stages(subject)[0], subject.words
         answers = [
             answer_lead(stage) + ", ".join(words[(start + 7 * place) % len(words)] for place in range(self.n_asked))
@@ -236,7 +261,7 @@ class GeneratedParadigm(Paradigm):
             yield (
                 f"{subject.series.paradigm}.max_new_tokens = {stage.decoding.max_new_tokens} would cut about "
                 f"{n_cut / len(lengths):.1%} of {subject.model.label}'s well-formed answers. "
-                f"The longest needs {max(lengths)} tokens."
+                f"The longest needs {max(lengths)} tokens. Left unset, the limit has room for all of them."
             )
 
     @model_validator(mode="after")

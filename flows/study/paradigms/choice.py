@@ -1,7 +1,7 @@
 """Paradigms in which the words most related to a cue are picked from a list of candidates."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -55,7 +55,8 @@ class ForcedChoice(ListParadigm, GeneratedParadigm):
     corrective_prompt: Annotated[str | None, BY_CONTENT] = None
     """Replaces the built-in prompt for asking again. `{answer}` is the latest answer."""
     max_new_tokens: PositiveInt = 10
-    """The most tokens that the model may write in one answer."""
+    """The most tokens that the model may write in one answer. Left unset, it grows where the study's longest words need
+    more."""
     greedy_retries: int = Field(1, ge=0, le=1)
     """With 1, an answer in the wrong format is first asked for again without sampling. With 0, that retry is
     skipped."""
@@ -117,6 +118,10 @@ class ScoredChoice(ListParadigm):
     @property
     def built_in_prompt(self) -> str:
         return prompts.SCORED_CHOICE
+
+    def check(self, subject: Subject, tokenizer: Any) -> Iterator[str]:
+        self._check_options(subject, tokenizer, subject.words)
+        return iter(())
 
     def work(self, subject: Subject) -> Iterator[Work]:
         """The candidate lists need no model, so more shuffles cost nothing."""

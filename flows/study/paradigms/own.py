@@ -26,6 +26,7 @@ SET_SIZES = {"pairs": 2, "triplets": 3}
 # Any three in a row, from the first or the fourth, put each word in each place once.
 ORDERS = ((0, 1, 2), (1, 2, 0), (2, 0, 1), (0, 2, 1), (2, 1, 0), (1, 0, 2))
 LEAST_OFFERS = 10
+DECIMAL_EXAMPLE = re.compile(r"(?m)[:=>] ?([-+−]?\d+[.,]\d+) *$")
 ONLY_FOR_TEXT = {"temperature", "top_p", "max_new_tokens", "sampled_retries", "corrective_prompt", "constrain"}
 RETRY_TEMPERATURE, RETRY_TOP_P = 0.5, 0.9
 
@@ -73,7 +74,8 @@ class OwnParadigm(FileOptions, Paradigm):
     top_p: float = Field(1, gt=0, le=1)
     """Sampling keeps only the likeliest tokens that together have this share of the probability. 1 keeps them all."""
     max_new_tokens: PositiveInt | None = None
-    """The token limit of an answer: by default 12 for each word, phrase or number asked for."""
+    """The most tokens that the model may write in one answer. By default 12 for each word, phrase or number asked for,
+    or more where the study's longest words need it."""
     sampled_retries: NonNegativeInt = 2
     """How often an answer that cannot be used is asked for again, with sampling."""
     corrective_prompt: Annotated[str | None, BY_CONTENT] = None
@@ -187,17 +189,24 @@ class OwnParadigm(FileOptions, Paradigm):
         trials = self.trials(subject, work.cues, work.runs)
         if self.read == "text":
             return self.ask(subject, trials, backend(), judge, progress)
-        points = [str(point) for point in range(self.scale[0], self.scale[1] + 1)] if self.scale else None
-        options = [points or trial.candidates or () for trial in trials]
-        scores = self._score(subject, trials, options, Scoring(self.is_chat, numbers=bool(points)), backend(), progress)
+        options, how = (
+            [self._points or trial.candidates or () for trial in trials],
+            Scoring(self.is_chat, bool(self.scale)),
+        )
+        scores = self._score(subject, trials, options, how, backend(), progress)
         return (
             subject.series.table(trials, self.n_asked)
             .append_column("options", [options])
             .append_column("log_probabilities", [scores])
         )
 
-    def warnings(self, subject: Subject, tokenizer: Any) -> Iterator[str]:
+    def tokens_needed(self, subject: Subject, count_tokens: Callable[[list[str]], list[int]]) -> int:
+        return 0 if self.scale else super().tokens_needed(subject, count_tokens)
+
+    def check(self, subject: Subject, tokenizer: Any) -> Iterator[str]:
         name = subject.series.paradigm
+        if self.read == "probabilities":
+            self._check_options(subject, tokenizer, self._points or subject.words, numbers=bool(self.scale))
         if n_left_out := subject.listed and len(subject.listed) - len(self._sets(subject)):
             yield (
                 f"{name} leaves out {n_left_out} of its {len(subject.listed)} {self.items}, "
@@ -205,6 +214,10 @@ class OwnParadigm(FileOptions, Paradigm):
             )
         if self.runs > 1 and self.read == "text" and not self.temperature and self.items in ("words", "pairs"):
             yield f"{name} asks {self.runs} times at temperature 0, which gives the same answer each time."
+
+    @property
+    def _points(self) -> list[str]:
+        return [str(point) for point in range(self.scale[0], self.scale[1] + 1)] if self.scale else []
 
     def _stage_names(self) -> list[str]:
         names = ["initial", *["sampled"] * self.sampled_retries, *["constrained"] * (self.constrain == "last")]
@@ -277,6 +290,9 @@ class OwnParadigm(FileOptions, Paradigm):
                         f"{self.items} do not fill the slot {{{min(unknown)}}}. "
                         f"Theirs are {', '.join(self.slots)} and {{n}}"
                     )
-                if self.read == "probabilities" and not self.is_chat and template[-1].isspace():
-                    raise ValueError("each answer is scored after a space, so the prompt must not end in white space")
+                if self.scale and self.read == "probabilities" and (example := DECIMAL_EXAMPLE.search(template)):
+                    raise ValueError(
+                        f"the prompt shows the decimal {example[1]}, and only whole numbers are read as probabilities. "
+                        'Write the examples as whole numbers on a scale such as [0, 100], or set read = "text"'
+                    )
         return self

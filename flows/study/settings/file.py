@@ -61,6 +61,10 @@ class StateSettings(Section):
     answer)."""
     layers: Annotated[list[NonNegativeInt], AfterValidator(lambda layers: sorted(set(layers)))] = []
     """The layers whose states are kept, where 0 is the embedding. By default, all."""
+    start: str = Field("auto", min_length=1)
+    """What comes before a plain text whose states are taken. `auto` puts the model's start token before all of a
+    strategy's texts if a first position would otherwise be pooled. `none` adds nothing to what the tokenizer does. Any
+    other value is a token to put before every text."""
     meaning_frame: Annotated[Frame, BY_CONTENT] = MEANING_FRAME
     """The text in which the strategy `meaning` takes the state of `{word}`."""
 
@@ -162,7 +166,7 @@ class StudyFile(AnalysisFile):
     def twin_of(self, twin: ModelSettings) -> ModelSettings | None:
         """The trained model that an untrained one is a control for."""
         same = [model for model in self.models if model.weights == "trained" and model.id == twin.id]
-        found = min(same, key=lambda model: model.revision != twin.revision, default=None)
+        found = min(same, key=lambda model: (model.revision != twin.revision, bool(model.adapter)), default=None)
         return found if twin.weights == "random" else None
 
     def takes_part(self, model: ModelSettings, paradigm: Paradigm, condition: str) -> bool:
@@ -231,6 +235,32 @@ class StudyFile(AnalysisFile):
                     )
                 if self.interventions[applied.name].kind == "swap" and "{cue}" not in paradigm.slots:
                     raise ValueError(f"the trials of {name} have no cue whose state could be swapped")
+        return self
+
+    @model_validator(mode="after")
+    def _check_nothing_is_ignored(self) -> Self:
+        for model in self.models:
+            paradigms = {name: each for name, each in self.paradigms.items() if model.is_among(each.models)}
+            intervened = [name for name, each in self.interventions.items() if model.is_among(each.models)]
+            if model.system_prompt and not (paradigms or intervened or self.texts):
+                raise ValueError(
+                    f"{model.label} has a system_prompt and gets no prompt. The states of words are taken without it, "
+                    "so write it into states.meaning_frame"
+                )
+            if not model.thinking:
+                continue
+            if plain := [name for name, each in paradigms.items() if not each.is_chat]:
+                raise ValueError(
+                    f"{model.label} can think only in a chat, and {plain[0]} is plain text. "
+                    'Give that paradigm style = "chat", or list the other models as its `models`'
+                )
+            if intervened:
+                raise ValueError(
+                    f"{model.label} cannot think under an intervention. "
+                    f"List the other models as interventions.{intervened[0]}.models"
+                )
+            if not paradigms or "generated" in self.states.strategies:
+                raise ValueError(f"`thinking` is for the paradigms of {model.label}, and states are taken without it")
         return self
 
     @model_validator(mode="after")

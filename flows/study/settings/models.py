@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt, PrivateAttr, ValidationInfo, model_validator
 
+from semlake.extract.backends.keys import key_variable
 from semlake.extract.backends.protocol import ModelSpec
 from semlake.flows.study.settings.sources import locate_model
 from semlake.lake.settings import ADDS, BY_CONTENT, NO_EFFECT, RECOMPUTES, Section, only_for
@@ -33,9 +34,11 @@ class ModelSettings(Section):
     """A Hugging Face id, a folder, or with `http` the server's name for the model."""
     revision: Annotated[str | None, BY_CONTENT] = None
     """The model's branch, tag or commit on Hugging Face. The first run pins its commit, which later runs keep."""
+    adapter: Annotated[str | None, BY_CONTENT] = Field(None, min_length=1)
+    """The Hugging Face id or folder of a peft adapter, such as a LoRA, to add to the model's weights."""
     label: Annotated[str, ADDS] = ""
-    """The model's name in the tables. By default, the last part of `id`. With `{date}` in it, the model is asked
-    anew on each day that the study runs, and its answers are checked for drift."""
+    """The model's name in the tables. By default, the last part of `id`, and of `adapter`. With `{date}` in it, the
+    model is asked anew on each day that the study runs, and its answers are checked for drift."""
     family: Annotated[str, RECOMPUTES] = ""
     """A name that related models share, so that none of them is counted among another's independent peers, the
     consensus. By default, the label."""
@@ -49,9 +52,13 @@ class ModelSettings(Section):
     backend: Annotated[Literal["transformers", "vllm", "http"], only_for("trials")] = "transformers"
     """What generates the answers. With `http` the model has no hidden states."""
     dtype: Literal["float32", "bfloat16", "float16", "auto"] = "float32"
-    """The precision of the weights. `auto` is the one that the checkpoint was saved in, and suits a GPU."""
+    """The precision of the weights. `auto` suits a GPU: it is bfloat16 if the checkpoint was saved in that, and else
+    float32."""
     system_prompt: Annotated[str | None, only_for("prompts")] = None
-    """The system message that comes before each chat prompt."""
+    """What comes before each prompt and labelled text: a system message in a chat, and a first paragraph in plain text.
+    The states of words are taken without it."""
+    thinking: Annotated[int, only_for("trials")] = Field(0, ge=0, le=32768, strict=True)
+    """The most tokens that the model may think for before each answer to a chat prompt. At 0 it answers at once."""
     stop: Annotated[list[Annotated[str, Field(min_length=1)]], only_for("trials")] = []
     """Strings that end an answer, beside the model's end tokens."""
     retry_temperature: Annotated[float | None, only_for("retries")] = Field(None, gt=0)
@@ -72,8 +79,6 @@ class ModelSettings(Section):
     """With `vllm`, the GPUs to spread the model over."""
     base_url: Annotated[str | None, NO_EFFECT] = None
     """With `http`, the server's address, such as `http://localhost:8000/v1`."""
-    api_key_env: Annotated[str, NO_EFFECT] = Field("OPENAI_API_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
-    """With `http`, the name of the environment variable that holds the key."""
     concurrency: Annotated[PositiveInt, NO_EFFECT] = 8
     """With `http`, the most requests in flight."""
     timeout: Annotated[float, NO_EFFECT] = Field(120.0, gt=0)
@@ -112,6 +117,9 @@ class ModelSettings(Section):
             raise ValueError(
                 'a model\'s `seed` is for weights = "random". The seed of the sampling stands at the top of the file'
             )
+        for name in ("adapter", "thinking"):
+            if getattr(self, name) and (self.backend != "transformers" or self.weights == "random"):
+                raise ValueError(f"`{name}` needs a trained model and the transformers back end")
         if self.extra_fields and self.backend != "http":
             raise ValueError('`extra_fields` go to a server, so they need backend = "http"')
         if own := OWN_FIELDS & self.extra_fields.keys():
@@ -126,12 +134,21 @@ class ModelSettings(Section):
             return values
         if values.get("base_url") and values.get("backend") != "http":
             raise ValueError('a model with a base_url needs backend = "http"')
+        if "api_key_env" in values:
+            raise ValueError(
+                "a study file cannot choose which secret is sent. Take `api_key_env` out, and put the key in the "
+                f"environment variable {key_variable(str(values.get('base_url')))}"
+            )
+        stem = Path(values["id"]).name
+        if isinstance(adapter := values.get("adapter"), str) and adapter:
+            values, stem = values | {"adapter": locate_model(adapter, info)}, f"{stem}-{Path(adapter).name}"
         name = values["id"] if values.get("backend") == "http" else locate_model(values["id"], info)
-        label = values.get("label") or Path(values["id"]).name + "-untrained" * (values.get("weights") == "random")
+        label = values.get("label") or stem + "-untrained" * (values.get("weights") == "random")
         family = values.get("family") or str(label).replace(DATE, "").strip("-_ ") or label
         return {**values, "id": name, "label": label, "family": family}
 
-    def spec(self, commit: str | None) -> ModelSpec:
+    def spec(self, commit: str | None, adapter_commit: str | None = None) -> ModelSpec:
         shared = {field.name for field in dataclasses.fields(ModelSpec)}
         values = self.model_dump(include=shared) | {"extra_fields": json.dumps(self.extra_fields, sort_keys=True)}
-        return ModelSpec(**values, commit=commit, random_seed=self.seed if self.weights == "random" else None)
+        random_seed = self.seed if self.weights == "random" else None
+        return ModelSpec(**values, commit=commit, adapter_commit=adapter_commit, random_seed=random_seed)

@@ -1,0 +1,97 @@
+"""Settings that change what a model is asked are applied, refused with the cause, or taken from the study's data."""
+
+import pytest
+
+from semlake import SemlakeError
+from semlake.flows.jobs.planning import make_plan
+from semlake.lake.store import Store
+from support.models import make_tokenizer, save_model
+from support.servers import StandIn
+from support.studies import write_study
+
+ASSOCIATE = "[free_association]\nruns = 1\nmax_new_tokens = 4\n"
+RATE = "[paradigms.size]\nitems = 'words'\nanswer = 'number'\nscale = [0, 1]\nread = 'probabilities'\n"
+STATES = "[states]\nstrategies = ['meaning']\n"
+THINKING = "{% for m in messages %}{{ m.content }}\n{% endfor %}<think>\n"
+
+
+@pytest.mark.parametrize(
+    ("settings", "body", "message"),
+    [
+        ("system_prompt = 'Be a child.'", STATES, "has a system_prompt and gets no prompt"),
+        ("thinking = 8", ASSOCIATE, "no marks for thoughts"),
+        ("thinking = true", ASSOCIATE, "thinking: Input should be a valid integer"),
+        ("thinking = 8", "[scored_choice]", "can think only in a chat, and scored_choice is plain text"),
+        ("thinking = 8", STATES, "states are taken without it"),
+        ("thinking = 8", ASSOCIATE + STATES + "[interventions.s]\nkind = 'swap'", "cannot think under an intervention"),
+        ("thinking = 8, backend = 'vllm'", ASSOCIATE, "needs a trained model and the transformers back end"),
+        ("adapter = 'a', backend = 'vllm'", ASSOCIATE, "needs a trained model and the transformers back end"),
+        (
+            "backend = 'http', base_url = 'https://openrouter.ai/api/v1', api_key_env = 'KEY'",
+            ASSOCIATE,
+            "put the key in the environment variable SEMLAKE_KEY_OPENROUTER_AI",
+        ),
+        ("seed = 0", RATE + 'prompt = "joy: 0.9\\n{cue}:"', "shows the decimal 0.9"),
+        ("seed = 0", STATES + "start = 'no such token'", "not one token of llama"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_the_plan(semlake_, models, tmp_path, settings, body, message):
+    with pytest.raises(SemlakeError, match=message):
+        semlake_("plan", write_study(tmp_path / "s.toml", [f"{{id = '{models['llama']}', {settings}}}"], body))
+
+
+def test_an_intervention_on_a_prompts_first_token_is_refused(semlake_, unpacked, tmp_path):
+    body = STATES + "[scored_choice]\nprompt = '{cue} and'\n[interventions.s]\nkind = 'swap'"
+    with pytest.raises(SemlakeError, match="would change the first token"):
+        semlake_("plan", write_study(tmp_path / "s.toml", [unpacked / "format2-corrected/bare"], body))
+
+
+def test_a_target_that_cannot_be_spelled_is_refused(semlake_, models, tmp_path):
+    (tmp_path / "t.csv").write_text("text,word\na dog,dog\na <end> here,<end>\n")
+    body = "[texts]\nfile = 't.csv'\ntarget = 'word'\n[states]\nstrategies = ['target']"
+    with pytest.raises(SemlakeError, match=r"cannot spell 1 of the targets.*<end>"):
+        semlake_("plan", write_study(tmp_path / "s.toml", [models["llama"]], body, words=()))
+
+
+def test_thoughts_are_kept_beside_the_answers_and_never_read(semlake_, tmp_path):
+    make_tokenizer(THINKING).save_pretrained(save_model(tmp_path / "m"))
+    listed = ["'m'", "{id = 'm', label = 'thinker', thinking = 12}"]
+    body = "[forced_choice]\nconstrain = 'always'\ncandidates = 12\nretest_cues = 0"
+    semlake_("collect", write_study(tmp_path / "s.toml", listed, body))
+    semlake_("build")
+    query = "select model, count(*), count(thoughts), bool_and(is_compliant), bool_and(output like 'output: %, %')"
+    assert semlake_.rows(f"{query} from attempts group by all order by all") == [
+        ("m", 48, 0, True, True),
+        ("thinker", 48, 48, True, True),
+    ]
+    assert semlake_.rows("select sum(n) from counts group by model") == [(96,), (96,)]
+
+
+def test_an_unset_setting_keeps_the_value_of_the_studys_data(semlake_, models, tmp_path, capsys):
+    model, own = f"{{id = '{models['llama']}', stop = ['x']}}", ASSOCIATE + "temperature = 0.3\nprompt = '- {cue}:'\n"
+    semlake_("collect", write_study(tmp_path / "s.toml", [model], own, top="seed = 3"))
+    before = make_plan(tmp_path / "s.toml", Store(semlake_.lake)).identity
+    study = write_study(tmp_path / "s.toml", [models["llama"]], "[free_association]\nruns = 2")
+    assert make_plan(study, Store(semlake_.lake)).identity == before
+    assert "keep the values of the study's data: seed = 3, " in capsys.readouterr().err
+    assert make_plan(study, Store(tmp_path / "new")).identity["free_association.temperature"] == 0.7
+
+
+def test_a_server_that_names_another_model_in_a_later_run_stops_the_collection(semlake_, tmp_path):
+    class Named(StandIn):
+        model = "llama"
+
+        def reply(self, *request):
+            status, content = super().reply(*request)
+            return status, content[:-1] + f', "model": "{self.model}"}}'.encode()
+
+    with Named(lambda prompt, seed: f"cat{seed}") as server:
+        model = f"{{id = 'm', backend = 'http', base_url = '{server.url}'}}"
+        semlake_("collect", write_study(tmp_path / "s.toml", [model], ASSOCIATE))
+        server.model, study = "mistral", write_study(tmp_path / "s.toml", [model], ASSOCIATE.replace("1", "2"))
+        with pytest.raises(SemlakeError, match=r"(?s)mistral.*llama|llama.*mistral"):
+            semlake_("collect", study)
+        server.model = "llama"
+        semlake_("collect", study)
+    semlake_("build")
+    assert semlake_.rows("select server_model, count(*) from server_replies group by all") == [("llama", 48)]

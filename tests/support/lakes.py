@@ -1,0 +1,33 @@
+"""Compares a lake's tables with what was written."""
+
+import json
+
+import duckdb
+import numpy as np
+
+import semlake
+
+
+def as_written(lake):
+    """Each table, read without semlake."""
+    tables = json.loads((lake / "manifest.json").read_text())["tables"]
+    return {
+        name: duckdb.read_parquet([str(lake / path) for path in paths], union_by_name=True).df()
+        for name, paths in tables.items()
+    }
+
+
+def assert_has(run, written, tolerance=0):
+    """Later releases may add tables and columns."""
+    for name, before in written.items():
+        now = semlake.Lake(run.lake).sql(f'from "{name}"').df()[list(before)]
+        numbers = list(before.select_dtypes("float"))
+        keys = [frame.drop(columns=numbers).map(str).assign(**frame[numbers].round(2)) for frame in (before, now)]
+        orders = [key.sort_values(list(key)).index for key in keys]
+        (old_keys, new_keys) = (
+            key.drop(columns=numbers).loc[o].values.tolist() for key, o in zip(keys, orders, strict=True)
+        )
+        assert new_keys == old_keys, name
+        np.testing.assert_allclose(
+            now.loc[orders[1], numbers], before.loc[orders[0], numbers], 0, tolerance, err_msg=name
+        )
