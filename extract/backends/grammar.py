@@ -37,7 +37,7 @@ def choice_grammar(choice: Choice) -> str:
 
 
 def obeys(answer: Answer, choice: Choice) -> bool:
-    """Whether the answer is one that `choice` allows or, at the token limit, the beginning of one."""
+    """Says whether the answer is one that `choice` allows or, at the token limit, the beginning of one."""
     is_cut = answer.finish_reason == "length"
     # Chat servers may trim the front, and the limit may fall inside a character.
     text = answer.text.lstrip().rstrip("\ufffd" if is_cut else "")

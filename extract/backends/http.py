@@ -2,19 +2,20 @@
 
 import json
 import logging
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
-from urllib.parse import urlsplit
 
 import numpy as np
 
+from semlake.extract.backends import replies
 from semlake.extract.backends.grammar import choice_grammar, obeys
 from semlake.extract.backends.http_server import Filtered, Server, Unsupported
+from semlake.extract.backends.keys import Address
 from semlake.extract.backends.protocol import (
     Answer,
     Change,
@@ -26,6 +27,7 @@ from semlake.extract.backends.protocol import (
     Request,
     Scoring,
     ignore_progress,
+    plain_opening,
 )
 from semlake.lake.errors import SemlakeError
 
@@ -52,22 +54,19 @@ NEUTRAL_FIELDS: dict[str, Any] = {
 }
 NEUTRAL_CHAT_FIELDS: dict[str, Any] = {
     "chat_template_kwargs": {"enable_thinking": False},
-    "reasoning_format": "none",
+    "reasoning_format": "deepseek",  # llama.cpp then keeps thoughts out of the answer, where "none" leaves them in
     "reasoning_effort": "none",  # Ollama thinks unless it is told this
-}
-FINISH_REASONS: dict[str, Any] = {
-    **dict.fromkeys(("stop", "eos", "end_turn", "stop_sequence"), "stop"),
-    **dict.fromkeys(("length", "max_tokens"), "length"),
-    "content_filter": "content_filter",
 }
 SECONDS_FOR_THOSE_IN_FLIGHT = 10
 Keep = Callable[[int, Answer], None]
-"""Told each answer as it comes, with its request's place."""
+"""It is told each answer as it comes, with its request's place."""
 
 # So many answers are likely that samples of them are never all equal.
 PROBE_PROMPT = "Make up a long list of unrelated words, in no order. Here are some to begin with: otter,"
 PROBE_TOKENS = 24
 PROBE_SEEDS = range(1, 5)
+# A model that thinks first has most likely finished by this limit, and any other stops after a word.
+SHORT_PROMPT, TOKENS_FOR_A_THOUGHT = "Say hello, and nothing else.", 512
 # The prompt does not show these, so only a constraint can bring them out.
 PROBE_CHOICE = Choice(options=("elm", "fig"), picks=2, lead="so: ")
 
@@ -78,31 +77,19 @@ def check_needs(spec: ModelSpec, needs: Needs) -> None:
         raise _no_scores(spec)
     if spec.concurrency < 1:
         raise SemlakeError(f"The `concurrency` of {spec.id} must be at least 1.")
-    try:
-        url = urlsplit(spec.base_url or "")
-        is_address = url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
-    except ValueError:
-        is_address = False
-    if not is_address:
-        raise SemlakeError(
-            f"The model {spec.id} needs its server's address as `base_url`, such as http://localhost:8000/v1."
-        )
-    if "@" in url.netloc or url.query:
-        raise SemlakeError(
-            f"The `base_url` of {spec.id} must hold no password and no query, because it is shown and "
-            f"stored. Put the key in the environment variable {spec.api_key_env}."
-        )
+    Address.of(spec.base_url)
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """The fields that one endpoint takes."""
+    """These are the fields that one endpoint takes."""
 
     limit: str = "max_tokens"
     seeded: bool = False
     stops: bool = False
     neutral: dict[str, Any] = field(default_factory=dict)
     constraint: str | None = None
+    is_routed: bool = False
 
 
 class HttpBackend:
@@ -115,9 +102,12 @@ class HttpBackend:
         self._spec = spec
         self._server = Server(spec)
         self._dialects: dict[bool, Dialect] = {}
+        self._model: str | None = None
+        self._provider: str | None = None
+        self._naming = threading.Lock()
         try:
             for chat in [True] * needs.chat + [False] * needs.plain_text:
-                dialect = self._find_dialect(chat)
+                dialect = self._find_route(self._find_dialect(chat), chat)
                 self._check_settings(dialect, chat, needs)
                 self._check_temperature(dialect, chat, needs.sampling)
                 self._dialects[chat] = self._find_constraint(dialect, chat) if needs.constraint else dialect
@@ -125,6 +115,14 @@ class HttpBackend:
             self.close()
             raise
         self._needs = needs
+
+    def expect_model(self, name: str | None, provider: str | None = None) -> None:
+        """Holds the server to the model, and a router to the provider, that earlier answers came from.
+
+        For either that is None, the first one that the server named still holds.
+        """
+        with self._naming:
+            self._model, self._provider = name or self._model, provider or self._provider
 
     def generate(
         self,
@@ -173,7 +171,7 @@ class HttpBackend:
             try:
                 answers[index] = self._read(future.result(), requests[index], decoding)
             except Filtered:
-                answers[index] = Answer("", None, "content_filter", _served({}))
+                answers[index] = Answer("", None, "content_filter", replies.served({}))
             if keep:
                 keep(index, answers[index])
 
@@ -205,12 +203,14 @@ class HttpBackend:
             **({"top_p": decoding.top_p} if decoding.top_p < 1 else {}),
             **json.loads(self._spec.extra_fields),
         }
+        if dialect.is_routed and "order" not in (wishes := body.get("provider", {})):
+            body["provider"] = {"only": [self._provider], **wishes}
         if decoding.chat:
             turns = [("system", self._spec.system_prompt)] if self._spec.system_prompt else []
             turns.append(("user", request.prompt))
             body["messages"] = [{"role": role, "content": content} for role, content in turns]
         else:
-            body["prompt"] = request.prompt
+            body["prompt"] = plain_opening(self._spec.system_prompt) + request.prompt
         if dialect.seeded:
             body["seed"] = request.seed % SEED_RANGE
         if request.choice and dialect.constraint:
@@ -222,30 +222,56 @@ class HttpBackend:
 
     def _read(self, reply: Any, request: Request, decoding: Decoding) -> Answer:
         match reply:
-            case {"choices": [{"finish_reason": reason}]} if str(reason) not in FINISH_REASONS:
-                raise self._server.error("ended a generation early", f"finish_reason {reason!r}")
-            case {"choices": [{"finish_reason": reason, "message": {"content": str(text)}}]} if decoding.chat:
+            case {"choices": [{"finish_reason": said} as choice]}:
+                reason = replies.finish_reason(said)
+            case _:
+                raise self._server.error("sent a reply that is not a completion", str(reply))
+        match choice:
+            case _ if reason is None:
+                raise self._server.error("ended a generation early", f"finish_reason {said!r}")
+            case {"message": {"content": str(text)} | {"refusal": str(text)}} if decoding.chat:
                 pass
-            case {"choices": [{"finish_reason": reason, "message": {"refusal": str(text)}}]} if decoding.chat:
+            case {"text": str(text)} if not decoding.chat:
                 pass
-            case {"choices": [{"finish_reason": reason, "text": str(text)}]} if not decoding.chat:
-                pass
-            case {"choices": [{"finish_reason": "content_filter" as reason}]}:
+            case _ if reason == "content_filter":
                 text = ""
-            case {"choices": [{"finish_reason": "length" as reason, "message": {"content": None}}]}:
+            case {"message": dict(message)} if not message.get("content") and (
+                reason == "length" or replies.thought_apart(reply)
+            ):
                 text = ""  # it spent its tokens on thinking
             case _:
                 raise self._server.error("sent a reply that is not a completion", str(reply))
-        if self._server.shows_key(text):
-            raise self._server.error("put the API key in an answer")
         match reply:
             case {"usage": {"completion_tokens": int(n_tokens)}}:
-                answer = Answer(text, n_tokens, FINISH_REASONS[reason], _served(reply))
+                answer = Answer(text, n_tokens, reason, replies.served(reply))
             case _:
-                answer = Answer(text, None, FINISH_REASONS[reason], _served(reply))
+                answer = Answer(text, None, reason, replies.served(reply))
+        answer = replies.storable(answer)
+        if self._server.shows_key(" ".join([text, *(answer.served or {}).values()])):
+            raise self._server.error("put the API key in an answer")
+        self._hold_to_one_model(answer.served or {})
         if request.choice and reason != "content_filter" and not obeys(answer, request.choice):
             raise Unsupported(*self._server.error("did not honour a constraint", text).args)
         return answer if request.choice else _cut_at_stop(answer, decoding.stop)
+
+    def _hold_to_one_model(self, served: dict[str, str]) -> None:
+        with self._naming:
+            self._model = self._model or served.get("server_model")
+            self._provider = self._provider or served.get("provider")
+            if (named := served.get("server_model", self._model)) != self._model:
+                raise self._server.error(
+                    f"now answers with another model, {named!r}, and the earlier answers came from {self._model!r}. "
+                    "Serve that one again, or give the new one a `label` of its own"
+                )
+
+    def _find_route(self, dialect: Dialect, chat: bool) -> Dialect:
+        """OpenRouter spreads requests over providers, whose copies of a model differ, unless it is told one."""
+        if self._provider:
+            with suppress(Unsupported):
+                routed = replace(dialect, is_routed=True)
+                self._ask(routed, [Request(PROBE_PROMPT, seed=1)], Decoding(chat, PROBE_TOKENS))
+                return routed
+        return dialect
 
     def _find_dialect(self, chat: bool) -> Dialect:
         """Open servers ignore the fields that they do not know, and OpenAI rejects them."""
@@ -275,13 +301,16 @@ class HttpBackend:
         )
 
     def _check_settings(self, dialect: Dialect, chat: bool, needs: Needs) -> None:
-        """What would fail, or give empty answers, only once the study's own requests are sent."""
+        """Raises for what would fail, or give no true answers, only once the study's own requests are sent."""
         probe = [Request(PROBE_PROMPT, seed=1)]
         (answer,) = self._ask(dialect, probe, Decoding(chat, PROBE_TOKENS))
-        if not answer.text.strip() and answer.finish_reason == "length":
+        if answer.finish_reason == "content_filter":
+            raise self._server.error("says that its filter refuses even a harmless prompt. Check the account")
+        if self._thinks(dialect, chat, answer):
             raise self._server.error(
-                "spends its tokens on thinking, and gives empty answers. Switch that off with the model's "
-                "`extra_fields`, as the provider documents it, or use a model that answers at once"
+                "spends its tokens on thinking before it answers. Switch that off with the model's "
+                "`extra_fields`, as the provider documents it, or use a model that answers at once",
+                answer.text,
             )
         if not chat and (answer.served or {}).get("fingerprint") == "fp_ollama":
             raise self._server.error('is Ollama, which puts plain text in a chat template too. Set style = "chat"')
@@ -297,6 +326,18 @@ class HttpBackend:
                     self._ask(dialect, probe, decoding)
             except Unsupported as error:
                 raise self._server.error(problem, str(error).partition("It said: ")[2]) from None
+
+    def _thinks(self, dialect: Dialect, chat: bool, probed: Answer) -> bool:
+        is_empty, is_cut = not probed.text.strip(), probed.finish_reason == "length"
+        if (is_empty and is_cut) or replies.holds_thoughts(probed.text):
+            return True
+        if chat and (is_empty or is_cut):
+            # Where the chat template opens the thought, only its end shows what it was.
+            request, decoding = Request(SHORT_PROMPT, seed=1), Decoding(chat, TOKENS_FOR_A_THOUGHT)
+            with suppress(Unsupported, Filtered):
+                reply = self._server.post("/chat/completions", self._body(dialect, request, decoding)).result()
+                return replies.thought_apart(reply) or replies.holds_thoughts(self._read(reply, request, decoding).text)
+        return False
 
     def _check_temperature(self, dialect: Dialect, chat: bool, sampling: bool) -> None:
         def texts(temperature: float, seeds: Iterable[int]) -> list[str]:
@@ -335,13 +376,8 @@ class HttpBackend:
         )
 
 
-def _served(reply: dict[str, Any]) -> dict[str, str]:
-    found = {"server_model": reply.get("model"), "fingerprint": reply.get("system_fingerprint")}
-    return {"answered_at": datetime.now(UTC).isoformat(), **{name: str(each) for name, each in found.items() if each}}
-
-
 def _cut_at_stop(answer: Answer, stop: Sequence[str]) -> Answer:
-    """For a server that went past a stop string. How many tokens came before it is then unknown."""
+    """A server may go past a stop string. How many tokens came before it is then unknown."""
     ends = [answer.text.index(text) for text in stop if text in answer.text]
     return Answer(answer.text[: min(ends)], None, "stop", answer.served) if ends else answer
 

@@ -1,29 +1,27 @@
 """The connection to an OpenAI-compatible server: retries, plain errors, and a key that never leaves it."""
 
 import asyncio
+import json
 import logging
-import os
 import random
 import re
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
-from functools import cache
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
+import httpx
+
+from semlake.extract.backends.keys import Address, account_headers, key_variable, read_key
 from semlake.extract.backends.protocol import ModelSpec
+from semlake.extract.backends.replies import FILTERED, whole_characters
 from semlake.lake.errors import SemlakeError
 
 # Shorter keys are placeholders such as "EMPTY", which a model may well say.
 SHORTEST_SECRET = 12
 FIRST_WAIT_SECONDS, FIRST_QUOTA_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.5, 2, 60
 """Each wait doubles, so six retries outlast a quota that is counted by the minute."""
-# Azure's code, OpenAI's, and what OpenRouter says of a prompt that its moderation flagged.
-FILTERED = re.compile(r"content_filter|content_policy_violation|invalid_prompt|moderation|flagged", re.IGNORECASE)
-
-log = logging.getLogger(__name__)
 
 
 class Unsupported(SemlakeError):
@@ -37,41 +35,27 @@ class Filtered(SemlakeError):
 class _Failure(NamedTuple):
     error: SemlakeError
     wait: float | None = None
-    """The seconds before the first retry. None if another try is pointless."""
+    """It is the seconds before the first retry, or None if another try is pointless."""
     is_exact: bool = False
-    """Whether the server named that wait."""
-
-
-def key_notice(spec: ModelSpec) -> str:
-    return f"The key in ${spec.api_key_env} goes to {urlsplit(spec.base_url or '').netloc}, the server of {spec.id}."
-
-
-@cache
-def _say_once(notice: str) -> None:
-    log.warning("%s", notice)
+    """It is true if the server named that wait."""
 
 
 class Server:
     """Requests run on an event loop of its own, where one can be cancelled in flight or between retries."""
 
     def __init__(self, spec: ModelSpec) -> None:
-        import openai
-
-        self._spec = spec
-        self._key = os.environ.get(spec.api_key_env, "").strip()
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise SemlakeError(f"The key in {spec.api_key_env} has a character that no key has. Set it anew.")
-        if self._key:  # a study file from someone else may name any address
-            _say_once(key_notice(spec))
+        self._spec, self._key, address = spec, read_key(spec.base_url), Address.of(spec.base_url)
         # Below this level they log every request, with whatever the server put in its headers.
-        for name in ("openai", "httpx", "httpcore", "httpx2", "httpcore2"):
+        for name in ("httpx", "httpcore"):
             logging.getLogger(name).setLevel(logging.WARNING)
-        self._client = openai.AsyncOpenAI(
-            base_url=spec.base_url,
-            api_key=self._key or "none",  # With no key at all, the client would take OPENAI_API_KEY.
+        # OpenAI's own client would add headers from the environment, whichever server they were meant for.
+        self._client = httpx.AsyncClient(
+            base_url=spec.base_url or "",
+            headers={"Authorization": f"Bearer {self._key or 'none'}", **account_headers(spec.base_url)},
             timeout=spec.timeout,
-            max_retries=0,  # its own retries give up too soon, and miss errors that come with the status 200
-            http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=spec.concurrency),
+            follow_redirects=False,
+            trust_env=address.scheme == "https" or not address.is_local,  # a proxy would see the key in the clear
         )
         self._slots = asyncio.Semaphore(spec.concurrency)
         self._loop = asyncio.new_event_loop()
@@ -99,7 +83,7 @@ class Server:
         size = min(len(self._key), 6)
         pieces = {self._key[start : start + size] for start in range(len(self._key) - size + 1)} - {""}
         words = ["[key]" if any(piece in word for piece in pieces) else word for word in re.findall(r"\S+", said)]
-        quote = f" It said: {' '.join(words)[:300]}" if words else ""
+        quote = f" It said: {whole_characters(' '.join(words))[:300]}" if words else ""
         return SemlakeError(f"The server of {self._spec.id} at {self._spec.base_url} {problem}.{quote}")
 
     async def _post(self, path: str, body: dict[str, Any]) -> Any:
@@ -115,31 +99,32 @@ class Server:
             return found
 
     async def _try(self, path: str, body: dict[str, Any]) -> Any:
-        import openai
-
         tries = f"in {self._spec.max_retries + 1} tries"
         try:
-            reply = await self._client.post(path, body=body, cast_to=object)
-        except openai.APITimeoutError:
+            response = await self._client.post(path, json=body)
+        except httpx.TimeoutException:
             return _Failure(
                 self.error(f"gave no reply {tries}. Raise `timeout`, or lower `concurrency`"), FIRST_WAIT_SECONDS
             )
-        except openai.APIConnectionError:
+        except (httpx.HTTPError, OSError):
             problem = f"could not be reached {tries}. Check `base_url`, and that it is running"
             return _Failure(self.error(problem), FIRST_WAIT_SECONDS)
-        except openai.APIStatusError as error:
-            return self._failure(path, error.status_code, error.body, error.response.headers)
-        except (openai.OpenAIError, ValueError):
-            return _Failure(self.error("sent a reply that is not a completion"))
+        reply = response.content.decode("utf-8-sig", "replace")  # the token limit may fall inside a character
+        with suppress(ValueError):
+            reply = json.loads(reply, strict=False)
+        if not response.is_success:
+            return self._failure(path, response.status_code, reply, response.headers)
         match reply:
             case {"error": dict(said)} | {"choices": [{"error": dict(said)}]}:
-                return self._failure(path, code if isinstance(code := said.get("code"), int) else 502, said, {})
+                code = said.get("code")
+                status = code if isinstance(code, int) else 400 if FILTERED.search(str(code)) else 502
+                return self._failure(path, status, said, {})
             case {"choices": [{"finish_reason": "error"}]}:
                 return self._failure(path, 502, "the generation failed", {})
         return reply
 
     def _failure(self, path: str, status: int, body: Any, headers: Mapping[str, str]) -> _Failure:
-        if status in (400, 403) and FILTERED.search(str(body)):
+        if status in (400, 403, 422, 451) and FILTERED.search(str(body)):
             return _Failure(Filtered())
         if status == 402 or "insufficient_quota" in str(body):
             return _Failure(self.error("says that the account has no credit left. Add some, then run again"))
@@ -152,10 +137,15 @@ class Server:
         return _Failure(error, FIRST_QUOTA_WAIT_SECONDS if status == 429 else FIRST_WAIT_SECONDS)
 
     def _status_error(self, path: str, status: int, body: Any) -> SemlakeError:
-        said = str(body.get("message", body) if isinstance(body, dict) else body or "")
+        match body:
+            case {"error": {"message": str(said)}} | {"error": str(said)} | {"message": str(said)}:
+                pass
+            case _:
+                said = str(body or "")
         if status in (401, 403):
             fix = "Check the key in" if self._key else "Put its key in"
-            return self.error(f"denied access (HTTP {status}). {fix} the environment variable {self._spec.api_key_env}")
+            variable = key_variable(self._spec.base_url)
+            return self.error(f"denied access (HTTP {status}). {fix} the environment variable {variable}", said)
         if status in (400, 422):
             return Unsupported(*self.error(f"rejected a request (HTTP {status})", said).args)
         if status in (404, 405) or status < 400:
@@ -172,4 +162,4 @@ class Server:
         for request in requests:
             request.cancel()
         await asyncio.gather(*requests, return_exceptions=True)
-        await self._client.close()
+        await self._client.aclose()

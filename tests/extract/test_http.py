@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import json
 import logging
 import threading
@@ -8,13 +9,15 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from semlake.extract.backends.http import NEUTRAL_FIELDS, HttpBackend, check_needs
+from semlake.extract.backends.http import NEUTRAL_FIELDS, PROBE_PROMPT, HttpBackend, check_needs
 from semlake.extract.backends.journal import Journaled
 from semlake.extract.backends.protocol import Answer, Choice, Decoding, ModelSpec, Needs, Request
+from semlake.extract.backends.replies import storable
 from semlake.lake.errors import SemlakeError
 from support.servers import OPENAI_FIELDS, StandIn
 
 KEY = 'made-up-0123"456789-key'
+VARIABLE = "SEMLAKE_KEY_127_0_0_1"
 CHAT = Decoding(chat=True, max_new_tokens=10)
 PLAIN = Decoding(chat=False, max_new_tokens=10)
 ONLY_CHAT = Needs(chat=True)
@@ -25,12 +28,12 @@ ONE = [Request("hello", 1)]
 
 @pytest.fixture
 def connect(monkeypatch):
-    monkeypatch.setenv("TEST_KEY", KEY)
+    monkeypatch.setenv(VARIABLE, KEY)
     with ExitStack() as stack:
 
         def connect(server, needs=ONLY_CHAT, **settings):
             stack.enter_context(server)
-            spec = ModelSpec("m", base_url=server.url, **{"api_key_env": "TEST_KEY", **settings})
+            spec = ModelSpec("m", base_url=server.url, **settings)
             backend = stack.enter_context(closing(HttpBackend(spec, needs)))
             server.requests.clear()
             return backend
@@ -132,7 +135,9 @@ def test_a_passing_fault_is_retried(connect, fault):
         ("drop", 2, "could not be reached in 2 tries"),
         ("hang", 2, "Raise `timeout`"),
         (400, 1, "rejected a request"),
-        (401, 1, "Check the key in the environment variable TEST_KEY"),
+        (401, 1, "Check the key in the environment variable SEMLAKE_KEY_127_0_0_1"),
+        ((403, b'{"error": {"message": "Your account was flagged"}}'), 1, "denied access.*account was flagged"),
+        ((400, b'{"error": {"message": "Too long", "input": "words for moderation"}}'), 1, "rejected a request"),
         (307, 1, "HTTP 307"),
         (b"<html>", 1, "not a completion"),
         (b"null", 1, "not a completion"),
@@ -183,24 +188,30 @@ def test_the_key_is_sent_and_never_comes_back(connect):
 
 
 def test_a_placeholder_key_is_an_ordinary_word(connect, monkeypatch):
-    monkeypatch.setenv("TEST_KEY", "EMPTY")
+    monkeypatch.setenv(VARIABLE, "EMPTY")
     assert connect(StandIn(lambda prompt, seed: "EMPTY")).generate(ONE, CHAT)[0].text == "EMPTY"
 
 
 def test_no_other_key_or_address_is_taken_from_the_environment(connect, monkeypatch):
-    with StandIn() as other:
-        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.delenv(VARIABLE)
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Secret: {KEY}")
+    with StandIn(key=KEY) as other:
         monkeypatch.setenv("OPENAI_BASE_URL", other.url)
-        with pytest.raises(SemlakeError, match="Put its key in the environment variable UNSET_KEY"):
-            connect(StandIn(key=KEY), api_key_env="UNSET_KEY")
+        with pytest.raises(SemlakeError, match=f"Put its key in the environment variable {VARIABLE}"):
+            connect(server := StandIn(key=KEY))
         with pytest.raises(SemlakeError, match="base_url"):
             HttpBackend(ModelSpec("m"), ONLY_CHAT)
-    assert other.requests == []
+        assert other.requests == []
+        assert server.headers and "456789" not in str(server.headers)
+        HttpBackend(ModelSpec("m", base_url=other.url), ONLY_CHAT).close()
+        assert other.headers["OpenAI-Project"] == KEY
 
 
 def test_a_mangled_key_is_refused_unseen(connect, monkeypatch):
-    monkeypatch.setenv("TEST_KEY", f"{KEY}\nmore")
-    with pytest.raises(SemlakeError, match="key in TEST_KEY") as raised:
+    monkeypatch.setenv(VARIABLE, f"{KEY}\nmore")
+    with pytest.raises(SemlakeError, match=f"key in {VARIABLE}") as raised:
         connect(StandIn())
     assert "456789" not in str(raised.value)
 
@@ -284,6 +295,10 @@ def test_no_concurrency_at_all_is_refused(connect):
         (400, b'{"error": {"code": "content_filter", "message": "The prompt triggered a policy"}}'),
         (403, b'{"error": {"code": 403, "message": "This model requires moderation. Your input was flagged"}}'),
         b'{"choices": [{"finish_reason": "content_filter", "message": {"role": "assistant"}}]}',
+        b'{"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT", "index": 0}]}',
+        b'{"error": {"code": "content_filter"}}',
+        (400, b'{"error": {"message": "Content Exists Risk", "type": "invalid_request_error"}}'),
+        (403, b'{"code": "No permission", "error": "Content violates usage guidelines. Failed check: BIO"}'),
     ],
 )
 def test_a_filtered_prompt_is_an_answer_with_that_reason(connect, fault):
@@ -320,6 +335,15 @@ class Provider(StandIn):
         return (found[0], json.dumps(found[1]).encode()) if found else super().reply(path, authorization, body)
 
 
+def completion(text, reason="stop", **message):
+    return {"choices": [{"finish_reason": reason, "message": {"content": text, **message}}]}
+
+
+def opens_the_thought(whole):
+    """Its template opens the thought, so the beginning of an answer has no mark."""
+    return lambda body: (200, whole if body["max_tokens"] > 100 else completion("Hmm, the", "length"))
+
+
 def refuses_top_p(body):
     return "top_p" in body and (400, {"error": {"message": "temperature and top_p cannot both be specified"}})
 
@@ -334,6 +358,7 @@ def thinks(field, value):
     [
         (refuses_top_p, {}),
         (thinks("reasoning_effort", "none"), {}),
+        (lambda body: not body["temperature"] and (200, completion("<think>\n\n</think>elm", "length")), {}),
         (thinks("think", False), {"extra_fields": '{"think": false}'}),
     ],
 )
@@ -347,6 +372,11 @@ def test_a_provider_gets_the_fields_that_it_needs(connect, quirk, settings):
     [
         (refuses_top_p, Needs(chat=True, sampling=True, top_p=0.95), "Set `top_p`"),
         (thinks("think", False), ONLY_CHAT, "thinking"),
+        (lambda body: (200, completion("<think>Otters are", "length")), ONLY_CHAT, "thinking"),
+        (lambda body: (200, completion("[THINK]Otters.[/THINK] elm")), ONLY_CHAT, "thinking"),
+        (opens_the_thought(completion("Hmm, a greeting.</think>Hello")), ONLY_CHAT, "thinking"),
+        (opens_the_thought(completion("Hello", reasoning_content="Hmm")), ONLY_CHAT, "thinking"),
+        (lambda body: (400, {"error": {"code": "content_filter"}}), ONLY_CHAT, "even a harmless prompt"),
         (
             lambda body: body["max_tokens"] < 16 and (400, {}),
             Needs(chat=True, fewest_tokens=10),
@@ -380,13 +410,6 @@ def test_retries_outlast_a_quota_of_a_minute(connect, monkeypatch):
     assert sum(waits) > 60
 
 
-def test_it_says_which_key_goes_where_before_it_does(connect, caplog):
-    said = []
-    server = Provider(lambda body: said.append(caplog.text))
-    connect(server)
-    assert f"The key in $TEST_KEY goes to {server.url.split('/')[2]}" in said[0]
-
-
 def test_paid_answers_are_not_asked_for_again(connect, tmp_path):
     server = StandIn()
     backend = Journaled(connect(server, concurrency=4), tmp_path / "journal")
@@ -399,3 +422,60 @@ def test_paid_answers_are_not_asked_for_again(connect, tmp_path):
     assert len(server.requests) == 31
     assert all(answer.served for answer in backend.generate(numbered(30), CHAT))
     assert len(server.requests) == 31
+
+
+def test_plain_text_begins_with_the_system_prompt(connect):
+    server = StandIn()
+    connect(server, Needs(plain_text=True), system_prompt="Be brief.").generate(ONE, PLAIN)
+    assert server.requests[0]["prompt"] == "Be brief.\n\nhello"
+
+
+def test_an_answer_of_another_model_stops_the_work_and_is_not_kept(connect, tmp_path):
+    def reply(body):
+        prompt = body["messages"][-1]["content"]
+        name = "llama" if prompt in (PROBE_PROMPT, "p0", "p1") else "mistral"
+        return 200, completion(name) | {"model": name}
+
+    backend = Journaled(connect(Provider(reply), concurrency=1), tmp_path / "journal")
+    backend.expect_model(None)
+    with pytest.raises(SemlakeError, match="another model, 'mistral', and the earlier answers came from 'llama'"):
+        backend.generate(numbered(5), CHAT)
+    assert "mistral" not in backend.path.read_text()
+    assert len(backend.path.read_text().strip().splitlines()) == 2
+    backend.expect_model("gemma")
+    with pytest.raises(SemlakeError, match="came from 'gemma'"):
+        backend.generate([Request("p0", 99)], CHAT)
+
+
+@pytest.mark.parametrize(
+    ("wishes", "earlier", "provider"),
+    [
+        ({}, None, "A"),
+        ({}, "B", "B"),
+        ({"zdr": True}, "B", "B"),
+        ({"only": ["C"]}, "B", "C"),
+        ({"order": ["C"]}, "B", "C"),
+    ],
+)
+def test_a_router_is_held_to_one_provider(connect, wishes, earlier, provider):
+    turns = itertools.cycle("ABC")
+
+    def route(body):
+        asked = body.get("provider", {})
+        return 200, completion("a") | {"provider": (asked.get("only") or asked.get("order") or [next(turns)])[0]}
+
+    backend = connect(server := Provider(route), extra_fields=json.dumps({"provider": wishes} if wishes else {}))
+    backend.expect_model(None, earlier)
+    assert {answer.served["provider"] for answer in backend.generate(numbered(6), CHAT)} == {provider}
+    assert wishes.items() <= server.requests[0]["provider"].items()
+
+
+@pytest.mark.parametrize("half", [rb"\ud83d", b"\xf0\x9f"])
+def test_half_a_character_can_be_stored_in_any_field(connect, half):
+    server = StandIn()
+    backend = connect(server)
+    reply = completion("fur HALF") | {"system_fingerprint": "fpHALF", "usage": {"completion_tokens": 2**70}}
+    server.faults.append(json.dumps(reply).encode().replace(b"HALF", half))
+    (answer,) = backend.generate(ONE, CHAT)
+    assert (answer, answer.served["fingerprint"]) == (Answer("fur \ufffd", None, "stop"), "fp\ufffd")
+    assert storable(Answer("\U0001f415 \udc15", 3, "stop")) == Answer("\U0001f415 \ufffd", 3, "stop")

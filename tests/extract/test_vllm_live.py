@@ -102,7 +102,7 @@ def llama_cpp(folder):
 
 
 def connect(url):
-    spec = ModelSpec("smol", system_prompt=SYSTEM, base_url=url, api_key_env="NO_KEY", concurrency=4)
+    spec = ModelSpec("smol", system_prompt=SYSTEM, base_url=url, concurrency=4)
     return closing(HttpBackend(spec, NEEDS))
 
 

@@ -78,7 +78,7 @@ def test_a_run_that_fails_keeps_its_paid_answers_and_after_midnight_finishes_its
     with Watched() as server:
         study = watching(tmp_path / "s.toml", server)
         planned = semlake_("plan", study)
-        assert "$UNSET_KEY goes to 127.0.0.1" in planned
+        assert "No key goes to 127.0.0.1. If it needs one, put it in $SEMLAKE_KEY_127_0_0_1." in planned
         assert planned.partition("hosted-2027-03-01")[2].split()[0] == str(24 * 8 + 24 + 24)
         server.credit = 100
         with pytest.raises(SemlakeError, match="no credit"):

@@ -50,7 +50,7 @@ class StandIn:
         self.fields, self.key, self.paths = fields, key, paths
         self.faults = deque()
         self.requests = []
-        self.authorizations = set()
+        self.authorizations, self.headers = set(), {}
         self._unseeded = random.Random(0)
         self._closing = threading.Event()
 
@@ -129,7 +129,7 @@ class Watched(StandIn):
 
 def watching(path, server):
     """A study with one sampled and one greedy paradigm."""
-    served = f'backend = "http", base_url = "{server.url}", api_key_env = "UNSET_KEY"'
+    served = f'backend = "http", base_url = "{server.url}"'
     model = f'{{id = "m", label = "hosted-{{date}}", {served}}}'
     size = 'items = "words"\nanswer = "number"\nscale = [1, 7]\nstyle = "chat"\nprompt = "size {cue}"'
     return write_study(
@@ -169,6 +169,7 @@ class _Handler(BaseHTTPRequestHandler):
         authorization = self.headers["Authorization"]
         stand_in.requests.append(body)
         stand_in.authorizations.add(authorization)
+        stand_in.headers.update(self.headers)
         fault = None
         with suppress(IndexError):
             fault = stand_in.faults.popleft()
