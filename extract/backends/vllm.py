@@ -4,6 +4,7 @@ import importlib.util
 import itertools
 import multiprocessing
 import os
+import re
 import threading
 import time
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from semlake.extract.backends.architecture import Architecture
 from semlake.extract.backends.grammar import choice_grammar, obeys
 from semlake.extract.backends.hub import end_tokens, model_folder
 from semlake.extract.backends.protocol import (
@@ -42,6 +44,9 @@ ENVIRONMENT = {
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
 }
 EXIT_SECONDS = 60
+MOST_MEMORY_SHARE = 0.92  # vLLM's default
+# vLLM looks at the free memory only once its own CUDA context and NCCL's buffers have taken some.
+STARTING_BYTES = 1.5e9
 # vLLM 0.35 refuses more, but only once it has loaded the model.
 MOST_STOP_STRINGS, MAX_TEMPERATURE = 4, 2
 
@@ -206,6 +211,7 @@ def _start_engine(spec: ModelSpec) -> Any:
 
     if spec.device.partition(":")[0] not in ("auto", current_platform.device_type):
         raise SemlakeError(f"This build of vLLM does not run on {spec.device}. Leave `device` out.")
+    share = memory_share(spec, _free_memory(spec, current_platform.device_type))
     folder = model_folder(spec, weights=True)
     try:
         return LLM(
@@ -217,6 +223,7 @@ def _start_engine(spec: ModelSpec) -> Any:
             load_format="hf",
             distributed_executor_backend="mp" if spec.tensor_parallel > 1 else "uni",
             tensor_parallel_size=spec.tensor_parallel,
+            gpu_memory_utilization=share,
             generation_config="vllm",
             enable_prefix_caching=True,
             max_model_len=-1,  # As long as fits in memory.
@@ -227,15 +234,48 @@ def _start_engine(spec: ModelSpec) -> Any:
             use_tqdm_on_load=False,
         ).llm_engine
     except (RuntimeError, ValueError) as error:
+        # Its advice names its own arguments, which a study file cannot set.
+        sentences = re.split(r"(?<=\.) ", " ".join(str(error).split()))
+        said = " ".join(each for each in sentences if not re.search(r"(?i)(in|de)creas.*memory.utilization", each))
         raise SemlakeError(
-            f"vLLM could not start {spec.id}: {' '.join(str(error).split())[:400]} Check `dtype`, "
-            "`tensor_parallel` and the free memory. A script must start semlake under "
-            '`if __name__ == "__main__":`.'
+            f"vLLM could not start {spec.id}: {said[:400]} semlake gave it {share:.0%} of the device's memory. If "
+            "that was too little, end other programs there, lower `batch_size`, or raise `tensor_parallel`. "
+            'Otherwise check `dtype`, and that a script starts semlake under `if __name__ == "__main__":`.'
         ) from error
 
 
+def memory_share(spec: ModelSpec, devices: Sequence[tuple[int, int]]) -> float:
+    """Returns the share that vLLM may take of devices with these free and total bytes.
+
+    vLLM takes the same share of each one's whole memory, and refuses to start unless that much is free.
+    """
+    share = min(MOST_MEMORY_SHARE, *((free - STARTING_BYTES) / total for free, total in devices))
+    weights, room = Architecture.of(spec).weight_bytes(spec.dtype), share * sum(total for _, total in devices)
+    if weights >= room:
+        raise SemlakeError(
+            f"The weights of {spec.id} take {weights / 1e9:.1f} GB in {spec.dtype}, and only {max(room, 0) / 1e9:.1f} "
+            "GB are free for vLLM. End other programs on the GPU, choose another with CUDA_VISIBLE_DEVICES, or "
+            "spread the model over several with `tensor_parallel`."
+        )
+    return share
+
+
+def _free_memory(spec: ModelSpec, device_type: str) -> list[tuple[int, int]]:
+    import psutil
+    import torch
+
+    if device_type != "cuda":
+        memory = psutil.virtual_memory()
+        return [(memory.available, memory.total)]
+    if spec.tensor_parallel > (n_gpus := torch.cuda.device_count()):
+        raise SemlakeError(
+            f"The `tensor_parallel` of {spec.id} is {spec.tensor_parallel}, and torch sees {n_gpus} GPUs."
+        )
+    return [torch.cuda.mem_get_info(gpu) for gpu in range(spec.tensor_parallel)]
+
+
 def _child_processes() -> set[Any]:
-    """Those that `multiprocessing` started, with their own. vLLM depends on psutil."""
+    """Returns those that `multiprocessing` started, with their own. vLLM depends on psutil."""
     import psutil
 
     children = {psutil.Process(child.pid) for child in multiprocessing.active_children()}
@@ -257,7 +297,7 @@ def _wait_for_exit(processes: set[Any]) -> None:
 
 def _no_scores(spec: ModelSpec) -> SemlakeError:
     return SemlakeError(
-        "The vLLM back end cannot do scored choice, or read any other probabilities. "
+        "semlake's vLLM back end cannot do scored choice: it reads no probabilities or states, though vLLM gives them. "
         f"Run {spec.id} with the transformers back end, "
         "or leave it out of that paradigm with `models`."
     )

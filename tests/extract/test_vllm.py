@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from semlake.extract.backends.protocol import ModelSpec, Needs
-from semlake.extract.backends.vllm import VllmBackend, check_needs
+from semlake.extract.backends.vllm import VllmBackend, check_needs, memory_share
 from semlake.lake.errors import SemlakeError
 
 
@@ -24,3 +24,11 @@ def test_refuses_before_it_reads_the_model(monkeypatch, tmp_path, start, device,
     monkeypatch.setitem(sys.modules, "vllm", None)
     with pytest.raises(SemlakeError, match=message):
         start(ModelSpec(str(tmp_path), device=device), needs)
+
+
+def test_its_share_of_memory_is_one_that_every_gpu_has_free(models):
+    spec = ModelSpec(str(models["llama"]))
+    assert memory_share(spec, [(79e9, 80e9)]) == 0.92
+    assert memory_share(spec, [(79e9, 80e9), (41.5e9, 80e9)]) == 0.5
+    with pytest.raises(SemlakeError, match=r"only 0\.0 GB are free for vLLM"):
+        memory_share(spec, [(1e9, 80e9)])
