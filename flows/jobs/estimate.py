@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from semlake.flows.jobs import preflight
+from semlake.flows.jobs import budget, preflight
 from semlake.flows.jobs.planning import Plan
 from semlake.lake.errors import SemlakeError
 
@@ -35,8 +35,16 @@ class Estimate:
             )
         return [{"part": part, "unit": unit, **row} for (part, unit), row in rows.items()]
 
+    def disks(self) -> list[budget.Disk]:
+        return budget.disks(self._plan, self._plan.select(), self._shapes, runs_here=True, analyses=True)
+
+    def gpu_memory(self) -> dict[str, tuple[int, int] | None]:
+        """Returns the bytes for each model's weights and for its work, by its label."""
+        models = (model for model in self._plan.study.settings.models if model.label in self._shapes)
+        return {model.label: budget.gpu_bytes(self._plan, model, self._shapes[model.label]) for model in models}
+
     def hosted_costs(self) -> list[dict]:
-        """Of what is left to ask of each server."""
+        """Returns the requests and tokens that are left to ask of each server."""
         costs: dict[str, Counter[str]] = defaultdict(Counter)
         for job in (each for each in self._plan.jobs if each.backend_kind == "http"):
             for rest in job.remaining(self._plan.held):

@@ -7,27 +7,35 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from semlake.extract.backends.architecture import Architecture
 from semlake.extract.backends.protocol import ModelSpec, ignore_progress
 from semlake.flows.jobs.base import Job
 from semlake.flows.jobs.planning import Plan
+from semlake.flows.jobs.trials import TrialJob
 from semlake.flows.runtime import host
 from semlake.lake.sealed import Document
 
-SAMPLE_SIZES = {"trials": 128, "cues": 4, "words": 64, "texts": 16, "prompts": 16}
+SECONDS_FOR_A_MODEL = 45
+LARGEST_SAMPLES = {"trials": 128, "cues": 4, "words": 64, "texts": 16, "prompts": 16}
+"""Larger ones would tell no more on a CPU. A GPU needs `GPU_FACTOR` times as much to fill its batches."""
 GPU_FACTOR = 64
+TOKENS = {"trials": 50, "words": 25, "texts": 100, "prompts": 100}
+"""The model reads and writes about so many for each."""
+SMALLEST_SAMPLE = 8
+"""With fewer trials, the time would be mostly that of their shared prompt."""
 
 
 class Rehearsal(NamedTuple):
     model: Document
-    """How it loaded and did in the self-check."""
+    """It says how the model loaded, and how it did in the self-check."""
     parts: list[Document]
-    """The rate of each kind of work, and the time for what is left of it."""
+    """They give the rate of each kind of work, and the time for what is left of it."""
 
 
 def rehearse(plan: Plan) -> Iterator[Rehearsal]:
-    """Of each model that semlake runs itself."""
+    """Rehearses each model that semlake runs itself."""
     local = [job for job in plan.jobs if job.spec and job.backend_kind == "transformers"]
     try:
         for spec, jobs in itertools.groupby(local, lambda job: job.spec):
@@ -48,11 +56,13 @@ def _rehearse_model(plan: Plan, spec: ModelSpec, jobs: Sequence[Job]) -> Rehears
         gpus = [device for device in model.devices if device.type == "cuda"]
         for gpu in gpus:
             torch.cuda.reset_peak_memory_stats(gpu)
-        for (title, unit), group in itertools.groupby(jobs, lambda job: (job.title, job.unit)):
-            alike, rate = list(group), None
+        kinds = {key: list(alike) for key, alike in itertools.groupby(jobs, lambda job: (job.title, job.unit))}
+        tokens_a_second = _flops(model.device, spec.dtype) / (2 * Architecture.of(spec).n_parameters)
+        for (title, unit), alike in kinds.items():
+            rate = None
             if alike[0].part != "averaged" or sentences:
-                size = SAMPLE_SIZES[unit] * (1 if model.device.type == "cpu" else GPU_FACTOR)
-                sample = replace(alike[0], study=study).shortened(size)
+                n_tokens = tokens_a_second * SECONDS_FOR_A_MODEL / len(kinds)
+                sample = _sample(replace(alike[0], study=study), n_tokens, on_cpu=model.device.type == "cpu")
                 start = time.perf_counter() - model.paths.seconds_checking
                 sample.run(ignore_progress)
                 rate = sample.size / (time.perf_counter() - model.paths.seconds_checking - start)
@@ -69,3 +79,35 @@ def _rehearse_model(plan: Plan, spec: ModelSpec, jobs: Sequence[Job]) -> Rehears
             "peak_bytes": max(map(torch.cuda.max_memory_allocated, gpus), default=in_process),
         }
     return Rehearsal(facts, parts)
+
+
+def _flops(device: Any, dtype: str) -> float:
+    """Returns the device's best rate in a few products of matrices, which take most of a model's time."""
+    import torch
+
+    size, seconds = 512 if device.type == "cpu" else 4096, []
+    matrix = torch.ones(size, size, dtype=getattr(torch, dtype), device=device)
+    for _ in range(4):
+        start = time.perf_counter()
+        torch.nn.functional.linear(matrix, matrix)[0, 0].item()
+        seconds.append(time.perf_counter() - start)
+    return 2 * size**3 / min(seconds)
+
+
+def _sample(job: Job, n_tokens: float, *, on_cpu: bool) -> Job:
+    """Returns as much of the job as takes about so many tokens."""
+    each = len(job.study.words) if job.unit == "cues" else TOKENS[job.unit]
+    if job.part == "averaged" and job.study.settings.sentences:
+        each *= job.study.settings.sentences.per_word
+    size = min(int(n_tokens / each), LARGEST_SAMPLES[job.unit] * (1 if on_cpu else GPU_FACTOR))
+    size = max(size, SMALLEST_SAMPLE if job.unit == "trials" else 1)
+    sample = job.shortened(size)
+    if isinstance(sample, TrialJob) and job.unit == "trials" and sample.size > size:
+        # Even one cue has too many trials, so it gets fewer runs, and then fewer words to choose from.
+        runs = sample.work.runs[: max(1, len(sample.work.runs) * size // sample.size)]
+        sample = replace(sample, work=sample.work._replace(runs=runs))
+        if sample.size > size:
+            others = [word for word in sample.subject.words if word not in sample.work.cues]
+            words = (*sample.work.cues, *others[: len(others) * size // sample.size])
+            sample = replace(sample, subject=replace(sample.subject, words=words))
+    return sample

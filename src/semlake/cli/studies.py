@@ -11,6 +11,7 @@ from semlake.cli.options import LakeOption, NameArgument, StudyArgument, open_st
 from semlake.lake.errors import SemlakeError
 
 if TYPE_CHECKING:
+    from semlake.flows.jobs.budget import Disk
     from semlake.flows.results import Outcome
 
 app = Typer()
@@ -48,9 +49,9 @@ def init(preset: Annotated[str, Argument(help="The preset to start from.")], lak
 
 @app.command()
 def plan(study: StudyArgument, lake: LakeOption = None) -> None:
-    """Show the trials and bytes, done and to do, and the prompts. Loads no weights."""
+    """Show the prompts, the work that is left, and the disk space and memory it needs. Loads no weights."""
     from semlake.analysis import limits
-    from semlake.extract.backends.http_server import key_notice
+    from semlake.extract.backends.keys import key_notice
     from semlake.flows.jobs.estimate import Estimate
     from semlake.flows.jobs.planning import make_plan
     from semlake.flows.pipeline import analysis_facts
@@ -73,11 +74,15 @@ def plan(study: StudyArgument, lake: LakeOption = None) -> None:
             "Checking a server takes up to 60 short requests a run."
         )
         for model in (model for model in planned.study.settings.models if model.backend == "http"):
-            print(key_notice(planned.study.spec(model)))
-    total, left = (sum(row[name] for row in parts) / 1e9 for name in ("bytes", "bytes to do"))
-    print(f"\nDisk: about {total:,.2f} GB in all, {left:,.2f} GB to go, {store.free_bytes() / 1e9:,.1f} GB free.")
-    print(f"Memory: the analysis will take about {limits.peak_memory(facts) / 1e9:,.1f} GB at its peak.")
-    for warning in filter(None, (*warnings, limits.memory_shortage(facts))):
+            print(key_notice(model.base_url))
+    total = sum(row["bytes"] for row in parts) / 1e9
+    print(f"\nThe study's data will take about {total:,.2f} GB in all.")
+    for disk in (disks := estimate.disks()):
+        _print_disk(disk)
+    if models := estimate.gpu_memory():
+        _print_gpu_memory(models)
+    print(f"\nMemory: the analysis will take about {limits.peak_memory(facts) / 1e9:,.1f} GB at its peak.")
+    for warning in filter(None, (*warnings, *(disk.shortage for disk in disks), limits.memory_shortage(facts))):
         warn(warning)
 
 
@@ -193,6 +198,43 @@ def _run_stage(stage: str, study: str, lake: str | None, model: str | None, shar
         raise SemlakeError(f"--shard is {share!r}. Give I/N with I at most N, such as 2/8.")
     n_shards = run_stage(study, open_store(lake), stage, model, (int(parts[1]), int(parts[2])))
     print(f"Finished {n_shards} shard(s)." if n_shards else "Nothing is left to do.")
+
+
+def _print_disk(disk: "Disk") -> None:
+    rows = [{"for": need.what, "GB": _gb(need.n_bytes), "in": str(need.folder)} for need in disk.needs]
+    _print_rows(rows, "Still to write to one disk")
+    unknown = ", beside what is unknown" * any(need.n_bytes is None for need in disk.needs)
+    print(f"Disk: about {_gb(disk.needed)} GB to go{unknown}, and {disk.free / 1e9:,.1f} GB free.")
+
+
+def _print_gpu_memory(models: dict[str, tuple[int, int] | None]) -> None:
+    import torch
+
+    gpus = [torch.cuda.get_device_properties(gpu).total_memory for gpu in range(torch.cuda.device_count())]
+    rows = []
+    for label, sizes in models.items():
+        parts = (*sizes, sum(sizes)) if sizes else (None,) * 3
+        rows.append({"model": label, **dict(zip(("weights", "working room", "in all"), map(_gb, parts), strict=True))})
+        if gpus:
+            rows[-1]["fits here"] = _fit(*sizes, gpus) if sizes else "unknown"
+    _print_rows(rows, "GPU memory in GB, for one model at a time")
+    if gpus:
+        print(f"This machine's GPUs have {' + '.join(f'{size / 1e9:.0f}' for size in gpus)} GB.")
+    else:
+        print("This machine has no CUDA GPU. Here a model needs about as much of the machine's own memory.")
+
+
+def _fit(weights: int, working: int, gpus: list[int]) -> str:
+    from semlake.extract.backends.local.devices import WEIGHTS_SHARE
+
+    for where, room in (("on one GPU", max(gpus)), ("over several GPUs", sum(gpus))):
+        if weights <= WEIGHTS_SHARE * room:
+            return where if weights + working <= room else f"{where}, in small batches"
+    return "no"
+
+
+def _gb(n_bytes: int | None) -> str:
+    return "unknown" if n_bytes is None else f"{n_bytes / 1e9:,.2f}"
 
 
 def _print_rows(rows: list[dict], title: str | None = None) -> None:
