@@ -1,17 +1,16 @@
 """Interventions in the engine, against a plain forward hook on one prompt at a time."""
 
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 
 from semlake.extract.backends.local.changes import Changer
 from semlake.extract.backends.protocol import Change, Decoding, Request, Scoring
 from semlake.extract.paradigms.asking import cue_spans
 from semlake.extract.paradigms.trials import Trial
-from support.models import EOS, make_backend, make_module, make_tokenizer
+from support.hooked import Hooked
+from support.models import make_backend, make_module
 
 TEMPLATE = "dog and cat, the word {cue} and"
 CUES, OPTIONS = ["dog", "carpet", "car", "carpenter"], ["cat", "carpet", "hill"]
@@ -27,44 +26,6 @@ def pair(request):
     backend = make_backend(request.param, num_hidden_layers=N_BLOCKS)
     yield backend, Hooked(make_module(request.param, num_hidden_layers=N_BLOCKS), backend.vocabulary.ends_word)
     assert backend.how_it_ran["path"] == ARCHITECTURES[request.param]
-
-
-class Hooked:
-    def __init__(self, module, ends_word):
-        self.module, self.tokenizer, self.ends_word = module, make_tokenizer(), torch.from_numpy(ends_word)
-        self.blocks = next(each for each in module.modules() if isinstance(each, torch.nn.ModuleList))
-
-    @contextmanager
-    def adding(self, change, places):
-        def hook(_, arguments):
-            states = arguments[0].clone()
-            states[:, places] += torch.from_numpy(change.vector)
-            return (states, *arguments[1:])
-
-        with (self.blocks[change.layer] if change.layer < N_BLOCKS else self.module.lm_head).register_forward_pre_hook(
-            hook
-        ):
-            yield
-
-    @torch.no_grad()
-    def log_probabilities(self, prompt, more, change):
-        ids, change = self.tokenizer(prompt)["input_ids"], change or Change(0, np.zeros(32, np.float32))
-        places = slice(len(ids) - 1, None)
-        for start, end in change.spans:
-            places = slice(*(len(self.tokenizer(text)["input_ids"]) for text in (prompt[: start - 1], prompt[:end])))
-        with self.adding(change, places):
-            return self.module(torch.tensor([ids + more])).logits[0, len(ids) - 1 :].log_softmax(-1)
-
-    def score(self, prompt, word, change):
-        ids = self.tokenizer(" " + word, add_special_tokens=False)["input_ids"]
-        found = self.log_probabilities(prompt, ids, change)
-        return float(found[range(len(ids)), ids].sum() + found[-1, self.ends_word].logsumexp(0))
-
-    def generate(self, prompt, change, n_tokens):
-        ids = []
-        while len(ids) < n_tokens and (token := int(self.log_probabilities(prompt, ids, change)[-1].argmax())) != EOS:
-            ids.append(token)
-        return ids
 
 
 def vectors(*shape):

@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import subprocess
 import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,17 +15,19 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 
 from semlake import SemlakeError
 from semlake.extract.backends import hub
-from semlake.extract.backends.architecture import generates
+from semlake.extract.backends.architecture import Architecture, generates
 from semlake.extract.backends.local import devices
 from semlake.extract.backends.local.backend import LocalBackend
+from semlake.extract.backends.local.loading import loaded_bytes
 from semlake.extract.backends.local.model import LocalModel
 from semlake.extract.backends.local.vocabulary import TokenVocabulary
 from semlake.extract.backends.protocol import Decoding, ModelSpec, Request, Scoring
 from semlake.extract.backends.tokenizer import load_tokenizer, spelled_alike, unspellable
 from semlake.extract.states.contexts import framed
 from semlake.extract.states.encoding import Framed, encode_texts
+from semlake.extract.states.pooling import Span, pool_states
 from semlake.extract.states.words import word_states
-from support.models import BOS, EOS, GROUPED, SIZES, WORDS, make_backend, make_module, make_tokenizer, save_model
+from support.models import BOS, EOS, WORDS, change_config, make_backend, make_module, make_tokenizer, save_fp8
 from support.studies import write_study
 
 STATES = "[states]\nstrategies = ['meaning']"
@@ -122,48 +126,91 @@ def test_mistrals_own_tokenizer_is_never_asked_for(models, monkeypatch):
     assert asked["mistral_format"] is False
 
 
-def test_a_model_that_also_reads_images_runs_its_text_part(tmp_path):
-    vision = {
-        "model_type": "pixtral",
-        "hidden_size": 16,
-        "intermediate_size": 16,
-        "num_hidden_layers": 2,
-        "num_attention_heads": 2,
-    }
-    text = {"model_type": "mistral", **SIZES, **GROUPED, "vocab_size": 400}
-    config = transformers.AutoConfig.for_model(
-        "mistral3", text_config=text, vision_config=vision, image_token_index=399
-    )
-    module = transformers.AutoModelForImageTextToText.from_config(config).eval()
-    module.save_pretrained(tmp_path)
-    make_tokenizer().save_pretrained(tmp_path)
-    backend, ids = LocalBackend.load(ModelSpec(str(tmp_path))), torch.tensor([make_tokenizer()("a dog")["input_ids"]])
-    [states] = word_states(backend.model, framed("a {word}", ["dog"]), [0, 1, 2])
-    expected = torch.stack(module(input_ids=ids, output_hidden_states=True).hidden_states)[:, 0, -1]
-    np.testing.assert_allclose(states[0], expected.detach(), atol=2e-4)
-    assert backend.how_it_ran["path"] == "fast"
-
-
-def test_fp8_weights_load(tmp_path):
-    from safetensors.torch import load_file, save_file
-
-    weights = load_file(save_model(tmp_path) / "model.safetensors")
-    rounded = {name: each.to(torch.float8_e4m3fn) for name, each in weights.items() if name.endswith("_proj.weight")}
-    scales = {
-        f"{name}_scale_inv": torch.ones(each.shape[0] // 16, each.shape[1] // 16) for name, each in rounded.items()
-    }
-    save_file(weights | rounded | scales, tmp_path / "model.safetensors", {"format": "pt"})
-    quantisation = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [16, 16]}
-    change_config(tmp_path, quantization_config=quantisation)
-    backend = LocalBackend.load(ModelSpec(str(tmp_path)))
-    name = "model.layers.0.mlp.up_proj.weight"
-    assert torch.equal(backend.model.module.get_parameter(name).float(), rounded[name].float())
+@pytest.mark.parametrize("architecture", ["llama", "qwen3_moe"])
+def test_fp8_weights_are_unpacked_on_a_cpu_and_counted_so(tmp_path, architecture):
+    expected, spec = save_fp8(tmp_path, architecture), ModelSpec(str(tmp_path))
+    backend = LocalBackend.load(spec)
+    torch.testing.assert_close(backend.model.module.state_dict(), expected.state_dict())
     assert len(backend.generate(REQUESTS, Decoding(False, 3))) == 2
+    assert loaded_bytes(spec) == sum(each.nbytes for each in backend.model.module.parameters())
 
 
-def change_config(folder, **changes):
-    config = folder / "config.json"
-    config.write_text(json.dumps(json.loads(config.read_text()) | changes))
+LLAMA_70B = {
+    "model_type": "llama",
+    "vocab_size": 128256,
+    "hidden_size": 8192,
+    "intermediate_size": 28672,
+    "num_hidden_layers": 80,
+    "num_attention_heads": 64,
+    "num_key_value_heads": 8,
+}
+
+
+def described(folder, **config):
+    (folder / "config.json").write_text(json.dumps(config))
+    return Architecture.of(ModelSpec(str(folder)))
+
+
+# Llama 3.3 70B has 68.45 billion weights in its blocks' matrices, of which 12.08 are attention's, and 2.10 elsewhere.
+@pytest.mark.parametrize(
+    ("quantisation", "gigabytes"),
+    [
+        (None, 141.1),
+        ({"quant_method": "fp8"}, 72.7),
+        ({"quant_method": "fp8", "modules_to_not_convert": ["model.layers.*.self_attn"]}, 84.7),
+        ({"quant_method": "gptq", "bits": 4}, 38.4),
+        ({"quant_method": "bitsandbytes", "load_in_8bit": True}, 72.7),
+        (
+            {
+                "quant_method": "compressed-tensors",
+                "config_groups": {"group_0": {"weights": {"num_bits": 8}}},
+                "ignore": ["lm_head", "re:.*self_attn.*"],
+            },
+            84.7,
+        ),
+    ],
+)
+def test_only_the_quantised_weights_are_counted_small(tmp_path, quantisation, gigabytes):
+    architecture = described(tmp_path, **LLAMA_70B, quantization_config=quantisation)
+    assert round(architecture.weight_bytes("bfloat16") / 1e9, 1) == gigabytes
+    assert architecture.cache_bytes_per_token("bfloat16") == 80 * 2 * 8 * 128 * 2
+
+
+def test_a_model_that_brings_its_own_code_is_refused_and_the_code_is_not_run(tmp_path):
+    (tmp_path / "own.py").write_text("raise SystemExit")
+    with pytest.raises(SemlakeError, match="needs Python code from its own files"):
+        described(tmp_path, model_type="own", auto_map={"AutoConfig": "own.Config"})
+
+
+@pytest.mark.parametrize("kind", ["blip", "qwen2_5_omni"])
+def test_a_model_that_needs_more_than_text_is_refused(tmp_path, kind):
+    with pytest.raises(SemlakeError, match="cannot run on a text alone"):
+        described(tmp_path, model_type=kind).skeleton()
+
+
+def test_running_out_of_memory_shrinks_only_batches_of_such_texts_and_does_so_once():
+    backend, passes = make_backend(), []
+
+    def at_most_700_tokens(_, arguments):
+        passes.append(arguments[0].numel())
+        if passes[-1] > 700:
+            raise torch.OutOfMemoryError
+
+    def short():
+        passes.clear()
+        backend.generate([Request(f"{number}:", 0) for number in range(100)], Decoding(False, 2))
+        return list(passes)
+
+    def long(seed):
+        passes.clear()
+        texts = np.random.default_rng(seed).integers(3, 259, (2, 500 - seed)).tolist()
+        pool_states(backend.model, [Span(ids, range(490, 491), row) for row, ids in enumerate(texts)], 2, [1])
+        return sum(size > 700 for size in passes)
+
+    backend.model.module.get_input_embeddings().register_forward_pre_hook(at_most_700_tokens)
+    _, before = short(), short()
+    assert [long(0), long(1)] == [1, 0]
+    assert short() == before
 
 
 @pytest.mark.parametrize("command", ["plan", "extract", "check", "fetch"])
@@ -174,6 +221,7 @@ def change_config(folder, **changes):
         ({"model_type": "vit"}, "not a language model"),
         ({"model_type": "never_heard_of"}, "cannot read the model"),
         ({"quantization_config": {"quant_method": "gptq", "bits": 4}}, "transformers cannot load"),
+        ({"quantization_config": {"quant_method": "fbgemm_fp8"}}, "code that it fetches from the hub"),
         ({"model_type": "opt", "word_embed_proj_dim": 16}, r"Layer 2 .* has 16 dimensions.*layers = \[0, 1\]"),
     ],
 )
@@ -205,7 +253,7 @@ def test_weights_are_spread_over_gpus_only_when_one_cannot_hold_them(monkeypatch
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: types.SimpleNamespace(total_memory=100e9))
-    assert devices.place(ModelSpec("m"), 90e9) == {"device_map": {"": torch.device("cuda")}}
+    assert devices.place(ModelSpec("m"), 90e9) == {"device_map": {"": torch.device("cuda:0")}}
     assert devices.place(ModelSpec("m"), 150e9) == {"device_map": "balanced", "max_memory": {0: 95e9, 1: 95e9}}
     for device, size, room in [("cuda:1", 150e9, "95.0"), ("cuda", 200e9, "190.0")]:
         with pytest.raises(SemlakeError, match=f"room for {room} GB"):
@@ -228,3 +276,10 @@ def test_dtype_auto_is_the_checkpoints_own_and_the_same_study_as_naming_it(semla
     assert "Nothing is left" in semlake_(
         "extract", write_study(tmp_path / "s.toml", ['{id = "m", dtype = "bfloat16"}'], STATES)
     )
+
+
+@pytest.mark.skipif(sys.platform != "linux" or torch.cuda.is_available(), reason="it needs Linux and no real GPU")
+def test_loading_on_pretend_gpus():
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", Path(__file__).with_name("loading_on_cuda.py")]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr

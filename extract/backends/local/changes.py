@@ -19,7 +19,7 @@ from semlake.lake.errors import SemlakeError
 MARK = 1 << 32
 """A token's id plus n times this gets change n, counted from 1."""
 Recording = list[dict[int, Any]]
-"""For each pass, what the block before each of some layers returned."""
+"""It holds, for each pass, what the block before each of some layers returned."""
 
 
 def marked(ids: Tokens, places: Collection[int], number: int) -> list[int]:
@@ -27,7 +27,7 @@ def marked(ids: Tokens, places: Collection[int], number: int) -> list[int]:
 
 
 def mark_of_later_tokens(prompt: Tokens, change: Change | None) -> int:
-    """What to add to the id of each token that follows a marked prompt."""
+    """This is added to the id of each token that follows a marked prompt."""
     return prompt[-1] // MARK * MARK if change and not change.spans else 0
 
 
@@ -39,6 +39,9 @@ class Changer:
     def __init__(self, blocks: Sequence[torch.nn.Module], body: Any) -> None:
         # OPT's head calls its decoder, and not the body around that.
         self._blocks, self._body = blocks, getattr(body, "decoder", body)
+        # Later blocks of Gemma 3n and Gemma 4 read the keys and values that these leave, so these must always run.
+        lends = [any(getattr(part, "store_full_length_kv", False) for part in block.modules()) for block in blocks]
+        self._most_skipped = [*lends, True].index(True)
         self._layers: np.ndarray | None = None
         self._vectors = torch.empty(0)
         self._recording: tuple[Recording, Collection[int]] | None = None
@@ -54,7 +57,8 @@ class Changer:
             raise SemlakeError("This model's blocks cannot be told apart, so its states cannot be changed.")
         self._layers = np.array([-1, *layers]) if len(layers) else None
         self._vectors = torch.from_numpy(np.asarray(vectors, np.float32))
-        self._replay = (iter(recording), min(layers)) if recording and min(layers) else None
+        n_skipped = min(*layers, self._most_skipped) if recording else 0
+        self._replay = (iter(recording), n_skipped) if recording and n_skipped else None
         try:
             yield
         finally:
@@ -62,8 +66,8 @@ class Changer:
 
     @contextmanager
     def recording(self, layers: Collection[int]) -> Iterator[Recording]:
-        """Of passes in which nothing is changed, for later ones that change one of `layers`."""
-        self._recording = [], {*layers} - {0}
+        """Records passes in which nothing is changed, for later ones that change one of `layers`."""
+        self._recording = [], {min(layer, self._most_skipped) for layer in layers} - {0}
         try:
             yield self._recording[0]
         finally:
@@ -71,7 +75,7 @@ class Changer:
 
     @contextmanager
     def around(self, tokens: torch.Tensor, *, may_skip: bool = False) -> Iterator[tuple[torch.Tensor, int]]:
-        """One pass on tokens[batch, place]. Yields their plain ids, and how many blocks will be skipped."""
+        """Surrounds one pass on tokens[batch, place]. Yields their plain ids, and how many blocks will be skipped."""
         if self._layers is None and self._recording is None:
             yield tokens, 0
             return
@@ -92,9 +96,11 @@ class Changer:
             if states.ndim != 3:
                 raise SemlakeError("This model has several states for each token, so it cannot be intervened on.")
             pending.discard(layer)
-            cells = np.nonzero(layers[numbers] == layer)
+            # Gemma 4 may take only the last tokens through the blocks that make no keys and values of their own.
+            kept = numbers[:, -states.shape[1] :]
+            cells = np.nonzero(layers[kept] == layer)
             places = tuple(torch.from_numpy(each).to(states.device) for each in cells)
-            return states.index_put(places, states[places] + self._vectors[numbers[cells] - 1].to(states))
+            return states.index_put(places, states[places] + self._vectors[kept[cells] - 1].to(states))
 
         def entering(layer: int, _: Any, arguments: tuple, named: dict) -> tuple[tuple, dict]:
             if arguments:

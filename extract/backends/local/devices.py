@@ -1,6 +1,7 @@
 """Where a model's weights go, and how much room is left there."""
 
 import gc
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -27,42 +28,54 @@ def find_device(name: str) -> torch.device:
 
 
 def place(spec: ModelSpec, n_bytes: int) -> dict[str, Any]:
-    """The arguments of `from_pretrained` that put weights of this size on the model's device.
+    """Says where weights of this size would go on idle devices, or refuses them. It takes no memory of a GPU."""
+    return placements(spec, n_bytes, _capacity)[0]
 
-    If one GPU cannot hold them and the study names no GPU's number, the blocks are spread over all.
+
+def placements(spec: ModelSpec, n_bytes: int, measure: Callable[[torch.device], int]) -> list[dict[str, Any]]:
+    """Gives the arguments of `from_pretrained` for each way to place the weights, the best first.
+
+    If the study names no GPU's number, any one GPU will do, and failing that the blocks are spread over all.
     """
-    device = find_device(spec.device)
-    room = int(WEIGHTS_SHARE * _capacity(device))
-    if n_bytes <= room:
-        return {"device_map": {"": device}}
+    devices = [device := find_device(spec.device)]
     if device.type == "cuda" and device.index is None and torch.cuda.device_count() > 1:
-        each = {
-            gpu: int(WEIGHTS_SHARE * _capacity(torch.device("cuda", gpu))) for gpu in range(torch.cuda.device_count())
-        }
-        if n_bytes <= (room := sum(each.values())):
-            return {"device_map": "balanced", "max_memory": each}
-    smaller = 'Set dtype = "bfloat16", which halves it, or use' if spec.dtype == "float32" else "Use"
+        devices = [torch.device("cuda", gpu) for gpu in range(torch.cuda.device_count())]
+    rooms = {each: int(WEIGHTS_SHARE * measure(each)) for each in devices}
+    roomiest, room = max(devices, key=rooms.__getitem__), sum(rooms.values())
+    found: list[dict[str, Any]] = [{"device_map": {"": roomiest}}] if n_bytes <= rooms[roomiest] else []
+    if len(devices) > 1 and n_bytes <= room:
+        found.append({"device_map": "balanced", "max_memory": {each.index: size for each, size in rooms.items()}})
+    if found:
+        return found
+    in_use = sum(_capacity(each) - measure(each) for each in devices)
     raise SemlakeError(
         f"The weights of {spec.id} take {n_bytes / 1e9:.1f} GB in {spec.dtype}, and {device} has room for "
-        f"{room / 1e9:.1f} GB. {smaller} a smaller model or a larger device."
+        f"{room / 1e9:.1f} GB{f', since other work takes {in_use / 1e9:.1f} GB' if in_use else ''}. {advice(spec)}"
     )
+
+
+def advice(spec: ModelSpec) -> str:
+    smaller = 'Set dtype = "bfloat16", which halves it, or use' if spec.dtype == "float32" else "Use"
+    return f"{smaller} a smaller model or a larger device."
+
+
+def free_bytes(device: torch.device) -> int:
+    """A CPU counts as empty, since the system gives up its caches when memory is asked for."""
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    return _capacity(device) - (torch.mps.current_allocated_memory() if device.type == "mps" else 0)
 
 
 def spare_bytes(devices: set[torch.device]) -> int:
-    """For one batch. Keys and values are spread over GPUs as the blocks are, but logits are not."""
-
-    def free(device: torch.device) -> int:
-        if device.type == "mps":
-            return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + cached
-
+    """One batch may take this much. Keys and values are spread over GPUs as the blocks are, but logits are not."""
     return min(
-        (int(free(each) * BATCH_SHARE) for each in devices if each.type in ("cuda", "mps")), default=CPU_BATCH_BYTES
+        (int(free_bytes(each) * BATCH_SHARE) for each in devices if each.type in ("cuda", "mps")),
+        default=CPU_BATCH_BYTES,
     )
 
 
-def is_out_of_memory(error: Exception) -> bool:
+def is_out_of_memory(error: BaseException | None) -> bool:
     """Only CUDA raises an error of its own kind."""
     said = ("MPS backend out of memory", "can't allocate memory")
     return isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in said)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from semlake.extract.backends.architecture import layer_configs
 from semlake.extract.backends.local.layers import Layers
 from semlake.extract.backends.protocol import Tokens
 
@@ -39,7 +40,7 @@ class PlainRunner:
 
     def __init__(self, model: Any, layers: Layers, tokens_per_pass: int, *, pads: bool, caches: bool) -> None:
         self._model, self._layers, self._tokens_per_pass, self._pads = model, layers, tokens_per_pass, pads
-        self._is_recurrent = not hasattr(model.config.get_text_config(), "num_attention_heads")
+        self._is_recurrent = not hasattr(layer_configs(model.config.get_text_config())[0], "num_attention_heads")
         self._accepted = inspect.signature(model.forward).parameters
         self._cache_name = next((name for name in CACHE_NAMES if caches and name in self._accepted), None)
         # A recurrent or convolutional layer's cache may only be good for one more token at a time.
