@@ -1,15 +1,18 @@
 """Times the engine against the FLOP floor, with random weights, so it needs no network.
 
-    python benchmarks/flop_floor.py [--shape qwen2.5-7b] [--device cuda] [--dtype bfloat16] [--trials N] [--repeats N]
+    python benchmarks/flop_floor.py [--shape small] [--device cuda] [--dtype bfloat16] [--trials N] [--repeats N]
 
-The floor is a trial's own tokens, at two FLOPs a weight, at the device's measured matmul rate. Random
-weights share no continuations, so `collect.py` reports that saving from a real model.
+The floor is a trial's own tokens, at two FLOPs a weight, at the device's measured matmul rate. That rate is the best of
+ten products of the widest layer, five before each run and five after it, so a machine whose speed drifts still gives a
+steady share. Random weights share no continuations, so `collect.py` reports that saving from a real model.
 """
 
 import argparse
 import json
+import tempfile
 import time
 from collections.abc import Callable
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -18,8 +21,9 @@ from tokenizers import Tokenizer, models
 from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, Qwen2Config
 
 from semlake.extract.backends.local.backend import LocalBackend
+from semlake.extract.backends.local.devices import find_device, release_memory
 from semlake.extract.backends.local.model import LocalModel
-from semlake.extract.backends.protocol import Decoding, Request
+from semlake.extract.backends.protocol import Decoding, ModelSpec, Request
 from semlake.extract.states.pooling import Span, pool_states
 
 SIZES = (
@@ -43,70 +47,89 @@ def seconds(device: torch.device, function: Callable[..., object], *arguments: A
     return time.perf_counter() - start
 
 
+def load_random(config: Any, device: torch.device, dtype: str) -> LocalModel:
+    """Saves random weights to a temporary folder, and loads them as a study would."""
+    with tempfile.TemporaryDirectory() as folder:
+        with device:
+            module = AutoModelForCausalLM.from_config(config, dtype=getattr(torch, dtype))
+        module.save_pretrained(folder, state_dict={name: each.cpu() for name, each in module.state_dict().items()})
+        del module
+        release_memory()
+        pieces = models.BPE({f"t{token}": token for token in range(config.vocab_size)}, [])
+        special = dict.fromkeys(("bos_token", "eos_token", "pad_token", "unk_token"), "t0")
+        PreTrainedTokenizerFast(tokenizer_object=Tokenizer(pieces), **special).save_pretrained(folder)
+        return LocalModel.load(ModelSpec(folder, dtype=dtype, device=str(device)))
+
+
 @torch.inference_mode()
-def measure(shape: str, device: torch.device, dtype: torch.dtype, n_trials: int, repeats: int = 1) -> dict[str, Any]:
-    config, rng = Qwen2Config(**dict(zip(SIZES, SHAPES[shape], strict=True))), np.random.default_rng(0)
-    with device:
-        module = AutoModelForCausalLM.from_config(config, dtype=dtype)
-    words = models.WordLevel({f"t{token}": token for token in range(config.vocab_size)}, "t0")
-    model = LocalModel(module, PreTrainedTokenizerFast(tokenizer_object=Tokenizer(words)), shape)
+def measure(model: LocalModel, n_trials: int, repeats: int) -> dict[str, Any]:
+    """Each figure is the median of `repeats` runs."""
+    module, device, rng = model.module, model.device, np.random.default_rng(0)
     backend, widest = LocalBackend(model, frozenset()), module.model.layers[0].mlp.up_proj
-    rows = torch.randn(16384 if device.type == "cuda" else 1024, config.hidden_size, device=device, dtype=dtype)
-    flops = 2 * len(rows) * widest.weight.numel() / min(seconds(device, widest, rows) for _ in range(10))
+    rows = torch.randn(16384 if device.type == "cuda" else 1024, widest.in_features, device=device, dtype=module.dtype)
     body, head = (sum(weight.numel() for weight in part.parameters()) for part in (module.model.layers, module.lm_head))
 
     def tokens(n: int) -> list[int]:
-        return rng.integers(config.vocab_size, size=n).tolist()
+        return rng.integers(model.config.vocab_size, size=n).tolist()
 
-    results: dict[str, Any] = {"tflops": flops / 1e12}
+    def best_of_five() -> float:
+        return 2 * len(rows) * widest.weight.numel() / min(seconds(device, widest, rows) for _ in range(5))
+
+    results: dict[str, Any] = {}
     for name, (n_shared, n_own, n_new, n_runs) in TRIALS.items():
         shared = tokens(n_shared)
         distinct = [shared + tokens(n_own) for _ in range(-(-n_trials // n_runs))]
         prompts = [prompt for prompt in distinct for _ in range(n_runs)]
         requests = [Request(str(trial // n_runs), trial) for trial in range(len(prompts))]
         decoding = Decoding(False, n_new, 0.7, 0.95) if n_runs > 1 else Decoding(False, n_new)
+        needed, runs = 2 * body * (n_own / n_runs + n_new - 1) + 2 * head * (1 / n_runs + n_new - 1), []
         backend.generate_ids(prompts[:8], requests[:8], decoding)
-        rate = len(prompts) / min(
-            seconds(device, backend.generate_ids, prompts, requests, decoding) for _ in range(repeats)
-        )
-        floor = flops / (2 * body * (n_own / n_runs + n_new - 1) + 2 * head * (1 / n_runs + n_new - 1))
-        results[name] = {"per_second": rate, "floor": floor, "share_of_floor": rate / floor}
+        for _ in range(repeats):
+            before = best_of_five()
+            rate = len(prompts) / seconds(device, backend.generate_ids, prompts, requests, decoding)
+            flops = max(before, best_of_five())
+            runs.append((rate, flops / needed, flops / 1e12, rate * needed / flops))
+        medians = map(median, zip(*runs, strict=True))
+        results[name] = dict(zip(("per_second", "floor", "tflops", "share_of_floor"), medians, strict=True))
+        results[name]["shares"] = [run[-1] for run in runs]
 
     lengths = rng.integers(8, 40, n_trials).tolist()
     spans = [Span(tokens(n), range(at := int(rng.integers(1, n)), at + 1), row // 50) for row, n in enumerate(lengths)]
-    layers = range(config.num_hidden_layers + 1)
-    pool_states(model, spans[:50], 1, layers)
-    rate = len(spans) / seconds(device, pool_states, model, spans, spans[-1].target + 1, layers)
-    module.set_attn_implementation("sdpa")
+    return results | {"path": backend.how_it_ran["path"], "states": measure_states(model, spans, repeats)}
+
+
+def measure_states(model: LocalModel, spans: list[Span], repeats: int) -> dict[str, float]:
+    """The baseline is plain transformers, a text at a time. Loading the model has turned cuDNN's attention off."""
+    device, layers = model.device, range(model.config.num_hidden_layers + 1)
     singly = [torch.tensor([span.ids], device=device) for span in spans[:50]]
-    plain = len(singly) / seconds(
-        device,
-        lambda: [
-            torch.stack(module.model(ids, output_hidden_states=True).hidden_states)[:, 0, -1].cpu() for ids in singly
-        ],
-    )
-    return results | {"path": backend.how_it_ran["path"], "states": {"per_second": rate, "speedup": rate / plain}}
+
+    def baseline() -> None:
+        model.module.set_attn_implementation("sdpa")
+        for ids in singly:
+            torch.stack(model.module.model(ids, output_hidden_states=True).hidden_states)[:, 0, -1].cpu()
+
+    pool_states(model, spans[:50], 1, layers)
+    baseline()
+    rates, speedups = [], []
+    for _ in range(repeats):
+        rates.append(len(spans) / seconds(device, pool_states, model, spans, spans[-1].target + 1, layers))
+        speedups.append(rates[-1] * seconds(device, baseline) / len(singly))
+    return {"per_second": median(rates), "speedup": median(speedups)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shape", choices=SHAPES, default="qwen2.5-7b")
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument("--dtype", default="bfloat16")
-    parser.add_argument("--trials", type=int, default=12600)
-    parser.add_argument("--repeats", type=int, default=1, help="Take the best of this many runs, as the floor does.")
+    parser.add_argument("--device", default="auto", help="The default is a GPU if there is one.")
+    parser.add_argument("--dtype", help="The default is float32 on a CPU, and bfloat16 elsewhere.")
+    parser.add_argument("--trials", type=int, help="The default is 630 on a CPU, and 12,600 elsewhere.")
+    parser.add_argument("--repeats", type=int, default=3, help="Report the median of this many runs.")
     options = parser.parse_args()
-    print(
-        json.dumps(
-            measure(
-                options.shape,
-                torch.device(options.device),
-                getattr(torch, options.dtype),
-                options.trials,
-                options.repeats,
-            )
-        )
-    )
+    device = find_device(options.device)
+    dtype, n_trials = ("float32", 630) if device.type == "cpu" else ("bfloat16", 12600)
+    config = Qwen2Config(**dict(zip(SIZES, SHAPES[options.shape], strict=True)))
+    model = load_random(config, device, options.dtype or dtype)
+    print(json.dumps(measure(model, options.trials or n_trials, options.repeats)))
 
 
 if __name__ == "__main__":

@@ -1,76 +1,28 @@
-"""The self-check, and the code that CUDA takes, with only its kernels replaced."""
-
-import copy
-from contextvars import ContextVar
+"""The self-check passes a sound path, and catches a broken one. `test_cuda.py` has the code that only CUDA takes."""
 
 import numpy as np
 import pytest
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
 
-from semlake.extract.backends.local import attention, selfcheck, tree_attention
+from semlake.extract.backends.local import attention, selfcheck, tree_attention, tuning
 from semlake.extract.backends.local.backend import LocalBackend
 from semlake.extract.backends.local.model import LocalModel
-from semlake.extract.backends.local.tree_attention import Pass, Store
+from semlake.extract.backends.local.plain import PlainRunner
+from semlake.extract.backends.local.tree import TreeRunner
+from semlake.extract.backends.local.tree_attention import Pass
 from semlake.extract.backends.protocol import Decoding, Request
 from support.models import make_backend, make_module, make_tokenizer
-from support.outliers import plant_outliers
+from support.outliers import errors_against_sdpa, with_outliers
 
 PROMPTS = [
     f"Say what goes with the word {word}" for word in ("cat", "carpet and the dog", "antidisestablishmentarianism")
 ]
-aten = torch.ops.aten
-
-
-def kernel_for_cpu(operator, calls):
-    """Exact attention, in the shapes that torch declares for `operator` and under the rules of its CUDA kernel."""
-
-    def attend(query, key, value, bias, causal, scale, arguments):
-        calls.append((operator, query.shape[2], bias is not None))
-        assert query.dtype == key.dtype == value.dtype and query.stride(-1) == key.stride(-1) == value.stride(-1) == 1
-        on_meta = [each.to("meta") if torch.is_tensor(each) else each for each in arguments]
-        shaped = operator(*on_meta)
-        key, value = (each.float().repeat_interleave(query.shape[1] // each.shape[1], 1) for each in (key, value))
-        scores = query.float() @ key.mT * scale + (0 if bias is None else bias.float())
-        scores = scores.masked_fill(torch.ones(scores.shape[2:], dtype=bool).triu(1) & causal, -torch.inf)
-        found = [torch.zeros(each.shape, dtype=each.dtype) if torch.is_tensor(each) else each for each in shaped]
-        found[0].copy_(scores.softmax(-1).to(query.dtype).float() @ value)
-        found[1].fill_(torch.inf)[..., : query.shape[2]] = scores.logsumexp(-1)
-        return tuple(found)
-
-    def flash(query, key, value, dropout_p=0.0, is_causal=False, return_debug_mask=False, *, scale=None):
-        if query.dtype == torch.float32:
-            raise RuntimeError("FlashAttention only support fp16 and bf16 data type")
-        return attend(query, key, value, None, is_causal, scale, (query, key, value))
-
-    def efficient(query, key, value, bias, compute_log_sumexp, dropout_p=0.0, is_causal=False, *, scale=None):
-        assert query.shape[1] == key.shape[1]
-        if bias is not None:
-            assert bias.shape == (*query.shape[:3], key.shape[2]) and bias.dtype == query.dtype
-            assert bias.stride(-1) == 1 and not any(stride % 8 for stride in bias.stride()[:-1])
-        return attend(query, key, value, bias, is_causal, scale, (query, key, value, None, compute_log_sumexp))
-
-    return flash if operator is aten._scaled_dot_product_flash_attention else efficient
 
 
 @pytest.fixture
-def device(request, monkeypatch):
-    """The CPU takes the attention code of the named device. Gives the calls of CUDA's kernels."""
-    calls, library = [], torch.library.Library("aten", "IMPL")
-    for operator in (aten._scaled_dot_product_flash_attention, aten._scaled_dot_product_efficient_attention):
-        library.impl(operator.default, kernel_for_cpu(operator, calls), "CPU")
-    monkeypatch.setitem(attention.KERNELS, "cpu", attention.KERNELS.get(request.param, []))
-    attention.fused_kernel.cache_clear()
-    yield calls
-    attention.fused_kernel.cache_clear()
-    library._destroy()
-
-
-def with_outliers(dtype, **options):
-    module = make_module("qwen2", hidden_size=128, head_dim=32, initializer_range=0.1, **options)
-    plant_outliers(module)
-    module.set_attn_implementation("sdpa")
-    return module.to(torch.bfloat16).to(dtype)
+def unfused(monkeypatch):
+    """The CPU attends as Apple's MPS does."""
+    monkeypatch.setattr(attention, "fused_kernel", lambda *_: None)
 
 
 def generate(module):
@@ -79,58 +31,117 @@ def generate(module):
     return backend
 
 
+def check(module, seed=0, length=40, **options):
+    model, rng = LocalModel(module, make_tokenizer(), "planted"), np.random.default_rng(seed)
+    with torch.inference_mode():
+        model.runner([rng.integers(3, 300, length).tolist()], prefix_limit=20, n_more_tokens=4, **options)
+    return model
+
+
+def wrap(monkeypatch, owner, name, change):
+    """`change` is called with the original function, and then its arguments."""
+    original = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *arguments, **named: change(original, *arguments, **named))
+
+
+def without_prefix(attend, self, *arguments):
+    self.prefix = {}
+    return attend(self, *arguments)
+
+
+def one_position_late(forward, self, module, tokens, this_pass):
+    this_pass.depths = this_pass.depths + (this_pass.cells is not None and bool(this_pass.prefix)) * 3
+    return forward(self, module, tokens, this_pass)
+
+
+def with_wrong_parents(advance, self, parents, tokens):
+    return advance(self, np.zeros_like(parents), tokens)
+
+
+def wrong_in_half_precision(norm, module, states):
+    return norm(module, states) * (1.1 if states.dtype == torch.bfloat16 else 1)
+
+
+BREAKAGES = {
+    "no prefix": (Pass, "attend", without_prefix),
+    "wrong positions": (TreeRunner, "_forward", one_position_late),
+    "wrong parents": (TreeRunner, "advance", with_wrong_parents),
+    "no window": (Pass, "_sight", lambda sight, self, _, *others: sight(self, None, *others)),
+    "even merge": (tree_attention, "_merged", lambda _, first, second: (first.output + second.output) / 2),
+    "rotation backwards": (tuning, "_rotate", lambda rotate, heads, cos, sin: rotate(heads, cos, -sin)),
+    "norm in half precision": (tuning, "_rms_norm", wrong_in_half_precision),
+}
+
+
 @pytest.mark.parametrize("window", [6, 512])
-@pytest.mark.parametrize("device", ["cuda", "mps", "cpu"], indirect=True)
-@torch.inference_mode()
-def test_each_devices_code_is_as_close_to_float32_as_sdpa(device, window):
-    half, full = (with_outliers(dtype, sliding_window=window) for dtype in (torch.bfloat16, torch.float32))
-    full.model.rotary_emb = copy.deepcopy(half.model.rotary_emb)
-    rng = np.random.default_rng(0)
-    shared, steps = rng.integers(3, 300, 40).tolist(), rng.integers(3, 300, (4, 48))
-    prompts = [shared + rng.integers(3, 300, rng.integers(2, 12)).tolist() for _ in range(48)]
-
-    def plain(module):
-        wholes = (torch.tensor([prompt + more]) for prompt, more in zip(prompts, steps.T.tolist(), strict=True))
-        return torch.stack([module(ids).logits[0, -5:].float() for ids in wholes], dim=1)
-
-    exact, sdpa = plain(full), plain(half)
-    model = LocalModel(half, make_tokenizer(), "planted")
-    runner = model.runner(prompts, prefix_limit=40, n_more_tokens=4)
-    ours = torch.stack([runner.begin(prompts, steps.size), *(runner.advance(np.arange(48), step) for step in steps)])
-    assert model.paths.taken == {"fast"}
-    ratios = (ours - exact).norm(dim=-1).mean(1) / (sdpa - exact).norm(dim=-1).mean(1)
-    assert ratios.max() < 1.1, ratios
+@pytest.mark.parametrize("is_fused", [True, False])
+def test_the_fast_path_is_as_close_to_float32_as_sdpa(is_fused, window, request):
+    if not is_fused:
+        request.getfixturevalue("unfused")
+    assert max(errors_against_sdpa(window, "cpu")) < 1.1
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
-@pytest.mark.parametrize("device", ["cuda"], indirect=True)
-def test_on_cuda_every_attention_is_fused_in_decode_steps_too(device, dtype, monkeypatch):
-    backend = generate(with_outliers(dtype))
-    monkeypatch.setattr(attention, "attend_unfused", lambda *_: pytest.fail("an attention was not fused"))
-    device.clear()
-    backend.generate([Request(prompt, 0) for prompt in PROMPTS], Decoding(False, 4))
-    assert backend.how_it_ran["path"] == "fast"
-    assert (aten._scaled_dot_product_efficient_attention, 2, True) in device
+@pytest.mark.parametrize("architecture", ["qwen2", "mixtral"])
+@pytest.mark.parametrize("breakage", BREAKAGES)
+def test_a_broken_path_is_caught_in_bfloat16_with_outliers(breakage, architecture, monkeypatch, caplog):
+    wrap(monkeypatch, *BREAKAGES[breakage])
+    assert check(with_outliers(torch.bfloat16, architecture, sliding_window=6)).paths.taken == {"plain"}
+    assert "differ by" in caplog.text
 
 
-@pytest.mark.parametrize("device", ["cuda"], indirect=True)
-def test_the_self_check_catches_scores_rounded_to_bfloat16_in_decode_steps(device, monkeypatch, caplog):
-    def as_released(query, key, value, scale, *, bias=None, **options):
-        is_step = bias is not None and bias.shape[2] == 1
-        return (attention.attend_unfused if is_step else attention.attend)(
-            query, key, value, scale, bias=bias, **options
-        )
+def test_a_broken_plain_path_is_caught_with_outliers_too(monkeypatch):
+    wrap(monkeypatch, TreeRunner, "advance", with_wrong_parents)
+    wrap(monkeypatch, PlainRunner, "advance", with_wrong_parents)
+    assert check(with_outliers(torch.bfloat16)).paths.taken == {"plain, uncached"}
 
+
+@pytest.mark.parametrize("architecture", ["qwen2", "mixtral", "gemma2", "phi3"])
+def test_outliers_alone_cost_no_model_the_fast_path(architecture):
+    for seed in range(3):
+        assert check(with_outliers(torch.bfloat16, architecture), seed, changes=True).paths.taken == {"fast"}
+
+
+@pytest.mark.parametrize("can_widen", [True, False])
+@pytest.mark.parametrize("architecture", ["mixtral", "qwen3_moe", "olmoe", "llama4_text"])
+def test_a_routers_near_tie_is_no_fault(architecture, can_widen, monkeypatch):
+    if not can_widen:
+        monkeypatch.setattr(selfcheck.SelfCheck, "_widened", lambda *_: None)
+    for seed in range(4):
+        module = make_module(architecture, seed, initializer_range=0.1).bfloat16()
+        for name, weight in module.named_parameters():
+            if name.endswith((".gate.weight", ".router.weight")):
+                weight.data = weight.data[:1] + weight.data / 100
+        assert check(module, seed).paths.taken == {"fast"}
+
+
+def test_a_router_that_cannot_be_fixed_is_judged_in_wider_numbers(monkeypatch):
+    options = {"sliding_window": None, "initializer_range": 0.2, "num_local_experts": 8, "num_hidden_layers": 4}
+    for seed in range(6):
+        assert check(make_module("phimoe", seed, **options).bfloat16(), seed).paths.taken == {"fast"}
+    wrap(monkeypatch, *BREAKAGES["no prefix"])
+    assert check(make_module("phimoe", **options).bfloat16()).paths.taken == {"plain"}
+
+
+def test_the_self_check_catches_scores_rounded_to_bfloat16(unfused, monkeypatch, caplog):
     assert generate(with_outliers(torch.bfloat16)).how_it_ran["path"] == "fast"
-    monkeypatch.setattr(selfcheck, "attending", attending := ContextVar("attending", default=as_released))
-    monkeypatch.setattr(tree_attention, "attending", attending)
     monkeypatch.setattr(attention, "_scores", lambda query, key: (query @ key.mT).float())
     assert generate(with_outliers(torch.bfloat16)).how_it_ran["path"] == "plain"
     assert "planted takes the plain path" in caplog.text and "differ by" in caplog.text
 
 
+def test_a_check_reads_the_long_prompt_twice_and_an_intervention_adds_little():
+    module, counts = make_module(), []
+    module.model.embed_tokens.register_forward_hook(lambda _, ids, __: counts.append(ids[0].numel()))
+    model = check(module, length=400)
+    assert sum(counts) < 2 * 452 + 80
+    counts.clear()
+    with torch.inference_mode():
+        model.runner([[5] * 400], prefix_limit=0, changes=True)
+    assert 0 < sum(counts) < 120
+
+
 def test_a_window_that_short_prompts_cannot_show_is_found_when_a_long_one_comes(monkeypatch):
-    monkeypatch.setattr(Pass, "_sight", lambda self, _, device, sight=Pass._sight: sight(self, None, device))
+    monkeypatch.setattr(Pass, "_sight", lambda self, _, *others, sight=Pass._sight: sight(self, None, *others))
     backend, module = make_backend("mistral", sliding_window=64), make_module("mistral", sliding_window=64)
     backend.generate([Request("dog", 0)], Decoding(False, 2))
     assert backend.model.paths.taken == {"fast"}
@@ -162,15 +173,3 @@ def test_a_cache_that_transformers_itself_gets_wrong_is_not_used():
     found, _ = backend.generate_ids(ids, [Request("a", 0), Request("b", 0)], Decoding(False, 5))
     for prompt, answer in zip(ids, found, strict=True):
         assert module(torch.tensor([prompt + answer])).logits[0, len(prompt) - 1 : -1].argmax(-1).tolist() == answer
-
-
-@pytest.mark.parametrize("is_step", [False, True])
-def test_a_pass_follows_its_blocks_from_one_device_to_the_next(is_step):
-    """Fake tensors have devices and shapes, and refuse to mix devices as real ones do."""
-    with FakeTensorMode():
-        paths, places = torch.zeros(3, 2, dtype=torch.int64, device="meta"), torch.arange(3, device="meta")
-        this_pass = Pass({}, 4, Store(9), places, paths, None if is_step else places)
-        for layer, name in enumerate(["meta", "cpu"]):
-            query, key = (torch.zeros(3, heads, 8, device=name) for heads in (4, 2))
-            this_pass.prefix[layer] = (torch.zeros(1, 2, 4, 8, device=name),) * 2
-            assert this_pass.attend(query, key, key, 1.0, 3, 5.0).device == query.device

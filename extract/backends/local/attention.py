@@ -25,6 +25,13 @@ class Attended(NamedTuple):
 Kernel = Callable[[torch.Tensor, torch.Tensor, torch.Tensor, float, bool, torch.Tensor | None], Attended]
 
 
+def hiding(is_hidden: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """Returns the bias that hides these keys, with its rows aligned as CUDA's kernel needs them."""
+    *others, n_keys = is_hidden.shape
+    aligned = is_hidden.new_zeros(*others, n_keys + -n_keys % BIAS_ALIGNMENT, dtype=dtype)
+    return aligned[..., :n_keys].masked_fill_(is_hidden, max(HIDDEN, torch.finfo(dtype).min))
+
+
 def attend(
     query: torch.Tensor,
     key: torch.Tensor,
@@ -35,12 +42,14 @@ def attend(
     bias: torch.Tensor | None = None,
     softcap: float | None = None,
 ) -> Attended:
-    """`key` and `value` may have fewer heads than `query`. `bias` is [batch or 1, 1, query or 1, key]."""
+    """`key` and `value` may have fewer heads than `query`.
+
+    `bias` comes from `hiding`, and is [batch or 1, 1, query or 1, key].
+    """
     if softcap is None and (
         kernel := fused_kernel(query.device, query.dtype, query.shape[-1], value.shape[-1], bias is not None)
     ):
-        mask = None if bias is None else bias.clamp(min=torch.finfo(query.dtype).min).to(query.dtype)
-        return kernel(query, key, value, scale, causal, mask)
+        return kernel(query, key, value, scale, causal, bias)
     return attend_unfused(query, key, value, scale, causal, bias, softcap)
 
 
@@ -68,7 +77,8 @@ def attend_unfused(
 
 
 def _scores(query: torch.Tensor, key: torch.Tensor) -> torch.Tensor:
-    return query.float() @ key.float().mT
+    wide = torch.promote_types(query.dtype, torch.float32)
+    return query.to(wide) @ key.to(wide).mT
 
 
 def _cpu_flash(
@@ -95,15 +105,14 @@ def _cuda_efficient(
     if key.shape[1] < heads:
         key, value = (each.repeat_interleave(heads // each.shape[1], dim=1) for each in (key, value))
     if bias is not None:
-        aligned = torch.nn.functional.pad(bias, (0, -n_keys % BIAS_ALIGNMENT))[..., :n_keys]
-        bias = aligned.expand(batch, heads, n_queries, n_keys)
+        bias = bias.expand(batch, heads, n_queries, n_keys)
     fused = torch.ops.aten._scaled_dot_product_efficient_attention
     output, log_sum_exp, *_ = fused(query, key, value, bias, True, is_causal=causal, scale=scale)
     return Attended(output, log_sum_exp[..., :n_queries])
 
 
 KERNELS: dict[str, list[Kernel]] = {"cpu": [_cpu_flash], "cuda": [_cuda_flash, _cuda_efficient]}
-"""By device, the fastest first. Apple's MPS has none that gives its log-sum-exp."""
+"""Each device's fastest kernel comes first. Apple's MPS has none that gives its log-sum-exp."""
 
 
 @cache
@@ -115,13 +124,12 @@ def fused_kernel(device: torch.device, dtype: torch.dtype, dim: int, value_dim: 
     )
     query[..., 0], key[..., 0] = 30, 170  # as in Qwen2.5, so that a kernel which rounds its scores fails
     inputs = query.to(device, dtype), key.to(device, dtype), value.to(device, dtype), dim**-0.5
-    bias = torch.tensor([[0, HIDDEN, 0, 0, 0], [0, 0, 0, HIDDEN, HIDDEN]], device=device)[:, None, None]
+    bias = hiding(torch.tensor([[0, 1, 0, 0, 0], [0, 0, 0, 1, 1]], device=device).bool()[:, None, None], dtype)
     cases: list[tuple[bool, torch.Tensor | None]] = [(False, bias)] if has_bias else [(False, None), (True, None)]
 
     def agrees(kernel: Kernel, causal: bool, bias: torch.Tensor | None) -> bool:
-        mask = None if bias is None else bias.clamp(min=torch.finfo(dtype).min).to(dtype)
         try:
-            pairs = zip(kernel(*inputs, causal, mask), attend_unfused(*inputs, causal, bias), strict=True)
+            pairs = zip(kernel(*inputs, causal, bias), attend_unfused(*inputs, causal, bias), strict=True)
             return all(a.shape == b.shape and torch.allclose(a, b, atol=0.05) for a, b in pairs)
         except RuntimeError:
             return False

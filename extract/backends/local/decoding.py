@@ -10,9 +10,9 @@ from semlake.extract.backends.local.changes import mark_of_later_tokens
 from semlake.extract.backends.local.constraint import Spelling
 from semlake.extract.backends.local.paths import Runner
 from semlake.extract.backends.local.sampling import draw
+from semlake.extract.backends.local.transfer import upload
 from semlake.extract.backends.local.vocabulary import TokenVocabulary
 from semlake.extract.backends.protocol import Decoding, Progress, Request, Tokens
-from semlake.lake.errors import SemlakeError
 
 
 class Generated(NamedTuple):
@@ -52,12 +52,11 @@ def decode(
         progress(0)
         if spellings:
             logits = _constrain(logits, spellings, vocabulary, decoding)
-        if not logits.amax(-1).isfinite().all():
-            raise SemlakeError("The model's logits are not finite. Try dtype float32 or bfloat16.")
         drawn = draw(logits, rows, seeds[live], step, decoding.temperature, decoding.top_p)
-        generated[live, step] = drawn
+        generated[live, step], n_tokens = drawn, logits.shape[1]
+        del logits  # the next step's need the room
 
-        _, leaders, children = np.unique(rows * logits.shape[1] + drawn, return_index=True, return_inverse=True)
+        _, leaders, children = np.unique(rows * n_tokens + drawn, return_index=True, return_inverse=True)
         parents, tokens, row_marks = rows[leaders], drawn[leaders], marks[live[leaders]]
         goes_on = ~_has_stopped(generated[live[leaders], : step + 1], vocabulary, decoding.stop)
         if spellings:
@@ -94,7 +93,7 @@ def _constrain(
         if spelling
         for token in spelling.next_tokens | (endings if spelling.may_end else set())
     ]
-    cells = torch.tensor(allowed, dtype=torch.int64, device=logits.device).view(-1, 2).unbind(1)
-    kept = logits[cells]
-    logits[torch.tensor([spelling is not None for spelling in spellings], device=logits.device)] = -torch.inf
-    return logits.index_put_(cells, kept)
+    constrained = np.flatnonzero([spelling is not None for spelling in spellings])
+    rows, tokens, barred = upload(logits.device, *np.reshape(allowed, (-1, 2)).T, constrained)
+    kept = logits[rows, tokens]
+    return logits.index_fill_(0, barred, -torch.inf).index_put_((rows, tokens), kept)

@@ -2,10 +2,12 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+
+import torch
 
 from semlake.extract.backends.local.changes import MARK
 from semlake.extract.backends.local.devices import is_out_of_memory
@@ -22,7 +24,9 @@ Runner = TreeRunner | PlainRunner
 # Past these lengths a model changes its attention, often by too little for the self-check to be sure of.
 LENGTH_SETTINGS = ("sliding_window", "attention_chunk_size", "floor_scale")
 CHECKED_BEYOND = 8
-"""Tokens, beside a tenth more, so that the next shard's prompts seldom need a check of their own."""
+"""A check covers a tenth more and this many tokens, so that the next shard's prompts seldom need their own."""
+CHANGES_CHECKED_ON = 16
+"""An intervention works alike at any length, so this many tokens show it."""
 
 
 @dataclass(frozen=True)
@@ -45,16 +49,22 @@ class Paths:
         # Only the eager attention of transformers applies Gemma 2's cap on the scores.
         has_softcap = getattr(self._config, "attn_logit_softcapping", None)
         self._plain_attention = "eager" if has_softcap else self._config._attn_implementation
+        # Some GPUs prefer cuDNN's attention, which plans anew for each shape, and each plain step has a new one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         self.layers = Layers(module)
         self.left = [FAST, PLAIN, UNPADDED, UNCACHED] if is_causal else [UNCACHED]
         self._is_causal, self._checked_length = is_causal, 0
         self._checks_changes = False
-        """Once a state has been changed, every check covers that too."""
+        """Once a state has been changed, any path that is taken is checked for that too."""
         self._windows: set[int | None] = set()
         self.taken: set[str] = set()
         self.seconds_checking = 0.0
-        self.differences: list[Difference] = []
-        """Of the latest check that passed."""
+        self._differences: dict[str, list[Difference]] = {}
+
+    @property
+    def differences(self) -> list[Difference]:
+        """Returns what the latest checks of the present path found."""
+        return [each for found in self._differences.values() for each in found]
 
     def runner(
         self,
@@ -70,9 +80,10 @@ class Paths:
             path = UNPADDED if self._is_causal and min(map(len, sequences)) > rescaled else UNCACHED
             self._say_plain(path, f"its positions are rescaled past {rescaled} tokens")
         else:
-            if longest > self._checked_length or changes > self._checks_changes:
-                self._checks_changes |= changes
+            self._checks_changes |= changes
+            if longest > self._checked_length or self._changes_are_unchecked:
                 length = min(filter(None, (longest * 11 // 10 + CHECKED_BEYOND, self._max_length, rescaled)))
+                length = length if longest > self._checked_length else self._checked_length
                 self._check(sequences, length, tokens_per_pass)
             path = self.left[0]
         self.taken.add(path.name if self._is_causal else PLAIN.name)
@@ -83,26 +94,39 @@ class Paths:
         """Llama 4 takes a token's place in the pass for its position, which matters from this place on."""
         return (scale := getattr(self._config, "floor_scale", None)) and scale - 1
 
+    @property
+    def _changes_are_unchecked(self) -> bool:
+        return self._checks_changes and "changes" not in self._differences
+
     def _check(self, sequences: Sequence[Tokens], length: int, tokens_per_pass: int) -> None:
         start = time.perf_counter()
-        plain_ids = [[token % MARK for token in pick(sequences, key=len)] for pick in (min, max)]
-        check, faults = SelfCheck(self._module, self.layers, plain_ids, length, self._use_plain_attention), []
-        while self.left[0] != UNCACHED and (fault := self._fault(check, length, tokens_per_pass)):
+        prompt, faults = [token % MARK for token in max(sequences, key=len)], []
+        check, short_check = (
+            SelfCheck(self._module, self.layers, prompt, n_tokens, self._use_plain_attention)
+            for n_tokens in (length, min(length, CHANGES_CHECKED_ON))
+        )
+        if length > self._checked_length:
+            self._differences.pop("length", None)
+        while self.left[0] != UNCACHED and (fault := self._fault(check, short_check, length, tokens_per_pass)):
             faults.append(fault)
             self.left.pop(0)
-            self.differences = []
+            self._differences.clear()
         if faults:
             self._say_plain(self.left[0], faults[0])
         self._checked_length = length
         self.seconds_checking += time.perf_counter() - start
 
-    def _fault(self, check: SelfCheck, length: int, tokens_per_pass: int) -> str | None:
-        path, limit = self.left[0], len(check.prompts[1]) - 1
+    def _fault(self, check: SelfCheck, short_check: SelfCheck, length: int, tokens_per_pass: int) -> str | None:
+        path = self.left[0]
+
+        def maker(check: SelfCheck) -> Callable[[], Runner]:
+            return partial(self._make, path, check.prompts, len(check.prompts[1]) - 1, tokens_per_pass)
+
         try:
-            make_runner = partial(self._make, path, check.prompts, limit, tokens_per_pass)
-            self.differences = check.compare(make_runner) + (
-                check.compare_changes(make_runner) if self._checks_changes else []
-            )
+            if "length" not in self._differences:
+                self._differences["length"] = check.compare(maker(check))
+            if self._changes_are_unchecked:
+                self._differences["changes"] = short_check.compare_changes(maker(short_check))
         except Unsupported as error:
             return str(error)
         except Exception as error:  # an architecture can fail in any way on inputs that it does not expect

@@ -2,12 +2,20 @@
 
 import numpy as np
 import torch
+from torch.nn import functional
+
+from semlake.extract.backends.local.transfer import upload
+from semlake.lake.errors import SemlakeError
 
 CACHED_LOGITS = 1 << 20
+GROUP = 128
+"""A draw first finds its group of this many tokens, so that no running sum over the whole vocabulary is needed."""
+QUANTILES = 1 << 24
+REJECTED, NOT_FINITE = -1, -2
 
 
 def uniforms(seeds: np.ndarray, step: int, attempt: int) -> np.ndarray:
-    """One number in [0, 1) a seed, by SplitMix64. No draw depends on what else is in the batch."""
+    """Returns one number in [0, 1) for each seed, by SplitMix64. No draw depends on what else is in the batch."""
 
     def mix(state: np.ndarray) -> np.ndarray:
         state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -15,19 +23,20 @@ def uniforms(seeds: np.ndarray, step: int, attempt: int) -> np.ndarray:
         return state ^ (state >> np.uint64(31))
 
     offset = np.uint64(((step << 32) + attempt + 1) * 0x9E3779B97F4A7C15 % (1 << 64))
-    return (mix(mix(seeds.astype(np.uint64)) + offset) >> np.uint64(40)).astype(np.float32) / (1 << 24)
+    return (mix(mix(seeds.astype(np.uint64)) + offset) >> np.uint64(40)).astype(np.float32) / QUANTILES
 
 
 def draw(
     logits: torch.Tensor, rows: np.ndarray, seeds: np.ndarray, step: int, temperature: float, top_p: float
 ) -> np.ndarray:
-    """A token for each trial, where trial i continues row `rows[i]` of `logits`.
+    """Returns a token for each trial, where trial i continues row `rows[i]` of `logits`.
 
     Top-p is done by rejection, which needs no sort: a token is in the nucleus if the likelier tokens
     hold less than `top_p` between them, and a draw from outside it is made again.
     """
     if temperature == 0:
-        return logits.argmax(-1).cpu().numpy()[rows]
+        highest, likeliest = logits.max(-1)
+        return _download(likeliest, highest)[rows]
     tokens = np.empty(len(rows), np.int64)
     for block in cached_blocks(logits):
         trials = np.flatnonzero((rows >= block.start) & (rows < block.stop))
@@ -37,7 +46,7 @@ def draw(
 
 
 def cached_blocks(logits: torch.Tensor) -> list[slice]:
-    """On a CPU, rows that stay in its cache through the several passes over them. A GPU takes all at once."""
+    """A CPU takes as many rows as stay in its cache through the several passes over them. A GPU takes all."""
     step = max(1, CACHED_LOGITS // logits.shape[1]) if logits.is_cpu else len(logits)
     return [slice(start, start + step) for start in range(0, len(logits), step)]
 
@@ -45,34 +54,73 @@ def cached_blocks(logits: torch.Tensor) -> list[slice]:
 def _sample(
     logits: torch.Tensor, rows: np.ndarray, seeds: np.ndarray, step: int, temperature: float, top_p: float
 ) -> np.ndarray:
-    probabilities = torch.softmax(logits.float() / temperature, -1)
-    cumulative = probabilities.cumsum(-1)
-    tokens, pending, attempt = np.empty(len(rows), np.int64), np.arange(len(rows)), 0
-    while len(pending):
-        tokens[pending] = _invert(cumulative, rows[pending], uniforms(seeds[pending], step, attempt))
-        pending = pending[~_in_nucleus(probabilities, rows[pending], tokens[pending], top_p)]
-        attempt += 1
+    """Waits for the device three times at most, unless a tiny `top_p` rejects over a hundred draws of a trial."""
+    # Dividing by a float32 tensor also widens the logits, in the same pass.
+    probabilities = (logits / logits.new_full((1,), temperature, dtype=torch.float32)).softmax(-1)
+    totals = _running_totals(probabilities)
+    tokens = np.full(len(rows), REJECTED)
+
+    def settle(attempts: range, *, is_thorough: bool) -> None:
+        if not len(pending := np.flatnonzero(tokens == REJECTED)):
+            return
+        quantiles = np.stack([uniforms(seeds[pending], step, attempt) for attempt in attempts], axis=1)
+        own_rows, places = upload(logits.device, rows[pending], quantiles * QUANTILES)
+        drawn = _invert(probabilities, totals, own_rows, places)
+        chances = probabilities[own_rows[:, None], drawn]
+        # A token that holds more than the whole tail cannot be in it.
+        is_inside = chances > 1 - top_p
+        if is_thorough:
+            is_inside |= chances > _highest_outside(probabilities.index_select(0, own_rows), chances, top_p)
+        found = _download(drawn.where(is_inside, REJECTED), chances)
+        tokens[pending] = found[np.arange(len(found)), (found != REJECTED).argmax(axis=1)]
+
+    settle(range(1), is_thorough=False)
+    settle(range(1), is_thorough=True)
+    # The few trials that are left make so many attempts at once that hardly one in a billion fails them all.
+    attempt, n_attempts = 1, next((n for n in (3, 7, 15, 31, 63) if (1 - top_p) ** n < 1e-9), 127)
+    while REJECTED in tokens:
+        settle(range(attempt, attempt + n_attempts), is_thorough=True)
+        attempt += n_attempts
     return tokens
 
 
-def _invert(cumulative: torch.Tensor, rows: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
-    """Trials of one row stand side by side, so that its distribution is not copied for each."""
-    order = np.argsort(rows, kind="stable")
-    columns = np.empty_like(order)
-    columns[order] = np.arange(len(rows)) - np.searchsorted(rows[order], rows[order])
-    grid = np.zeros((len(cumulative), columns.max() + 1), np.float32)
-    grid[rows, columns] = quantiles
-    targets = torch.from_numpy(grid).to(cumulative.device) * cumulative[:, -1:]
-    found = torch.searchsorted(cumulative, targets, right=True).clamp_(max=cumulative.shape[1] - 1)
-    return found.cpu().numpy()[rows, columns]
+def _running_totals(probabilities: torch.Tensor) -> torch.Tensor:
+    """Returns [row, 1 + group]: the probability before each group of tokens, and then that of all."""
+    n_whole = probabilities.shape[1] // GROUP
+    whole, rest = probabilities[:, : n_whole * GROUP], probabilities[:, n_whole * GROUP :]
+    sums = torch.cat([whole.unflatten(1, (n_whole, GROUP)).sum(-1), rest.sum(-1, keepdim=True)], dim=1)
+    return functional.pad(sums, (1, 0)).cumsum(-1)
 
 
-def _in_nucleus(probabilities: torch.Tensor, rows: np.ndarray, tokens: np.ndarray, top_p: float) -> np.ndarray:
-    row_index = torch.from_numpy(rows).to(probabilities.device)
-    drawn = probabilities[row_index, torch.from_numpy(tokens).to(probabilities.device)]
-    # A token that holds more than the whole tail cannot be in it.
-    is_inside = drawn > 1 - top_p
-    unsure = torch.nonzero(~is_inside & (drawn > 0))[:, 0]
-    others = probabilities.index_select(0, row_index[unsure])
-    is_inside[unsure] = others.mul_(others > drawn[unsure, None]).sum(-1) < top_p
-    return is_inside.cpu().numpy()
+def _invert(
+    probabilities: torch.Tensor, totals: torch.Tensor, rows: torch.Tensor, places: torch.Tensor
+) -> torch.Tensor:
+    """Returns [trial, attempt]: the token at each of `places`, out of `QUANTILES`, in the trial's distribution."""
+    totals, last = totals.index_select(0, rows), probabilities.shape[1] - 1
+    targets = places * (totals[:, -1:] / QUANTILES)
+    groups = torch.searchsorted(totals[:, 1:-1].contiguous(), targets, right=True)
+    members = torch.arange(GROUP, device=rows.device).add(groups[..., None], alpha=GROUP).clamp_(max=last)
+    within = probabilities[rows[:, None, None], members].cumsum(-1)
+    found = torch.searchsorted(within, (targets - totals.gather(1, groups))[..., None], right=True)
+    return members.gather(2, found.clamp_(max=GROUP - 1))[..., 0]
+
+
+def _highest_outside(probabilities: torch.Tensor, chances: torch.Tensor, top_p: float) -> torch.Tensor:
+    """Returns [trial, 1]: the highest of a trial's `chances` that is outside the nucleus, or else 0.
+
+    It bisects, so 2 ** n - 1 chances take n passes over the vocabulary.
+    """
+    levels, likelier = functional.pad(chances.sort().values, (1, 0)), torch.empty_like(probabilities)
+    place, stride = torch.zeros_like(chances[:, :1], dtype=torch.int64), levels.shape[1]
+    while stride := stride // 2:
+        torch.gt(probabilities, levels[:, stride:].gather(1, place), out=likelier)
+        place.add_(likelier.mul_(probabilities).sum(-1, keepdim=True) >= top_p, alpha=stride)
+    return levels.gather(1, place)
+
+
+def _download(tokens: torch.Tensor, evidence: torch.Tensor) -> np.ndarray:
+    """One wait for the device brings both the tokens and the news of whether `evidence` is finite."""
+    found = tokens.where(evidence.abs() < torch.inf, NOT_FINITE).cpu().numpy()
+    if NOT_FINITE in found:
+        raise SemlakeError("The model's logits are not finite. Try dtype float32 or bfloat16.")
+    return found

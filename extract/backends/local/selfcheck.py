@@ -1,15 +1,20 @@
-"""Compares a way of running a model with plain transformers, on its own device and in its own dtype."""
+"""Compares a way of running a model with plain transformers, on its own device and in its own dtype.
+
+Most models agree at once. If not, plain transformers runs again in wider numbers, which shows how much is rounding.
+Outliers can make rounding so large that it would hide any fault, and then the path itself runs in wider numbers too.
+"""
 
 import itertools
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from contextlib import ExitStack, nullcontext
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from semlake.extract.backends.local.attention import HIDDEN, Attended
 from semlake.extract.backends.local.changes import marked
@@ -17,29 +22,35 @@ from semlake.extract.backends.local.layers import Layers
 from semlake.extract.backends.local.plain import PlainRunner
 from semlake.extract.backends.local.tree import TreeRunner
 from semlake.extract.backends.local.tree_attention import attending
+from semlake.extract.backends.local.tuning import standing_in
 from semlake.extract.backends.protocol import Tokens
 
 # The rows that each decode step continues. Like a real batch's, they swap places, fork and end.
 STEPS = ([1, 0, 1], [0, 1, 2], [1, 2])
 ORIGINS = ([1, 0, 1], [1, 0, 1], [0, 1])
 """After each step, the prompt that each row began with."""
+MOST_SHARED = 16
+"""The two sequences have at most this many tokens in common. Only one of them needs to be long."""
 NEGLIGIBLE = 1e-4
-"""A relative difference that passes with no further look."""
+"""A relative difference of this size passes in any dtype."""
 ROUNDING_FACTOR = 3
-"""Any other passes up to this many times the error of plain transformers, against wider numbers."""
-LEAST_ATTENTION_ERROR = 5e-3
-"""Even float32 rounds the scores of a model with outliers by about a tenth of this."""
+"""A difference passes up to this many times the dtype's precision, or the error of plain transformers."""
+MOST_EXCUSED = 0.1
+"""Rounding that would excuse more than this could hide a fault."""
+ALLOWED_WHEN_WIDENED = 5e-3
+LEAST_PART_ERROR = 5e-3
+"""Even float32 rounds the attention scores of a model with outliers by about a tenth of this."""
 QUERIES_WATCHED = 8
-ROWS_WIDENED_AT_ONCE = 16384
+WEIGHTS_WIDENED_AT_ONCE = 1 << 22
 
 Outputs = dict[str, torch.Tensor]
-"""By part: [vector, layer or 1, dim]."""
+"""Each part is [vector, layer or 1, dim]."""
 
 
 class Difference(NamedTuple):
     part: str
     error: float
-    """Relative to the vectors' length."""
+    """It is relative to the vectors' length."""
     allowed: float
 
     @property
@@ -48,69 +59,83 @@ class Difference(NamedTuple):
 
 
 class SelfCheck:
-    """On the shortest of `prompts` and on the longest, which is repeated up to `length` tokens.
+    """Runs `prompt`, repeated or cut to `length` tokens, beside a short sequence that begins alike.
 
     `use_plain_attention` undoes whatever a runner changed about the model.
     """
 
     def __init__(
-        self,
-        module: Any,
-        layers: Layers,
-        prompts: Sequence[Tokens],
-        length: int,
-        use_plain_attention: Callable[[], None],
+        self, module: Any, layers: Layers, prompt: Tokens, length: int, use_plain_attention: Callable[[], None]
     ) -> None:
         self._module, self._layers, self._use_plain_attention = module, layers, use_plain_attention
-        shortest, longest = min(prompts, key=len), max(prompts, key=len)
-        long = list(itertools.islice(itertools.cycle(longest), max(length, len(STEPS) + 2)))
-        self.prompts = [long[: -len(STEPS)], list(shortest[: len(long) - len(STEPS) - 1])]
-        self._continued = [long, [*self.prompts[1], *long[: -len(STEPS) - 1 : -1]]]
-        self._spans = [range(len(prompt) - 1, len(prompt) + len(STEPS)) for prompt in self.prompts]
+        self._dtype, n_steps = module.dtype, len(STEPS)
+        long = list(itertools.islice(itertools.cycle(prompt), max(length, n_steps + 4)))
+        short = long[: min(MOST_SHARED, (len(long) - n_steps - 2) // 2)] + long[: -n_steps - 3 : -1]
+        self._continued = [long, short]
+        self.prompts = [each[:-n_steps] for each in self._continued]
+        self._span = range(len(short) - n_steps - 1, len(short))
+        """The states of both sequences are compared at these positions."""
+        settings = module.config.get_text_config().to_dict()
+        is_mixture = any("expert" in name and value for name, value in settings.items())
+        self._routing = _FixedRouting() if is_mixture else None
+        self._exact = cache(partial(self._widened, partial(self._run_plain, self._continued)))
 
     def compare(self, make_runner: Callable[[], TreeRunner | PlainRunner]) -> list[Difference]:
-        plain = self._plain
-        watcher = _AttentionWatcher(attending.get())
-        reset = attending.set(watcher)
-        try:
-            found = self._run(make_runner())
-        finally:
-            attending.reset(reset)
-        allowed = max(ROUNDING_FACTOR * torch.finfo(self._module.dtype).eps, LEAST_ATTENTION_ERROR)
-        of_attention = [Difference("attention outputs", max(watcher.errors), allowed)] if watcher.errors else []
-        return self._differences(found, plain, lambda: self._exact) + of_attention
+        with self._routing or nullcontext():
+            plain, watcher = self._plain, _Watcher(attending.get())
+            with ExitStack() as watching:
+                watching.callback(attending.reset, attending.set(watcher.attend))
+                watching.callback(standing_in.reset, standing_in.set(watcher.stand_in))
+                found = self._run(make_runner)
+            allowed = max(ROUNDING_FACTOR * torch.finfo(self._dtype).eps, LEAST_PART_ERROR)
+            of_parts = [Difference(part, error, allowed) for part, error in watcher.errors.items()]
+            return self._differences(found, plain, partial(self._run, make_runner), self._exact) + of_parts
 
     def compare_changes(self, make_runner: Callable[[], TreeRunner | PlainRunner]) -> list[Difference]:
-        """With a vector added halfway up, from each prompt's last token on, and the blocks before that replayed."""
+        """Adds a vector halfway up, from each prompt's last token on, and replays the blocks before that."""
         changer, layer = self._layers.changer, (self._layers.last + 1) // 2
-        states = self._plain["states"][:, min(layer, self._plain["states"].shape[1] - 1)].float()
-        change = [layer] * 2, (states[:2] - states[-2:]).numpy()
         sequences = [
-            marked(*each, number) for number, each in enumerate(zip(self._continued, self._spans, strict=True), 1)
+            marked(each, range(len(each) - len(STEPS) - 1, len(each)), number)
+            for number, each in enumerate(self._continued, 1)
         ]
-        runner = make_runner()
-        with changer.recording([layer]) as recording:
-            self._decode(runner, sequences)
-        with changer.using(*change, recording):
-            found = self._decode(runner, sequences)
-        with changer.using(*change):
-            differences = self._differences(found, self._run_plain(sequences), partial(self._run_widened, sequences))
+
+        def run() -> Outputs:
+            runner = make_runner()
+            with changer.recording([layer]) as recording:
+                self._decode(runner, sequences)
+            with changer.using(*change, recording):
+                return self._decode(runner, sequences)
+
+        def run_plain() -> Outputs:
+            with changer.using(*change):
+                return self._run_plain(sequences)
+
+        with self._routing or nullcontext():
+            states = self._plain["states"][:, min(layer, self._plain["states"].shape[1] - 1)].float()
+            change = [layer] * 2, (states[:2] - states[-2:]).numpy()
+            differences = self._differences(run(), run_plain(), run, partial(self._widened, run_plain))
         return [each._replace(part=f"{each.part} under an intervention") for each in differences]
 
-    def _differences(self, found: Outputs, plain: Outputs, widened: Callable[[], Outputs | None]) -> list[Difference]:
-        errors = {part: _errors(found[part], plain[part]) for part in found}
-        if all(error.max() <= NEGLIGIBLE for error in errors.values()):
-            return [Difference(part, float(error.max()), NEGLIGIBLE) for part, error in errors.items()]
-        differences, exact = [], widened()
-        for part in found:
-            if exact:
-                error, rounding = (_errors(each[part], exact[part]) for each in (found, plain))
-            else:
-                error, rounding = errors[part], np.full_like(errors[part], 2 * torch.finfo(self._module.dtype).eps)
-            allowed = ROUNDING_FACTOR * rounding + NEGLIGIBLE
-            worst = (error / allowed).argmax()
-            differences.append(Difference(part, float(error[worst]), float(allowed[worst])))
-        return differences
+    def _differences(
+        self, found: Outputs, plain: Outputs, run: Callable[[], Outputs], run_exact: Callable[[], Outputs | None]
+    ) -> list[Difference]:
+        precision = torch.finfo(self._dtype).eps
+        direct = _compare(found, plain, lambda _: max(ROUNDING_FACTOR * precision, NEGLIGIBLE))
+        if all(each.passes for each in direct):
+            return direct
+        if not (exact := run_exact()):
+            return _compare(found, plain, lambda _: 2 * ROUNDING_FACTOR * precision + NEGLIGIBLE)
+        rounding = {part: ROUNDING_FACTOR * _errors(plain[part], exact[part]) + NEGLIGIBLE for part in found}
+        usual = _compare(found, exact, lambda part: rounding[part].mean(0))
+        if all(each.passes and rounding[each.part].mean(0).max() <= MOST_EXCUSED for each in usual):
+            return usual
+        if not (wide := self._widened(run)):
+            return [each._replace(allowed=min(each.allowed, MOST_EXCUSED)) for each in usual]
+        # A router that could not be fixed may send a token elsewhere, and then any finite difference can follow.
+        slack = 1 if self._routing and not self._routing.has_acted else 0
+        narrow = _compare(found, exact, lambda part: rounding[part].max(0) + slack)
+        widened = _compare(wide, exact, lambda _: ALLOWED_WHEN_WIDENED)
+        return [each._replace(part=f"{each.part} in wider numbers") for each in widened] + narrow
 
     def _decode(self, runner: TreeRunner | PlainRunner, sequences: Sequence[Tokens]) -> Outputs:
         first, steps = runner.begin([each[: -len(STEPS)] for each in sequences], sum(map(len, STEPS))), []
@@ -119,10 +144,11 @@ class SelfCheck:
             steps.append(runner.advance(np.array(parents), np.array(tokens)))
         return {"first logits": _centred(first), "decode steps": _centred(torch.cat(steps))}
 
-    def _run(self, runner: TreeRunner | PlainRunner) -> Outputs:
-        found = self._decode(runner, self._continued)
+    def _run(self, make_runner: Callable[[], TreeRunner | PlainRunner]) -> Outputs:
+        found = self._decode(runner := make_runner(), self._continued)
         if isinstance(runner, TreeRunner):  # the plain path's states are transformers' own
-            found["states"] = runner.states(self._continued, self._spans, range(self._plain["states"].shape[1])).cpu()
+            beginnings = [each[: self._span.stop] for each in self._continued]
+            found["states"] = runner.states(beginnings, [self._span] * 2, range(self._plain["states"].shape[1])).cpu()
         return found
 
     @cached_property
@@ -140,7 +166,8 @@ class SelfCheck:
             # In Gemma 3n and OPT-350m, the last of these is not what the last layer's number means.
             *hidden, last = output.hidden_states
             hidden += [last] if last.ndim == 3 and last.shape == hidden[0].shape else []
-            states.append(torch.stack([self._layers.stream(layer)[0, -n_kept:].cpu() for layer in hidden], dim=1))
+            kept = slice(self._span.start, self._span.stop)
+            states.append(torch.stack([self._layers.stream(layer)[0, kept].cpu() for layer in hidden], dim=1))
         steps = [logits[origin][step] for step, origins in enumerate(ORIGINS, start=1) for origin in origins]
         return {
             "first logits": _centred(torch.stack([each[0] for each in logits])),
@@ -148,29 +175,35 @@ class SelfCheck:
             "states": torch.cat(states),
         }
 
-    @cached_property
-    def _exact(self) -> Outputs | None:
-        return self._run_widened(self._continued)
-
-    def _run_widened(self, sequences: Sequence[Tokens]) -> Outputs | None:
-        """None where there are no wider numbers: MPS has no float64, and a quantised layer takes one type."""
+    def _widened(self, run: Callable[[], Outputs]) -> Outputs | None:
+        """Returns None if there are no wider numbers: MPS has no float64, and a quantised layer takes one type."""
         try:
-            with _Widened(self._module.dtype):
-                return self._run_plain(sequences)
+            with _Widened(self._dtype):
+                return run()
         except (RuntimeError, TypeError):
             return None
 
 
-class _AttentionWatcher:
-    """Compares each attention with float32 on the very same inputs.
+class _Watcher:
+    """Compares attention and the stand-ins with a plain computation on the very same inputs.
 
-    A model with outliers is noisy in half precision on any path, so its logits alone could hide a bad kernel.
+    Wider numbers take other kernels, so only this shows a bad half-precision kernel in a model with outliers.
     """
 
     def __init__(self, attend: Callable[..., Attended]) -> None:
-        self._attend, self.errors = attend, list[float]()
+        self._attend, self.errors, self._seen = attend, dict[str, float](), set[object]()
 
-    def __call__(
+    def stand_in(self, quicker: Callable[..., Any], original: Callable[..., Any], *arguments: Any) -> Any:
+        found = quicker(*arguments)
+        # Every block takes the same kernels, so one call of each kind and shape is enough.
+        kind = getattr(quicker, "func", quicker).__name__, *(each.shape for each in tree_leaves(found))
+        if kind not in self._seen:
+            self._seen.add(kind)
+            for ours, theirs in zip(tree_leaves(found), tree_leaves(original(*arguments)), strict=True):
+                self._note("fused modules", ours, theirs)
+        return found
+
+    def attend(
         self, query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, scale: float, **options: Any
     ) -> Attended:
         found, last = self._attend(query, key, value, scale, **options), slice(-QUERIES_WATCHED, None)
@@ -180,13 +213,38 @@ class _AttentionWatcher:
             scores = torch.tanh(scores / cap) * cap
         if options.get("causal"):
             scores += torch.full_like(scores, HIDDEN).triu(1 + key.shape[2] - scores.shape[2])
+        sees_a_key = torch.ones_like(scores[..., 0], dtype=torch.bool)
         if (bias := options.get("bias")) is not None:
             scores += bias[:, :, last]
-        sees_a_key = scores.amax(-1) > HIDDEN / 2
+            sees_a_key &= bias[:, :, last].amax(-1) == 0
         if sees_a_key.any():
-            pair = found.output[:, :, last][sees_a_key], (scores.softmax(-1) @ value)[sees_a_key]
-            self.errors.append(float(_errors(*(each.cpu()[:, None] for each in pair))[0]))
+            expected = scores.softmax(-1) @ value
+            self._note("attention outputs", found.output[:, :, last][sees_a_key], expected[sees_a_key])
         return found
+
+    def _note(self, part: str, found: torch.Tensor, expected: torch.Tensor) -> None:
+        error = _errors(*(each.cpu().reshape(-1, 1, each.shape[-1]) for each in (found, expected))).mean()
+        self.errors[part] = max(self.errors.get(part, 0.0), float(error))
+
+
+class _FixedRouting(TorchFunctionMode):
+    """Sends every token to the first experts, with the weights that the router gives those.
+
+    Rounding decides a near-tie between experts, so two right computations could otherwise differ by a whole expert.
+    """
+
+    has_acted = False
+
+    def __torch_function__(self, function: Any, types: Any, arguments: tuple = (), named: dict | None = None) -> Any:
+        if function not in (torch.topk, torch.Tensor.topk):
+            return function(*arguments, **named or {})
+        self.has_acted = True
+        return self._first(*arguments, **named or {})
+
+    @staticmethod
+    def _first(input: torch.Tensor, k: int, dim: int = -1, *_: Any, **__: Any) -> Any:
+        values = input.narrow(dim, 0, k).clone()
+        return torch.return_types.topk((values, torch.ones_like(values, dtype=torch.int64).cumsum(dim) - 1))
 
 
 class _Widened(TorchFunctionMode):
@@ -197,11 +255,16 @@ class _Widened(TorchFunctionMode):
         self._narrow, self._wide = dtype, torch.float64 if dtype == torch.float32 else torch.float32
 
     def __torch_function__(self, function: Any, types: Any, arguments: tuple = (), named: dict | None = None) -> Any:
-        if function is functional.embedding:
-            return function(*arguments, **named or {}).to(self._wide)
+        # Reading a weight's attribute, or a few of its rows, should not widen all of it.
+        if function is functional.embedding or (
+            function.__name__ in ("__get__", "__getitem__") and isinstance(arguments[0], torch.nn.Parameter)
+        ):
+            found = function(*arguments, **named or {})
+            return self._wide if found is self._narrow else tree_map_only(torch.Tensor, self._widen, found)
         if function is functional.linear and len(arguments) == 3:
             inputs, weight, bias = arguments
-            parts = [inputs.to(self._wide) @ rows.to(self._wide).T for rows in weight.split(ROWS_WIDENED_AT_ONCE)]
+            inputs, n_rows = inputs.to(self._wide), max(1, WEIGHTS_WIDENED_AT_ONCE // weight.shape[1])
+            parts = [inputs @ rows.to(self._wide).T for rows in weight.split(n_rows)]
             return torch.cat(parts, dim=-1) + (0 if bias is None else bias)
         arguments, named = tree_map_only(torch.nn.Parameter, self._widen, (arguments, named or {}))
         return function(*arguments, **named or {})
@@ -217,8 +280,18 @@ def _centred(logits: torch.Tensor) -> torch.Tensor:
     return (logits - logits.mean(-1, keepdim=True))[:, None]
 
 
+def _compare(found: Outputs, expected: Outputs, allowed: Callable[[str], np.ndarray | float]) -> list[Difference]:
+    """Returns for each part the mean error of its vectors, at the layer where that is worst against `allowed`."""
+    differences = []
+    for part in found:
+        errors, limits = np.broadcast_arrays(_errors(found[part], expected[part]).mean(0), allowed(part))
+        worst = (errors / limits).argmax()
+        differences.append(Difference(part, float(errors[worst]), float(limits[worst])))
+    return differences
+
+
 def _errors(found: torch.Tensor, expected: torch.Tensor) -> np.ndarray:
-    """[layer or 1]: the mean over vectors. What is not finite is infinitely wrong."""
+    """Returns [vector, layer or 1]. What is not finite is infinitely wrong."""
     found, expected = found.double(), expected.double()
     errors = (found - expected).norm(dim=-1) / expected.norm(dim=-1).clamp(min=1e-30)
-    return errors.mean(0).nan_to_num(torch.inf, torch.inf).numpy()
+    return errors.nan_to_num(torch.inf, torch.inf).numpy()

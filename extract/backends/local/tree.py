@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from semlake.extract.backends.local.layers import Layers
+from semlake.extract.backends.local.transfer import upload
 from semlake.extract.backends.local.tree_attention import KeysAndValues, Pass, Store, Unsupported, current_pass
 from semlake.extract.backends.protocol import Tokens
 
@@ -24,21 +25,16 @@ class TreeRunner:
         """`windows` collects the sliding windows that the model's layers ask for."""
         self._model, self._layers, self._tokens_per_pass, self._windows = model, layers, tokens_per_pass, windows
         self._prefix: dict[int, KeysAndValues] = {}
-        self.prefix_length = 0
+        self._device, self.prefix_length = model.device, 0
         if prefix:
             store = Store(len(prefix))
             tokens, this_pass, _ = self._pack([prefix], store)
             with layers.only_for(this_pass.depths[-1:]):
                 self._forward(layers.body, tokens, this_pass)
-            for layer, (key, value) in store.layers.items():
-                self._prefix[layer] = (
-                    key.transpose(0, 1)[None].contiguous(),
-                    value.transpose(0, 1)[None].contiguous(),
-                )
-            self.prefix_length = len(prefix)
+            self._prefix, self.prefix_length = store.as_prefix(), len(prefix)
 
     def begin(self, sequences: Sequence[Tokens], n_more_tokens: int) -> torch.Tensor:
-        """The next token's logits for each sequence. `advance` may then add `n_more_tokens` in all."""
+        """Returns the next token's logits for each sequence. `advance` may then add `n_more_tokens` in all."""
         own = [sequence[self.prefix_length :] for sequence in sequences]
         self._lengths = np.array([len(tokens) for tokens in own])
         self._store = Store(int(self._lengths.sum()) + n_more_tokens)
@@ -47,10 +43,12 @@ class TreeRunner:
         for rows in self._passes(own):
             tokens, this_pass, paths = self._pack(own[rows], self._store)
             self._paths[rows, : paths.shape[1]] = paths + self._store.used
-            last = self._tensor(paths[np.arange(len(paths)), self._lengths[rows] - 1])
-            with self._layers.only_for(last):
-                logits.append(self._forward(self._model, tokens, this_pass, logits_to_keep=last).logits[0])
-        return (logits[0] if len(logits) == 1 else torch.cat(logits)).to(self._model.device)
+            [last] = upload(self._device, paths[np.arange(len(paths)), self._lengths[rows] - 1])
+            # `logits_to_keep` would do, but a model that is spread over GPUs moves it to the wrong one.
+            head = self._model.get_output_embeddings()
+            with self._layers.only_for(last), head.register_forward_pre_hook(partial(_only_at, last)):
+                logits.append(self._forward(self._model, tokens, this_pass).logits[0])
+        return (logits[0] if len(logits) == 1 else torch.cat(logits)).to(self._device)
 
     def advance(self, parents: np.ndarray, tokens: np.ndarray) -> torch.Tensor:
         """Continues sequence `parents[i]` with `tokens[i]`. Sequences that are not named are dropped."""
@@ -58,24 +56,19 @@ class TreeRunner:
         self._paths = np.pad(self._paths[parents, : depths.max()], ((0, 0), (0, 1)))
         self._paths[np.arange(len(tokens)), depths] = self._store.used + np.arange(len(tokens))
         self._lengths = depths + 1
-        this_pass = Pass(
-            self._prefix,
-            self.prefix_length,
-            self._store,
-            self._tensor(depths),
-            self._tensor(self._paths),
-            None,
-        )
-        return self._forward(self._model, self._tensor(tokens), this_pass).logits[0].to(self._model.device)
+        on_device = upload(self._device, depths, self._paths)
+        this_pass = Pass(self._prefix, self.prefix_length, self._store, on_device[0], on_device[1], None)
+        return self._forward(self._model, tokens, this_pass).logits[0].to(self._device)
 
     def states(self, sequences: Sequence[Tokens], positions: Sequence[range], layers: Sequence[int]) -> torch.Tensor:
-        """[position, layer, dim] for each sequence's `positions` in turn. The output head is skipped."""
+        """Returns [position, layer, dim] for each sequence's `positions` in turn. The output head is skipped."""
         own = [sequence[self.prefix_length :] for sequence in sequences]
         found = []
         for rows in self._passes(own):
             tokens, this_pass, paths = self._pack(own[rows], None)
             spans = (np.asarray(span) - self.prefix_length for span in positions[rows])
-            wanted = self._tensor(np.concatenate([path[span] for path, span in zip(paths, spans, strict=True)]))
+            places = [path[span] for path, span in zip(paths, spans, strict=True)]
+            [wanted] = upload(self._device, np.concatenate(places))
             forward = partial(self._forward, self._layers.body, tokens, this_pass)
             with self._layers.only_for(wanted):
                 found.append(self._layers.read(forward, layers, partial(_at, wanted)))
@@ -90,8 +83,8 @@ class TreeRunner:
                 start, longest = end, len(sequence)
         yield slice(start, len(sequences))
 
-    def _pack(self, sequences: Sequence[Tokens], store: Store | None) -> tuple[torch.Tensor, Pass, np.ndarray]:
-        """The distinct tokens of `sequences`, their pass, and each sequence as indices into them."""
+    def _pack(self, sequences: Sequence[Tokens], store: Store | None) -> tuple[np.ndarray, Pass, np.ndarray]:
+        """Returns the distinct tokens of `sequences`, their pass, and each sequence as indices into them."""
         lengths = np.array([len(sequence) for sequence in sequences])
         padded = np.full((len(sequences), lengths.max()), -1)
         is_token = np.arange(padded.shape[1]) < lengths[:, None]
@@ -104,15 +97,17 @@ class TreeRunner:
         paths = np.empty_like(numbers)
         paths[order] = np.maximum.accumulate(numbers, axis=0)
         sorted_rows, depths = np.nonzero(is_new)
-        cells = self._tensor(order[sorted_rows] * padded.shape[1] + depths)
-        this_pass = Pass(self._prefix, self.prefix_length, store, self._tensor(depths), self._tensor(paths), cells)
-        return self._tensor(padded[order][is_new]), this_pass, paths
+        on_device = upload(self._device, depths, paths, order[sorted_rows] * padded.shape[1] + depths)
+        this_pass = Pass(self._prefix, self.prefix_length, store, on_device[0], on_device[1], on_device[2])
+        return padded[order][is_new], this_pass, paths
 
-    def _forward(self, module: Any, tokens: torch.Tensor, this_pass: Pass, **options: Any) -> Any:
+    def _forward(self, module: Any, tokens: np.ndarray, this_pass: Pass, **options: Any) -> Any:
         positions = this_pass.depths + self.prefix_length
         reset = current_pass.set(this_pass)
         try:
-            with self._layers.changer.around(tokens[None], may_skip=True) as (ids, n_skipped):
+            # The changer reads its marks from the tokens, which costs no wait while they are on the host.
+            with self._layers.changer.around(torch.tensor(tokens)[None], may_skip=True) as (ids, n_skipped):
+                [ids] = upload(self._device, ids.numpy())
                 this_pass.windows += [None] * n_skipped
                 output = module(input_ids=ids, position_ids=positions[None], use_cache=False, **options)
         finally:
@@ -124,15 +119,16 @@ class TreeRunner:
             this_pass.store.used += len(tokens)
         return output
 
-    def _tensor(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(np.ascontiguousarray(array, dtype=np.int64)).to(self._model.device)
-
 
 def _at(tokens: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
     return states[0, tokens.to(states.device)]
 
 
+def _only_at(tokens: torch.Tensor, _: Any, arguments: tuple) -> torch.Tensor:
+    return _at(tokens, arguments[0])[None]
+
+
 def shared_prefix(sequences: Sequence[Tokens], limit: int) -> Tokens:
-    """Found on ids, so a shared text that ends inside a token is no trouble."""
+    """The prefix is found on ids, so a shared text that ends inside a token is no trouble."""
     first, last = (pick(list(sequence[:limit]) for sequence in sequences) for pick in (min, max))
     return first[: next((place for place, (a, b) in enumerate(zip(first, last, strict=True)) if a != b), limit)]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from transformers import AttentionInterface
 
-from semlake.extract.backends.local.attention import HIDDEN, Attended, attend
+from semlake.extract.backends.local.attention import Attended, attend, hiding
 
 ATTENTION_NAME = "semlake_tree"
 KeysAndValues = tuple[torch.Tensor, torch.Tensor]
@@ -24,21 +24,28 @@ class Unsupported(Exception):
 
 @dataclass
 class Store:
-    """Each layer's keys and values, [slot, head, dim], one slot a token."""
+    """Holds each layer's keys and values side by side, so that one copy stores both and one fetches both."""
 
     capacity: int
     used: int = 0
-    layers: dict[int, KeysAndValues] = field(default_factory=dict)
+    layers: dict[int, torch.Tensor] = field(default_factory=dict)
+    """[slot, head, dim of a key + dim of a value], with one slot for each token."""
+    key_sizes: dict[int, int] = field(default_factory=dict)
 
-    def add(self, layer: int, key: torch.Tensor, value: torch.Tensor) -> KeysAndValues:
+    def add(self, layer: int, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
         if layer not in self.layers:
-            self.layers[layer] = (
-                key.new_empty(self.capacity, *key.shape[1:]),
-                value.new_empty(self.capacity, *value.shape[1:]),
-            )
-        for stored, new in zip(self.layers[layer], (key, value), strict=True):
-            stored[self.used : self.used + len(new)] = new
+            self.layers[layer] = key.new_empty(self.capacity, key.shape[1], key.shape[2] + value.shape[2])
+            self.key_sizes[layer] = key.shape[2]
+        torch.cat([key, value], dim=-1, out=self.layers[layer][self.used : self.used + len(key)])
         return self.layers[layer]
+
+    def as_prefix(self) -> dict[int, KeysAndValues]:
+        """Returns each layer's keys and values as [1, head, token, dim]."""
+        prefix = {}
+        for layer, stored in self.layers.items():
+            key, value = stored.transpose(0, 1)[None].tensor_split([self.key_sizes[layer]], dim=-1)
+            prefix[layer] = key.contiguous(), value.contiguous()
+        return prefix
 
 
 class _Sight(NamedTuple):
@@ -51,6 +58,10 @@ class _Sight(NamedTuple):
 
     def by_row(self, tokens: torch.Tensor) -> torch.Tensor:
         return tokens.index_select(0, self.paths.view(-1)).unflatten(0, self.paths.shape).transpose(1, 2)
+
+    def by_token(self, rows: torch.Tensor) -> torch.Tensor:
+        assert self.cells is not None
+        return rows.transpose(1, 2).flatten(0, 1).index_select(0, self.cells)
 
 
 @dataclass
@@ -67,8 +78,10 @@ class Pass:
     cells: torch.Tensor | None
     """[token]: its place in the flattened `paths`. None in a step, where token i ends row i."""
     windows: list[int | None] = field(default_factory=list)
-    """That of each layer so far. Layers are known by their turn, since not every model numbers them."""
+    """It has the window of each layer so far. Layers are known by their turn, since not every model numbers them."""
     sights: dict[tuple[int | None, torch.device], _Sight] = field(default_factory=dict)
+    projected: dict[torch.nn.Module, tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
+    """It keeps the input and output of linear layers that were computed together with an earlier one."""
 
     def attend(
         self,
@@ -79,50 +92,52 @@ class Pass:
         window: int | None,
         softcap: float | None,
     ) -> torch.Tensor:
-        """All of [token, head, dim]."""
-        layer, sight = len(self.windows), self._sight(window, query.device)
+        """The query, key, value and result are all [token, head, dim]."""
+        layer, sight = len(self.windows), self._sight(window, query.device, query.dtype)
         self.windows.append(window)
-        stored = self.store.add(layer, key, value) if self.store else (key, value)
+        stored = self.store.add(layer, key, value) if self.store else torch.cat([key, value], dim=-1)
+        groups = key.shape[1], -1
+        key, value = sight.by_row(stored).tensor_split([key.shape[-1]], dim=-1)
         if sight.cells is None:
-            stacked = query.reshape(len(query), key.shape[1], -1, query.shape[-1])
-            key, value = map(sight.by_row, stored)
-            own = attending.get()(stacked, key, value, scale, bias=sight.own_bias, softcap=softcap)
-            output, weight = own.output.flatten(1, 2), own.log_sum_exp.flatten(1, 2)
+            # The heads that share a key stand in for a row's queries, of which a step has only one.
+            own = attending.get()(query.unflatten(1, groups), key, value, scale, bias=sight.own_bias, softcap=softcap)
         else:
-            padded, key, value = map(sight.by_row, (query, key, value))
-            own = attending.get()(
-                padded, key, value, scale, causal=sight.own_bias is None, bias=sight.own_bias, softcap=softcap
+            is_causal = sight.own_bias is None
+            padded = attending.get()(
+                sight.by_row(query), key, value, scale, causal=is_causal, bias=sight.own_bias, softcap=softcap
             )
-            output, weight = (part.transpose(1, 2).flatten(0, 1).index_select(0, sight.cells) for part in own)
+            own = Attended(*(sight.by_token(part).unflatten(1, groups) for part in padded))
         if not self.prefix:
-            return output
+            return own.output.flatten(1, 2)
         queries = query.transpose(0, 1)[None]
         shared = attending.get()(queries, *self.prefix[layer], scale, bias=sight.prefix_bias, softcap=softcap)
-        share = torch.sigmoid(shared.log_sum_exp[0].T - weight)
-        return output.float().lerp_(shared.output[0].transpose(0, 1).float(), share[..., None]).to(query.dtype)
+        return _merged(own, Attended(*(part[0].transpose(0, 1).unflatten(1, groups) for part in shared))).flatten(1, 2)
 
-    def _sight(self, window: int | None, device: torch.device) -> _Sight:
+    def _sight(self, window: int | None, device: torch.device, dtype: torch.dtype) -> _Sight:
         if window is not None and self.prefix_length + self.paths.shape[1] <= window:
             window = None
         if (window, device) in self.sights:
             return self.sights[window, device]
 
         def bias(distance: torch.Tensor) -> torch.Tensor:
-            too_far = distance >= window if window else False
-            return torch.where((distance < 0) | too_far, HIDDEN, 0.0)
+            return hiding((distance < 0) | (distance >= window) if window else distance < 0, dtype)
 
         tokens = self.depths.to(device)[:, None]
-        prefix, own = (
-            torch.arange(-self.prefix_length, 0, device=device),
-            torch.arange(self.paths.shape[1], device=device),
-        )
-        prefix_bias = bias(tokens - prefix)[None, None] if window else None
+        own = torch.arange(self.paths.shape[1], device=device)
+        prefix_bias = bias(tokens - torch.arange(-self.prefix_length, 0, device=device))[None, None] if window else None
         if self.cells is None:
             sight = _Sight(self.paths.to(device), None, bias(tokens - own)[:, None, None], prefix_bias)
         else:
             own_bias = bias(own[:, None] - own)[None, None] if window else None
             sight = _Sight(self.paths.to(device), self.cells.to(device), own_bias, prefix_bias)
         return self.sights.setdefault((window, device), sight)
+
+
+def _merged(first: Attended, second: Attended) -> torch.Tensor:
+    """The shares stay in float32: where the prefix takes nearly all, half precision would lose what is left."""
+    shares = torch.stack([first.log_sum_exp, second.log_sum_exp]).softmax(0)[..., None]
+    result = first.output.new_empty(first.output.shape)
+    return torch.addcmul(first.output * shares[0], second.output, shares[1], out=result)
 
 
 current_pass: ContextVar[Pass] = ContextVar("semlake_pass")

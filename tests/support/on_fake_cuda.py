@@ -1,0 +1,96 @@
+"""Runs the engine on the pretend device and prints what it saw as JSON, for `test_cuda.py` to judge.
+
+The device cannot be uninstalled, so this is a process of its own: `python -m support.on_fake_cuda FOLDER`.
+"""
+
+import json
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from semlake.extract.backends.local import model
+from semlake.extract.backends.local.backend import LocalBackend
+from semlake.extract.backends.protocol import Change, Choice, Decoding, ModelSpec, Request, Scoring
+from semlake.extract.states.pooling import Span, pool_states
+from support import fake_cuda
+from support.models import save_model
+from support.outliers import errors_against_sdpa
+
+N_BLOCKS, WIDTH = 4, 64
+PROMPTS = [f"Say what goes with the word {word}" for word in ("cat", "carpet and the dog", "hat")]
+LONG_OPTIONS = Choice(("qzqzqzqz", "zqzqzqzq"), 2, " ")
+STEPS = {
+    "greedy": (0.0, 1.0, None),
+    "sampled": (0.7, 1.0, None),
+    "top-p": (0.7, 0.95, None),
+    "low top-p": (0.7, 0.3, None),
+    "constrained": (0.7, 0.95, LONG_OPTIONS),
+}
+
+
+def results(backend):
+    vector = np.random.default_rng(0).normal(size=(len(PROMPTS), WIDTH)).astype(np.float32)
+    changes = [Change(layer, each) for layer, each in zip((0, N_BLOCKS - 1, N_BLOCKS), vector, strict=True)]
+    requests = [Request(prompt, 1) for prompt in PROMPTS] + [Request(PROMPTS[0], 2, LONG_OPTIONS)]
+    requests += [Request(prompt, 1, change=change) for prompt, change in zip(PROMPTS, changes, strict=True)]
+    options, spans = [["car", "carpet"]] * len(PROMPTS), [Span([5, 6, 7, row], range(2, 4), row) for row in range(3)]
+    sweep = backend.sweep(PROMPTS, [((28, 31),)] * len(PROMPTS), options[0], [(1, vector), (N_BLOCKS - 1, vector)])
+    return {
+        "answers": [each.text for each in backend.generate(requests, Decoding(False, 3, 0.7, 0.9))],
+        "scores": np.ravel(backend.score(PROMPTS, options, Scoring())).tolist(),
+        "changed scores": np.ravel(backend.score(PROMPTS, options, Scoring(), changes=changes)).tolist(),
+        "sweep": sweep[0].tolist(),
+        "states": pool_states(backend.model, spans, 3, range(N_BLOCKS + 1)).tolist(),
+        "path": backend.how_it_ran["path"],
+        "devices": sorted(map(str, backend.model.devices)),
+    }
+
+
+def one_step(gpu, backend, temperature, top_p, choice):
+    """A step costs what answers of three tokens cost more than those of two."""
+    requests, counts = [Request(PROMPTS[seed % 3], seed, choice) for seed in range(90)], []
+    for n_tokens in (2, 3):
+        gpu.reset()
+        backend.generate(requests, Decoding(False, n_tokens, temperature, top_p))
+        counts.append((gpu.syncs.total(), gpu.kernels, gpu.calls))
+    return dict(zip(("waits", "kernels", "calls"), (b - a for a, b in zip(*counts, strict=True)), strict=True))
+
+
+def spread(order, *_):
+    """The GPU that the whole model's inputs are moved to is otherwise left to the hash seed."""
+    first, last = order
+    blocks = {f"model.layers.{block}": order[2 * block // N_BLOCKS] for block in range(N_BLOCKS)}
+    ends = {"model.embed_tokens": first, "model.rotary_emb": first, "model.norm": last, "lm_head": last}
+    return {"device_map": blocks | ends}
+
+
+def main(folder):
+    sizes = {"num_hidden_layers": N_BLOCKS, "hidden_size": WIDTH, "head_dim": 16, "initializer_range": 0.1}
+    windows = {"layer_types": ["sliding_attention"] + ["full_attention"] * (N_BLOCKS - 1)}
+    path = str(save_model(folder, "qwen2", **sizes, **windows))
+    seen = {"cpu": results(LocalBackend.load(ModelSpec(path, device="cpu")))}
+    gpu = fake_cuda.install(n_gpus=2)
+    seen["one GPU"] = results(LocalBackend.load(ModelSpec(path)))
+
+    for dtype in ("float16", "bfloat16"):
+        backend = LocalBackend.load(ModelSpec(path, dtype=dtype))
+        backend.generate([Request(prompt, 0) for prompt in PROMPTS], Decoding(False, 3))
+        seen[dtype] = one_step(gpu, backend, *STEPS["greedy"])
+    seen["steps"] = {name: one_step(gpu, backend, *settings) for name, settings in STEPS.items()}
+    n_bytes = sum(weight.nbytes for weight in backend.model.module.parameters())
+    held = gpu.used[0]
+    backend.close()
+    seen["weights held"] = (held - gpu.used[0]) / n_bytes
+    seen["errors against sdpa"] = errors_against_sdpa(6, "cuda")
+
+    for name, order in {"two GPUs": ("cuda:0", "cuda:1"), "two GPUs, reversed": ("cuda:1", "cuda:0")}.items():
+        model.place = partial(spread, order)
+        backend = LocalBackend.load(ModelSpec(path))
+        seen[name] = results(backend) | one_step(gpu, backend, *STEPS["greedy"])
+    print(json.dumps(seen))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
