@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from semlake.extract.backends.protocol import Answer, Decoding, Progress, Request, ignore_progress
+from semlake.extract.backends.replies import storable
 from semlake.lake.sealed import digest
 
 
@@ -18,7 +19,9 @@ class Journaled:
     backend: Any
     path: Path
     served_as: str | None = None
-    """The model that the server named for the answers that are already in the lake."""
+    """The model that the server named for this label's answers in the lake."""
+    provider: str | None = None
+    """The provider that a router named for them, on any date."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.backend, name)
@@ -27,12 +30,10 @@ class Journaled:
         self, requests: Sequence[Request], decoding: Decoding, progress: Progress = ignore_progress
     ) -> list[Answer]:
         keys, known = [digest([asdict(request), asdict(decoding)])[:32] for request in requests], self._read()
-        names = (answer.served.get("server_model") for answer in known.values() if answer.served)
-        expected = self.served_as or next(filter(None, names), None)
-        self.backend.expect_model(expected)
-        known = {
-            key: each for key, each in known.items() if (each.served or {}).get("server_model", expected) == expected
-        }
+        first = next((answer.served for answer in known.values() if answer.served), {})
+        model = self.served_as or first.get("server_model")
+        self.backend.expect_model(model, self.provider or first.get("provider"))
+        known = {key: each for key, each in known.items() if (each.served or {}).get("server_model", model) == model}
         missing = [row for row, key in enumerate(keys) if key not in known]
         progress(len(requests) - len(missing))
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -51,5 +52,5 @@ class Journaled:
         for line in self.path.read_bytes().splitlines() if self.path.exists() else ():
             with suppress(ValueError, TypeError):
                 key, fields = json.loads(line)
-                known[key] = Answer(**fields)
+                known[key] = storable(Answer(**fields))
         return known

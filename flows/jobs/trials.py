@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from semlake.extract.backends.architecture import generates
 from semlake.extract.backends.chat import check_chat_template
@@ -55,12 +54,7 @@ class TrialJob(Job):
     @property
     def sized_subject(self) -> Subject:
         """The subject with the room that its answers need."""
-        dates = (
-            m
-            for label, m in self.study.recorded_models.items()
-            if m.get("written_label", label) == self.model.written_label
-        )
-        if not self.paradigm.stages(self.subject) or any(each.get("keeps_token_limits") for each in dates):
+        if not self.paradigm.stages(self.subject) or self.study.recorded(self.model, "keeps_token_limits"):
             return self.subject
         spec = None if self.backend_kind == "http" else self.study.spec(self.model)
         needed = self.paradigm.tokens_needed(self.subject, lambda texts: _count_tokens(spec, tuple(texts)))
@@ -229,19 +223,21 @@ class TrialJob(Job):
             subject = replace(subject, intervene=self.intervening.applied(self.applied))
             identity |= self.intervening.stored_identity()
         journal = store.layout.paid_answers(self.study.name) / journal_name(self.kind, self.key, identity)
-        served_as = self.study.recorded_models.get(self.model.label, {}).get("server_model")
+        served = self.study.recorded_models.get(self.model.label, {}).get("server_model")
+        provider = self.study.recorded(self.model, "provider")
 
         def backend() -> Any:
             opened = host.backend(self.model.backend, self.study.spec(self.model), self.study.needs(self.model))
-            return Journaled(opened, journal, served_as) if self.model.backend == "http" else opened
+            return Journaled(opened, journal, served, provider) if self.model.backend == "http" else opened
 
         table = self.collect(subject, backend, progress)
-        if self.model.backend == "http":
+        said = _said_by_server(table) if self.model.backend == "http" else {}
+        if name := said.get("server_model"):
             # As part of the identity, it also keeps apart the shards of workers that met different models.
-            names = pc.map_lookup(table["details"], "server_model", "first").drop_null()
-            identity |= {f"models.{self.model.label}.server_model": name.as_py() for name in names[:1]}
+            identity |= {f"models.{self.model.label}.server_model": name}
         notes = {
             "token_limit": next((stage.decoding.max_new_tokens for stage in self.paradigm.stages(subject)), None),
+            "provider": said.get("provider"),
             "block": self.block,
             "runs": [self.work.runs.start, self.work.runs.stop],
             "trials": self.size,
@@ -297,6 +293,10 @@ def trial_jobs(study: Study, model: ModelSettings) -> Iterator[TrialJob]:
 
 def _sample(items: Sequence[Any], seed: int) -> tuple[Any, ...]:
     return tuple(items[place] for place in sorted(shuffled(len(items), seed, "repeat")[:REPEATED_TRIALS]))
+
+
+def _said_by_server(attempts: pa.Table) -> dict[str, str]:
+    return {name: value for details in attempts["details"].to_pylist() for name, value in details or ()}
 
 
 @lru_cache(maxsize=4)

@@ -51,7 +51,7 @@ class Study:
     listed: dict[str, tuple[tuple[str, ...], ...]]
     """The items that each paradigm takes from a file."""
     recorded_models: dict[str, Document]
-    """What the lake says of its models, by label. A hosted one has the `server_model` that its answers came from."""
+    """What the lake says of its models, by label. A hosted one has the `server_model` and `provider` of its answers."""
 
     @property
     def name(self) -> str:
@@ -76,6 +76,15 @@ class Study:
     def spec(self, model: ModelSettings) -> ModelSpec:
         revision = self.revisions[f"models.{model.written_label}"]
         return model.spec(revision["commit"], revision.get("adapter_commit"))
+
+    def recorded(self, model: ModelSettings, fact: str) -> Any:
+        """Returns what the lake says of the model, on any of its dates."""
+        own = (
+            each
+            for label, each in self.recorded_models.items()
+            if each.get("written_label", label) == model.written_label
+        )
+        return next((each[fact] for each in own if each.get(fact)), None)
 
     def model_identity(self, model: ModelSettings, *work: str) -> Document:
         """A folder is known by the digest of its files, so that it may move. A model's dates share one identity."""
@@ -170,6 +179,7 @@ def _recorded_models(held: Contents) -> dict[str, Document]:
     for shard in held.every("attempts", "repeats"):
         model = models.setdefault(label := shard.key["model"], {})
         if shard.notes.get("is_served") and "server_model" not in model:
+            model["provider"] = shard.notes.get("provider")
             names = upgrade.served_models(shard) if upgrade.is_older(shard) else []
             model["server_model"] = held.identity.get(f"models.{label}.server_model") or next(iter(names), None)
     return models

@@ -23,7 +23,7 @@ from support.models import BOS, EOS, make_module, make_tokenizer
 TURNS = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"
 LABELLED = TURNS + "{% if add_generation_prompt %}assistant:{% endif %}"
 SWITCHED = TURNS + "assistant:\n{% if enable_thinking is false %}<think>\n\n</think>\n\n{% endif %}"
-ALWAYS_THINKING = TURNS + "assistant:\n<think>\n"
+ALWAYS_THINKING = TURNS + "assistant:\n{{ '<think>\n' }}"
 CHANNELS = (
     "{# <|channel|>analysis<|message|> #}{% for m in messages %}<|start|>{{ m.role }}"
     "{% if m.role == 'assistant' %}<|channel|>final{% endif %}<|message|>{{ m.content }}<|end|>{% endfor %}"
