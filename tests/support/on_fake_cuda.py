@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from transformers import modeling_utils
 
-from semlake.extract.backends.local import model
 from semlake.extract.backends.local.backend import LocalBackend
 from semlake.extract.backends.protocol import Change, Choice, Decoding, ModelSpec, Request, Scoring
 from semlake.extract.states.pooling import Span, pool_states
@@ -58,12 +58,12 @@ def one_step(gpu, backend, temperature, top_p, choice):
     return dict(zip(("waits", "kernels", "calls"), (b - a for a, b in zip(*counts, strict=True)), strict=True))
 
 
-def spread(order, *_):
-    """The GPU that the whole model's inputs are moved to is otherwise left to the hash seed."""
+def spread(order, *_, **__):
+    """The hash seed decides which GPU the whole model's inputs are moved to, so both orders are tried."""
     first, last = order
     blocks = {f"model.layers.{block}": order[2 * block // N_BLOCKS] for block in range(N_BLOCKS)}
     ends = {"model.embed_tokens": first, "model.rotary_emb": first, "model.norm": last, "lm_head": last}
-    return {"device_map": blocks | ends}
+    return blocks | ends
 
 
 def main(folder):
@@ -86,7 +86,7 @@ def main(folder):
     seen["errors against sdpa"] = errors_against_sdpa(6, "cuda")
 
     for name, order in {"two GPUs": ("cuda:0", "cuda:1"), "two GPUs, reversed": ("cuda:1", "cuda:0")}.items():
-        model.place = partial(spread, order)
+        modeling_utils._get_device_map = partial(spread, order)
         backend = LocalBackend.load(ModelSpec(path))
         seen[name] = results(backend) | one_step(gpu, backend, *STEPS["greedy"])
     print(json.dumps(seen))

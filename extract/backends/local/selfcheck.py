@@ -75,8 +75,7 @@ class SelfCheck:
         self.prompts = [each[:-n_steps] for each in self._continued]
         self._span = range(len(short) - n_steps - 1, len(short))
         """The states of both sequences are compared at these positions."""
-        settings = module.config.get_text_config().to_dict()
-        is_mixture = any("expert" in name and value for name, value in settings.items())
+        is_mixture = any(word in name for name, _ in module.named_modules() for word in ("expert", "router", "moe"))
         self._routing = _FixedRouting() if is_mixture else None
         self._exact = cache(partial(self._widened, partial(self._run_plain, self._continued)))
 
