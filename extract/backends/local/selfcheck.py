@@ -102,16 +102,16 @@ class SelfCheck:
             runner = make_runner()
             with changer.recording([layer]) as recording:
                 self._decode(runner, sequences)
-            with changer.using(*change, recording):
+            with changer.using([layer] * 2, vectors, recording):
                 return self._decode(runner, sequences)
 
         def run_plain() -> Outputs:
-            with changer.using(*change):
+            with changer.using([layer] * 2, vectors):
                 return self._run_plain(sequences)
 
         with self._routing or nullcontext():
             states = self._plain["states"][:, min(layer, self._plain["states"].shape[1] - 1)].float()
-            change = [layer] * 2, (states[:2] - states[-2:]).numpy()
+            vectors = (states[:2] - states[-2:]).numpy()
             differences = self._differences(run(), run_plain(), run, partial(self._widened, run_plain))
         return [each._replace(part=f"{each.part} under an intervention") for each in differences]
 

@@ -96,6 +96,8 @@ class Pass:
         layer, sight = len(self.windows), self._sight(window, query.device, query.dtype)
         self.windows.append(window)
         stored = self.store.add(layer, key, value) if self.store else torch.cat([key, value], dim=-1)
+        if self.store and sight.cells is not None:  # outside a step, paths count from the pass's first token
+            stored = stored[self.store.used :]
         groups = key.shape[1], -1
         key, value = sight.by_row(stored).tensor_split([key.shape[-1]], dim=-1)
         if sight.cells is None:
