@@ -80,9 +80,9 @@ def main(folder):
         seen[dtype] = one_step(gpu, backend, *STEPS["greedy"])
     seen["steps"] = {name: one_step(gpu, backend, *settings) for name, settings in STEPS.items()}
     n_bytes = sum(weight.nbytes for weight in backend.model.module.parameters())
-    held = gpu.used[0]
+    held = gpu.used.total()
     backend.close()
-    seen["weights held"] = (held - gpu.used[0]) / n_bytes
+    seen["weights held"] = (held - gpu.used.total()) / n_bytes
     seen["errors against sdpa"] = errors_against_sdpa(6, "cuda")
 
     for name, order in {"two GPUs": ("cuda:0", "cuda:1"), "two GPUs, reversed": ("cuda:1", "cuda:0")}.items():
