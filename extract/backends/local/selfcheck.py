@@ -75,8 +75,7 @@ class SelfCheck:
         self.prompts = [each[:-n_steps] for each in self._continued]
         self._span = range(len(short) - n_steps - 1, len(short))
         """The states of both sequences are compared at these positions."""
-        settings = module.config.get_text_config().to_dict()
-        is_mixture = any("expert" in name and value for name, value in settings.items())
+        is_mixture = any(word in name for name, _ in module.named_modules() for word in ("expert", "router", "moe"))
         self._routing = _FixedRouting() if is_mixture else None
         self._exact = cache(partial(self._widened, partial(self._run_plain, self._continued)))
 
@@ -103,16 +102,16 @@ class SelfCheck:
             runner = make_runner()
             with changer.recording([layer]) as recording:
                 self._decode(runner, sequences)
-            with changer.using(*change, recording):
+            with changer.using([layer] * 2, vectors, recording):
                 return self._decode(runner, sequences)
 
         def run_plain() -> Outputs:
-            with changer.using(*change):
+            with changer.using([layer] * 2, vectors):
                 return self._run_plain(sequences)
 
         with self._routing or nullcontext():
             states = self._plain["states"][:, min(layer, self._plain["states"].shape[1] - 1)].float()
-            change = [layer] * 2, (states[:2] - states[-2:]).numpy()
+            vectors = (states[:2] - states[-2:]).numpy()
             differences = self._differences(run(), run_plain(), run, partial(self._widened, run_plain))
         return [each._replace(part=f"{each.part} under an intervention") for each in differences]
 
