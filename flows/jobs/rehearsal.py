@@ -21,10 +21,10 @@ SECONDS_FOR_A_MODEL = 45
 LARGEST_SAMPLES = {"trials": 128, "cues": 4, "words": 64, "texts": 16, "prompts": 16}
 """Larger ones would tell no more on a CPU. A GPU needs `GPU_FACTOR` times as much to fill its batches."""
 GPU_FACTOR = 64
-TOKENS = {"trials": 50, "words": 25, "texts": 100, "prompts": 100}
-"""The model reads and writes about so many for each."""
-SMALLEST_SAMPLE = 8
-"""With fewer trials, the time would be mostly that of their shared prompt."""
+TOKENS = {"trials": 15, "lists": 30, "words": 3, "sentences": 20, "texts": 100, "prompts": 50}
+"""The model reads and writes about so many for each, beside the beginning that a batch's prompts share."""
+FEWEST_TRIALS = 16
+"""With fewer, the time would be mostly that of their shared beginning, and of reading the weights at each step."""
 
 
 class Rehearsal(NamedTuple):
@@ -96,11 +96,8 @@ def _flops(device: Any, dtype: str) -> float:
 
 def _sample(job: Job, n_tokens: float, *, on_cpu: bool) -> Job:
     """Returns as much of the job as takes about so many tokens."""
-    each = len(job.study.words) if job.unit == "cues" else TOKENS[job.unit]
-    if job.part == "averaged" and job.study.settings.sentences:
-        each *= job.study.settings.sentences.per_word
-    size = min(int(n_tokens / each), LARGEST_SAMPLES[job.unit] * (1 if on_cpu else GPU_FACTOR))
-    size = max(size, SMALLEST_SAMPLE if job.unit == "trials" else 1)
+    size = min(int(n_tokens / _tokens_each(job)), LARGEST_SAMPLES[job.unit] * (1 if on_cpu else GPU_FACTOR))
+    size = max(size, FEWEST_TRIALS if job.unit == "trials" else 1)
     sample = job.shortened(size)
     if isinstance(sample, TrialJob) and job.unit == "trials" and sample.size > size:
         # Even one cue has too many trials, so it gets fewer runs, and then fewer words to choose from.
@@ -111,3 +108,12 @@ def _sample(job: Job, n_tokens: float, *, on_cpu: bool) -> Job:
             words = (*sample.work.cues, *others[: len(others) * size // sample.size])
             sample = replace(sample, subject=replace(sample.subject, words=words))
     return sample
+
+
+def _tokens_each(job: Job) -> int:
+    if job.unit == "cues":
+        return len(job.study.words)
+    if job.part == "averaged" and job.study.settings.sentences:
+        return TOKENS["sentences"] * job.study.settings.sentences.per_word
+    offers_lists = isinstance(job, TrialJob) and job.paradigm.trials_per_run(job.subject) > 1
+    return TOKENS["lists" if offers_lists else job.unit]

@@ -101,11 +101,11 @@ def test_what_shares_a_disk_is_summed_and_must_fit(semlake_, models, tmp_path, m
         budget.check_disks(plan, plan.jobs, {}, runs_here=True, analyses=True)
 
 
-@pytest.mark.parametrize(("n_tokens", "most"), [(1, 8), (1000, 20), (10**9, 128)])
+@pytest.mark.parametrize(("n_tokens", "most"), [(1, 16), (600, 40), (10**9, 128)])
 def test_a_rehearsal_fits_its_budget_though_one_cue_has_more_trials(semlake_, models, tmp_path, n_tokens, most):
     words = [f"word{number}" for number in range(5000)]
     study = write_study(tmp_path / "s.toml", [models["llama"]], "[forced_choice]\n[free_association]", words=words)
     for job in {job.part: job for job in planning.make_plan(study, Store(semlake_.lake)).jobs[::-1]}.values():
         sample = rehearsal._sample(job, n_tokens, on_cpu=True)
-        assert most / 2 <= sample.size <= most
+        assert most / 3 <= sample.size <= most
         assert len(sample.paradigm.trials(sample.subject, sample.work.cues, sample.work.runs)) == sample.size
