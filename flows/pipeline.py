@@ -12,7 +12,7 @@ from semlake.analysis.facts import Facts
 from semlake.analysis.loop import analyze_study
 from semlake.analysis.steps import result_schemas
 from semlake.extract.backends.hub import model_folder
-from semlake.flows.jobs import preflight
+from semlake.flows.jobs import budget, preflight
 from semlake.flows.jobs.base import Job
 from semlake.flows.jobs.description import describe, description
 from semlake.flows.jobs.executing import execute_as_tasks, execute_here, load_first_model
@@ -111,6 +111,7 @@ def fetch(study: PathLike, store: Store) -> None:
     plan = make_plan(study, store)
     jobs = plan.select()
     preflight.inspect(plan, [job for job in jobs if job.spec], warn)
+    budget.check_disks(plan, jobs, {}, runs_here=True, analyses=False)
     downloads = [job for job in jobs if not job.model and not job.spec]
     with _begun(plan, downloads, "fetch", runs_here=False):
         for spec in dict.fromkeys(job.spec for job in jobs if job.spec and job.backend_kind != "http"):
@@ -137,7 +138,7 @@ def _begun(plan: Plan, jobs: Sequence[Job], command: str, *, runs_here: bool) ->
     limits.check_settings(ahead := analysis_facts(plan))
     if command == "run":
         limits.check_memory(ahead)
-    facts = preflight.check(plan, jobs, warn, runs_here=runs_here)
+    facts = preflight.check(plan, jobs, warn, runs_here=runs_here, analyses=command == "run")
     if not jobs and command != "run" and _is_described(plan):
         _say_leftovers(store, name)
         yield

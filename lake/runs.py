@@ -13,7 +13,7 @@ from semlake.lake.sealed import Document, serialize
 from semlake.lake.status import why_stale
 from semlake.lake.store import Store
 
-LIBRARIES = "torch transformers tokenizers vllm openai numpy scipy scikit-learn duckdb dbt-core prefect zarr".split()
+LIBRARIES = "torch transformers tokenizers vllm httpx numpy scipy scikit-learn duckdb dbt-core prefect zarr".split()
 BANNER = (
     b'<aside class="incomplete"><strong>This report is out of date.</strong> The study has changed since it was '
     b"written. Run <code>semlake analyze</code> and then <code>semlake report</code>.</aside>"

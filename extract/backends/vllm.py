@@ -28,7 +28,8 @@ from semlake.extract.backends.protocol import (
     Scoring,
     ignore_progress,
 )
-from semlake.extract.backends.tokenizer import encode_prompts, load_tokenizer, stop_tokens
+from semlake.extract.backends.presentation import encode_prompts
+from semlake.extract.backends.tokenizer import load_tokenizer, stop_tokens
 from semlake.lake.errors import SemlakeError
 
 ENVIRONMENT = {

@@ -122,7 +122,8 @@ def gpu_bytes(plan: Plan, model: ModelSettings, shape: tuple[int, int]) -> tuple
     each = 4 if model.dtype == "float32" else 2
     per_token = 2 * n_blocks * width * each
     if spec.commit:
-        weights = Architecture.of(spec).weight_bytes(spec.dtype)
+        architecture = Architecture.of(spec)
+        weights, per_token = architecture.weight_bytes(spec.dtype), architecture.cache_bytes_per_token(spec.dtype)
     elif model.parameters:
         weights = int(model.parameters * each)
     else:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from semlake.extract.backends.architecture import Architecture
 from semlake.extract.backends.protocol import ModelSpec
 from semlake.extract.backends.tokenizer import load_tokenizer
+from semlake.flows.jobs import budget
 from semlake.flows.jobs.base import Inspected, Job
 from semlake.flows.jobs.planning import Plan
 from semlake.flows.jobs.trials import TrialJob
@@ -18,19 +19,15 @@ LEAST_RUNS_FOR_DRIFT = 8
 
 
 def check(
-    plan: Plan, jobs: Sequence[Job], warn: Warn, *, runs_here: bool, needs_disk: bool = True
+    plan: Plan, jobs: Sequence[Job], warn: Warn, *, runs_here: bool, needs_disk: bool = True, analyses: bool = False
 ) -> dict[str, Document]:
     """Returns what the configs say of each model that has work to do."""
-    study, facts = plan.study, inspect(plan, jobs, warn)
+    facts = inspect(plan, jobs, warn)
     for job in {(job.spec, job.backend_kind): job for job in jobs if job.spec}.values():
         _check_backend(job, runs_here)
     shapes = {label: (each["n_layers"], each["hidden_size"]) for label, each in facts.items()}
-    needed, free = sum(job.disk_bytes(shapes) for job in jobs), study.store.free_bytes()
-    if needs_disk and needed > free:
-        raise SemlakeError(
-            f"The work left needs about {needed / 1e9:.2f} GB, and {study.lake} has {free / 1e9:.2f} GB free. "
-            "Free some space, choose another --lake, or keep fewer layers."
-        )
+    if needs_disk:
+        budget.check_disks(plan, jobs, shapes, runs_here=runs_here, analyses=analyses)
     return facts
 
 

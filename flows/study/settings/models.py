@@ -70,6 +70,8 @@ class ModelSettings(Section):
     shape: Annotated[tuple[PositiveInt, PositiveInt] | None, NO_EFFECT] = None
     """The model's number of blocks and its hidden size, for `semlake plan` to use where it cannot get the model's
     config."""
+    parameters: Annotated[float | None, NO_EFFECT] = Field(None, gt=0)
+    """The model's number of parameters, such as `7.6e9`, for `semlake plan` to use beside `shape`."""
     device: Annotated[str, NO_EFFECT] = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     """Where the model runs: `cpu`, `cuda`, `cuda:N`, or Apple's `mps`. `auto` is `cuda` if there is one, and else
     `cpu`."""

@@ -62,6 +62,8 @@ class Source(FileOptions):
     """A file to download once, into semlake's cache."""
     sha256: Annotated[str | None, BY_CONTENT] = Field(None, pattern="^[0-9a-f]{64}$")
     """The checksum that the download must have."""
+    download_bytes: Annotated[PositiveInt | None, NO_EFFECT] = None
+    """The size of the download, so that `semlake plan` can count it with no network."""
 
 
 class VocabularySettings(Source):
