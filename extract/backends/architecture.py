@@ -133,9 +133,9 @@ class Architecture:
         try:
             with patch.object(hub_kernels, "get_kernel", side_effect=FileNotFoundError("semlake fetches no kernels.")):
                 yield
-        except OutOfMemoryError:
+        except (OutOfMemoryError, SemlakeError):
             raise
-        except (ImportError, OSError, ValueError, RuntimeError) as error:
+        except Exception as error:  # an architecture can fail in any way on a config that it does not expect
             raise SemlakeError(f"transformers cannot load {self.name}: {first_line(error)}") from error
 
 

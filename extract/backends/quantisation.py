@@ -8,7 +8,7 @@ from typing import Any
 from semlake.lake.errors import SemlakeError
 
 FP8 = ("fp8", "mxfp8")
-# transformers computes with these only through kernels that it fetches from the hub. It can unpack the first three.
+# transformers computes with all of these only through kernels that it fetches from the hub, but some it can unpack.
 UNPACKABLE = (*FP8, "mxfp4")
 NEEDS_HUB_KERNELS = ("eetq", "fbgemm_fp8", "metal", "nvfp4")
 LISTS_OF_WIDE_MODULES = ("modules_to_not_convert", "ignored_layers", "llm_int8_skip_modules", "ignore")

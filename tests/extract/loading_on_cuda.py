@@ -1,4 +1,4 @@
-"""Loading on two pretend GPUs. The device stays for the rest of a process, so `test_models.py` gives these their own."""
+"""Loading on two pretend GPUs. They stay for the rest of a process, so `test_models.py` starts one for these."""
 
 import logging
 from dataclasses import replace
@@ -57,9 +57,9 @@ def test_no_kernel_is_fetched_though_the_config_names_one(tmp_path, architecture
     assert backend.how_it_ran["device"] == "cuda"
 
 
-@pytest.mark.parametrize("architecture", ["llama", "qwen3_moe"])
-def test_fp8_weights_stay_packed_only_where_room_is_short_and_give_the_same_scores(tmp_path, monkeypatch, architecture):
-    save_fp8(tmp_path, architecture)
+@pytest.mark.parametrize(("architecture", "block"), [("llama", 24), ("qwen3_moe", 16), ("llama", None)])
+def test_fp8_weights_stay_packed_only_where_room_is_short_and_score_alike(tmp_path, monkeypatch, architecture, block):
+    save_fp8(tmp_path, architecture, block)
     spec = ModelSpec(str(tmp_path))
     expected = scores(LocalBackend.load(replace(spec, device="cpu")))
     for share, is_packed in ((0.5, False), (0, True)):

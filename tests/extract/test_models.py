@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from semlake import SemlakeError
@@ -126,13 +127,21 @@ def test_mistrals_own_tokenizer_is_never_asked_for(models, monkeypatch):
     assert asked["mistral_format"] is False
 
 
-@pytest.mark.parametrize("architecture", ["llama", "qwen3_moe"])
-def test_fp8_weights_are_unpacked_on_a_cpu_and_counted_so(tmp_path, architecture):
-    expected, spec = save_fp8(tmp_path, architecture), ModelSpec(str(tmp_path))
+@pytest.mark.parametrize(("architecture", "block"), [("llama", 24), ("qwen3_moe", 16), ("llama", None)])
+def test_fp8_weights_are_unpacked_on_a_cpu_and_counted_so(tmp_path, architecture, block):
+    expected, spec = save_fp8(tmp_path, architecture, block), ModelSpec(str(tmp_path))
     backend = LocalBackend.load(spec)
     torch.testing.assert_close(backend.model.module.state_dict(), expected.state_dict())
     assert len(backend.generate(REQUESTS, Decoding(False, 3))) == 2
     assert loaded_bytes(spec) == sum(each.nbytes for each in backend.model.module.parameters())
+
+
+def test_fp8_weights_whose_scales_transformers_would_ignore_are_refused(tmp_path):
+    save_fp8(tmp_path, block=None)
+    weights = load_file(path := tmp_path / "model.safetensors")
+    save_file({name.removesuffix("_inv"): each.clone() for name, each in weights.items()}, path, {"format": "pt"})
+    with pytest.raises(SemlakeError, match="without its scales"):
+        LocalBackend.load(ModelSpec(str(tmp_path)))
 
 
 LLAMA_70B = {

@@ -214,18 +214,22 @@ def change_config(folder, name="config.json", **changes):
     (folder / name).write_text(json.dumps(json.loads((folder / name).read_text()) | changes))
 
 
-def save_fp8(folder, architecture="llama", **options):
-    """Saves the model in FP8 with a scale for each block of weights, and returns the module that this amounts to."""
+def save_fp8(folder, architecture="llama", block=16, **options):
+    """Saves the model in FP8, with a scale for each block or else each matrix. Returns the equal plain module."""
     weights = load_file(save_model(folder, architecture, **options) / "model.safetensors")
     packed, unpacked = dict(weights), dict(weights)
     for name in (name for name in weights if name.endswith("_proj.weight")):
-        scales = 0.5 + torch.rand(weights[name].shape[0] // 16, weights[name].shape[1] // 16)
+        rows, columns = weights[name].shape
+        scales = 0.5 + torch.rand((-(-rows // block), -(-columns // block)) if block else ())
         packed |= {name: weights[name].to(torch.float8_e4m3fn), f"{name}_scale_inv": scales}
-        unpacked[name] = packed[name].float() * torch.kron(scales, torch.ones(16, 16))
+        packed |= {} if block else {name.replace(".weight", ".activation_scale"): torch.tensor(2.0)}
+        each = torch.kron(scales, torch.ones(block, block))[:rows, :columns] if block else scales
+        unpacked[name] = packed[name].float() * each
     save_file(unpacked, folder / "model.safetensors", {"format": "pt"})
-    module = AutoModelForCausalLM.from_pretrained(folder, use_kernels=False, disable_mmap=True)
+    module = copy.deepcopy(AutoModelForCausalLM.from_pretrained(folder, use_kernels=False))
     save_file(packed, folder / "model.safetensors", {"format": "pt"})
-    change_config(folder, quantization_config={"quant_method": "fp8", "weight_block_size": [16, 16]})
+    settings = {"weight_block_size": block and [block, block], "activation_scheme": "dynamic" if block else "static"}
+    change_config(folder, quantization_config={"quant_method": "fp8", **settings})
     return module
 
 

@@ -5,17 +5,15 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.nn import functional
 
 from semlake.extract.backends.adapters import apply_adapter, check_adapter, has_adapter, holds_adapter
 from semlake.extract.backends.architecture import Architecture
 from semlake.extract.backends.hub import model_folder
-from semlake.extract.backends.local import devices
+from semlake.extract.backends.local import devices, fp8
 from semlake.extract.backends.protocol import ModelSpec
 from semlake.extract.backends.quantisation import FP8, UNPACKABLE
 from semlake.lake.errors import SemlakeError
@@ -81,14 +79,15 @@ def _try(architecture: Architecture, loader: Any, spec: ModelSpec, placement: di
 
 
 def _trained(architecture: Architecture, loader: Any, spec: ModelSpec, placement: dict[str, Any]) -> Any:
-    config, quantisation, stays_fp8 = copy.deepcopy(architecture.whole_config), architecture.quantisation, False
+    config, quantisation = copy.deepcopy(architecture.whole_config), architecture.quantisation
+    stays_fp8, block = False, None
     if quantisation and quantisation.method in UNPACKABLE:
-        stays_fp8 = not _unpacks(spec)
+        stays_fp8, block = not _unpacks(spec), quantisation.settings.get("weight_block_size")
         config.quantization_config = quantisation.settings | {"dequantize": not stays_fp8}
-    with _without_adapter(model_folder(spec, weights=True)) as folder:
+    with _without_adapter(model_folder(spec, weights=True)) as folder, fp8.unpacking_on_load(block):
         module = _from_pretrained(loader, folder, spec, config=config, **placement)
     if stays_fp8:
-        _unpack_at_each_use(module)
+        fp8.unpack_at_each_use(module, block)
     return module
 
 
@@ -117,6 +116,11 @@ def _from_pretrained(loader: Any, folder: Path | None, spec: ModelSpec, **option
     # transformers fills these in at random, and only warns.
     if missing := sorted(name for name in report["missing_keys"] if not name.startswith("pooler.")):
         raise SemlakeError(f"The files of {spec.id} lack {len(missing)} weights, such as {missing[0]}.")
+    if scales := sorted(name for name in report["unexpected_keys"] if ".weight_scale" in name):
+        raise SemlakeError(
+            f"{spec.id} is quantised in a form that transformers would read without its scales, such as {scales[0]}. "
+            'Use the unquantised model, or backend = "vllm".'
+        )
     return module
 
 
@@ -131,24 +135,3 @@ def _without_adapter(folder: Path) -> Iterator[Path]:
             if not path.name.startswith("adapter_"):
                 Path(view, path.name).symlink_to(path.resolve())
         yield Path(view)
-
-
-def _unpack_at_each_use(module: Any) -> None:
-    """This needs no kernel from the hub, and gives the numbers of a model that was unpacked as it was loaded."""
-    from transformers.integrations import finegrained_fp8 as fp8
-
-    unpack = fp8.Fp8Dequantize(None)._dequantize_one
-
-    def multiply(states: torch.Tensor, weight: torch.Tensor, scales: torch.Tensor, bias: Any = None, **_: Any) -> Any:
-        wide = weight if weight.element_size() > 1 else unpack(weight, scales, states.dtype)
-        return functional.linear(states, wide, bias)
-
-    for part in module.modules():
-        if type(part) is fp8.FP8Linear:
-            forward = partial(multiply, weight=part.weight, scales=part.weight_scale_inv, bias=part.bias)
-            # A model that is spread over GPUs has wrapped its modules' `forward`.
-            setattr(part, "_old_forward" if hasattr(part, "_old_forward") else "forward", forward)
-        elif isinstance(part, fp8.FP8Linear):  # it multiplies in groups, and does so by itself with wide weights
-            part.weight = torch.nn.Parameter(unpack(part.weight, part.weight_scale_inv, module.dtype))
-        elif isinstance(part, fp8.FP8Experts):
-            part.linear, part.config._experts_implementation = multiply, "eager"
