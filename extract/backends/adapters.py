@@ -108,7 +108,7 @@ def _attach(module: Any, spec: ModelSpec) -> Any:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)  # some kinds of PiSSA redo a randomised SVD of the base weights
             tuned = peft.PeftModel(module, config, NAME, autocast_adapter_dtype=False)
-        report = peft.set_peft_model_state_dict(tuned, weights, NAME)
+        report: Any = peft.set_peft_model_state_dict(tuned, weights, NAME)
     if unused := report.unexpected_keys:
         raise _misfit(spec, f"the model has no place for {len(unused)} of its weights, such as {_short(unused[0])}")
     if missing := [name for name in report.missing_keys if NAME in name.split(".") and ".ranknum." not in name]:
