@@ -29,8 +29,8 @@ from semlake.extract.backends.http import NEUTRAL_FIELDS, HttpBackend
 from semlake.extract.backends.hub import end_tokens, model_folder
 from semlake.extract.backends.local.backend import LocalBackend
 from semlake.extract.backends.local.paths import PLAIN
-from semlake.extract.backends.protocol import Backend, Decoding, ModelSpec, Needs, Request
 from semlake.extract.backends.presentation import encode_prompts
+from semlake.extract.backends.protocol import Backend, Decoding, ModelSpec, Needs, Request
 from semlake.extract.backends.vllm import VllmBackend
 from semlake.extract.paradigms.asking import render
 from semlake.extract.paradigms.trials import attempt_seed

@@ -83,11 +83,10 @@ def _models(study: Contents) -> Iterator[str]:
         if model.get("adapter"):
             added = study.identity.get(f"models.{label}.adapter", "unrecorded")
             size += f", and the adapter {_code(model['adapter'])} at {_code(added)}"
-        placed = " Plain text began with the system prompt, and the states of words were taken without it."
-        yield (
-            f"{_code(label)} was {_code(model['id'])}{commit}{size}. "
-            f"{ran}{_listed({name: value for name, value in own.items() if value})}{placed * bool(own['system_prompt'])}"
-        )
+        used = _listed({name: value for name, value in own.items() if value})
+        if own["system_prompt"]:
+            used += " Plain text began with the system prompt, and the states of words were taken without it."
+        yield f"{_code(label)} was {_code(model['id'])}{commit}{size}. {ran}{used}"
 
 
 def _behaviour(study: Contents) -> Iterator[str]:

@@ -132,7 +132,7 @@ class Contents:
             part = shard.key["paradigm"] + (" retest" if shard.notes.get("is_retest") else "")
             done[shard.key["model"], part, shard.key["condition"]] += shard.notes["trials"]
         for shard in self.every(ACTIVATIONS, "surprisals"):
-            done[shard.key["model"], shard.key["strategy"], None] += shard.notes.get("asked", shard.notes["rows"])
+            done[shard.key["model"], shard.key["strategy"], None] += shard.notes.get("asked") or shard.notes["rows"]
         for shard in self.every("changed_scores", "changed_texts"):
             done[shard.key["model"], shard.key["intervention"], None] += shard.notes["cues"]
         for shard in self.every(*REFERENCE_KINDS):

@@ -97,6 +97,7 @@ class Removal:
             "named": list(filter(stays, description.get("named", []))),
             "models": {name: model for name, model in description["models"].items() if name != label},
             "revisions": {name: each for name, each in description["revisions"].items() if name != f"models.{label}"},
+            "kept_token_limits": list(filter(stays, description.get("kept_token_limits", []))),
             "identity": {},
         }
 

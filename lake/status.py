@@ -22,7 +22,7 @@ PACKAGE = Path(__file__).parents[1]
 STAGES: dict[str, dict[str, tuple[str, ...]]] = {
     "tables": {
         "settings": (
-            *("vocabulary", "vocabulary_source", "models", "prompts", "plan", "upgrade"),
+            *("vocabulary", "vocabulary_source", "models", "prompts", "plan"),
             *("count_with", "language", "keep_case", "non_answers"),
         ),
         "code": ("dbt/m*/**/*.sql", "flows/tables/*.py", "lake/contents.py", "lake/upgrade.py", "lake/schemas/*.py"),
@@ -111,8 +111,9 @@ def _read_module(module: str) -> tuple[str | None, list[str]]:
 
 def _digests(stage: str, description: Document, data: str) -> dict[str, str]:
     stages = [STAGES[name] for name in list(STAGES)[: list(STAGES).index(stage) + 1]]
+    withheld = description.get("upgrade", {}).get("withheld")
     return {
-        "data": data,
+        "data": digest([data, withheld]) if withheld else data,
         "settings": digest([description.get(name) for each in stages for name in each["settings"]]),
         "code": code_digest(*(pattern for each in stages for pattern in each["code"])),
     }

@@ -70,11 +70,13 @@ def description(document: Document) -> Document:
         return document
     # A default token limit now grows with the words. It stays for a hosted model, so that its dates still compare
     # and the answers of an unfinished shard are found again.
-    models = {
-        label: model | {"keeps_token_limits": True} if model.get("backend") == "http" else model
-        for label, model in document["models"].items()
-    }
-    return {"keep_case": False, "non_answers": [], **document, "models": models, "format": FORMAT}
+    hosted = {label: model for label, model in document["models"].items() if model.get("backend") == "http"}
+    kept = [
+        {"model": hosted[label].get("written_label", label), "paradigm": row["part"]}
+        for row in document["plan"]
+        if (label := row["model"]) in hosted
+    ]
+    return {"keep_case": False, "non_answers": [], **document, "kept_token_limits": kept, "format": FORMAT}
 
 
 def is_older(shard: "Shard") -> bool:

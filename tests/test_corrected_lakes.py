@@ -56,6 +56,12 @@ def test_it_opens_as_stored_and_says_what_is_wrong_with_its_states(old):
 
 
 def test_an_analysis_alone_leaves_it_out_and_is_incomplete(old, tmp_path):
+    def moved(study):
+        return study | {
+            "models": {label: each | {"id": str(tmp_path / "bare")} for label, each in study["models"].items()}
+        }
+
+    Store(old.lake).update_study("bare", moved)
     old("analyze", "bare")
     assert old.rows("select distinct model, strategy, reference, is_complete from rsa where study = 'bare'") == [
         ("bare", "meaning", "scored_choice", False)
@@ -64,7 +70,7 @@ def test_an_analysis_alone_leaves_it_out_and_is_incomplete(old, tmp_path):
     old("report", "bare")
     assert "The results leave out the data for size of bare" in (old.lake / "reports/bare/report.html").read_text()
     old("export", "bare", tmp_path / "copy")
-    assert withheld_parts(Contents.load(Store(tmp_path / "copy"), "bare")).keys() >= {"decimal", "first position"}
+    assert withheld_parts(Contents.load(Store(tmp_path / "copy"), "bare")) == WITHHELD
 
 
 def test_after_a_run_its_results_equal_a_fresh_lakes_and_the_old_data_is_kept(old, tmp_path):

@@ -3,21 +3,20 @@
 import json
 import re
 import shutil
+from functools import partial
 
-import duckdb
 import numpy as np
 import pytest
 import zarr
 
 import semlake
 from semlake.extract import digests
-from semlake.flows.jobs import preflight
 from semlake.flows.jobs.planning import make_plan
 from semlake.flows.pipeline import run_stage
-from semlake.flows.runtime import host
 from semlake.flows.study import resolved
 from semlake.flows.study.settings import file as settings_file
 from semlake.lake.store import Store
+from support import lakes
 from support.buckets import machine, new_address, server  # noqa: F401
 from support.lakes import as_written, assert_has
 from support.studies import Commands
@@ -38,12 +37,16 @@ def test_every_table_and_array_opens_unchanged(released):
     assert released.files() == before
 
 
-def test_it_resumes_with_no_inference_and_gives_the_same_results(released, monkeypatch):
-    monkeypatch.setattr(host, "_open", lambda *_: pytest.fail("a model was loaded"))
+def test_it_resumes_and_only_the_states_of_words_without_sentences_are_made_again(released):
     raw, written = released.files("[ra][ac]*/**/*"), as_written(released.lake)
     for study in STUDY_FILES:
         released("run", released.lake.parent / study)
-    assert released.files("[ra][ac]*/**/*") == raw
+    made_again = {
+        path.relative_to(released.lake).parts[3] for path, _ in raw.items() ^ released.files("[ra][ac]*/**/*").items()
+    }
+    assert made_again == {"strategy=averaged"}
+    assert released.rows("select distinct reason from left_out where source = 'averaged'") == [("no sentence",)]
+    assert_has = partial(lakes.assert_has, but_for="averaged")
     # `models` names each folder where it is now, and the strata depend on whether WordNet is installed.
     changed = ("models", "rsa_strata", "left_out", "neighbors", "neighbor_overlap")
     # In format 1, rounding decided this probe's ties, and differently on each processor.
@@ -96,7 +99,7 @@ def test_its_results_are_flagged_until_they_are_made_again_and_an_old_release_th
 
 def test_a_sampled_digest_resumes_and_every_byte_counts_from_then_on(released, tmp_path, monkeypatch):
     (tmp_path / "decoder/eval_results.json").write_text("{}")
-    assert "Nothing is left" in released("extract", tmp_path / "words.toml")
+    assert "Nothing is left" in released("collect", tmp_path / "words.toml")
     monkeypatch.setattr(digests, "_sampled_values", lambda *_: [])
     assert "Nothing is left" in released("collect", tmp_path / "words.toml")
     with (tmp_path / "decoder/model.safetensors").open("r+b") as weights:

@@ -17,6 +17,7 @@ from semlake.lake.sealed import digest
 
 CONFIG = "adapter_config.json"
 WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja")
 KINDS = ("LORA", "ADALORA", "IA3", "LOHA", "LOKR", "OFT")
 """Each amounts to a change of the weights. Prompt tuning, for one, adds tokens that no text has."""
 REFUSED_SETTINGS = {
@@ -29,8 +30,9 @@ PREFIX, NAME = "base_model.model.", "default"
 def resolve_adapter(adapter: str) -> str:
     """Gives the commit of an adapter on the hub, or a digest of the files of one in a folder."""
     config, weights = _files(adapter, None)
+    own = _tokenizer_files(adapter, config.parent.name)
     if Path(adapter).is_dir():
-        return "folder-" + digest([file_digest(config), file_digest(weights)])[:32]
+        return "folder-" + digest([file_digest(path) for path in (config, weights, *own.values())])[:32]
     return config.parent.name
 
 
@@ -46,6 +48,15 @@ def holds_adapter(folder: Path) -> bool:
 def adapter_folder(spec: ModelSpec) -> Path:
     """Downloads the adapter if it is not in the cache."""
     return _files_of(spec)[0].parent
+
+
+def tokenizer_files(spec: ModelSpec) -> dict[str, Path]:
+    """Returns by name those that came with a named adapter. Training often gives a base model its chat template."""
+    return _tokenizer_files(spec.adapter, spec.adapter_commit) if spec.adapter else {}
+
+
+def _tokenizer_files(adapter: str, commit: str | None) -> dict[str, Path]:
+    return {name: path for name in TOKENIZER_FILES if (path := _file(adapter, name, commit))}
 
 
 def refuse_bare_adapter(model_id: str) -> None:

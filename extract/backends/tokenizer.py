@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from semlake.extract.backends.adapters import tokenizer_files
 from semlake.extract.backends.chat import MESSAGE, render_chat
 from semlake.extract.backends.hub import model_folder
 from semlake.extract.backends.protocol import ModelSpec
@@ -18,7 +19,10 @@ def load_tokenizer(spec: ModelSpec) -> Any:
     from transformers import AutoTokenizer
 
     options = {"fix_mistral_regex": True} if spec.fix_mistral_regex else {}
+    of_adapter = tokenizer_files(spec)
     folder = model_folder(spec, weights=False)
+    if {"tokenizer.json", "tokenizer_config.json"} <= of_adapter.keys():
+        folder = of_adapter["tokenizer.json"].parent
     try:
         # Mistral's own tokenizer, taken wherever `mistral_common` is installed, has no offsets and no template.
         tokenizer = AutoTokenizer.from_pretrained(folder, mistral_format=False, trust_remote_code=False, **options)
@@ -27,6 +31,8 @@ def load_tokenizer(spec: ModelSpec) -> Any:
         raise SemlakeError(f"transformers cannot read the tokenizer of {spec.id}: {reason}") from error
     if not getattr(tokenizer, "is_fast", False):
         raise SemlakeError(f"The tokenizer of {spec.id} does not say which characters each token covers.")
+    if template := of_adapter.get("chat_template.jinja"):
+        tokenizer.chat_template = template.read_text(encoding="utf-8")
     return tokenizer
 
 

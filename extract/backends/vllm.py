@@ -17,6 +17,7 @@ import numpy as np
 from semlake.extract.backends.architecture import Architecture
 from semlake.extract.backends.grammar import choice_grammar, obeys
 from semlake.extract.backends.hub import end_tokens, model_folder
+from semlake.extract.backends.presentation import encode_prompts
 from semlake.extract.backends.protocol import (
     Answer,
     Change,
@@ -28,7 +29,6 @@ from semlake.extract.backends.protocol import (
     Scoring,
     ignore_progress,
 )
-from semlake.extract.backends.presentation import encode_prompts
 from semlake.extract.backends.tokenizer import load_tokenizer, stop_tokens
 from semlake.lake.errors import SemlakeError
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from semlake.extract.backends.adapters import check_adapter, has_adapter
 from semlake.extract.backends.architecture import Architecture
 from semlake.extract.backends.protocol import ModelSpec
 from semlake.extract.backends.tokenizer import load_tokenizer
@@ -34,6 +35,7 @@ def check(
 def inspect(plan: Plan, jobs: Sequence[Job], warn: Warn) -> dict[str, Document]:
     """The checks whose outcome is the same on any machine."""
     inspected: dict[ModelSpec, Inspected] = {}
+    loadable: set[ModelSpec] = set()
     facts, warnings = {}, list[str]()
     warnings += english_prompt_warnings(plan.study.settings) if jobs else []
     warnings += _drift_warnings(jobs)
@@ -53,8 +55,14 @@ def inspect(plan: Plan, jobs: Sequence[Job], warn: Warn) -> dict[str, Document]:
                     "n_layers": architecture.config.num_hidden_layers,
                     "hidden_size": architecture.config.hidden_size,
                 }
-        if job.backend_kind == "transformers":  # vLLM has its own ways to load a quantised model
+        if job.backend_kind == "vllm" and has_adapter(job.spec):
+            raise SemlakeError(f"{job.spec.id} holds an adapter, which only the transformers back end applies.")
+        if (
+            job.backend_kind == "transformers" and job.spec not in loadable
+        ):  # vLLM loads quantised models in its own ways
             inspected[job.spec].architecture.check_quantiser()
+            check_adapter(job.spec)
+            loadable.add(job.spec)
         warnings += job.check(inspected[job.spec])
     for warning in dict.fromkeys(warnings):
         warn(warning)
@@ -73,8 +81,10 @@ def _check_backend(job: Job, runs_here: bool) -> None:
         check_needs(job.spec, job.study.needs(job.model))
     if runs_here and job.backend_kind != "http":
         from semlake.extract.backends.local.devices import place
+        from semlake.extract.backends.local.loading import loaded_bytes
 
-        place(job.spec, Architecture.of(job.spec).weight_bytes(job.spec.dtype))
+        is_ours = job.backend_kind == "transformers"
+        place(job.spec, loaded_bytes(job.spec) if is_ours else Architecture.of(job.spec).weight_bytes(job.spec.dtype))
 
 
 def _refuse_another_judge(plan: Plan) -> None:

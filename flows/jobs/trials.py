@@ -54,7 +54,8 @@ class TrialJob(Job):
     @property
     def sized_subject(self) -> Subject:
         """The subject with the room that its answers need."""
-        if not self.paradigm.stages(self.subject) or self.study.recorded(self.model, "keeps_token_limits"):
+        is_kept = {"model": self.model.written_label, "paradigm": self.part} in self.study.kept_token_limits
+        if is_kept or not self.paradigm.stages(self.subject):
             return self.subject
         spec = None if self.backend_kind == "http" else self.study.spec(self.model)
         needed = self.paradigm.tokens_needed(self.subject, lambda texts: _count_tokens(spec, tuple(texts)))
@@ -223,12 +224,14 @@ class TrialJob(Job):
             subject = replace(subject, intervene=self.intervening.applied(self.applied))
             identity |= self.intervening.stored_identity()
         journal = store.layout.paid_answers(self.study.name) / journal_name(self.kind, self.key, identity)
-        served = self.study.recorded_models.get(self.model.label, {}).get("server_model")
-        provider = self.study.recorded(self.model, "provider")
 
         def backend() -> Any:
             opened = host.backend(self.model.backend, self.study.spec(self.model), self.study.needs(self.model))
-            return Journaled(opened, journal, served, provider) if self.model.backend == "http" else opened
+            return (
+                Journaled(opened, journal, *self.study.served_as(self.model))
+                if self.model.backend == "http"
+                else opened
+            )
 
         table = self.collect(subject, backend, progress)
         said = _said_by_server(table) if self.model.backend == "http" else {}

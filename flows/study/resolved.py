@@ -50,8 +50,10 @@ class Study:
     """What each model's `id` and `revision` came to, under `models.LABEL` or `bert`."""
     listed: dict[str, tuple[tuple[str, ...], ...]]
     """The items that each paradigm takes from a file."""
-    recorded_models: dict[str, Document]
-    """What the lake says of its models, by label. A hosted one has the `server_model` and `provider` of its answers."""
+    served: dict[str, Document]
+    """The `server_model` and `provider` of each hosted model's answers in the lake, by label."""
+    kept_token_limits: list[Document]
+    """The models and paradigms whose default limit on an answer does not grow."""
 
     @property
     def name(self) -> str:
@@ -77,14 +79,11 @@ class Study:
         revision = self.revisions[f"models.{model.written_label}"]
         return model.spec(revision["commit"], revision.get("adapter_commit"))
 
-    def recorded(self, model: ModelSettings, fact: str) -> Any:
-        """Returns what the lake says of the model, on any of its dates."""
-        own = (
-            each
-            for label, each in self.recorded_models.items()
-            if each.get("written_label", label) == model.written_label
-        )
-        return next((each[fact] for each in own if each.get(fact)), None)
+    def served_as(self, model: ModelSettings) -> tuple[str | None, str | None]:
+        """Returns the model that the server has named under this label, and its provider on any date."""
+        dates = (each for each in self.served.values() if each["written_label"] == model.written_label)
+        provider = next(filter(None, (each["provider"] for each in dates)), None)
+        return self.served.get(model.label, {}).get("server_model"), provider
 
     def model_identity(self, model: ModelSettings, *work: str) -> Document:
         """A folder is known by the digest of its files, so that it may move. A model's dates share one identity."""
@@ -167,22 +166,22 @@ def resolve(study_file: StudySource, store: Store, offline: Warn | None) -> tupl
     ):
         settings = settings.model_copy(update={"vocabulary": VocabularySettings(words=list(words))})
     vocabulary = _vocabulary(settings.vocabulary, held, offline) if settings.vocabulary else []
-    settings, recorded = (
-        settings.model_copy(update={"models": models, "cues_per_shard": cues_per_shard}),
-        _recorded_models(held),
-    )
-    return Study(settings, file, store.address, vocabulary, items, revisions, listed, recorded), held
+    settings = settings.model_copy(update={"models": models, "cues_per_shard": cues_per_shard})
+    kept = held.description.get("kept_token_limits", [])
+    return Study(settings, file, store.address, vocabulary, items, revisions, listed, _served(held), kept), held
 
 
-def _recorded_models(held: Contents) -> dict[str, Document]:
-    models = {label: dict(model) for label, model in held.description.get("models", {}).items()}
+def _served(held: Contents) -> dict[str, Document]:
+    found = {}
     for shard in held.every("attempts", "repeats"):
-        model = models.setdefault(label := shard.key["model"], {})
-        if shard.notes.get("is_served") and "server_model" not in model:
-            model["provider"] = shard.notes.get("provider")
+        if shard.notes.get("is_served") and (label := shard.key["model"]) not in found:
             names = upgrade.served_models(shard) if upgrade.is_older(shard) else []
-            model["server_model"] = held.identity.get(f"models.{label}.server_model") or next(iter(names), None)
-    return models
+            found[label] = {
+                "written_label": held.models[label].get("written_label", label),
+                "server_model": held.identity.get(f"models.{label}.server_model") or next(iter(names), None),
+                "provider": shard.notes.get("provider"),
+            }
+    return found
 
 
 def _adapter_revision(before: Document, adapter: str) -> Document:

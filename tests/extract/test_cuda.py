@@ -1,7 +1,6 @@
 """The engine on a pretend CUDA device, which counts waits and kernels and refuses what CUDA would."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -18,8 +17,7 @@ SPREAD = ["two GPUs", "two GPUs, reversed"]
 @pytest.fixture(scope="module")
 def seen(tmp_path_factory):
     command = [sys.executable, "-m", "support.on_fake_cuda", tmp_path_factory.mktemp("model")]
-    environment = os.environ | {"USE_HUB_KERNELS": "0"}
-    done = subprocess.run(command, cwd=Path(__file__).parents[1], env=environment, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-4000:]
     return json.loads(done.stdout.splitlines()[-1])
 

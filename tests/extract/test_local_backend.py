@@ -12,8 +12,8 @@ from transformers import TopPLogitsWarper
 from semlake.extract.backends.local import sampling
 from semlake.extract.backends.local.backend import LocalBackend
 from semlake.extract.backends.local.tree import TreeRunner
-from semlake.extract.backends.protocol import Choice, Decoding, ModelSpec, Request, Scoring
 from semlake.extract.backends.presentation import encode_prompts
+from semlake.extract.backends.protocol import Choice, Decoding, ModelSpec, Request, Scoring
 from semlake.lake.errors import SemlakeError
 from support.models import BOS, EOS, FAST, PLAIN, make_backend, make_module, make_tokenizer, save_model
 

@@ -22,6 +22,7 @@ from semlake.extract.backends.local.backend import LocalBackend
 from semlake.extract.backends.local.loading import loaded_bytes
 from semlake.extract.backends.local.model import LocalModel
 from semlake.extract.backends.local.vocabulary import TokenVocabulary
+from semlake.extract.backends.presentation import Presentation
 from semlake.extract.backends.protocol import Decoding, ModelSpec, Request, Scoring
 from semlake.extract.backends.tokenizer import load_tokenizer, spelled_alike, unspellable
 from semlake.extract.states.contexts import framed
@@ -59,7 +60,7 @@ def test_a_prompt_ends_at_its_last_character_though_the_tokenizer_appends_an_end
     assert appending.generate(REQUESTS, Decoding(False, 5)) == plain.generate(REQUESTS, Decoding(False, 5))
     np.testing.assert_array_equal(*(each.score(["dog and"], [WORDS], Scoring()) for each in (plain, appending)))
     continued, read = (
-        encode_texts(appending_tokenizer(), [Framed("", " dog", "")], None, to_continue=each)[0]
+        encode_texts(appending_tokenizer(), [Framed("", " dog", "")], None, Presentation(is_prompt=each))[0]
         for each in (True, False)
     )
     assert read.ids == [*continued.ids, EOS] and read.own == continued.own == range(1, 2)

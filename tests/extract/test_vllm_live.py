@@ -17,8 +17,8 @@ from scipy.stats import chisquare
 from semlake.extract.backends.grammar import choice_grammar
 from semlake.extract.backends.http import HttpBackend
 from semlake.extract.backends.hub import model_folder
-from semlake.extract.backends.protocol import Answer, Choice, Decoding, ModelSpec, Needs, Request
 from semlake.extract.backends.presentation import encode_prompts
+from semlake.extract.backends.protocol import Answer, Choice, Decoding, ModelSpec, Needs, Request
 from semlake.extract.backends.tokenizer import load_tokenizer
 from semlake.extract.backends.vllm import ENVIRONMENT, VllmBackend
 from semlake.lake.errors import SemlakeError

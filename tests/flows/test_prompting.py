@@ -1,11 +1,13 @@
 """Settings that change what a model is asked are applied, refused with the cause, or taken from the study's data."""
 
+import numpy as np
+import peft
 import pytest
 
-from semlake import SemlakeError
+from semlake import Lake, SemlakeError
 from semlake.flows.jobs.planning import make_plan
 from semlake.lake.store import Store
-from support.models import make_tokenizer, save_model
+from support.models import make_module, make_tokenizer, save_model
 from support.servers import StandIn
 from support.studies import write_study
 
@@ -95,3 +97,30 @@ def test_a_server_that_names_another_model_in_a_later_run_stops_the_collection(s
         semlake_("collect", study)
     semlake_("build")
     assert semlake_.rows("select server_model, count(*) from server_replies group by all") == [("llama", 48)]
+
+
+def test_a_study_applies_an_adapter_with_its_chat_template_and_counts_it_to_its_bases_family(semlake_, tmp_path):
+    make_tokenizer(None).save_pretrained(save_model(tmp_path / "base"))
+    (tmp_path / "base/chat_template.jinja").unlink()
+    lora = peft.LoraConfig(r=2, lora_alpha=4, target_modules=["down_proj"], init_lora_weights=False)
+    tuned = peft.get_peft_model(make_module(), lora)
+    tuned.save_pretrained(tmp_path / "lora")
+    make_tokenizer().save_pretrained(tmp_path / "lora")
+    listed, body = ["'base'", "{id = 'base', adapter = 'lora'}"], f"{ASSOCIATE}models = ['base-lora']\n{STATES}"
+    study = write_study(tmp_path / "s.toml", listed, body)
+    for command in ("collect", "extract"):
+        semlake_(command, study)
+    semlake_("build")
+    assert semlake_.rows("select model, family, adapter is null from models order by all") == [
+        ("base", "base", True),
+        ("base-lora", "base", False),
+    ]
+    ids = make_tokenizer()("What is the meaning of the word dog", return_tensors="pt")["input_ids"]
+    expected = tuned(ids, output_hidden_states=True).hidden_states[2][0, -1].detach()
+    found = Lake(semlake_.lake).activations("tiny", "base-lora", "meaning").layer(2)[0]
+    np.testing.assert_allclose(found, expected, atol=2e-4)
+    (tmp_path / "lora/chat_template.jinja").write_text(THINKING)
+    with pytest.raises(SemlakeError, match=r"models\.base-lora\.adapter has changed"):
+        semlake_("plan", study)
+    with pytest.raises(SemlakeError, match="holds only an adapter"):
+        semlake_("plan", write_study(tmp_path / "t.toml", ["'lora'"], STATES, name="other"))

@@ -17,10 +17,12 @@ def as_written(lake):
     }
 
 
-def assert_has(run, written, tolerance=0):
-    """Later releases may add tables and columns."""
+def assert_has(run, written, tolerance=0, but_for=None):
+    """Later releases may add tables and columns. The rows of the strategy `but_for` are not compared."""
     for name, before in written.items():
         now = semlake.Lake(run.lake).sql(f'from "{name}"').df()[list(before)]
+        if but_for and "strategy" in before:
+            before, now = (frame[frame["strategy"] != but_for] for frame in (before, now))
         numbers = list(before.select_dtypes("float"))
         keys = [frame.drop(columns=numbers).map(str).assign(**frame[numbers].round(2)) for frame in (before, now)]
         orders = [key.sort_values(list(key)).index for key in keys]

@@ -91,7 +91,7 @@ class StandIn:
             seed = self._unseeded.getrandbits(31)
         if "sampling" in self.ignores or (body["temperature"] == 0 and "temperature" not in self.ignores):
             seed = 0
-        text = f"word {seed}" if prompt == PROBE_PROMPT else self.answer(prompt, seed)
+        text = f"word {seed}" if prompt.endswith(PROBE_PROMPT) else self.answer(prompt, seed)
         if grammar := body.get(self.constraint):
             allowed = sentences(grammar if self.constraint == "grammar" else grammar["grammar"])
             return text if text in allowed else random.Random(f"{prompt} {seed}").choice(allowed)

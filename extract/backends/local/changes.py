@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_map_only
 
+from semlake.extract.backends.local.transfer import upload
 from semlake.extract.backends.protocol import Change, Tokens
 from semlake.lake.errors import SemlakeError
 
@@ -99,8 +100,9 @@ class Changer:
             # Gemma 4 may take only the last tokens through the blocks that make no keys and values of their own.
             kept = numbers[:, -states.shape[1] :]
             cells = np.nonzero(layers[kept] == layer)
-            places = tuple(torch.from_numpy(each).to(states.device) for each in cells)
-            return states.index_put(places, states[places] + self._vectors[kept[cells] - 1].to(states))
+            self._vectors = self._vectors.to(states.device)
+            rows, columns, which = upload(states.device, *cells, kept[cells] - 1)
+            return states.index_put((rows, columns), states[rows, columns] + self._vectors[which].to(states.dtype))
 
         def entering(layer: int, _: Any, arguments: tuple, named: dict) -> tuple[tuple, dict]:
             if arguments:

@@ -1,5 +1,6 @@
 """Chooses the fastest way of running a model that passes the self-check."""
 
+import itertools
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 
 import torch
 
+from semlake.extract.backends.architecture import layer_configs
 from semlake.extract.backends.local.changes import MARK
 from semlake.extract.backends.local.devices import is_out_of_memory
 from semlake.extract.backends.local.layers import Layers
@@ -133,8 +135,8 @@ class Paths:
             if is_out_of_memory(error):
                 raise
             return f"the {path.name} path fails on it ({type(error).__name__}: {str(error).partition(chr(10))[0][:80]})"
-        for setting in LENGTH_SETTINGS if path == FAST else ():
-            size = getattr(self._config, setting, None)
+        for config, setting in itertools.product(layer_configs(self._config), LENGTH_SETTINGS) if path == FAST else ():
+            size = getattr(config, setting, None)
             if isinstance(size, int) and 0 < size < length and size not in self._windows:
                 return f"its {setting} of {size} tokens is not one that the fast path can follow"
         for part, found, allowed in (each for each in self.differences if not each.passes):

@@ -8,6 +8,7 @@ import torch
 
 from semlake.extract.backends.local.paths import Runner
 from semlake.extract.backends.local.sampling import cached_blocks
+from semlake.extract.backends.local.transfer import upload
 from semlake.extract.backends.local.vocabulary import TokenVocabulary
 from semlake.extract.backends.protocol import Tokens
 
@@ -50,11 +51,13 @@ def score(
     ends = torch.from_numpy(masks).to(logits.device, torch.float32)
     for step in range(tokens.shape[1]):
         sums = [_log_sums(logits[block].float(), ends) for block in cached_blocks(logits)]
-        of_all, of_endings = np.split(torch.cat(sums, dim=1).cpu().numpy(), [1])
         following = tokens[live, step]
-        chosen = logits[torch.from_numpy(rows), torch.from_numpy(following.clip(min=0))].float().cpu().numpy()
-        chosen = np.where(following < 0, of_endings[kind_of[live], rows], chosen)
-        found[live, step] = chosen.astype(np.float64) - of_all[0, rows]
+        chosen = logits[tuple(upload(logits.device, rows, following.clip(min=0)))].float()
+        # One download is one wait for the device.
+        of_tokens, of_sums = np.split(torch.cat([chosen, torch.cat(sums, dim=1).flatten()]).cpu().numpy(), [len(rows)])
+        of_all, of_endings = np.split(of_sums.reshape(-1, len(logits)), [1])
+        of_next = np.where(following < 0, of_endings[kind_of[live], rows], of_tokens)
+        found[live, step] = of_next.astype(np.float64) - of_all[0, rows]
         # With no ending to score, the last token need not go through the model.
         goes_on = (following if endings is not None else tokens[live, step + 1]) >= 0
         live, rows, following = live[goes_on], rows[goes_on], following[goes_on]
