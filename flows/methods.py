@@ -139,6 +139,8 @@ def _states(study: Contents) -> Iterator[str]:
             "Layer 0 is the embedding, and the last is taken after the final norm. "
             "A word's state is the mean over its tokens."
         )
+    if study.identity.get("states.start", "none") != "none":
+        yield "In a causal model, a token whose state was over ten times the usual length entered no mean."
     for shard in study.shards["surprisals"]:
         had = "was" if all(shard.read()["has_bos"].to_pylist()) else "was not"
         first = _start(shard) or f" A start token {had} put first."
@@ -152,7 +154,8 @@ def _start(shard: Shard) -> str:
 
 def _left_out(shard: Shard) -> str:
     n_words = shard.notes.get("asked", 0) - shard.notes["rows"]
-    return f" The corpus had no sentence for {n_words:,} of the words, which were left out." if n_words > 0 else ""
+    why = "had no usable sentence" if shard.key["strategy"] == "averaged" else "had only outliers among their tokens"
+    return f" Of the words or texts, {n_words:,} {why} and were left out." if n_words > 0 else ""
 
 
 def _interventions(study: Contents) -> Iterator[str]:

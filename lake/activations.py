@@ -80,13 +80,19 @@ def write_activations(
     layers: Sequence[int],
     blocks: Iterable[np.ndarray],
     identity: Document,
-    notes: Callable[[], Document] = dict,
+    notes: Callable[[list[int]], Document] = lambda _: {},
 ) -> Shard:
-    """Commits the states of `items`, which arrive in order, a block at a time. `notes` is asked after them."""
+    """Commits the states of `items`, which arrive in order, a block at a time.
+
+    An item whose states are all NaN has none, and is left out. `notes` is asked last, with the places of the others.
+    """
     with store.scratch() as staging:
-        array, written = None, 0
+        array, kept, n_seen = None, list[int](), 0
         for block in blocks:
             has_tokens = block.ndim == 4
+            rows = np.flatnonzero(has_tokens | ~np.isnan(block).reshape(len(block), -1).all(axis=1))
+            first, n_seen = n_seen, n_seen + len(block)
+            block = block if len(rows) == len(block) else block[rows]
             if np.isinf(block).any() or (not has_tokens and np.isnan(block).any()):
                 raise SemlakeError(f"The states of {key['model']} are not all finite. Try dtype float32.")
             if array is None:
@@ -98,12 +104,18 @@ def write_activations(
                     fill_value=np.nan,  # so that other readers do not take a lost chunk for zeros
                     compressors=[BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"), Crc32cCodec()],
                     dimension_names=["item", "layer", *["token"] * has_tokens, "dim"],
-                    attributes={"items": list(items), "layers": list(layers)},
                     config={"write_empty_chunks": True},
                 )
-            array[written : written + len(block)] = block
-            written += len(block)
-        if array is None or written != len(items):
-            raise ValueError(f"Got the states of {written} items out of {len(items)}")
-        size = {"rows": len(items), "layers": list(layers), "hidden_size": array.shape[-1]}
-        return store.commit(staging, ACTIVATIONS, key, identity, {**size, **notes()})
+            array[len(kept) : len(kept) + len(block)] = block
+            kept += (first + rows).tolist()
+        if array is None or n_seen != len(items):
+            raise ValueError(f"Got the states of {n_seen} items out of {len(items)}")
+        if not kept:
+            raise SemlakeError(
+                f"Under {key['strategy']}, every state of {key['model']} is an outlier. "
+                'To keep them anyway, set start = "none" under [states].'
+            )
+        array.resize((len(kept), *array.shape[1:]))
+        array.update_attributes({"items": [items[place] for place in kept], "layers": list(layers)})
+        size = {"asked": len(items), "rows": len(kept), "layers": list(layers), "hidden_size": array.shape[-1]}
+        return store.commit(staging, ACTIVATIONS, key, identity, {**size, **notes(kept)})

@@ -173,8 +173,9 @@ class Labelled(Input):
         else:
             texts = {row["item"]: row["text"] for row in self.read("items")[0].read().to_pylist()}
             encodings = self._encodings(states)
+            counts = {row["item"]: row["n_tokens"] for row in (encodings.to_pylist() if encodings else ())}
             found = {
-                "n_tokens": encodings and encodings["n_tokens"].to_pylist(),
+                "n_tokens": [counts[name] for name in names] if counts else None,
                 "length": [len(texts[name]) for name in names],
             }
         return {name: np.array(values, dtype=float) for name, values in found.items() if values is not None}

@@ -8,7 +8,7 @@ from semlake.extract.backends.local.backend import LocalBackend
 from semlake.extract.backends.local.model import LocalModel
 from semlake.extract.backends.protocol import Decoding, Progress, Request, ignore_progress
 from semlake.extract.states.encoding import EncodedText
-from semlake.extract.states.pooling import Span, pool_states
+from semlake.extract.states.pooling import Span, outlier_limits, pool_states
 
 TEXTS_PER_BLOCK = 256
 WINDOWS_PER_BLOCK = 64
@@ -20,12 +20,18 @@ def text_states(
     pooling: str,
     layers: Sequence[int],
     progress: Progress = ignore_progress,
+    *,
+    keeps_outliers: bool = False,
 ) -> Iterator[np.ndarray]:
-    """Yields blocks of [text, layer, dim] at the `cls` or `last` token, or the mean of the text's or its `target`'s."""
+    """Yields blocks of [text, layer, dim] at the `cls` or `last` token, or the mean of the text's or its `target`'s.
+
+    Outliers enter no mean, so a text whose pooled tokens are all outliers gets NaN.
+    """
+    limits = None if keeps_outliers or pooling in ("cls", "last") else outlier_limits(model, layers)
     for start in range(0, len(texts), TEXTS_PER_BLOCK):
         block = texts[start : start + TEXTS_PER_BLOCK]
         spans = [Span(text.ids, text.pooled(pooling), row) for row, text in enumerate(block)]
-        yield pool_states(model, spans, len(block), layers)
+        yield pool_states(model, spans, len(block), layers, limits=limits)
         progress(len(block))
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from semlake.extract.backends.local.model import LocalModel
-from semlake.extract.backends.presentation import AUTO, Presentation, start_for_states
+from semlake.extract.backends.presentation import AUTO, NONE, Presentation, start_for_states
 from semlake.extract.backends.protocol import Progress, ignore_progress
 from semlake.extract.backends.tokenizer import added_tokens, unreadable_tokens
 from semlake.extract.states.contexts import Context
-from semlake.extract.states.pooling import Span, pool_states
+from semlake.extract.states.pooling import Span, outlier_limits, pool_states
 
 WORDS_PER_BLOCK = 256
 
@@ -24,6 +24,7 @@ class ShownWords:
     """By the word's number. A word is missing if it has no context in which the tokenizer can spell it."""
     start: int | None
     """The token that was put before every context, beyond what the tokenizer does by itself."""
+    keeps_outliers: bool
 
     @classmethod
     def of(
@@ -36,7 +37,7 @@ class ShownWords:
         token, found = start_for_states(label, tokenizer, config, start, pools_first), dict[int, list[Span]]()
         for span in _find_spans(tokenizer, contexts, token):
             found.setdefault(span.target, []).append(span)
-        return cls(found, token)
+        return cls(found, token, keeps_outliers=start == NONE)
 
     @property
     def n_tokens(self) -> list[int]:
@@ -46,12 +47,12 @@ class ShownWords:
     def states(
         self, model: LocalModel, layers: Sequence[int], progress: Progress = ignore_progress
     ) -> Iterator[np.ndarray]:
-        """Yields blocks of [word, layer, dim]."""
-        words = list(self.spans.values())
+        """Yields blocks of [word, layer, dim], with NaN for a word whose tokens are all outliers."""
+        words, limits = list(self.spans.values()), None if self.keeps_outliers else outlier_limits(model, layers)
         for first in range(0, len(words), WORDS_PER_BLOCK):
             block = words[first : first + WORDS_PER_BLOCK]
             spans = [span._replace(target=row) for row, own in enumerate(block) for span in own]
-            yield pool_states(model, spans, len(block), layers)
+            yield pool_states(model, spans, len(block), layers, limits=limits)
             progress(len(block))
 
 

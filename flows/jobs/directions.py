@@ -143,8 +143,8 @@ class Intervening:
 
     @cached_property
     def with_states(self) -> Sequence[str]:
-        """The words that have a state. Under `averaged`, those that the corpus lacks do not."""
-        if self.is_rehearsal or self.strategy != "averaged":
+        """The words that have a state. One that the corpus lacks, or whose tokens are all outliers, does not."""
+        if self.is_rehearsal:
             return self.study.words
         return Activations(self.ready(self.source)).items
 
@@ -189,7 +189,7 @@ class Intervening:
             return lambda cue: change
         if lacking := set(self.study.words) - set(self.with_states):
             raise SemlakeError(
-                f"A condition swaps the state of every cue, and the corpus has no sentence for {min(lacking)!r}. "
+                f"A condition swaps the state of every cue, and {min(lacking)!r} has none under {self.strategy}. "
                 f"Give interventions.{self.name} another `strategy`."
             )
         states = dict(zip(self.study.words, self.states(how.layer, self.study.words), strict=True))

@@ -172,7 +172,7 @@ def import_activations(store: Store, path: Path, study: str, model: str, strateg
     target = Target(store, ACTIVATIONS, key, identity, f"has other states of {model} under {strategy}")
     blocks = (states[start : start + ITEMS_PER_CHUNK] for start in range(0, len(words), ITEMS_PER_CHUNK))
     write = partial(
-        write_activations, store, key, words, range(states.shape[1]), blocks, identity, lambda: {"words": new_words}
+        write_activations, store, key, words, range(states.shape[1]), blocks, identity, lambda _: {"words": new_words}
     )
     target.fill("activations", write, new_words, facts)
     return Imported(

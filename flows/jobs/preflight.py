@@ -57,9 +57,8 @@ def inspect(plan: Plan, jobs: Sequence[Job], warn: Warn) -> dict[str, Document]:
                 }
         if job.backend_kind == "vllm" and has_adapter(job.spec):
             raise SemlakeError(f"{job.spec.id} holds an adapter, which only the transformers back end applies.")
-        if (
-            job.backend_kind == "transformers" and job.spec not in loadable
-        ):  # vLLM loads quantised models in its own ways
+        # vLLM has its own ways to load a quantised model.
+        if job.backend_kind == "transformers" and job.spec not in loadable:
             inspected[job.spec].architecture.check_quantiser()
             check_adapter(job.spec)
             loadable.add(job.spec)

@@ -1,8 +1,10 @@
 """Jobs that take one model's hidden states under one strategy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from semlake.extract.backends.architecture import narrower_layer
 from semlake.extract.backends.protocol import Progress
@@ -11,13 +13,15 @@ from semlake.extract.stimuli.prompts import frame_ending_at_cue
 from semlake.flows.jobs.base import Inspected, Job, Shapes, check_spelling, origin
 from semlake.flows.jobs.references import SentenceJob
 from semlake.flows.runtime import host
+from semlake.flows.runtime.progress import say
 from semlake.flows.study.paradigms import READY_MADE
 from semlake.flows.study.settings.models import ModelSettings
-from semlake.lake.activations import write_activations
+from semlake.lake.activations import Activations, write_activations
 from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
 from semlake.lake.sealed import Document
+from semlake.lake.shards import Shard
 
 if TYPE_CHECKING:
     from semlake.extract.states.words import ShownWords
@@ -67,6 +71,15 @@ class StatesJob(Job):
     def shortened(self, size: int) -> Job:
         items = self.study.items and self.study.items[:size]
         return replace(self, study=replace(self.study, vocabulary=self.study.vocabulary[:size], items=items))
+
+    def say_left_out(self, shard: Shard, items: Sequence[str]) -> None:
+        stored = set(Activations(shard).items)
+        if lacking := [item for item in items if item not in stored]:
+            why = "no sentence" if self.part == "averaged" else "only tokens whose states are outliers"
+            say(
+                f"{self.title} leaves out {len(lacking):,} of the {len(items):,} {self.unit}, which have {why}: "
+                f"{', '.join(lacking[:10])}{' and more' * (len(lacking) > 10)}."
+            )
 
     def layers(self, n_blocks: int) -> list[int]:
         """A shallower model keeps those of the listed layers that it has."""
@@ -140,9 +153,13 @@ class WordStatesJob(StatesJob):
                 self.layers(model.config.num_hidden_layers),
             )
             progress(len(words) - len(shown.spans))
-            notes = {"asked": len(words), "n_tokens": shown.n_tokens, **start_note(model.tokenizer, shown.start)}
+
+            def notes(kept: list[int]) -> Document:
+                sizes = {"asked": len(words), "n_tokens": np.array(shown.n_tokens)[kept].tolist()}
+                return backend.how_it_ran | sizes | start_note(model.tokenizer, shown.start)
+
             found, blocks = [words[number] for number in shown.spans], shown.states(model, layers, progress)
-            write_activations(store, self.key, found, layers, blocks, self.identity, lambda: backend.how_it_ran | notes)
+            self.say_left_out(write_activations(store, self.key, found, layers, blocks, self.identity, notes), words)
 
     def _shown(self, tokenizer: Any, config: Any, contexts: list[list[Context]]) -> "ShownWords":
         from semlake.extract.states.words import ShownWords

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from semlake.extract.backends.architecture import generates, max_length
 from semlake.extract.backends.chat import check_chat_template
-from semlake.extract.backends.presentation import Presentation, start_for_states
+from semlake.extract.backends.presentation import NONE, Presentation, start_for_states
 from semlake.extract.backends.protocol import Progress
 from semlake.extract.backends.tokenizer import added_tokens, start_token, unreadable_tokens, unspellable
 from semlake.extract.readers.prose import find_target
@@ -187,9 +187,13 @@ class TextStatesJob(StatesJob):
                 answers = store.read(encoding.kind, **encoding.key)["output_ids"].to_pylist()
                 blocks = window_states(model, texts, answers, self.texts.generated_tokens, layers, progress)
             else:
-                blocks = text_states(model, texts, self.strategy, layers, progress)
+                keeps = self.study.settings.states.start == NONE
+                blocks = text_states(model, texts, self.strategy, layers, progress, keeps_outliers=keeps)
             notes = start_note(model.tokenizer, self.start(model.tokenizer, model.config))
-            write_activations(store, self.key, names, layers, blocks, self.identity, lambda: backend.how_it_ran | notes)
+            shard = write_activations(
+                store, self.key, names, layers, blocks, self.identity, lambda _: backend.how_it_ran | notes
+            )
+            self.say_left_out(shard, names)
 
 
 @dataclass(frozen=True)

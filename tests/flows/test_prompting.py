@@ -3,11 +3,12 @@
 import numpy as np
 import peft
 import pytest
+import torch
 
 from semlake import Lake, SemlakeError
 from semlake.flows.jobs.planning import make_plan
 from semlake.lake.store import Store
-from support.models import make_module, make_tokenizer, save_model
+from support.models import WORDS, make_module, make_tokenizer, save_model
 from support.servers import StandIn
 from support.studies import write_study
 
@@ -124,3 +125,29 @@ def test_a_study_applies_an_adapter_with_its_chat_template_and_counts_it_to_its_
         semlake_("plan", study)
     with pytest.raises(SemlakeError, match="holds only an adapter"):
         semlake_("plan", write_study(tmp_path / "t.toml", ["'lora'"], STATES, name="other"))
+
+
+@pytest.mark.usefixtures("prefect")
+def test_a_token_whose_state_is_an_outlier_enters_no_mean(semlake_, tmp_path):
+    module, tokenizer = make_module(), make_tokenizer()
+    [outlier] = tokenizer(" cow", add_special_tokens=False)["input_ids"]
+    module.model.embed_tokens.weight.data[outlier, 3] = 5000
+    module.save_pretrained(tmp_path / "m")
+    tokenizer.save_pretrained(tmp_path / "m")
+    rows = [f"the {word} cow,{word},{'ab'[number % 2]},{number // 2}" for number, word in enumerate(WORDS[4:16])]
+    (tmp_path / "t.csv").write_text("\n".join(["text,word,kind,set", "a cow hat,cow,a,0", *rows]))
+    body = """[texts]\nfile = 't.csv'\ntarget = 'word'\n[states]\nstrategies = ['meaning', 'mean', 'target']
+        [scored_choice]\n[interventions.s]\nkind = 'swap'\narms = ['donor']
+        [analysis.probes]\nlabel = 'kind'\nheld_out = ['set']\npermutations = 3
+        [analysis.separation]\nlabels = ['kind']\npermutations = 3"""
+    semlake_("run", write_study(tmp_path / "s.toml", ["'m'", "{id = 'm', weights = 'random'}"], body))
+    meaning, mean, target = (
+        Lake(semlake_.lake).activations("tiny", "m", name) for name in ("meaning", "mean", "target")
+    )
+    assert set(WORDS) - set(meaning.items) == {"cow"} and set(mean.items) - set(target.items) == {"1"}
+    ids = torch.tensor(tokenizer("a cow hat")["input_ids"])
+    hidden = module(ids[None], output_hidden_states=True).hidden_states[2][0, 1:].detach()
+    np.testing.assert_allclose(mean.layer(2)[0], hidden[ids[1:] != outlier].mean(0), atol=2e-4)
+    assert semlake_.rows("select model, word from left_out where source = 'meaning'") == [("m", "cow")]
+    assert semlake_.value("select bool_and(is_complete) from completeness")
+    assert semlake_.value("select count(distinct cue) from swaps") == len(WORDS) - 1

@@ -31,7 +31,7 @@ def step(store, number, confirm):
     if number % 4 == 3:
         states = np.full((2, 3, 2), value, np.float32)
         key |= {"strategy": "meaning"}
-        shard = write_activations(store, key, ["a", "b"], range(3), [states], {}, lambda: {"value": value})
+        shard = write_activations(store, key, ["a", "b"], range(3), [states], {}, lambda _: {"value": value})
     else:
         table = pa.table({"word1": ["a"], "word2": ["b"], "rating": [value]})
         shard = store.write("ratings", key | {"shard": "all"}, table, {}, {"value": value})

@@ -72,7 +72,7 @@ def test_states_are_plain_zarr_and_large_values_stay_finite(store):
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_states_that_are_not_finite_are_refused(store, value):
     with pytest.raises(semlake.SemlakeError, match="not all finite"):
-        write_activations(store, KEY, ["a"], [0], [np.full((1, 1, 2), value, np.float32)], {})
+        write_activations(store, KEY, ["a"], [0], [np.array([[[0, value]]], np.float32)], {})
     assert store.shards("activations") == []
 
 

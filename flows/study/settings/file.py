@@ -63,8 +63,8 @@ class StateSettings(Section):
     """The layers whose states are kept, where 0 is the embedding. By default, all."""
     start: str = Field("auto", min_length=1)
     """What comes before a plain text whose states are taken. `auto` puts the model's start token before all of a
-    strategy's texts if a first position would otherwise be pooled. `none` adds nothing to what the tokenizer does. Any
-    other value is a token to put before every text."""
+    strategy's texts if a first position would otherwise be pooled. `none` adds nothing to what the tokenizer does, and
+    pools outliers too. Any other value is a token to put before every text."""
     meaning_frame: Annotated[Frame, BY_CONTENT] = MEANING_FRAME
     """The text in which the strategy `meaning` takes the state of `{word}`."""
 
