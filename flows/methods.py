@@ -32,6 +32,10 @@ def write_methods(study: Contents) -> str:
         "References": _references(study),
     }
     parts = [f"# Methods of the study {_code(study.name)}"]
+    if study.withheld:
+        parts.append(
+            "Some data of an earlier release enters no result, and is not described here. `semlake run` names it."
+        )
     for title, paragraphs in sections.items():
         parts += [f"## {title}", *found] if (found := list(paragraphs)) else []
     return "\n\n".join(parts) + "\n"
@@ -85,7 +89,8 @@ def _models(study: Contents) -> Iterator[str]:
             size += f", and the adapter {_code(model['adapter'])} at {_code(added)}"
         used = _listed({name: value for name, value in own.items() if value})
         if own["system_prompt"]:
-            used += " Plain text began with the system prompt, and the states of words were taken without it."
+            used += " Plain text began with the system prompt."
+            used += " The states of words were taken without it." * _has_word_states(study)
         yield f"{_code(label)} was {_code(model['id'])}{commit}{size}. {ran}{used}"
 
 
@@ -101,13 +106,13 @@ def _behaviour(study: Contents) -> Iterator[str]:
         yield f"### {_code(paradigm)}"
         yield f"Answers were read as {read}. The trials were {'; '.join(amounts)}.{_settings(study, paradigm)}"
         limits = {
-            s.key["model"]: s.notes.get("token_limit")
+            s.key["model"]: s.notes.get("raised_token_limit")
             for s in study.shards["attempts"]
             if s.key["paradigm"] == paradigm
         }
         for model, limit in limits.items():
-            if limit and limit != study.identity.get(f"{paradigm}.max_new_tokens"):
-                yield f"{_code(model)} could write up to {limit} tokens, so that the longest words fitted in an answer."
+            if limit:
+                yield f"For {_code(model)}, `max_new_tokens` was raised to {limit}, so that the longest words would fit."
         for row in study.description["prompts"]:
             if row["paradigm"] == paradigm and any(each["condition"] == row["condition"] for each in rows):
                 fence = "`" * max(3, 1 + _longest_ticks(row["template"]))
@@ -135,16 +140,19 @@ def _states(study: Contents) -> Iterator[str]:
             f"{_start(shard)}{_left_out(shard)}"
         )
     if study.shards[ACTIVATIONS]:
-        yield (
-            "Layer 0 is the embedding, and the last is taken after the final norm. "
-            "A word's state is the mean over its tokens."
-        )
+        yield "Layer 0 is the embedding, and the last is taken after the final norm."
+    if _has_word_states(study):
+        yield "A word's state is the mean over its tokens."
     if study.identity.get("states.start", "none") != "none":
         yield "In a causal model, a token whose state was over ten times the usual length entered no mean."
     for shard in study.shards["surprisals"]:
         had = "was" if all(shard.read()["has_bos"].to_pylist()) else "was not"
         first = _start(shard) or f" A start token {had} put first."
         yield f"The surprisals of {_code(shard.key['model'])} are in nats.{first}"
+
+
+def _has_word_states(study: Contents) -> bool:
+    return not all(map(study.is_of_texts, study.shards[ACTIVATIONS]))
 
 
 def _start(shard: Shard) -> str:

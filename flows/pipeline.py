@@ -144,9 +144,11 @@ def _begun(plan: Plan, jobs: Sequence[Job], command: str, *, runs_here: bool) ->
         yield
         return
     describe(plan, facts)
-    if command != "fetch":
-        for sentence in set_aside(plan.held, [series_of(job.key) for job in plan.jobs]):
-            say(sentence)
+    # An intervention makes the states that it needs, if they are not there.
+    intervened = {job.key["model"] for job in jobs if getattr(job, "intervening", None)}
+    needed = [job for job in plan.jobs if job.stage == "extract" and job.key.get("model") in intervened]
+    for sentence in set_aside(plan.held, [series_of(job.key) for job in (*jobs, *needed)]):
+        say(sentence)
     _say_leftovers(store, name)
     with recorded_run(store, name, command, plan.study.file["text"]) as record:
         try:

@@ -48,7 +48,7 @@ class Contents:
         older = [(kind, shard) for kind, own in stored.shards.items() for shard in own if upgrade.is_older(shard)]
         if not older or not description:
             return replace(stored, description=description)
-        verdict = description.get("upgrade") or {"withheld": upgrade.withheld(stored.shards, description, {})}
+        verdict = description.get("upgrade") or {"withheld": upgrade.withheld(stored.shards, description, {}, {})}
         withheld = [
             Withheld(*each, reason) for each in older if (reason := verdict["withheld"].get(each[1].fingerprint))
         ]

@@ -76,7 +76,10 @@ class Removal:
         publish(self.store, [], withdraw=is_derived)
         self.store.storage.delete([layout.report(self.study), layout.checkpoints(self.study), *self.folders])
         if self.selection:
-            self.store.storage.delete(layout.superseded(self.study) / name for name in gone)
+            aside = self.store.storage.find(layout.superseded(self.study))
+            self.store.storage.delete(
+                path for path in aside if self.selection.items() <= series_of(layout.key_of(path)).items()
+            )
             self.store.update_study(self.study, lambda before: self._without(before or {}))
         else:
             self.store.storage.delete(layout.shard(kind, {"study": self.study}) for kind in KINDS)

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 
 import regex
 
-# White space, an opening bracket or quote, or a script or punctuation that is written without spaces.
+# White space, an opening bracket, quote or tag, a currency sign, or a script that is written without spaces.
 _RUNS_ON = regex.compile(
-    r"(?:\s|\p{Ps}|\s\p{Quotation_Mark}|[\u3000-\u303f\u30fc\uff00-\uff65]"
+    r"(?:\s|\p{Ps}|\p{Sc}|<[^<>\s]+>|\s\p{Quotation_Mark}|[\u3000-\u303f\u30fc\uff00-\uff65]"
     r"|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}])\Z"
 )
 
@@ -38,4 +38,4 @@ def places_among(words: Iterable[str], among: Iterable[str]) -> list[int]:
 
 def takes_space(prompt: str) -> bool:
     """Says whether a word that continues this plain text comes after a space of its own."""
-    return not _RUNS_ON.search(prompt[-2:])
+    return not _RUNS_ON.search(prompt[-40:])

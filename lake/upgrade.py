@@ -135,18 +135,24 @@ def _implied_by(setting: str) -> Document:
     return {f"{match[1]}.{name}": value for match, values in matches if match for name, value in values.items()}
 
 
-def withheld(shards: Shards, described: Document, traits: Mapping[str, Document]) -> dict[str, str]:
-    """Returns the reason why each withheld shard is, by its fingerprint.
+def choices(identity: Document) -> Document:
+    """Returns those of a plan's settings that decide whether older data is what the study asks for."""
+    deciding = (".start", ".max_new_tokens_is_set", ".system_prompt")
+    return {name: value for name, value in identity.items() if name.endswith(deciding)}
+
+
+def withheld(shards: Shards, described: Document, traits: Mapping[str, Document], chosen: Document) -> dict[str, str]:
+    """Returns the reasons why each withheld shard is, by its fingerprint. `chosen` has the study's `choices`.
 
     `traits` says, by label, what only a model's own files can: see `flows/jobs/remaking.py`. Without them, a common
     fault is taken to be there, and a rare one cannot be told.
     """
-    study, found = _Study(shards, described, traits), {}
+    study, found = _Study(shards, described, traits, chosen), {}
     for kind, own in shards.items():
         for shard in filter(is_older, own if kind != "offers" else ()):
             case = _Case(study, kind, shard)
-            if reason := next((reason for reason, applies in CORRECTIONS.items() if applies(case)), None):
-                found[shard.fingerprint] = reason
+            if reasons := [reason for reason, applies in CORRECTIONS.items() if applies(case)]:
+                found[shard.fingerprint] = ", and ".join(reasons)
     return found
 
 
@@ -155,6 +161,7 @@ class _Study:
     shards: Shards
     described: Document
     traits: Mapping[str, Document]
+    chosen: Document
 
     @cached_property
     def file(self) -> Document:
@@ -163,7 +170,9 @@ class _Study:
 
     @cached_property
     def identity(self) -> Document:
-        return {name: value for own in self.shards.values() for shard in own for name, value in shard.identity.items()}
+        return {
+            name: value for own in self.shards.values() for shard in own for name, value in shard.identity.items()
+        } | self.chosen
 
     @cached_property
     def words(self) -> list[str]:
@@ -185,7 +194,9 @@ class _Study:
             name = shard.key["paradigm"]
             table = self.file.get(name) if name in FORMAT_1_PARADIGMS else self.file.get("paradigms", {}).get(name)
             is_default = shard.identity.get(f"{name}.max_new_tokens") == DEFAULT_TOKEN_LIMITS.get(name)
-            is_unset = is_default and "max_new_tokens" not in (table or {})
+            is_unset = is_default and not self.chosen.get(
+                f"{name}.max_new_tokens_is_set", "max_new_tokens" in (table or {})
+            )
             if is_unset and _series(shard) not in found and _has_cut_answer(shard):
                 found.add(_series(shard))
         return found
@@ -254,7 +265,7 @@ class _Case:
 
 
 def _lacks_start(case: _Case) -> bool:
-    start = case.study.file.get("states", {}).get("start", "auto")
+    start = case.study.chosen.get("states.start", "auto")
     is_encoder = case.traits.get("is_encoder", "bert" in case.model.get("architecture", ""))
     of_texts = case.strategy in TEXT_STRATEGIES
     if not case.strategy or case.kind == "surprisals" or start == "none" or is_encoder:
@@ -266,7 +277,7 @@ def _lacks_start(case: _Case) -> bool:
 
 def _pools_first_position(case: _Case) -> bool:
     if case.strategy == "averaged":
-        return 0 in case.study.sentences["char_start"]
+        return True
     if case.strategy not in TEXT_STRATEGIES:
         return (case.setting(f"states.{case.strategy}_frame") or "").lstrip().startswith("{word}")
     if case.strategy in ("mean", "generated"):
@@ -287,9 +298,7 @@ def _has_lone_words(case: _Case) -> bool:
 
 def _lacks_system_prompt(case: _Case) -> bool:
     of_words = not case.paradigm and "texts" not in case.shard.identity and case.kind != "changed_scores"
-    return (
-        not of_words and not case.is_chat and bool(case.traits.get("system_prompt") or case.of_model("system_prompt"))
-    )
+    return not of_words and not case.is_chat and bool(case.of_model("system_prompt"))
 
 
 def _has_wrong_space(case: _Case) -> bool:
@@ -315,15 +324,15 @@ CORRECTIONS: dict[str, Callable[[_Case], bool]] = {
     "a state at a text's first position, which is an outlier, may have been pooled": _lacks_start,
     "a word that the corpus lacks stood alone in place of its sentences": _has_lone_words,
     "the system prompt was left out of plain text": _lacks_system_prompt,
-    "a decimal such as 0.8 counted as the rating 0": lambda case: (
+    "ratings were misread where they were written as decimals or with a plus sign": lambda case: (
         case.kind == "option_scores" and case.shard.notes["paradigm"]["answer_kind"] == "number"
     ),
     "answers were spelled with the wrong space before them": _has_wrong_space,
     "the chat template left the model thinking where it should answer": lambda case: (
         case.is_chat and bool(case.traits.get("keeps_thinking"))
     ),
-    "texts may have begun with a chat's turn marker, or with no start token": lambda case: (
-        case.kind == "surprisals" and (case.is_chat or not case.traits.get("starts_with_bos"))
+    "texts may have had the wrong start token, such as a chat's turn marker": lambda case: (
+        case.kind == "surprisals" and not case.traits.get("chat_starts_with_bos" if case.is_chat else "starts_with_bos")
     ),
     "the default token limit cut well-formed answers": lambda case: (
         case.kind in ("attempts", "repeats") and _series(case.shard) in case.study.with_cut_answers

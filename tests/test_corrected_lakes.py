@@ -22,7 +22,7 @@ from support.studies import Commands
 pytestmark = [pytest.mark.usefixtures("prefect"), pytest.mark.filterwarnings("ignore:.*another version of semlake")]
 WITHHELD = {
     "first position": {"averaged", "isolated", "mean", "target", "swap"},
-    "system prompt": {"scored_choice", "last", "surprisal"},
+    "system prompt": {"scored_choice", "mean", "target", "last", "surprisal"},
     "decimal": {"size"},
     "wrong space": {"odd"},
     "token limit": {"forced_choice"},
@@ -38,8 +38,8 @@ def old(unpacked, tmp_path):
 def withheld_parts(held):
     found = {}
     for _, shard, reason in held.withheld:
-        [name] = (name for name in WITHHELD if name in reason)
-        found.setdefault(name, set()).add(list(shard.key.values())[2])
+        for name in (name for name in WITHHELD if name in reason):
+            found.setdefault(name, set()).add(list(shard.key.values())[2])
     return found
 
 
@@ -90,6 +90,10 @@ def test_after_a_run_its_results_equal_a_fresh_lakes_and_the_old_data_is_kept(ol
     before = old.files()
     old("run", tmp_path / "bare.toml")
     assert old.files() == before
+    old("remove", "bare", "--model", "child", "--yes")
+    assert {path.relative_to(aside).as_posix().partition("model=")[2][:4] for path in old.files("superseded/**/*")} == {
+        "bare"
+    }
     old("remove", "bare", "--yes")
     assert not aside.exists()
 
@@ -111,14 +115,19 @@ def test_a_fresh_lake_has_none_of_the_faults(old, tmp_path):
     assert np.abs(child - bare).max(axis=1).min() > 0.01
 
 
-def test_settings_that_ask_for_the_old_way_keep_the_old_data(old, tmp_path):
-    study = tmp_path / "bare.toml"
+def test_settings_that_ask_for_the_old_way_keep_the_old_data_even_once_they_are_unset(old, tmp_path):
+    study, kept = tmp_path / "bare.toml", tmp_path / "kept.toml"
     text = study.read_text().replace("[texts]", 'states.start = "none"\n[texts]')
-    study.write_text(text.replace("[forced_choice]", "[forced_choice]\nmax_new_tokens = 10"))
-    reasons = {(list(w.shard.key.values())[1:3][1], w.reason) for w in make_plan(study, Store(old.lake)).held.withheld}
-    assert {reason for part, reason in reasons if part in ("averaged", "isolated", "forced_choice")} == {
-        "a word that the corpus lacks stood alone in place of its sentences"
-    }
+    kept.write_text(text.replace("[forced_choice]", "[forced_choice]\nmax_new_tokens = 10"))
+    states = old.files("activations/**/*")
+    old("collect", kept, "--model", "child")
+    assert old.files("activations/**/*") == states
+    for file in (kept, study):
+        assert withheld_parts(make_plan(file, Store(old.lake)).held).keys() == {
+            "system prompt",
+            "decimal",
+            "wrong space",
+        }
 
 
 def test_paid_answers_are_never_asked_for_again_and_their_study_is_incomplete(old, tmp_path, capsys):
@@ -153,7 +162,7 @@ def reasons_for(kind, notes, *, key=None, identity=None, model=None, traits=None
     shard = SimpleNamespace(**record, fingerprint="it", is_imported=False)
     described = {"models": {"m": model or {}}, "vocabulary": [{"word": word} for word in words]}
     every = {each: [] for each in KINDS} | {kind: [shard]}
-    return upgrade.withheld(every, described, {"m": {"has_own_start": True, **(traits or {})}}).get("it", "")
+    return upgrade.withheld(every, described, {"m": {"has_own_start": True, **(traits or {})}}, {}).get("it", "")
 
 
 STATES, FORMAT_2 = {"key": {"strategy": "meaning"}}, {"path": "fast"}
@@ -199,4 +208,6 @@ def test_the_answers_of_a_second_served_model_are_withheld(unpacked):
         read=lambda: pa.table({"details": details}),
     )
     shards = held.shards | {"attempts": [later, *held.shards["attempts"]]}
-    assert upgrade.withheld(shards, held.description, {}) == {"later": "the server named another model than at first"}
+    assert upgrade.withheld(shards, held.description, {}, {}) == {
+        "later": "the server named another model than at first"
+    }

@@ -148,7 +148,11 @@ class Server:
             return self.error(f"denied access (HTTP {status}). {fix} the environment variable {variable}", said)
         if status in (400, 422):
             return Unsupported(*self.error(f"rejected a request (HTTP {status})", said).args)
-        if status in (404, 405) or status < 400:
+        if status < 400:
+            return self.error(
+                f"sent a redirect (HTTP {status}), which is never followed. Put the new address in `base_url`"
+            )
+        if status in (404, 405):
             return self.error(
                 f"does not serve this model at {path} (HTTP {status}). Check `id`, that `base_url` "
                 "ends in /v1, and that the server takes the study's kind of prompt, chat or plain text",

@@ -71,10 +71,7 @@ def _places(tokenizer: Any, shown: Presentation, prompts: Sequence[Encoded], num
     found = []
     for prompt in prompts:
         text = prompt.text
-        if shown.chat:
-            space = of_template
-        else:
-            space = " " * (text.endswith(" ") or (takes_space(text) and not (numbers and _has_unspaced_examples(text))))
+        space = of_template if shown.chat else _space_after(text, numbers)
         signs = _SIGN.findall(f"{shown.system_prompt or ''}\n{text}") if numbers else ()
         found.append(_Place(prompt.whole[-1:], space, frozenset(signs)))
     return found
@@ -102,7 +99,12 @@ def _signed(number: str, place: _Place) -> list[str]:
     return [number, *["+" + number] * ("+" in place.signs and number != "0")]
 
 
-def _has_unspaced_examples(prompt: str) -> bool:
-    """A prompt whose examples read `joy:7`, and which ends in `pain:`, wants no space before its answer."""
-    example = rf"(?m)(?<!\d){re.escape(prompt[-1:])}( ?)[-+{MINUS_SIGNS}]?\d+\W*$"
-    return not prompt[-1:].isalnum() and set(re.findall(example, prompt)) == {""}
+def _space_after(prompt: str, numbers: bool) -> str:
+    if own := prompt[len(prompt.rstrip(" ")) :]:
+        return own
+    # A prompt whose examples read `joy:7`, and which ends in `pain:`, wants no space before its answer.
+    if numbers and not prompt[-1:].isalnum() and not prompt[-1:].isspace():
+        examples = set(re.findall(rf"(?<!\d){re.escape(prompt[-1:])}( *)[-+{MINUS_SIGNS}]?\d", prompt))
+        if len(examples) == 1:
+            return examples.pop()
+    return " " * takes_space(prompt)

@@ -28,11 +28,18 @@ class ShownWords:
 
     @classmethod
     def of(
-        cls, label: str, tokenizer: Any, config: Any, contexts: Sequence[Sequence[Context]], start: str = AUTO
+        cls,
+        label: str,
+        tokenizer: Any,
+        config: Any,
+        contexts: Sequence[Sequence[Context]],
+        start: str = AUTO,
+        *,
+        is_corpus: bool = False,
     ) -> "ShownWords":
-        # A real corpus soon has a sentence that begins with its word, so this look seldom reads much of it.
-        pools_first = not added_tokens(tokenizer)[0] and any(
-            0 in span.positions for span in _find_spans(tokenizer, contexts, None)
+        """A corpus always gets the start token, so that one more sentence cannot change how all the others are read."""
+        pools_first = not added_tokens(tokenizer)[0] and (
+            is_corpus or any(0 in span.positions for span in _find_spans(tokenizer, contexts, None))
         )
         token, found = start_for_states(label, tokenizer, config, start, pools_first), dict[int, list[Span]]()
         for span in _find_spans(tokenizer, contexts, token):

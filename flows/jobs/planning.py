@@ -50,7 +50,6 @@ class Plan:
 def make_plan(study_file: StudySource, store: Store, offline: Warn | None = None) -> Plan:
     quiet_libraries()
     study, held = resolve(study_file, store, offline)
-    held = examined(held, {model.label: study.spec(model) for model in study.settings.models}, study.file)
     jobs = list(shared_jobs(study))
     for model in study.settings.models:
         trials = list(trial_jobs(study, model))
@@ -60,6 +59,7 @@ def make_plan(study_file: StudySource, store: Store, offline: Warn | None = None
             jobs += intervention_jobs(Intervening(study, model, name)) if model.is_among(settings.models) else ()
         jobs += [job for job in trials if job.applied]
     identity = {setting: value for job in jobs for setting, value in job.identity.items()}
+    held = examined(held, {model.label: study.spec(model) for model in study.settings.models}, identity)
     upgrades = find_upgrades(held, identity)
     refuse_changes(study.name, recorded_identity(study.name, held.as_stored.every(), upgrades), identity)
     _refuse_fewer_runs(study, held)

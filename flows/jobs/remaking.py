@@ -8,7 +8,7 @@ from pathlib import Path
 
 from semlake.extract.backends.adapters import has_adapter
 from semlake.extract.backends.architecture import Architecture, generates
-from semlake.extract.backends.chat import added_ending, space_before_answer
+from semlake.extract.backends.chat import added_ending, render_chat, space_before_answer
 from semlake.extract.backends.protocol import ModelSpec
 from semlake.extract.backends.tokenizer import added_tokens, load_tokenizer, start_token
 from semlake.flows.runtime.environment import quiet_libraries
@@ -21,26 +21,24 @@ from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
 
 
-def examined(held: Contents, specs: Mapping[str, ModelSpec] | None = None, file: Document | None = None) -> Contents:
-    """Returns the study with a verdict on its older shards, under this study file and these models by label.
+def examined(
+    held: Contents, specs: Mapping[str, ModelSpec] | None = None, identity: Document | None = None
+) -> Contents:
+    """Returns the study with a verdict on its older shards, given its models by label and its plan's identity.
 
     Without them, the models are looked for where the lake last saw them. Nothing is written.
     """
-    labels = {shard.key["model"] for shard in held.as_stored.every() if upgrade.is_older(shard)}
-    before = held.description.get("upgrade", {})
-    if not labels or (before and (file or held.description.get("file")) == before["file"]):
+    if not (labels := {shard.key["model"] for shard in held.as_stored.every() if upgrade.is_older(shard)}):
         return held
-    known, described = before.get("traits", {}), held.description | ({"file": file} if file else {})
-    specs = {**_recorded_specs(held, labels - known.keys()), **(specs or {})}
-    traits = known | {label: found for label in labels & specs.keys() if (found := _traits(specs[label]))}
-    local = {label for label in labels if held.models[label].get("backend") != "http"}
-    verdict = {
-        "traits": traits,
-        "withheld": upgrade.withheld(held.as_stored.shards, described, traits),
-        # While a model is not at hand, every command looks for it again.
-        "file": described.get("file") if local <= traits.keys() else "unsettled",
-    }
-    return held.described_as(held.description | {"upgrade": verdict})
+    before = held.description.get("upgrade", {})
+    known, chosen = before.get("traits", {}), before.get("chosen", {}) | upgrade.choices(identity or {})
+    unknown = {label for label in labels - known.keys() if held.models[label].get("backend") != "http"}
+    specs = {**_recorded_specs(held, unknown), **(specs or {})}
+    traits = known | {label: found for label in unknown & specs.keys() if (found := _traits(specs[label]))}
+    if before and (traits, chosen) == (known, before["chosen"]):
+        return held
+    withheld = upgrade.withheld(held.as_stored.shards, held.description, traits, chosen)
+    return held.described_as(held.description | {"upgrade": {"traits": traits, "chosen": chosen, "withheld": withheld}})
 
 
 def set_aside(held: Contents, named: Collection[Mapping[str, str]]) -> list[str]:
@@ -56,7 +54,7 @@ def set_aside(held: Contents, named: Collection[Mapping[str, str]]) -> list[str]
             if shard in store.shards(kind, **shard.key):  # another command may have made it anew by now
                 store.storage.set_aside(shard.folder, layout.superseded(held.name))
     return [
-        f"An earlier release made {what}, and {reason}. This data is made again, and the old is kept in "
+        f"Making {what} again, because in an earlier release {reason}. The old data is kept in "
         f"{store.storage.name_of(layout.superseded(held.name))}."
         for reason, what in _by_reason([(each.shard, each.reason) for each in going]).items()
     ]
@@ -92,25 +90,24 @@ def _recorded_specs(held: Contents, labels: Collection[str]) -> dict[str, ModelS
     return {
         label: ModelSpec(model["id"], model["commit"])
         for label, model in models.items()
-        if model.get("commit") and model.get("backend") != "http"
+        if model.get("commit")
         if not model["commit"].startswith("folder-") or Path(model["id"]).is_dir()
     }
 
 
 def _traits(spec: ModelSpec) -> Document | None:
     """Returns None if the model's files are not at hand."""
-    if spec.base_url:
-        return {"system_prompt": spec.system_prompt}
     quiet_libraries()
     with suppress(SemlakeError):
         config, tokenizer = Architecture.of(spec).config, load_tokenizer(spec)
         (before, after), is_chat = added_tokens(tokenizer), bool(tokenizer.chat_template)
         return {
-            "system_prompt": spec.system_prompt,
             "is_encoder": not generates(config),
             "has_adapter": not spec.adapter and spec.random_seed is None and has_adapter(spec),
             "has_own_start": bool(before),
             "starts_with_bos": start_token(tokenizer, config) == tokenizer.bos_token_id,
+            "chat_starts_with_bos": is_chat
+            and render_chat(tokenizer, ["?"], None)[0].startswith(tokenizer.bos_token or ""),
             "appends_end": bool(after) and generates(config),
             "answers_after_space": is_chat and bool(space_before_answer(tokenizer, None)),
             "keeps_thinking": is_chat and bool(added_ending(tokenizer, None)),

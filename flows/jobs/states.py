@@ -164,7 +164,8 @@ class WordStatesJob(StatesJob):
     def _shown(self, tokenizer: Any, config: Any, contexts: list[list[Context]]) -> "ShownWords":
         from semlake.extract.states.words import ShownWords
 
-        shown = ShownWords.of(self.model.label, tokenizer, config, contexts, self.study.settings.states.start)
+        start = self.study.settings.states.start
+        shown = ShownWords.of(self.model.label, tokenizer, config, contexts, start, is_corpus=self.part == "averaged")
         lost = [word for number, word in enumerate(self.study.words) if number not in shown.spans]
         if lost and (self.part != "averaged" or not shown.spans):
             raise SemlakeError(f"{self.model.label} cannot spell {lost[0]!r} in the texts of the strategy {self.part}.")

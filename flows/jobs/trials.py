@@ -238,8 +238,11 @@ class TrialJob(Job):
         if name := said.get("server_model"):
             # As part of the identity, it also keeps apart the shards of workers that met different models.
             identity |= {f"models.{self.model.label}.server_model": name}
+        stages = self.paradigm.stages(subject)
         notes = {
-            "token_limit": next((stage.decoding.max_new_tokens for stage in self.paradigm.stages(subject)), None),
+            "raised_token_limit": None
+            if stages == self.paradigm.stages(self.subject)
+            else stages[0].decoding.max_new_tokens,
             "provider": said.get("provider"),
             "block": self.block,
             "runs": [self.work.runs.start, self.work.runs.stop],

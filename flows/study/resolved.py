@@ -130,7 +130,10 @@ def resolve(study_file: StudySource, store: Store, offline: Warn | None) -> tupl
     file, path = _read(study_file, store)
     settings = validate(StudyFile, values := parse_toml(str(file["text"]), path), path)
     held = Contents.load(store, settings.name, must_exist=False)
-    values, taken = with_recorded(values, settings, held.identity)
+    # Data of an earlier release does not record the settings that it was kept under.
+    values, taken = with_recorded(
+        values, settings, held.description.get("upgrade", {}).get("chosen", {}) | held.identity
+    )
     if taken:
         settings = validate(StudyFile, values, path)
         shown = (f"{name} = {show(value)}" for name, value in taken.items())

@@ -99,7 +99,7 @@ def test_a_model_with_no_start_token_is_asked_to_name_one():
     assert start_for_states("m", tokenizer, CONFIG, "auto", False) is None
     assert start_for_states("m", tokenizer, CONFIG, ".", False) == tokenizer.convert_tokens_to_ids(".")
     with pytest.raises(SemlakeError, match="not one token"):
-        start_for_states("m", tokenizer, CONFIG, "Auto", True)
+        start_for_states("m", tokenizer, CONFIG, "a start", True)
 
 
 INSIDE, INITIAL = Context("the dog ran", 4, 7), Context("cat food", 0, 3)
@@ -142,6 +142,9 @@ def test_a_word_with_no_context_that_can_be_spelled_is_left_out():
         ("joy: 7\ndog:", "joy: 7\ndog:", {"1": [" 1"], "10": [" 10"]}),
         ("joy:7\ndog:", "joy:7\ndog:", {"1": ["1"]}),
         ("At 10:30\ndog:", "At 10:30\ndog:", {"1": [" 1"]}),
+        ("<r>7</r> dog <r>", "<r>7</r> dog <r>", {"1": ["1"]}),
+        ("A dog costs $", "A dog costs $", {"1": ["1"]}),
+        ("joy:  7\ndog:  ", "joy:  7\ndog:", {"1": ["  1"]}),
         ("dog: ", "dog:", {"1": [" 1"]}),
         ("dog\n", "dog\n", {"1": ["1"]}),
         ("狗：", "狗：", {"1": ["1"]}),

@@ -35,6 +35,8 @@ THINKING = "{% for m in messages %}{{ m.content }}\n{% endfor %}<think>\n"
             "put the key in the environment variable SEMLAKE_KEY_OPENROUTER_AI",
         ),
         ("seed = 0", RATE + 'prompt = "joy: 0.9\\n{cue}:"', "shows the decimal 0.9"),
+        ("seed = 0", RATE + 'prompt = "joy: .9\\n{cue}:"', r"shows the decimal \.9"),
+        ("seed = 0", STATES + "start = 'None'", "write it in lower case"),
         ("seed = 0", STATES + "start = 'no such token'", "not one token of llama"),
     ],
 )

@@ -26,7 +26,7 @@ SET_SIZES = {"pairs": 2, "triplets": 3}
 # Any three in a row, from the first or the fourth, put each word in each place once.
 ORDERS = ((0, 1, 2), (1, 2, 0), (2, 0, 1), (0, 2, 1), (2, 1, 0), (1, 0, 2))
 LEAST_OFFERS = 10
-DECIMAL_EXAMPLE = re.compile(r"(?m)[:=>] ?([-+−]?\d+[.,]\d+) *$")
+DECIMAL_EXAMPLE = re.compile(r"(?m)[:=>] ?([-+−]?(?:\d+,|\d*\.)\d+)(?:</\w+>)? *$")
 ONLY_FOR_TEXT = {"temperature", "top_p", "max_new_tokens", "sampled_retries", "corrective_prompt", "constrain"}
 RETRY_TEMPERATURE, RETRY_TOP_P = 0.5, 0.9
 

@@ -68,6 +68,13 @@ class StateSettings(Section):
     meaning_frame: Annotated[Frame, BY_CONTENT] = MEANING_FRAME
     """The text in which the strategy `meaning` takes the state of `{word}`."""
 
+    @field_validator("start")
+    @classmethod
+    def _check_start(cls, start: str) -> str:
+        if start != start.lower() and start.lower() in ("auto", "none"):
+            raise ValueError(f"{start!r} would be taken for a token, so write it in lower case")
+        return start
+
 
 class AnalysisFile(Section):
     """The part of a study file that may change at any time. `analyze --config` needs no more."""

@@ -54,6 +54,7 @@ def plan(study: StudyArgument, lake: LakeOption = None) -> None:
     from semlake.extract.backends.keys import key_notice
     from semlake.flows.jobs.estimate import Estimate
     from semlake.flows.jobs.planning import make_plan
+    from semlake.flows.jobs.remaking import withheld_notes
     from semlake.flows.pipeline import analysis_facts
     from semlake.flows.runtime.progress import warn
 
@@ -62,6 +63,9 @@ def plan(study: StudyArgument, lake: LakeOption = None) -> None:
     estimate, facts = Estimate(planned, warnings), analysis_facts(planned)
     limits.check_settings(facts)
     parts = estimate.rows()
+    warnings += withheld_notes(planned.held)
+    for model in (model for model in planned.study.settings.models if model.system_prompt):
+        print(f"--- the system prompt of {model.label}, which comes before each prompt\n{model.system_prompt}\n")
     for name, prompt in estimate.prompts().items():
         print(f"--- {name}\n{prompt}\n")
     _print_rows(parts)
@@ -71,6 +75,7 @@ def plan(study: StudyArgument, lake: LakeOption = None) -> None:
             "Input tokens are estimated at four bytes each, "
             "and output tokens are at their limit. Both count first attempts, "
             "and “most requests” is what asking again could bring. "
+            "Answers that an interrupted run kept are counted too, and are not asked for again. "
             "Checking a server takes up to 60 short requests a run."
         )
         for model in (model for model in planned.study.settings.models if model.backend == "http"):
@@ -114,6 +119,8 @@ def check(study: StudyArgument, lake: LakeOption = None) -> None:
         )
     minutes = sum(part["seconds"] or 0 for part in parts) / 60
     print(f"\nThe work left for these models takes about {minutes:,.1f} minutes on one such device.")
+    if any(part["per second"] is None for part in parts):
+        print("That leaves out `averaged`, which can be timed only once `semlake fetch` has found its sentences.")
     if others := [model.label for model in planned.study.settings.models if model.backend != "transformers"]:
         print(f"The answers of {', '.join(others)} come from another back end, and were not timed.")
 
