@@ -112,7 +112,7 @@ def _behaviour(study: Contents) -> Iterator[str]:
         }
         for model, limit in limits.items():
             if limit:
-                yield f"For {_code(model)}, `max_new_tokens` was raised to {limit}, so that the longest words would fit."
+                yield f"For {_code(model)}, `max_new_tokens` was raised to {limit}, to fit the longest words."
         for row in study.description["prompts"]:
             if row["paradigm"] == paradigm and any(each["condition"] == row["condition"] for each in rows):
                 fence = "`" * max(3, 1 + _longest_ticks(row["template"]))

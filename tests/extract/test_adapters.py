@@ -187,6 +187,9 @@ def test_an_adapter_from_the_hubs_cache_needs_no_network(tmp_path, monkeypatch):
     snapshot = shutil.copytree(tmp_path / "lora", repository / "snapshots" / commit)
     (repository / "refs").mkdir()
     (repository / "refs" / "main").write_text(commit)
+    (lacking := repository / ".no_exist" / commit).mkdir(parents=True)
+    for name in adapters.TOKENIZER_FILES:
+        (lacking / name).touch()
     assert adapters.resolve_adapter("lab/lora") == commit
     spec = ModelSpec(str(save_model(tmp_path / "base")), adapter="lab/lora", adapter_commit=commit)
     assert adapters.adapter_folder(spec) == snapshot

@@ -437,12 +437,11 @@ def test_an_answer_of_another_model_stops_the_work_and_is_not_kept(connect, tmp_
         return 200, completion(name) | {"model": name}
 
     backend = Journaled(connect(Provider(reply), concurrency=1), tmp_path / "journal")
-    backend.expect_model(None)
     with pytest.raises(SemlakeError, match="another model, 'mistral', and the earlier answers came from 'llama'"):
         backend.generate(numbered(5), CHAT)
     assert "mistral" not in backend.path.read_text()
     assert len(backend.path.read_text().strip().splitlines()) == 2
-    backend.expect_model("gemma")
+    backend = Journaled(backend.backend, backend.path, served_as="gemma")
     with pytest.raises(SemlakeError, match="came from 'gemma'"):
         backend.generate([Request("p0", 99)], CHAT)
 

@@ -219,7 +219,7 @@ def test_a_template_that_would_drop_something_is_refused(template, thinks, messa
     ("template", "answering", "thinking"),
     [
         (SWITCHED, "assistant:\n<think>\n\n</think>\n\n", "assistant:\n<think>\n"),
-        (ALWAYS_THINKING, "assistant:\n<think>\n</think>\n\n", "assistant:\n<think>\n"),
+        (ALWAYS_THINKING, "assistant:\n<think>\n\n</think>\n\n", "assistant:\n<think>\n"),
         (CHANNELS, "assistant<|channel|>final<|message|>", "assistant<|channel|>analysis<|message|>"),
     ],
 )

@@ -141,7 +141,7 @@ ASSOCIATION = '[free_association]\nruns = 4\n[states]\nstrategies = ["meaning"]'
 def test_a_served_model_is_compared_with_the_others_states_and_its_key_stays_out(
     semlake_, models, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    monkeypatch.setenv("SEMLAKE_KEY_127_0_0_1", "sk-secret")
     with StandIn(associate, key="sk-secret") as server:
         semlake_("run", write_study(tmp_path / "s.toml", [served(server.url), models["llama"]], ASSOCIATION))
     assert semlake_.value("select count(r) from behavior_rsa where model = 'closed' and reference = 'consensus'") == 1

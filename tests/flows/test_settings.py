@@ -63,7 +63,12 @@ CHANGES = {
     "models.tensor_parallel": 2,
     "models.base_url": {"": URL, "before": {"backend": "http", "base_url": "http://127.0.0.1/", "label": "served"}},
     "models.adapter": {"": "adapter", "label": "decoder"},
-    "states.start": "none",
+    "models.parameters": 1e6,
+    **{f"{kind}.download_bytes": 5 for kind in ("vocabulary", "vectors")},
+    **{
+        f"{kind}.download_bytes": {"": 5, "before": {"name": "n", "file": "words.csv"}}
+        for kind in ("norms", "ratings", "properties")
+    },
     "models.concurrency": 1,
     "models.timeout": 1.0,
     "models.max_retries": 1,
@@ -310,12 +315,22 @@ def test_a_setting_of_an_intervention_or_a_twin_is_identity_unless_it_adds_work(
     )
 
 
-def test_thinking_is_identity(models, tmp_path):
-    study = {"name": "s", "vocabulary": {"words": WORDS}, "free_association": {}}
-    old, new = (
-        make_plan(study | {"models": [{"id": str(models["llama"]), "thinking": n}]}, Store(tmp_path)) for n in (0, 8)
-    )
-    assert first_conflict(old.identity, new.identity) == "models.llama.thinking"
+@pytest.mark.parametrize(
+    ("thinking", "start", "setting"), [(8, "auto", "models.llama.thinking"), (0, "none", "states.start")]
+)
+def test_thinking_and_the_start_token_are_identity(models, tmp_path, thinking, start, setting):
+    def identity(thinking, start):
+        model, states = {"id": str(models["llama"]), "thinking": thinking}, {"strategies": ["meaning"], "start": start}
+        study = {
+            "name": "s",
+            "models": [model],
+            "vocabulary": {"words": WORDS},
+            "free_association": {},
+            "states": states,
+        }
+        return make_plan(study, Store(tmp_path)).identity
+
+    assert first_conflict(identity(0, "auto"), identity(thinking, start)) == setting
 
 
 def test_data_of_format_1_has_trained_weights_and_no_intervention(released, tmp_path, monkeypatch):
@@ -363,7 +378,7 @@ def derived(plan):
 
 
 def test_every_setting_has_a_case():
-    assert dict(declared()).keys() == CHANGES.keys() | LATER_CHANGES.keys() | {"models.thinking"} | {
+    assert dict(declared()).keys() == CHANGES.keys() | LATER_CHANGES.keys() | {"models.thinking", "states.start"} | {
         f"paradigms.{name}" for name in OWN_CHANGES
     }
 

@@ -19,6 +19,7 @@ import pyarrow as pa
 import semlake.lake.storage.bucket  # noqa: F401
 from semlake.lake import manifest
 from semlake.lake.activations import write_activations
+from semlake.lake.layout import FORMAT
 from semlake.lake.storage import lock
 from semlake.lake.store import Store
 
@@ -36,7 +37,9 @@ def step(store, number, confirm):
         table = pa.table({"word1": ["a"], "word2": ["b"], "rating": [value]})
         shard = store.write("ratings", key | {"shard": "all"}, table, {}, {"value": value})
     confirm("shard", number, shard.notes["value"])
-    store.update_study("s", lambda old: {"name": "s", "done": sorted({*(old or {}).get("done", []), number})})
+    store.update_study(
+        "s", lambda old: {"name": "s", "format": FORMAT, "done": sorted({*(old or {}).get("done", []), number})}
+    )
     confirm("study", number, shard.notes["value"])
     with store.scratch() as scratch:
         row = {"number": [number], "value": [shard.notes["value"]]}

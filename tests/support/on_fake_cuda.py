@@ -3,6 +3,7 @@
 The device cannot be uninstalled, so this is a process of its own: `python -m support.on_fake_cuda FOLDER`.
 """
 
+import gc
 import json
 import sys
 from functools import partial
@@ -80,6 +81,7 @@ def main(folder):
         seen[dtype] = one_step(gpu, backend, *STEPS["greedy"])
     seen["steps"] = {name: one_step(gpu, backend, *settings) for name, settings in STEPS.items()}
     n_bytes = sum(weight.nbytes for weight in backend.model.module.parameters())
+    gc.collect()
     held = gpu.used.total()
     backend.close()
     seen["weights held"] = (held - gpu.used.total()) / n_bytes

@@ -1,6 +1,6 @@
 with asked as (
     select
-        * exclude (attempt, output, n_tokens, finish_reason, seed, is_final),
+        * exclude (attempt, output, thoughts, n_tokens, finish_reason, seed, is_final),
         attempt as attempts,
         len(candidates) as n_candidates
     from {{ ref('int_read_attempts') }}

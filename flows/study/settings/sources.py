@@ -82,7 +82,7 @@ class VocabularySettings(Source):
     def recorded(self) -> Document:
         """What the lake keeps of these settings. Options that are not given are left out, as in earlier lakes."""
         unused = {name for name in FileOptions.model_fields if not getattr(self, name)}
-        return self.model_dump(mode="json", exclude={"file", *unused})
+        return self.model_dump(mode="json", exclude={"file", "download_bytes", *unused})
 
 
 class ReferenceFile(Source):
