@@ -5,6 +5,9 @@
 The floor is a trial's own tokens, at two FLOPs a weight, at the device's measured matmul rate. That rate is the best of
 ten products of the widest layer, five before each run and five after it, so a machine whose speed drifts still gives a
 steady share. Random weights share no continuations, so `collect.py` reports that saving from a real model.
+
+On a shared machine, even the bare product does not keep up its best rate. `share_of_sustained` sets the work against the
+mean of a hundred products around each run.
 """
 
 import argparse
@@ -12,7 +15,7 @@ import json
 import tempfile
 import time
 from collections.abc import Callable
-from statistics import median
+from statistics import mean, median
 from typing import Any
 
 import numpy as np
@@ -37,6 +40,7 @@ SIZES = (
 SHAPES = {"qwen2.5-7b": (28, 3584, 18944, 28, 4, 152064), "small": (6, 1024, 5376, 8, 2, 16384)}
 # Shared, own and generated tokens of the paper's trials, and the runs that share a prompt.
 TRIALS = {"forced_choice": (205, 45, 7, 1), "free_association": (189, 4, 14, 126)}
+SUSTAINED_PRODUCTS = 50
 
 
 def seconds(device: torch.device, function: Callable[..., object], *arguments: Any) -> float:
@@ -72,8 +76,8 @@ def measure(model: LocalModel, n_trials: int, repeats: int) -> dict[str, Any]:
     def tokens(n: int) -> list[int]:
         return rng.integers(model.config.vocab_size, size=n).tolist()
 
-    def best_of_five() -> float:
-        return 2 * len(rows) * widest.weight.numel() / min(seconds(device, widest, rows) for _ in range(5))
+    def product_seconds() -> list[float]:
+        return [seconds(device, widest, rows) for _ in range(SUSTAINED_PRODUCTS)]
 
     results: dict[str, Any] = {}
     for name, (n_shared, n_own, n_new, n_runs) in TRIALS.items():
@@ -85,12 +89,13 @@ def measure(model: LocalModel, n_trials: int, repeats: int) -> dict[str, Any]:
         needed, runs = 2 * body * (n_own / n_runs + n_new - 1) + 2 * head * (1 / n_runs + n_new - 1), []
         backend.generate_ids(prompts[:8], requests[:8], decoding)
         for _ in range(repeats):
-            before = best_of_five()
+            before = product_seconds()
             rate = len(prompts) / seconds(device, backend.generate_ids, prompts, requests, decoding)
-            flops = max(before, best_of_five())
-            runs.append((rate, flops / needed, flops / 1e12, rate * needed / flops))
-        medians = map(median, zip(*runs, strict=True))
-        results[name] = dict(zip(("per_second", "floor", "tflops", "share_of_floor"), medians, strict=True))
+            after, each = product_seconds(), 2 * len(rows) * widest.weight.numel()
+            flops, sustained = each / min(before[-5:] + after[:5]), each / mean(before + after)
+            runs.append((rate, flops / needed, flops / 1e12, rate * needed / sustained, rate * needed / flops))
+        names = "per_second", "floor", "tflops", "share_of_sustained", "share_of_floor"
+        results[name] = dict(zip(names, map(median, zip(*runs, strict=True)), strict=True))
         results[name]["shares"] = [run[-1] for run in runs]
 
     lengths = rng.integers(8, 40, n_trials).tolist()
