@@ -2,7 +2,8 @@
 
     python benchmarks/probabilities.py
 
-The plain loop gives the model one batch a trial: the prompt followed by each of its options.
+The plain loop gives the model one batch a trial: the prompt followed by each of its options, and a rating also by a
+full stop and a comma, to rule out decimals.
 """
 
 import random
@@ -21,16 +22,19 @@ MODEL, N_TRIALS, N_PLAIN = "HuggingFaceTB/SmolLM2-135M-Instruct", 120, 10
 
 
 @torch.inference_mode()
-def plain_scores(module: Any, tokenizer: Any, prompt: str, options: list[str], endings: np.ndarray) -> np.ndarray:
-    batch = tokenizer([f"{prompt} {option}" for option in options], padding=True, return_tensors="pt")
+def plain_scores(
+    module: Any, tokenizer: Any, prompt: str, options: list[str], endings: dict[str, np.ndarray]
+) -> np.ndarray:
+    """`endings` has the tokens that may follow an option, after each of some marks."""
+    texts = [f"{prompt} {option}{mark}" for option in options for mark in endings]
+    batch = tokenizer(texts, padding=True, return_tensors="pt")
     logits = module(**batch).logits[:, (start := len(tokenizer(prompt).input_ids)) - 1 :].log_softmax(-1)
-    rows = zip(logits, batch.input_ids, batch.attention_mask.sum(1), strict=True)
-    return np.array(
-        [
-            float(row.gather(1, ids[start:length, None]).sum() + row[length - start, endings].logsumexp(0))
-            for row, ids, length in rows
-        ]
-    )
+    rows = zip(logits, batch.input_ids, batch.attention_mask.sum(1), [*endings.values()] * len(options), strict=True)
+    scores = [
+        float(row.gather(1, ids[start:length, None]).sum() + row[length - start, ends].logsumexp(0))
+        for row, ids, length, ends in rows
+    ]
+    return np.logaddexp.reduce(np.reshape(scores, (len(options), -1)), axis=1)
 
 
 def main() -> None:
@@ -49,7 +53,8 @@ def main() -> None:
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL, padding_side="right")
     for name, (prompts, options) in tasks.items():
         how = Scoring(False, numbers=name == "ratings")
-        endings = backend.vocabulary.ends_number if how.numbers else backend.vocabulary.ends_word
+        word, number, no_digit = backend.vocabulary.endings
+        endings = {"": number, ".": no_digit, ",": no_digit} if how.numbers else {"": word}
         backend.score(prompts[:2], options[:2], how)
         plain_scores(module, tokenizer, prompts[0], options[0], endings)
         start = time.perf_counter()
