@@ -173,6 +173,9 @@ def _gated(mlp: Any, states: torch.Tensor) -> torch.Tensor:
 
 def _rms_norm(norm: Any, states: torch.Tensor) -> torch.Tensor:
     """This is one kernel on a GPU, in place of seven."""
+    if states.is_cpu and states.dtype == torch.float32:  # where torch's own would first write out all the squares
+        mean_square = torch.linalg.vector_norm(states, dim=-1, keepdim=True).square_().div_(states.shape[-1])
+        return (states * mean_square.add_(norm.variance_epsilon).rsqrt_()).mul_(norm.weight)
     return functional.rms_norm(states, norm.weight.shape, norm.weight.to(states.dtype), norm.variance_epsilon)
 
 

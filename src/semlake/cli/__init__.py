@@ -49,6 +49,7 @@ def main() -> None:
     # A cluster ends a job with SIGTERM, which should tidy up as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     atexit.register(gc.freeze)  # collecting the objects of torch and transformers at exit takes two seconds
+    gc.set_threshold(50_000)  # by default, they are also searched for garbage again and again while they are imported
     logger = logging.getLogger("semlake")
     logger.addHandler(logging.StreamHandler())
     logger.propagate = False
