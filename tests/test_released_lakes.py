@@ -15,6 +15,7 @@ from semlake.flows.jobs.planning import make_plan
 from semlake.flows.pipeline import run_stage
 from semlake.flows.study import resolved
 from semlake.flows.study.settings import file as settings_file
+from semlake.lake.contents import Contents
 from semlake.lake.store import Store
 from support import lakes
 from support.buckets import machine, new_address, server  # noqa: F401
@@ -46,6 +47,11 @@ def test_it_resumes_and_only_the_states_of_words_without_sentences_are_made_agai
     }
     assert made_again == {"strategy=averaged"}
     assert released.rows("select distinct reason from left_out where source = 'averaged'") == [("no sentence",)]
+    fresh = Commands(released.lake.parent / "fresh")
+    fresh("extract", released.lake.parent / "words.toml")
+    ours, theirs = (semlake.Lake(run.lake).activations("words", "decoder", "averaged") for run in (released, fresh))
+    assert ours.items == theirs.items
+    np.testing.assert_allclose(ours.layer(2), theirs.layer(2), atol=1e-5)
     assert_has = partial(lakes.assert_has, but_for="averaged")
     # `models` names each folder where it is now, and the strata depend on whether WordNet is installed.
     changed = ("models", "rsa_strata", "left_out", "neighbors", "neighbor_overlap")
@@ -143,7 +149,7 @@ def test_format_2_opens_unchanged_and_only_its_ratings_are_made_again(unpacked, 
     assert_has(run, {name: written[name] for name in ("counts", "rsa", "swaps", "drift", "surprisals")}, 1e-4)
 
 
-def test_format_2_opens_in_a_bucket(unpacked, server, machine):  # noqa: F811
+def test_format_2_opens_and_is_corrected_in_a_bucket(unpacked, server, machine):  # noqa: F811
     folder, run = unpacked / "format2", Commands(new_address())
     for path in (path for path in (folder / "bucket").rglob("*") if path.is_file()):
         server.objects().put(f"{run.lake.rpartition('/')[2]}/{path.relative_to(folder / 'bucket')}", path)
@@ -153,3 +159,9 @@ def test_format_2_opens_in_a_bucket(unpacked, server, machine):  # noqa: F811
         semlake.Lake(lake).activations("causal", "decoder", "meaning") for lake in (folder / "lake", run.lake)
     )
     np.testing.assert_array_equal(there.layer(1), here.layer(1))
+    assert run_stage(folder / "causal.toml", Store(run.lake), "collect", None, (0, 1)) == 1
+    held, aside = Contents.load(Store(run.lake), "causal"), Store(run.lake).layout.superseded("causal")
+    assert not held.withheld and all(part["is_complete"] for part in held.completeness)
+    assert held.store.storage.find(aside) and "are sound" in run("verify")
+    run("remove", "causal", "--paradigm", "size", "--yes")
+    assert not Store(run.lake).storage.find(aside)
