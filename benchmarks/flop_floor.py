@@ -6,8 +6,8 @@ The floor is a trial's own tokens, at two FLOPs a weight, at the device's measur
 ten products of the widest layer, five before each run and five after it, so a machine whose speed drifts still gives a
 steady share. Random weights share no continuations, so `collect.py` reports that saving from a real model.
 
-On a shared machine, even the bare product does not keep up its best rate. `share_of_sustained` sets the work against the
-mean of a hundred products around each run.
+On a shared machine, even the bare product does not keep up its best rate. `share_of_sustained` sets the work against
+the mean of a hundred products around each run.
 """
 
 import argparse
