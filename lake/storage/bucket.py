@@ -178,7 +178,10 @@ class Bucket(Storage):
 
     def set_aside(self, path: Path, quarantine: Path) -> None:
         def copy_aside(name: str) -> None:
-            self._client.copy(name, self._name(quarantine / name.removeprefix(self._prefix)))
+            place = self.layout.root / name.removeprefix(self._prefix)
+            if place.is_relative_to(self.layout.studies) and not place.is_relative_to(path):
+                place = self._uploads(path) / RECORD  # a record goes beside its data, in folders that name its key
+            self._client.copy(name, self._name(quarantine / self.layout.relative(place)))
 
         self._before_writing()
         groups = self._objects(path)
