@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from semlake.extract.backends.architecture import Architecture
-from semlake.extract.backends.hub import model_folder
+from semlake.extract.backends.hub import ADAPTER_FILES, model_folder
 from semlake.extract.backends.protocol import ModelSpec
 from semlake.extract.digests import file_digest
 from semlake.lake.errors import SemlakeError
 from semlake.lake.sealed import digest
 
 CONFIG = "adapter_config.json"
-WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja")
 KINDS = ("LORA", "ADALORA", "IA3", "LOHA", "LOKR", "OFT")
 """Each amounts to a change of the weights. Prompt tuning, for one, adds tokens that no text has."""
@@ -188,10 +187,10 @@ def _files_of(spec: ModelSpec) -> tuple[Path, Path]:
 
 def _files(adapter: str, commit: str | None) -> tuple[Path, Path]:
     if config := _file(adapter, CONFIG, commit):
-        for name in WEIGHTS:
+        for name in ADAPTER_FILES:
             if weights := _file(adapter, name, config.parent.name):
                 return config, weights
-    raise SemlakeError(f"{adapter} holds no whole adapter: peft saves one as {CONFIG} and {WEIGHTS[0]}.")
+    raise SemlakeError(f"{adapter} holds no whole adapter: peft saves one as {CONFIG} and {ADAPTER_FILES[0]}.")
 
 
 def _file(source: str, name: str, commit: str | None) -> Path | None:

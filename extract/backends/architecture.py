@@ -79,9 +79,9 @@ class Architecture:
     def weight_bytes(self, dtype: str, *, unpacked: bool = False) -> int:
         """A quantised model's weights are counted as they are stored, unless they are to be `unpacked`."""
         if unpacked or not self.quantisation:
-            return self.n_parameters * _size(dtype)
+            return self.n_parameters * bytes_per_number(dtype)
         n_packed = self.quantisation.count_packed(self._skeleton)
-        return int(n_packed * self.quantisation.bits / 8 + (self.n_parameters - n_packed) * _size(dtype))
+        return int(n_packed * self.quantisation.bits / 8 + (self.n_parameters - n_packed) * bytes_per_number(dtype))
 
     def cache_bytes_per_token(self, dtype: str) -> int:
         """Counts one token's keys and values in all layers, also in those that borrow them from another."""
@@ -94,7 +94,7 @@ class Architecture:
                 key = key or layer.hidden_size // heads
                 value = getattr(layer, "v_head_dim", None) or key
                 total += (getattr(layer, "num_key_value_heads", None) or heads) * (key + value)
-        return total * _size(dtype)
+        return total * bytes_per_number(dtype)
 
     @property
     def state_bytes_per_text(self) -> int:
@@ -188,7 +188,7 @@ def _read(name: str, folder: str, _version: int) -> Architecture:
     return Architecture(name, config)
 
 
-def _size(dtype: str) -> int:
+def bytes_per_number(dtype: str) -> int:
     return 4 if dtype == "float32" else 2
 
 

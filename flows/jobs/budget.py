@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from semlake.extract.backends import hub
-from semlake.extract.backends.architecture import Architecture
+from semlake.extract.backends.architecture import Architecture, bytes_per_number
 from semlake.extract.backends.protocol import ModelSpec
 from semlake.flows.jobs.base import Job, Shapes
 from semlake.flows.jobs.planning import Plan
@@ -65,7 +65,7 @@ def check_disks(plan: Plan, jobs: Sequence[Job], shapes: Shapes, *, runs_here: b
 def disks(plan: Plan, jobs: Sequence[Job], shapes: Shapes, *, runs_here: bool, analyses: bool) -> list[Disk]:
     """Returns what the jobs will write to each disk. Work that runs elsewhere downloads its weights there."""
     store, sizes = plan.study.store, [job.disk_bytes(shapes) for job in jobs]
-    is_bucket = store.free_bytes() == float("inf")
+    is_bucket = not store.storage.is_folder
     way_out = "move SEMLAKE_CACHE to another disk" if is_bucket else "choose another --lake"
     needs = [
         Need("the largest shard, on its way to the bucket", max(sizes, default=0), store.root, way_out)
@@ -119,7 +119,7 @@ def scratch_bytes(plan: Plan) -> int:
 def gpu_bytes(plan: Plan, model: ModelSettings, shape: tuple[int, int]) -> tuple[int, int] | None:
     """Returns the memory for the model's weights and for its work, or None if its size is not known."""
     spec, (n_blocks, width) = plan.study.spec(model), shape
-    each = 4 if model.dtype == "float32" else 2
+    each = bytes_per_number(model.dtype)
     per_token = 2 * n_blocks * width * each
     if spec.commit:
         architecture = Architecture.of(spec)

@@ -103,7 +103,7 @@ def _traits(spec: ModelSpec) -> Document | None:
         (before, after), is_chat = added_tokens(tokenizer), bool(tokenizer.chat_template)
         return {
             "is_encoder": not generates(config),
-            "has_adapter": not spec.adapter and spec.random_seed is None and has_adapter(spec),
+            "has_adapter": not spec.adapter and has_adapter(spec),
             "has_own_start": bool(before),
             "starts_with_bos": start_token(tokenizer, config) == tokenizer.bos_token_id,
             "chat_starts_with_bos": is_chat

@@ -118,7 +118,7 @@ def test_half_precision_keeps_a_change_that_is_too_small_for_the_weights_to_hold
     save_lora(tmp_path / "lora", module, LLAMA[:1])
     signs, name = torch.tensor([1.0, -1.0]).repeat(16), f"base_model.model.{LLAMA[0]}.lora_"
     weights = {f"{name}A.weight": signs.repeat(4, 1), f"{name}B.weight": torch.full((32, 4), 0.001 / 8)}
-    save_file(weights, tmp_path / "lora" / adapters.WEIGHTS[0])
+    save_file(weights, tmp_path / "lora" / adapters.ADAPTER_FILES[0])
     layer = LocalModel.load(spec := tuned(tmp_path, dtype="bfloat16")).module.get_submodule(LLAMA[0])
     assert layer(signs.bfloat16()).tolist() == pytest.approx([0.032] * 32, rel=0.01)
     assert np.isfinite(states(spec)).all()
@@ -162,7 +162,7 @@ def test_a_bare_adapter_half_an_adapter_and_a_second_one_are_refused(tmp_path):
         adapters.refuse_bare_adapter(str(tmp_path / "lora"))
     with pytest.raises(SemlakeError, match="holds an adapter of its own"):
         adapters.check_adapter(tuned(tmp_path))
-    (tmp_path / "lora" / adapters.WEIGHTS[0]).unlink()
+    (tmp_path / "lora" / adapters.ADAPTER_FILES[0]).unlink()
     with pytest.raises(SemlakeError, match="holds no whole adapter"):
         adapters.resolve_adapter(str(tmp_path / "lora"))
 
@@ -174,7 +174,7 @@ def test_a_folders_digest_follows_the_adapters_weights_and_settings_only(tmp_pat
     assert adapters.resolve_adapter(str(tmp_path)) == digests[0] and digests[0].startswith("folder-")
     change_config(tmp_path, adapters.CONFIG, lora_alpha=1)
     digests.append(adapters.resolve_adapter(str(tmp_path)))
-    path = tmp_path / adapters.WEIGHTS[0]
+    path = tmp_path / adapters.ADAPTER_FILES[0]
     save_file({name: 2 * each for name, each in load_file(path).items()}, path)
     assert len({*digests, adapters.resolve_adapter(str(tmp_path))}) == 3
 
