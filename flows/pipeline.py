@@ -2,34 +2,27 @@
 
 import importlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
-from semlake.analysis import limits
 from semlake.analysis.drift import NEWEST
-from semlake.analysis.facts import Facts
 from semlake.analysis.loop import analyze_study
 from semlake.analysis.steps import result_schemas
 from semlake.extract.backends.hub import model_folder
 from semlake.flows.jobs import budget, preflight
 from semlake.flows.jobs.base import Job
-from semlake.flows.jobs.description import describe, description
+from semlake.flows.jobs.beginning import begun, is_described, say_what_holds
 from semlake.flows.jobs.executing import execute_as_tasks, execute_here, load_first_model
 from semlake.flows.jobs.planning import Plan, make_plan
-from semlake.flows.jobs.remaking import set_aside, withheld_notes
 from semlake.flows.results import Outcome, current_report, is_current, report
 from semlake.flows.runtime.cluster import Cluster
 from semlake.flows.runtime.progress import bar, say, warn
 from semlake.flows.runtime.server import prefect_api
-from semlake.flows.study.leftovers import leftovers
 from semlake.flows.study.resolved import StudySource
 from semlake.flows.tables import own_project
 from semlake.flows.tables.build import build
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
-from semlake.lake.removal import series_of
-from semlake.lake.runs import recorded_run
 from semlake.lake.sql import Snapshot
 from semlake.lake.store import Store
 
@@ -47,11 +40,11 @@ def run(study: StudySource, lake: PathLike | None = None, *, workers: int = 1, s
     store, name, jobs = plan.study.store, plan.study.name, plan.select()
     project = plan.study.settings.dbt_project
     is_built = not project or own_project.is_built(store, project)
-    if not jobs and _is_described(plan) and is_built and (outcome := current_report(store, name)):
-        _say_what_holds(plan)
+    if not jobs and is_described(plan) and is_built and (outcome := current_report(store, name)):
+        say_what_holds(plan)
         say("Nothing is left to do, and the results are up to date.")
         return outcome
-    with prefect_api() as wait_for_api, _begun(plan, jobs, "run", runs_here=not scheduler):
+    with prefect_api() as wait_for_api, begun(plan, jobs, "run", runs_here=not scheduler):
         from semlake.flows.runtime.tasks import reporting_to, run_flow
 
         if jobs and cluster == Cluster():
@@ -101,7 +94,7 @@ def run_stage(study: StudySource, store: Store, stage: str, model: str | None, s
     """`collect` or `extract`, without Prefect. Returns the number of shards that were left to do."""
     plan = make_plan(study, store)
     jobs = plan.select(stage, model, share)
-    with _begun(plan, jobs, stage, runs_here=True):
+    with begun(plan, jobs, stage, runs_here=True):
         _raise_for(execute_here(plan, jobs), Contents.load(store, plan.study.name))
     return len(jobs)
 
@@ -113,64 +106,10 @@ def fetch(study: PathLike, store: Store) -> None:
     preflight.inspect(plan, [job for job in jobs if job.spec], warn)
     budget.check_disks(plan, jobs, {}, runs_here=True, analyses=False)
     downloads = [job for job in jobs if not job.model and not job.spec]
-    with _begun(plan, downloads, "fetch", runs_here=False):
+    with begun(plan, downloads, "fetch", runs_here=False):
         for spec in dict.fromkeys(job.spec for job in jobs if job.spec and job.backend_kind != "http"):
             model_folder(spec, weights=True)
         _raise_for(execute_here(plan, downloads), Contents.load(store, plan.study.name))
-
-
-def analysis_facts(plan: Plan) -> Facts:
-    """What the analysis will meet once the plan is done."""
-    study, planned = plan.study, [(job.kind, job.key) for job in plan.jobs]
-    return Facts.of(
-        plan.held,
-        description(plan, plan.held, {}),
-        planned,
-        study.items,
-        (name for job in plan.jobs for name in job.provides),
-    )
-
-
-@contextmanager
-def _begun(plan: Plan, jobs: Sequence[Job], command: str, *, runs_here: bool) -> Iterator[None]:
-    """The first write to the lake comes here, after every check."""
-    store, name = plan.study.store, plan.study.name
-    limits.check_settings(ahead := analysis_facts(plan))
-    if command == "run":
-        limits.check_memory(ahead)
-    facts = preflight.check(plan, jobs, warn, runs_here=runs_here, analyses=command == "run")
-    if not jobs and command != "run" and _is_described(plan):
-        _say_leftovers(store, name)
-        yield
-        return
-    describe(plan, facts)
-    # An intervention makes the states that it needs, if they are not there.
-    intervened = {job.key["model"] for job in jobs if getattr(job, "intervening", None)}
-    needed = [job for job in plan.jobs if job.stage == "extract" and job.key.get("model") in intervened]
-    for sentence in set_aside(plan.held, [series_of(job.key) for job in (*jobs, *needed)]):
-        say(sentence)
-    _say_leftovers(store, name)
-    with recorded_run(store, name, command, plan.study.file["text"]) as record:
-        try:
-            yield
-        finally:
-            ran = (shard.notes.get("device") for job in jobs if job.spec for shard in store.shards(job.kind, **job.key))
-            record["device"] = "; ".join(sorted(set(filter(None, ran)))) or None
-
-
-def _is_described(plan: Plan) -> bool:
-    return description(plan, plan.held, {}) == plan.study.store.find_study(plan.study.name)
-
-
-def _say_what_holds(plan: Plan) -> None:
-    preflight.inspect(plan, [], warn)
-    _say_leftovers(plan.study.store, plan.study.name)
-
-
-def _say_leftovers(store: Store, name: str) -> None:
-    held = Contents.load(store, name)
-    for sentence in leftovers(held) + withheld_notes(held):
-        say(sentence)
 
 
 def _raise_for(failures: dict[str, str], held: Contents, ending: str = "") -> None:

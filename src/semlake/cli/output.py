@@ -35,3 +35,10 @@ def _cell(value: Any) -> Text:
         return Text("NULL", style="dim")
     text = f"{value:.6g}" if isinstance(value, float) else str(value)
     return Text("".join(char if char.isprintable() else repr(char)[1:-1] for char in text))
+
+
+def print_rows(rows: list[dict], title: str | None = None) -> None:
+    print_table(
+        pa.Table.from_pylist([{k: f"{v:,}" if isinstance(v, int) else v for k, v in row.items()} for row in rows]),
+        title,
+    )
