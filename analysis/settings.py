@@ -18,4 +18,6 @@ if TYPE_CHECKING:
     AnalysisSettings = SharedSettings
 else:
     _own = dict.fromkeys(reader.Settings for reader in everything_read() if reader.Settings is not Section)
-    AnalysisSettings = create_model("AnalysisSettings", __base__=(SharedSettings, *reversed(_own)))
+    # Python wants a class before those that it extends, and pydantic lists the last base's fields first.
+    _bases = sorted(_own, key=lambda each: len(each.__mro__))[::-1]
+    AnalysisSettings = create_model("AnalysisSettings", __base__=(SharedSettings, *_bases))

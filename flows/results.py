@@ -7,7 +7,7 @@ from pathlib import Path
 from semlake.analysis import limits
 from semlake.analysis.facts import Facts
 from semlake.analysis.loop import analyze_study
-from semlake.analysis.steps import result_schemas
+from semlake.analysis.steps import STEPS, result_schemas
 from semlake.flows.jobs.remaking import examined, withheld_notes
 from semlake.flows.methods import write_methods
 from semlake.flows.runtime.progress import bar, say
@@ -20,7 +20,7 @@ from semlake.lake.manifest import Key, publish, published_parts
 from semlake.lake.runs import recorded_run
 from semlake.lake.sealed import Document, checksum
 from semlake.lake.sql import Snapshot
-from semlake.lake.status import stamp, why_stale
+from semlake.lake.status import FAILED, failed_steps, stamp, why_stale
 from semlake.lake.store import Store
 
 MOST_SHORT_ANSWERS = 0.2
@@ -59,7 +59,18 @@ def analyze(store: Store, name: str, config: Path | None = None) -> None:
         store.update_study(name, lambda description: (description or held.description) | changes)
         held = Contents.load(store, name)
         build(store, [held])
-        analyze_study(held, bar, say)
+        if failed := analyze_study(held, bar, say):
+            raise SemlakeError(" ".join([*failure_notes(failed), "The other results are in the lake."]))
+
+
+def failure_notes(failed: Mapping[str, str]) -> list[str]:
+    """Returns a sentence for each failed step, which names the tables that lack its rows."""
+    tables = {step.__name__: ", ".join(step.tables) for step in STEPS}
+    return [
+        f"The step {name} of the analysis failed, so its rows are missing from {tables[name]}. "
+        f"The cause: {cause.rstrip('.')}."
+        for name, cause in failed.items()
+    ]
 
 
 def current_report(store: Store, name: str) -> Outcome | None:
@@ -77,7 +88,7 @@ def _written_report(store: Store, parts: Mapping[Key, Document], name: str) -> O
 
 def report(store: Store, name: str) -> Outcome:
     held, tables = Contents.load(store, name), Snapshot(store, result_schemas)
-    if reason := why_stale(store, tables.parts, name, "results"):
+    if (reason := why_stale(store, tables.parts, name, "results")) and not reason.startswith(FAILED):
         raise SemlakeError(f"The results of {name!r} are out of date: {reason}. Run `semlake analyze` first.")
     if outcome := _written_report(store, tables.parts, name):
         return outcome
@@ -89,6 +100,8 @@ def report(store: Store, name: str) -> Outcome:
         'instruction-tuned model needs style = "chat" under [texts]; otherwise, lower `generated_tokens`.'
         for model, n_short, n_items in tables.sql(query, [name, MOST_SHORT_ANSWERS]).fetchall()
     ]
+    failed = failed_steps(tables.parts, name)
+    short = failure_notes(failed) + short
     rendered = render_report(
         tables.sql,
         name,
@@ -99,6 +112,6 @@ def report(store: Store, name: str) -> Outcome:
     folder, headlines = store.write_report(name, rendered.files), rendered.headlines + short
     files = {file: checksum(folder / file) for file in rendered.files}
     watched = [Path(path) for path in tables.parts["stamp", name, "results"]["notes"]["watched"]]
-    notes = {"headlines": headlines, "summary": rendered.summary, "files": files}
+    notes = {"headlines": headlines, "summary": rendered.summary, "files": files, "failed": failed}
     publish(store, [stamp(name, "report", held.description, held.data, watched, **notes)])
     return Outcome(name, headlines, folder / "report.html", rendered.summary)

@@ -13,7 +13,7 @@ from semlake.lake.runs import read_runs
 from semlake.lake.schemas.design import LIVE
 from semlake.lake.sealed import Document
 from semlake.lake.sql import Snapshot, literal
-from semlake.lake.status import REASONS, is_project, sources_digest, why_stale
+from semlake.lake.status import FAILED, REASONS, is_project, sources_digest, why_stale
 from semlake.lake.storage.interface import Entry
 from semlake.lake.store import Store
 
@@ -68,7 +68,9 @@ class Catalog(Snapshot):
             rows = [row for name in self._store.study_names() for row in getattr(self, f"_{table}")(name)]
             return self._constant(table, pa.Table.from_pylist(rows, LIVE[table]))
         stale = self.stale("results") if table in self._of_results else {}
-        if changed := [literal(study) for study, reason in stale.items() if reason != REASONS["code"]]:
+        if changed := [
+            literal(study) for study, reason in stale.items() if not reason.startswith((REASONS["code"], FAILED))
+        ]:
             is_complete = f"is_complete and study not in ({', '.join(changed)}) as is_complete"
             return f"select * replace ({is_complete}) {super()._rows_of(table)}"
         return super()._rows_of(table)

@@ -35,6 +35,7 @@ REASONS = {
     "settings": "its settings have changed",
     "code": "another version of semlake made them",
 }
+FAILED = "a step of the analysis failed"
 
 
 def stamp(
@@ -61,7 +62,15 @@ def why_stale(store: Store, parts: Mapping[Key, Document], study: str, stage: st
     for path, version in notes["watched"].items():
         if _version(Path(path)) not in (version, None):
             return f"{path} is new or has changed"
-    return None
+    failed = failed_steps(parts, study)
+    if stage == "report":
+        return None if notes.get("failed", {}) == failed else "its results have changed"
+    return f"{FAILED}: {', '.join(failed)}" if failed and stage == "results" else None
+
+
+def failed_steps(parts: Mapping[Key, Document], study: str) -> dict[str, str]:
+    """Returns the steps that failed in the study's latest analysis, each with its cause."""
+    return parts.get(("stamp", study, "results"), {}).get("notes", {}).get("failed", {})
 
 
 def is_project(key: Sequence[str]) -> bool:
