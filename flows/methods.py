@@ -4,6 +4,9 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
+from semlake.analysis.report.rows import Source
+from semlake.analysis.report.topic import methods_of_analysis
+from semlake.analysis.steps import result_schemas
 from semlake.flows.study.paradigms.own import ONLY_FOR_TEXT
 from semlake.flows.tables.design import model_rows
 from semlake.lake.contents import Contents
@@ -11,6 +14,7 @@ from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.runs import read_runs
 from semlake.lake.schemas.raw import REFERENCE_KINDS, TRIAL_KINDS
 from semlake.lake.shards import Shard
+from semlake.lake.sql import Snapshot
 
 ASSOCIATIONS = (
     'Schiekiera, Zimmer, Roux, Pokutta and Günther (2026). "From Associations to Activations". arXiv 2602.00628.'
@@ -188,13 +192,7 @@ def _interventions(study: Contents) -> Iterator[str]:
 
 
 def _analysis(study: Contents) -> Iterator[str]:
-    if study.vocabulary and study.shards[ACTIVATIONS]:
-        yield (
-            "Representational similarity analysis (RSA) is Pearson's r, "
-            "over all pairs of words, between the cosines of a "
-            "layer's mean-centred states and those of a reference. Responses enter as the cosines of their positive "
-            "pointwise mutual information. Intervals are 95% jackknife intervals that leave out words."
-        )
+    yield from methods_of_analysis(Source(Snapshot(study.store, result_schemas).sql, study.name))
     chosen = {
         name: value
         for name, value in study.description["analysis"].items()
@@ -204,24 +202,16 @@ def _analysis(study: Contents) -> Iterator[str]:
 
 
 def _software(study: Contents) -> Iterator[str]:
-    runs = [
-        run
-        for run in read_runs(study.store, study.name)
-        if run["command"] in ("run", "collect", "extract") or run["command"].startswith("import")
-    ]
-    if any(study.every()) and (not runs or study.description.get("upgrades")):
+    days: dict[str, list[str]] = {}
+    for run in read_runs(study.store, study.name):
+        if run["command"].startswith(("run", "collect", "extract", "import")) and run["outcome"] != "refused":
+            versions = {"semlake": run["semlake_version"], **run["versions"]}
+            days.setdefault(", ".join(map(" ".join, versions.items())), []).append(run["started_at"][:10])
+    if any(study.every()) and (not days or study.description.get("upgrades")):
         yield "Some of the data come from semlake 0.1, which recorded no dates or versions."
-    for versions in dict.fromkeys(json.dumps({"semlake": run["semlake_version"], **run["versions"]}) for run in runs):
-        days = sorted(
-            run["started_at"][:10]
-            for run in runs
-            if json.dumps({"semlake": run["semlake_version"], **run["versions"]}) == versions
-        )
-        when = f"on {days[0]}" if days[0] == days[-1] else f"from {days[0]} to {days[-1]}"
-        yield (
-            f"Data were collected or imported {when} (UTC), "
-            f"with {', '.join(' '.join(each) for each in json.loads(versions).items())}."
-        )
+    for software, dates in days.items():
+        when = f"on {dates[0]}" if min(dates) == max(dates) else f"from {min(dates)} to {max(dates)}"
+        yield f"Data were collected or imported {when} (UTC), with {software}."
 
 
 def _references(study: Contents) -> Iterable[str]:

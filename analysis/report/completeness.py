@@ -6,7 +6,7 @@ from semlake.analysis.steps import result_schemas
 
 
 def missing_parts(source: Source) -> list[str]:
-    """Empty only if the plan is complete and so was the data behind every result."""
+    """The list is empty only if the plan is complete and so was the data behind every result."""
     plan = source.rows("select * from completeness where study = $study order by all")
     gaps = [
         f"{describe(row, plan, 'part', 'condition')}{f' of {model}' if (model := row['model']) else ''} "

@@ -1,4 +1,4 @@
-"""A section's parts: each is a query, a reading of its rows, and a chart or a table."""
+"""A topic's figures and tables: each is a query, a reading of its rows, and a chart or a table."""
 
 from base64 import b64encode
 from collections import Counter
@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from semlake.analysis.report.charts import Chart
+from semlake.analysis.report.charts.canvas import add_note, save
 from semlake.analysis.report.charts.style import Palette, house_style
 from semlake.analysis.report.rows import Row, Rows, Source, defined
 from semlake.analysis.report.tables import MAX_ROWS, Cell, Table
+from semlake.analysis.report.trust import in_view
 from semlake.analysis.report.wording import count, name, varies
 from semlake.lake.export import to_csv
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
@@ -27,21 +29,12 @@ class Exhibit:
     reading: Callable[[Rows], str]
     """For a chart, it gets only the rows whose value is defined, and at least one."""
     view: Chart | Table
-    each: str | None = None
-    """A query whose every row fills the slots of `query` for a figure of its own."""
-
-
-@dataclass(frozen=True)
-class Section:
-    name: str
-    title: str
-    introduction: str
-    exhibits: tuple[Exhibit, ...]
+    each: str
 
 
 @dataclass
 class Shown:
-    """An exhibit with its data, as the page shows it."""
+    """This is an exhibit with its data, as the page shows it."""
 
     name: str
     title: str
@@ -56,7 +49,7 @@ class Shown:
 
 def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) -> Iterator[Shown]:
     """Yields nothing where the study has no data for the exhibit."""
-    variants: list[Row] = source.rows(exhibit.each) if exhibit.each else [{}]
+    variants: list[Row] = in_view(source, source.rows(exhibit.each)) if exhibit.each else [{}]
     for i, slots in enumerate(variants, start=1):
         data = source.table(exhibit.query, **slots)
         if not (rows := data.to_pylist()):
@@ -77,6 +70,7 @@ def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) 
             elif len(rows) > _ROWS_IN_VIEW:
                 shown.remarks.append(f"{len(rows)} rows; the table scrolls.")
         else:
+            rows = in_view(source, rows) or rows
             shown.remarks += _settings(rows, slots) + _reasons(rows, exhibit.view.value)
             if usable := defined(rows, exhibit.view.value):
                 shown.reading = exhibit.reading(usable)
@@ -87,15 +81,15 @@ def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) 
 
 def _draw(chart: Chart, rows: Rows, palette: Palette, is_complete: bool) -> tuple[bytes, bytes]:
     with house_style():
-        canvas = chart.draw(rows, palette)
+        figure = chart.draw(rows, palette)
         if not is_complete:
             # The PDF travels without the page and its warning.
-            canvas.note("From incomplete data.")
-        return canvas.save()
+            add_note(figure, "From incomplete data.")
+        return save(figure)
 
 
 def _settings(rows: Rows, slots: Row, columns: tuple[str, ...] = _SETTINGS) -> list[str]:
-    """What all rows have in common, which a chart leaves unlabelled."""
+    """Tells what all rows have in common, which a chart leaves unlabelled."""
     common = {column: value for column, value in slots.items() if value is not None and value is not False}
     for column in columns:
         values = {row.get(column) for row in rows} - {None}

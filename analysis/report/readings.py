@@ -1,67 +1,84 @@
-"""Readings that several figures share. Each returns a function from rows to one sentence."""
+"""A reading is the sentence above a figure or a table. These are the ones that several topics share."""
 
 from collections.abc import Callable
 
-from semlake.analysis.report.rows import Rows, defined, highest, lowest, where
-from semlake.analysis.report.wording import PARADIGMS, count, describe, number
+from semlake.analysis.report.rows import Row, Rows, defined, group, highest, lowest, where
+from semlake.analysis.report.slots import say
+from semlake.analysis.report.wording import PARADIGMS, count, is_significant
 
 Reading = Callable[[Rows], str]
 
 
+def about(pick: Callable[[Rows], Row], sentence: str) -> Reading:
+    return lambda rows: say(sentence, pick(rows), rows)
+
+
 def behaviour_first(rows: Rows) -> Rows:
-    """The rows about behaviour, which is what the study asks about, or all if there are none."""
+    """Returns the rows about behaviour, which is what the study asks about, or all if there are none."""
     return [
         row for row in rows if "paradigm" in row or row.get("reference") in PARADIGMS or row.get("condition")
     ] or rows
 
 
-def _about(subject: str, chosen: Rows, rows: Rows) -> str:
+def _scope(subject: str, chosen: Rows, rows: Rows) -> str:
     """Says so when the figure also shows other references, which may lie higher."""
-    if len(chosen) == len(rows):
-        return subject
-    return f"For behaviour, {subject[0].lower()}{subject[1:]}"
+    return subject if len(chosen) == len(rows) else f"For behaviour, {subject[0].lower()}{subject[1:]}"
 
 
-def span(subject: str, value: str, *columns: str, write: Callable[[float], str] = number, **only: object) -> Reading:
-    """From the lowest value to the highest, each named by `columns`."""
+def span(subject: str, value: str, named_by: str, form: str = "", **only: object) -> Reading:
+    """Tells the lowest value and the highest. `named_by` is a slot, such as `model+strategy`."""
 
     def read(rows: Rows) -> str:
         usable = defined(where(rows, **only), value)
         if not (chosen := behaviour_first(usable)):
             return f"{subject} is undefined."
-        about = _about(subject, chosen, usable)
-        low, high = (
-            f"{write(row[value])} for {describe(row, rows, *columns)}"
-            for row in (lowest(chosen, value), highest(chosen, value))
-        )
-        if len(chosen) == 1:
-            return f"{about} is {high}."
-        if len({write(row[value]) for row in chosen}) == 1:
-            return f"{about} is {write(chosen[0][value])} throughout."
-        return f"{about} runs from {low} to {high}."
+        scope, ends = _scope(subject, chosen, usable), (lowest(chosen, value), highest(chosen, value))
+        low, high = (say(f"{{{value}:{form}}}", row) for row in ends)
+        first, last = (say(f"{{{named_by}}}", row, rows) for row in ends)
+        if low == high:
+            return f"{scope} is {high} throughout." if chosen[1:] else f"{scope} is {high} for {last}."
+        return f"{scope} runs from {low} for {first} to {high} for {last}."
 
     return read
 
 
-def peak(subject: str, value: str, at: str, *columns: str) -> Reading:
-    """The highest value and where it lies. `at` is a format string over that row."""
+def peak(subject: str, value: str, named_by: str, at: str = "in layer {layer}") -> Reading:
+    """Tells the highest value and where it lies."""
 
     def read(rows: Rows) -> str:
         chosen = behaviour_first(rows)
-        best, about = highest(chosen, value), _about(subject, chosen, rows)
-        place = f"{at.format_map(best)}, for {describe(best, rows, *columns)}"
-        return f"{about} peaks at {number(best[value])} {place}."
+        sentence = f"{_scope(subject, chosen, rows)} peaks at {{{value}}} {at}, for {{{named_by}}}."
+        return say(sentence, highest(chosen, value), rows)
 
     return read
 
 
+def tests_passed(sentence: str) -> Reading:
+    """The sentence has the slots `n_passed` and `n_tested`."""
+
+    def read(rows: Rows) -> str:
+        if not (tested := defined(rows, "p_value")):
+            return "None of these was tested."
+        return say(sentence, {"n_passed": sum(map(is_significant, tested)), "n_tested": len(tested)})
+
+    return read
+
+
+def largest_change(rows: Rows, along: str, *columns: str) -> Row:
+    """Returns the last row of the curve whose r changes most, with its first as `start` and `start_r`."""
+    ends = [(lowest(curve, along), highest(curve, along)) for curve in group(rows, *columns).values()]
+    first, last = max(ends, key=lambda pair: abs(pair[1]["r"] - pair[0]["r"]))
+    return last | {"start": first[along], "start_r": first["r"]}
+
+
+def n_above_zero(rows: Rows, value: str) -> int:
+    return sum(row[f"{value}_low"] > 0 for row in defined(rows, f"{value}_low"))
+
+
 def interval_verdicts(rows: Rows, value: str) -> str:
-    """How many intervals lie above, below and across zero."""
-    known = defined(rows, f"{value}_low")
-    if not known:
+    """Tells how many intervals lie above zero, and how many below."""
+    if not (known := defined(rows, f"{value}_low")):
         return "no interval is defined"
-    above = sum(row[f"{value}_low"] > 0 for row in known)
+    verdict = f"the 95% interval is above zero in {n_above_zero(known, value)} of {count(len(known), 'case')}"
     below = sum(row[f"{value}_high"] < 0 for row in known)
-    return f"the 95% interval is above zero in {above} of {count(len(known), 'case')}" + (
-        f", and below it in {below}" if below else ""
-    )
+    return f"{verdict}, and below it in {below}" if below else verdict

@@ -10,14 +10,14 @@ from jinja2 import Environment, StrictUndefined
 from semlake.analysis.report import completeness, published
 from semlake.analysis.report.charts.style import study_palette
 from semlake.analysis.report.exhibits import show
-from semlake.analysis.report.findings import MOST_IN_OPENING, findings
-from semlake.analysis.report.findings.questions import cautions
-from semlake.analysis.report.findings.summary import summary
+from semlake.analysis.report.finding import Told, tell
 from semlake.analysis.report.rows import Source
-from semlake.analysis.report.sections import SECTIONS
 from semlake.analysis.report.terms import Glossary
+from semlake.analysis.report.topic import topics
+from semlake.analysis.report.trust import DATES_IN_VIEW, EARLIER_DATES
 from semlake.analysis.report.wording import count
 
+MOST_IN_OPENING, MOST_IN_SUMMARY = 5, 8
 _SIZES = """
     select
         (select count(*) from models where study = $study) as model,
@@ -26,14 +26,18 @@ _SIZES = """
         (select count(*) from items where study = $study) as text
     """
 _REFERENCES = "select distinct reference from rsa where study = $study"
+_ONLY_NEWEST = (
+    f"Where findings and figures go model by model, they have a watched model's newest {DATES_IN_VIEW} dates. "
+    "“Over time”, totals and means over models have every date."
+)
 
 
 @dataclass(frozen=True)
 class Report:
     files: dict[str, bytes]
-    """By relative name: `report.html`, and a PDF and a CSV for each figure under `figures/`."""
+    """The keys are `report.html`, and a PDF and a CSV for each figure under `figures/`."""
     headlines: list[str]
-    """The opening findings, and then any warnings."""
+    """The opening findings come first, and then any warnings."""
     summary: list[dict[str, str]]
 
 
@@ -54,25 +58,25 @@ def render_report(
     publication = None if compare_with is None else published.publication(compare_with)
     verdicts = published.judge(publication, source) if publication else []
     missing = completeness.missing_parts(source)
-    found = findings(source, separation_first=compare_with == "narratives")
+    told = findings(source, publication.leading_topic if publication else None)
+    found, summary = told.sentences or ["This study has no findings yet."], told.summary[:MOST_IN_SUMMARY]
     if verdicts:
         found.insert(MOST_IN_OPENING - 1, published.summary(verdicts))
-    opening, warnings, table = found[:MOST_IN_OPENING], cautions(source), summary(source)
 
     palette = study_palette(row["reference"] for row in source.rows(_REFERENCES))
     sections = []
-    for section in SECTIONS:
-        exhibits = [list(show(exhibit, source, palette, not missing)) for exhibit in section.exhibits]
+    for name, topic in topics().items():
+        exhibits = [list(show(exhibit, source, palette, not missing)) for exhibit in topic.exhibits]
         if any(exhibits):
-            sections.append((section, [variants for variants in exhibits if variants]))
+            sections.append((name, topic, [variants for variants in exhibits if variants]))
 
     html = _page(
         study=study,
         sizes=[count(n, noun) for noun, n in source.rows(_SIZES)[0].items() if n],
-        summary=table,
-        findings=opening,
+        summary=summary,
+        findings=found[:MOST_IN_OPENING],
         further_findings=found[MOST_IN_OPENING:],
-        notes=[*warnings, *notes],
+        notes=[*told.warnings, *notes, *([_ONLY_NEWEST] if source.rows(EARLIER_DATES) else [])],
         methods=methods,
         missing=missing,
         publication=publication,
@@ -80,12 +84,17 @@ def render_report(
         sections=sections,
         glossary=Glossary(),
     )
-    shown = [one for _, exhibits in sections for variants in exhibits for one in variants]
+    shown = [one for *_, exhibits in sections for variants in exhibits for one in variants]
     return Report(
         files={"report.html": html.encode()} | {path: data for one in shown for path, data in one.files.items()},
-        headlines=opening + warnings + ([completeness.warning(missing)] if missing else []),
-        summary=table,
+        headlines=found[:MOST_IN_OPENING] + told.warnings + ([completeness.warning(missing)] if missing else []),
+        summary=summary,
     )
+
+
+def findings(source: Source, leading_topic: str | None = None) -> Told:
+    ranked = [(name != leading_topic, each.rank, each) for name, topic in topics().items() for each in topic.findings]
+    return tell(source, *(finding for *_, finding in sorted(ranked, key=lambda each: each[:2])))
 
 
 def _page(**context: object) -> str:

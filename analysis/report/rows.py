@@ -1,7 +1,7 @@
 """Query results as rows, and the few ways in which the report picks and groups them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from string import Template
 from textwrap import dedent
 from typing import Any
@@ -17,7 +17,12 @@ Columns = tuple[str, ...]
 Key = tuple[Any, ...]
 
 REASONS = "string_agg(distinct reason, '; ' order by reason) as reason"
-"""Carries the reasons for null values through a `group by`."""
+"""This carries the reasons for null values through a `group by`."""
+
+
+def select(table: str, columns: str = "*", where: str = "") -> str:
+    """Returns the query for a table's rows in one study, ordered by its columns."""
+    return f"select {columns}\nfrom {table} where study = $study{f' and {where}' if where else ''}\norder by all"
 
 
 def _constant(value: str | int | bool | None) -> str:
@@ -28,18 +33,21 @@ def _constant(value: str | int | bool | None) -> str:
 
 @dataclass(frozen=True)
 class Source:
-    """One study's tables. Queries name it as `$study`."""
+    """A source reads one study's tables, and runs each query once. Queries name the study as `$study`."""
 
     sql: Callable[[str], duckdb.DuckDBPyRelation]
     study: str
+    _results: dict[str, pa.Table] = field(default_factory=dict)
 
     def spell_out(self, query: str, **values: Any) -> str:
-        """The query with literals in its slots, so that a reader can run it as it stands."""
+        """Returns the query with literals in its slots, so that a reader can run it as it stands."""
         literals = {name: _constant(value) for name, value in {"study": self.study, **values}.items()}
         return Template(dedent(query).strip()).substitute(literals)
 
     def table(self, query: str, **values: Any) -> pa.Table:
-        return self.sql(self.spell_out(query, **values)).to_arrow_table()
+        if (query := self.spell_out(query, **values)) not in self._results:
+            self._results[query] = self.sql(query).to_arrow_table()
+        return self._results[query]
 
     def rows(self, query: str, **values: Any) -> list[Row]:
         return self.table(query, **values).to_pylist()
@@ -58,6 +66,10 @@ def group(rows: Iterable[Row], *columns: str) -> dict[Key, list[Row]]:
 
 def where(rows: Iterable[Row], **values: Any) -> list[Row]:
     return [row for row in rows if all(row[column] == value for column, value in values.items())]
+
+
+def alike(rows: Iterable[Row], row: Row, *columns: str) -> list[Row]:
+    return where(rows, **{column: row[column] for column in columns})
 
 
 def defined(rows: Iterable[Row], column: str) -> list[Row]:
@@ -81,3 +93,8 @@ def require_unique(rows: Rows, columns: Columns) -> None:
 
 def mean(rows: Rows, column: str) -> float:
     return sum(row[column] for row in rows) / len(rows)
+
+
+def averaged(rows: Rows, *columns: str) -> Row:
+    """Returns the first row, with the mean of all the rows in these columns."""
+    return rows[0] | {column: mean(rows, column) for column in columns}

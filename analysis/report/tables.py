@@ -10,10 +10,11 @@ from semlake.lake.schemas.raw import DEFAULT_CONDITION
 MAX_ROWS = 400
 _SHARES = ("share", "compliance")
 _MEASURES = (*_SHARES, "r2", "r2_own", "r2_other", "advantage", "reliability", "ceiling", "f1", "per_cue")
-"""Endings of the columns where null is an undefined result, rather than something that does not apply."""
+"""In columns with these endings, null is an undefined result, rather than something that does not apply."""
 _COUNTS = {"trials", "attempts", "asked", "usable", "distinct_words", "n"}
 _ONLY_SOME_HAVE = ("strength", "kl", "instructed_effect", "broken_share", "if_unchanged")
 _BLANK = "–"
+_HEADINGS = {"p_value": "p", "reason": "Undefined because", "n_items": "Texts", "n_models": "Models"}
 
 
 @dataclass(frozen=True)
@@ -24,18 +25,20 @@ class Cell:
 
 @dataclass(frozen=True)
 class Table:
-    headings: dict[str, str]
-    """The columns to show. The CSV has the rest."""
+    columns: str
+    """They are written as `model | n_items: Texts`, with a heading where the name is none. The CSV has the rest."""
     if_null: dict[str, str] = field(default_factory=dict)
-    """What null means in a column, where the query has no `reason` to say so."""
+    """It says what null means in a column, where the query has no `reason` to say so."""
     settings: tuple[str, ...] = ()
-    """Columns that are named below the table, to save width, if all rows agree."""
+    """These columns are named below the table, to save width, if all rows agree."""
 
     def lay_out(self, rows: Rows) -> tuple[list[Cell], list[list[Cell]]]:
-        columns = [column for column in self.headings if _says_something(rows, column)]
+        parts = (each.partition(": ") for each in self.columns.split(" | "))
+        headings = {column: own or _HEADINGS.get(column, column.capitalize()) for column, _, own in parts}
+        columns = [column for column in headings if _says_something(rows, column)]
         columns = [column for column in columns if column not in self.settings or varies(rows, column)]
         kinds = {column: _kind(rows, column) for column in columns}
-        head = [Cell(self.headings[column], kinds[column]) for column in columns]
+        head = [Cell(headings[column], kinds[column]) for column in columns]
         body = [[self._cell(row, column, kinds[column]) for column in columns] for row in rows[:MAX_ROWS]]
         return head, body
 

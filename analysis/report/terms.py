@@ -28,7 +28,7 @@ class Glossary:
         self._unmet = dict(TERMS)
 
     def first_met(self, texts: Iterable[str]) -> dict[str, str]:
-        """The terms in these texts that no earlier call has seen, with the rest of a sentence for each."""
+        """Returns the terms in these texts that no earlier call has seen, with the rest of a sentence for each."""
         text = " ".join(texts)
         met = [term for term in self._unmet if re.search(rf"(?<![A-Za-z]){term}(?!\w)", text)]
         return {term: self._unmet.pop(term) for term in met}

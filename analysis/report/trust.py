@@ -1,15 +1,36 @@
-"""What no finding and no verdict may rest on, as conditions for their queries."""
+"""What no finding and no verdict may rest on."""
+
+from semlake.analysis.report.rows import Row, Rows, Source
 
 LEAST_TEST_WORDS = 10
-IS_TRAINED = "model not in (select model from models where study = $study and twin_of is not null)"
-"""An untrained twin is a control, and never a subject."""
+DATES_IN_VIEW = 3
+EARLIER_DATES = f"""
+    select model from models where study = $study and date is not null
+    qualify dense_rank() over (partition by family order by date desc) > {DATES_IN_VIEW}"""
+_TWINS = "select model from models where study = $study and twin_of is not null"
+_IS_MEASURED = "exists (from reliability where study = $study)"
+
+
+def admitted(source: Source, query: str) -> list[Row]:
+    """Returns the rows that findings and verdicts may use. An untrained twin is a control, and never a subject."""
+    return _without(source.rows(_TWINS), in_view(source, source.rows(query)), "model", "other_model")
+
+
+def in_view(source: Source, rows: Rows) -> list[Row]:
+    """Leaves out a watched model's earlier dates, which would bury the newest."""
+    return _without(source.rows(EARLIER_DATES), rows, "model", "subject", "behavior_model")
+
+
+def _without(models: Rows, rows: Rows, *columns: str) -> list[Row]:
+    labels = {row["model"] for row in models}
+    return [row for row in rows if labels.isdisjoint(map(row.get, columns))]
 
 
 def is_reliable(paradigm: str, model: str = "model", condition: str = "condition") -> str:
-    """The arguments are SQL. It also holds of a reference that is no behaviour."""
-    return f"""({model}, {paradigm}, coalesce({condition}, '')) not in (
+    """Takes and returns SQL. It is true of a reference that is no behaviour, and null if reliability is missing."""
+    return f"""if({condition} is null or {_IS_MEASURED}, ({model}, {paradigm}, coalesce({condition}, '')) not in (
         select (model, paradigm, condition) from reliability where study = $study and is_too_noisy
-    )"""
+    ), null)"""
 
 
 def are_reliable(*paradigms: str) -> str:
@@ -17,7 +38,7 @@ def are_reliable(*paradigms: str) -> str:
 
 
 def sound_fits(features: str) -> str:
-    """The centred ridge fits of one feature set, for each model and strategy. `is_sound` says if they may be used."""
+    """Selects a feature set's centred ridge fits by model and strategy. `is_sound` says if they may be used."""
     return f"""
     select condition, model, strategy, avg(r2) as r2, avg(delta_r2) as delta_r2,
         avg(r2 - delta_r2) as baseline, count(distinct seed) as n_seeds,
@@ -28,7 +49,7 @@ def sound_fits(features: str) -> str:
                 and (noisy.model, noisy.condition) = (regression.model, regression.condition)
         )) as is_sound
     from regression
-    where study = $study and centered and features = '{features}' and delta_r2 is not null
+    where study = $study and centered and features = '{features}' and delta_r2 is not null and {_IS_MEASURED}
     group by condition, model, strategy
     order by all
     """

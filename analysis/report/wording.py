@@ -1,7 +1,7 @@
 """How the report names and orders values, and writes numbers."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
@@ -72,7 +72,7 @@ def name(column: str, value: Any) -> str:
 
 
 def _place(column: str, value: Any) -> tuple[Any, ...]:
-    """Known values in their listed order, then the rest with their digits read as numbers, then null."""
+    """Known values come in their listed order, then the rest with their digits read as numbers, then null."""
     known = list(_NAMES.get(column, ()))
     if value in known:
         return (0, known.index(value))
@@ -83,7 +83,7 @@ def _place(column: str, value: Any) -> tuple[Any, ...]:
 
 
 def levels(rows: Rows, columns: Columns) -> dict[Key, str]:
-    """The columns' distinct values in order, each named by its first column and any other that varies."""
+    """Returns the columns' distinct values in order, each named by its first column and any other that varies."""
     keys = sorted(group(rows, *columns), key=lambda key: tuple(map(_place, columns, key)))
     shown = [
         i
@@ -103,7 +103,9 @@ def describe(row: Row, rows: Rows, *columns: str) -> str:
     The default condition goes without saying.
     """
     first, *others = columns
-    others = [column for column in others if (column, row[column]) != ("condition", DEFAULT_CONDITION)]
+    others = [
+        column for column in others if column in row and (column, row[column]) != ("condition", DEFAULT_CONDITION)
+    ]
     details = [name(column, row[column]) for column in others if varies(rows, column)]
     detail = ", ".join(filter(None, details))
     return name(first, row[first]) + (f" ({detail})" if detail else "")
@@ -111,10 +113,6 @@ def describe(row: Row, rows: Rows, *columns: str) -> str:
 
 def number(value: float | None, digits: int = 2) -> str:
     return UNDEFINED if value is None else f"{value:z.{digits}f}".replace("-", "−")
-
-
-def signed(value: float | None, digits: int = 3) -> str:
-    return UNDEFINED if value is None else f"{value:+z.{digits}f}".replace("-", "−")
 
 
 def percent(value: float | None, digits: int = 1) -> str:
@@ -140,7 +138,7 @@ def listing(parts: Sequence[str]) -> str:
 
 
 def layer_set(layers: Sequence[int], noun: str = "layer") -> str:
-    """Such as "layers 3 to 7 and 12"."""
+    """Writes layers as in "layers 3 to 7 and 12"."""
     runs = [
         [layer for _, layer in run] for _, run in groupby(enumerate(sorted(layers)), lambda each: each[1] - each[0])
     ]
@@ -148,9 +146,16 @@ def layer_set(layers: Sequence[int], noun: str = "layer") -> str:
     return f"{noun}{'s' * (len(layers) > 1)} {listing(parts)}"
 
 
-def interval(row: Row, column: str, write: Callable[[float], str] = number) -> str:
-    low, high = row[f"{column}_low"], row[f"{column}_high"]
-    return "" if low is None else f" (95% interval {write(low)} to {write(high)})"
+def cases(n: int, rows: Rows) -> str:
+    """Tells how many of the rows something holds for. Each row is one model under one strategy."""
+    parts = [noun for column, noun in (("model", "model"), ("strategy", "context")) if len(group(rows, column)) > 1]
+    if not parts:
+        return ""
+    return f" for every {' and '.join(parts)}" if n == len(rows) else f" in {n} of {len(rows)} cases"
+
+
+def under(row: Row, rows: Rows) -> str:
+    return f" under the condition “{row['condition']}”" if len(group(rows, "condition")) > 1 else ""
 
 
 def capitalized(text: str) -> str:

@@ -16,6 +16,8 @@ FONT_SIZE = 9
 
 Palette = Mapping[str, str]
 Style = dict[str, Any]
+CENTRED: Style = {"ha": "center", "va": "center_baseline", "in_layout": False}
+UNDEFINED: Style = CENTRED | {"color": MUTED, "style": "italic"}
 
 # Okabe and Ito's colour-blind-safe set, then some of Paul Tol's muted one.
 _REFERENCES = {
@@ -41,6 +43,15 @@ _SETTINGS = {
     "text.parse_math": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "semlake",
+    "text.hinting": "none",
+    **dict.fromkeys(("axes.titlesize", "figure.titlesize", "figure.labelsize"), FONT_SIZE),
+    "axes.titlelocation": "left",
+    "axes.titley": 1,
+    "axes.facecolor": "none",
+    "legend.frameon": False,
+    "legend.borderpad": 0,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
     "axes.edgecolor": RULE,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -67,7 +78,7 @@ def house_style() -> Iterator[None]:
 
 
 def study_palette(references: Iterable[str]) -> Palette:
-    """One colour for each reference and ridge feature set, the same in every figure."""
+    """Gives each reference and ridge feature set one colour, the same in every figure."""
     imported = sorted(set(references) - set(_REFERENCES))
     return {
         "baseline": "#7a8590",
@@ -79,7 +90,7 @@ def study_palette(references: Iterable[str]) -> Palette:
 
 
 def colours(rows: Rows, columns: Columns, palette: Palette) -> dict[Key, Style]:
-    """A colour and a marker for each level. The marker tells levels apart once the colours repeat."""
+    """Gives each level a colour and a marker. The marker tells levels apart once the colours repeat."""
     fixed = palette if columns in [("reference",), ("paradigm",), ("features",)] else {}
     return {
         key: {
@@ -91,8 +102,12 @@ def colours(rows: Rows, columns: Columns, palette: Palette) -> dict[Key, Style]:
 
 
 def variants(rows: Rows, columns: Columns, attribute: str) -> dict[Key, Style]:
-    """A `linestyle` or `marker` for each level. One with no name, such as no condition, is plain."""
+    """Gives each level a `linestyle` or a `marker`. One with no name, such as no condition, is plain."""
     choices: Any = {"linestyle": _DASHES, "marker": _MARKERS}[attribute]
     names = levels(rows, columns)
     named = dict(zip(dict.fromkeys(filter(None, names.values())), cycle(choices)))
     return {key: {attribute: named[name]} if name else {} for key, name in names.items()}
+
+
+def legend_entries(rows: Rows, columns: Columns, styles: Mapping[Key, Style]) -> list[tuple[str, Style]]:
+    return list({name: styles[key] for key, name in levels(rows, columns).items() if name}.items())

@@ -11,7 +11,7 @@ from semlake.analysis.report.wording import describe
 class Outcome:
     ours: str
     held: bool | None
-    """None where our data cannot decide."""
+    """It is None where our data cannot decide."""
     setting: str = ""
 
 
@@ -21,7 +21,7 @@ class Claim:
     published: str
     rule: str
     test: Callable[[Source], Iterator[Outcome]]
-    """One outcome for each setting that must not be pooled."""
+    """It gives one outcome for each setting that must not be pooled."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Publication:
     citation: str
     caveat: str
     claims: tuple[Claim, ...]
+    leading_topic: str | None = None
+    """The findings of this topic then open the report."""
 
 
 @dataclass(frozen=True)
@@ -39,15 +41,9 @@ class Verdict:
     @property
     def word(self) -> str:
         held = {outcome.held for outcome in self.outcomes} - {None}
-        if len(held) > 1:
-            return "held in part"
-        return (
-            {True: "held", False: "did not hold"}[bool(held.pop())]
-            if held
-            else "undecided"
-            if self.outcomes
-            else "not tested"
-        )
+        if not held:
+            return "undecided" if self.outcomes else "not tested"
+        return "held in part" if len(held) > 1 else "held" if True in held else "did not hold"
 
 
 def peaks_in(claimed: Collection[int], best: Collection[int], n_layers: int) -> bool | None:

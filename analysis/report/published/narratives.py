@@ -2,23 +2,22 @@
 
 from collections.abc import Callable, Iterator
 
-from semlake.analysis.report.findings.texts import SEPARATIONS, best_blocks
 from semlake.analysis.report.published.claims import Claim, Outcome, Publication, by_setting, peaks_in
 from semlake.analysis.report.rows import Source, defined, lowest
-from semlake.analysis.report.wording import is_significant, layer_set, number, p_value
+from semlake.analysis.report.slots import say
+from semlake.analysis.report.topics.separation import SEPARATIONS, best_blocks
+from semlake.analysis.report.trust import admitted
+from semlake.analysis.report.wording import is_significant, layer_set
 
 
 def _separates(labels: tuple[str, ...], blocks: tuple[int, ...]) -> Callable[[Source], Iterator[Outcome]]:
     def test(source: Source) -> Iterator[Outcome]:
-        rows = [row for row in defined(source.rows(SEPARATIONS), "gdv") if row["layer"]]
+        rows = [row for row in defined(admitted(source, SEPARATIONS), "gdv") if row["layer"]]
         chosen = [row for row in rows if row["label"] in labels and not row["is_masked"]]
         for setting, same in by_setting(chosen, "model", "strategy", "label"):
             best = lowest(same, "gdv")
             tied = best_blocks(same, best)
-            ours = (
-                f"{layer_set(tied, 'block')} (GDV {number(best['gdv'], 3)} at {best['layer']}, "
-                f"{p_value(best['p_value'])})"
-            )
+            ours = layer_set(tied, "block") + say(" (GDV {gdv:.3f} at {layer}, {p_value})", best)
             held = None if best["p_value"] is None else is_significant(best) and peaks_in(blocks, tied, len(same))
             yield Outcome(ours, held, setting)
 
@@ -42,4 +41,5 @@ PUBLICATION = Publication(
             _separates(("fable", "story"), (4, 5)),
         ),
     ),
+    leading_topic="separation",
 )

@@ -2,37 +2,33 @@
 
 from collections.abc import Callable, Iterator
 
-from semlake.analysis.report.findings.texts import GAINS
 from semlake.analysis.report.published.claims import Claim, Outcome, Publication, by_setting, peaks_in
-from semlake.analysis.report.rows import Row, Rows, Source, highest, lowest, where
-from semlake.analysis.report.trust import IS_TRAINED
-from semlake.analysis.report.wording import interval, is_significant, layer_set, number, p_value
+from semlake.analysis.report.rows import Row, Rows, Source, highest, lowest, select, where
+from semlake.analysis.report.slots import say
+from semlake.analysis.report.topics.probes import GAINS
+from semlake.analysis.report.trust import admitted
+from semlake.analysis.report.wording import is_significant, layer_set, number
 
-_PROBES = f"""
-    select * from probes
-    where study = $study and features = 'deltas' and rank is null and f1 is not null and {IS_TRAINED}
-    order by all"""
+_PROBES = select("probes", where="features = 'deltas' and rank is null and f1 is not null")
 
 
 def _curves(source: Source, split: str) -> Iterator[tuple[str, list[Row], list[Row]]]:
-    """The unmasked and masked curves of the published probe, which is the nearest centroid, or else of the other."""
-    rows = where(source.rows(_PROBES), split=split)
+    """Yields the unmasked and masked curves of the published probe, the nearest centroid, or else of the other."""
+    rows = where(admitted(source, _PROBES), split=split)
     for setting, same in by_setting(where(rows, probe="centroid") or rows, "model", "strategy", "label"):
         if plain := where(same, is_masked=False):
             yield setting, plain, where(same, is_masked=True)
 
 
 def _is_decoded(rows: Rows) -> bool:
-    """By the permutation test on the split that has one, and else by the simultaneous limits."""
+    """The permutation test decides on the split that has one, and the simultaneous limits on the others."""
     return any(row["is_above_chance"] if row["p_value"] is None else is_significant(row) for row in rows)
 
 
 def _score(rows: Rows) -> str:
     best = highest(rows, "f1")
-    test = "" if best["p_value"] is None else f", {p_value(best['p_value'])}"
-    return (
-        f"F1 {number(best['f1'])}{interval(best, 'f1')} at layer {best['layer']}, chance {number(best['chance'])}{test}"
-    )
+    test = "" if best["p_value"] is None else ", {p_value}"
+    return say("F1 {f1}{f1_interval} at layer {layer}, chance {chance}" + test, best)
 
 
 def _decodable(split: str) -> Callable[[Source], Iterator[Outcome]]:
@@ -56,7 +52,7 @@ def _mid_depth(source: Source) -> Iterator[Outcome]:
 
 
 def _masking_of_layer_0(source: Source) -> Iterator[Outcome]:
-    at_0 = where(source.rows(_PROBES), layer=0)
+    at_0 = where(admitted(source, _PROBES), layer=0)
     for setting, plain, masked in _curves(source, "stratified"):
         if (before := where(plain, layer=0)) and (after := where(masked, layer=0)):
             own = where(at_0, model=before[0]["model"])
@@ -75,11 +71,8 @@ def _survives_masking(source: Source) -> Iterator[Outcome]:
 
 
 def _adds_little(source: Source) -> Iterator[Outcome]:
-    for setting, same in by_setting(where(source.rows(GAINS), features="deltas", split="lopo"), "model", "label"):
-        best = highest(same, "gain")
-        ours = (
-            f"at most {number(best['gain'])}{interval(best, 'gain')} over the answer's tokens, at layer {best['layer']}"
-        )
+    for setting, same in by_setting(where(admitted(source, GAINS), features="deltas", split="lopo"), "model", "label"):
+        ours = say("at most {gain}{gain_interval} over the answer's tokens, at layer {layer}", highest(same, "gain"))
         yield Outcome(ours, not where(same, adds=True), setting)
 
 

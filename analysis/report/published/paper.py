@@ -3,17 +3,18 @@
 from collections.abc import Callable, Iterator
 
 from semlake.analysis.report.published.claims import Claim, Outcome, Publication, by_setting
-from semlake.analysis.report.rows import Row, Rows, Source, defined, group, mean, where
+from semlake.analysis.report.rows import Row, Rows, Source, averaged, defined, group, mean, where
+from semlake.analysis.report.slots import say
 from semlake.analysis.report.trust import are_reliable, is_reliable, sound_fits
-from semlake.analysis.report.wording import number, percent, signed
+from semlake.analysis.report.wording import number, percent
 
 Test = Callable[[Source], Iterator[Outcome]]
 _FC, _FA = "forced_choice", "free_association"
 
 
 def _judged(rows: Rows, judge: Callable[[list[Row]], tuple[str, bool]]) -> Iterator[Outcome]:
-    """One outcome for each condition, from those of its rows that are sound."""
-    for setting, same in by_setting(rows, "condition"):
+    """Yields one outcome for each condition, from those of its rows that are sound."""
+    for setting, same in by_setting(defined(rows, "is_sound"), "condition"):
         if sound := where(same, is_sound=True):
             yield Outcome(*judge(sound), setting)
         else:
@@ -56,8 +57,10 @@ def _forced_choice_adds_more(source: Source) -> Iterator[Outcome]:
         order by all"""
 
     def judge(rows: Rows) -> tuple[str, bool]:
-        choice, association = mean(rows, "choice"), mean(rows, "association")
-        return f"ΔR² {signed(choice)} against {signed(association)}", choice > max(0, association)
+        gains = averaged(rows, "choice", "association")
+        return say("ΔR² {choice:+.3f} against {association:+.3f}", gains), gains["choice"] > max(
+            0, gains["association"]
+        )
 
     return _judged(source.rows(query), judge)
 

@@ -269,6 +269,7 @@ class Tables:
         self.add("minimal_pairs", self.fit(0.8, "accuracy"), model=model, measure="total", n_pairs=40)
         for each, is_imported in ((model, False), ("people", True)):
             self.add("paradigms", who, model=each, is_imported=is_imported)
+            self.add("reliability", who, model=each, measure="split_half", runs=3, reliability=0.9, noise_ceiling=0.95)
         other = {"other_model": "people", "other_condition": "default"}
         self.add("behavior_comparisons", who, other, self.fit(0.4), ceiling=0.9, divergence=0.3, p_value=0.005)
         for layer in (1, 2, 3):

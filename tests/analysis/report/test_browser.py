@@ -1,6 +1,7 @@
 """The report in a real browser."""
 
 import shutil
+from itertools import combinations, groupby
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -21,12 +22,13 @@ FIGURE_TEXTS = """() => [...document.images].flatMap(image => {
     const bytes = Uint8Array.from(atob(image.src.split(',')[1]), c => c.charCodeAt(0));
     const parsed = new DOMParser().parseFromString(new TextDecoder().decode(bytes), 'image/svg+xml');
     const svg = document.body.appendChild(parsed.documentElement);
-    const frame = svg.getBoundingClientRect();
+    const figure = image.closest('figure').id, frame = svg.getBoundingClientRect();
     const texts = [...svg.querySelectorAll('text')].map(text => {
         const box = text.getBoundingClientRect();
         const inside = box.left >= frame.left - 1 && box.right <= frame.right + 1
             && box.top >= frame.top - 1 && box.bottom <= frame.bottom + 1;
-        return {text: text.textContent, inside, figure: image.closest('figure').id};
+        const {left, right, top, bottom} = box, isSlanted = /rotate\\(-38/.test(text.getAttribute('transform'));
+        return {text: text.textContent, inside, left, right, top, bottom, isSlanted, figure};
     });
     svg.remove();
     return texts;
@@ -80,6 +82,15 @@ def test_no_text_leaves_its_figure(opened):
     texts = opened[0].evaluate(FIGURE_TEXTS)
     assert texts
     assert [text for text in texts if not text["inside"]] == []
+
+
+def test_no_text_overlaps_another(opened):
+    upright = [text for text in opened[0].evaluate(FIGURE_TEXTS) if text["text"] and not text["isSlanted"]]
+    for figure, texts in groupby(upright, lambda text: text["figure"]):
+        for a, b in combinations(texts, 2):
+            across = min(a["right"], b["right"]) - max(a["left"], b["left"])
+            down = min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])
+            assert min(across, down) < 2, (figure, a["text"], b["text"])
 
 
 def test_hostile_strings_stay_text(opened, hostile):

@@ -3,13 +3,20 @@ import re
 import pytest
 
 from semlake.analysis.report import published
-from semlake.analysis.report.findings import findings
-from semlake.analysis.report.findings.summary import summary
+from semlake.analysis.report.render import findings
 from semlake.analysis.report.rows import Source
+from semlake.analysis.report.slots import say
+
+
+@pytest.fixture
+def tables(tables):
+    """Reliability has been measured, as it is in every study that has behaviour."""
+    tables.add("reliability", model="a", paradigm="forced_choice", condition="other", measure="runs")
+    return tables
 
 
 def sentences(tables):
-    return findings(Source(tables.sql, tables.study), separation_first=False)
+    return findings(Source(tables.sql, tables.study)).sentences
 
 
 def verdicts(tables, name):
@@ -74,7 +81,7 @@ def test_the_summary_says_whose_and_which_condition_is_too_noisy(tables):
     for model, condition in (("a", "default"), ("a", "steered"), ("b", "steered")):
         who = {"model": model, "paradigm": "free_association", "condition": condition}
         tables.add("reliability", who, measure="split_half", is_too_noisy=(model, condition) == ("a", "steered"))
-    assert [line["Measure"] for line in summary(Source(tables.sql, tables.study))] == [
+    assert [line["Measure"] for line in findings(Source(tables.sql, tables.study)).summary] == [
         "free association (steered) of a"
     ]
 
@@ -95,7 +102,7 @@ def test_the_controls_and_the_twin_follow_the_match(tables):
 
 def test_specificity_across_zero_shows_nothing(tables):
     interval = {"advantage": 0.01, "advantage_low": -0.01, "advantage_high": 0.03}
-    tables.add("specificity_advantage", interval, paradigm="forced_choice", n_models=3)
+    tables.add("specificity_advantage", interval, paradigm="forced_choice", condition="other", n_models=3)
     assert sentences(tables)[0].startswith("There is no clear sign")
 
 
@@ -177,7 +184,7 @@ def test_every_claim_of_the_paper_is_tested_on_a_full_study(tables):
 def test_a_twin_is_never_the_subject_of_a_finding(tables):
     tables.add("models", model="untrained", twin_of="a")
     tables.add("gdv", model="untrained", label="style", layer=1, gdv=-0.3, p_value=0.001)
-    assert sentences(tables) == ["This study has no results yet."]
+    assert sentences(tables) == []
 
 
 def test_the_swap_is_told_beside_the_match_where_it_fades(tables):
@@ -195,3 +202,25 @@ def test_the_swap_is_told_beside_the_match_where_it_fades(tables):
 @pytest.mark.parametrize(("has_drifted", "opening"), [(True, "m-2 has drifted"), (False, "m-2 has not drifted")])
 def test_drift_comes_first(tables, has_drifted, opening):
     assert sentences(tables.associations({"a": 2}).dates("m", "dog", has_drifted))[0].startswith(opening)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "verdict"),
+    [(0.1, 0.3, "does worse"), (-0.1, 0.3, "is not clearly worse"), (-0.3, -0.1, "does better")],
+)
+def test_a_twin_is_judged_by_its_interval(tables, low, high, verdict):
+    found = {"trained": 0.63, "untrained": 0.61, "difference": 0.02, "difference_low": low, "difference_high": high}
+    tables.add("twin_differences", found, model="a", twin="untrained", measure="f1", label="mood")
+    assert sentences(tables)[0].startswith(
+        f"A copy of a with random weights {verdict}: its mean F1 for “mood” is 0.610"
+    )
+
+
+def test_each_kind_of_slot():
+    row = {"paradigm": "forced_choice", "model": "{r}", "r": -0.412, "r_low": -0.5, "r_high": -0.001, "n": 1200}
+    row |= {"p_value": 0.0002, "none": None, "none_low": None, "none_high": None, "predictors": ["bert", "x", "y"]}
+    peers = [row, row | {"model": "other"}]
+    assert say("{r}{r_interval}, {r:+.3f}, {r:.0%}", row) == "−0.41 (95% interval −0.50 to 0.00), −0.412, −41%"
+    assert say("{n}, {n:word}, {p_value}, {none}{none_interval}", row) == "1,200, 1,200 words, p < 0.001, undefined"
+    assert say("{paradigm+model}; {predictors}", row, peers) == "forced choice ({r}); BERT, x and y"
+    assert say("{paradigm+model}", row, [row]) == "forced choice"

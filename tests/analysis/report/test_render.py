@@ -2,6 +2,7 @@ import csv
 import html
 import io
 import re
+from datetime import date, timedelta
 
 import numpy as np
 import pytest
@@ -9,13 +10,14 @@ import pytest
 from semlake.analysis.report import exhibits
 from semlake.analysis.report.charts import Dots, Lines
 from semlake.analysis.report.charts.style import colours, study_palette
-from semlake.analysis.report.render import render_report
+from semlake.analysis.report.render import findings, render_report
 from semlake.analysis.report.rows import Source
-from semlake.analysis.report.sections import SECTIONS
+from semlake.analysis.report.topic import methods_of_analysis, topics
+from semlake.analysis.steps import STEPS
 from semlake.lake.errors import SemlakeError
 from semlake.lake.export import to_csv
 
-EXHIBITS = {exhibit.name: exhibit for section in SECTIONS for exhibit in section.exhibits}
+EXHIBITS = {exhibit.name: exhibit for topic in topics().values() for exhibit in topic.exhibits}
 FC = {"strategy": "meaning", "reference": "forced_choice", "condition": "default"}
 
 
@@ -58,7 +60,7 @@ def test_another_study_in_the_tables_changes_nothing(tables):
     tables.associations({"a": 2, "b": 3}).operators(n_layers=2).narratives(n_layers=2)
     tables.add("completeness", model="a", part="meaning", planned=2, done=1, is_complete=False)
     report = render_report(tables.sql, "other' or '1'='1", compare_with=None)
-    assert report.headlines == ["This study has no results yet."]
+    assert report.headlines == ["This study has no findings yet."]
     assert list(report.files) == ["report.html"]
     assert b"<section" not in report.files["report.html"]
 
@@ -109,7 +111,7 @@ def test_a_deep_model_weighs_no_more_than_a_shallow_one(tables):
     assert (row["overlap"], row["chance"]) == pytest.approx((0.3, 0.1))
 
 
-def test_conditions_seeds_ranks_and_features_are_kept_apart_or_named(tables):
+def test_conditions_seeds_ranks_and_features_are_kept_apart_or_named(tables, undrawn):
     tables.associations({"a": 2}, conditions=("default", "terse")).operators(n_layers=2)
     probe = {"model": "small", "strategy": "generated", "label": "operator", "probe": "centroid"}
     for extra in ({"features": "states"}, {"features": "deltas", "rank": 2}):
@@ -160,7 +162,7 @@ def test_a_figure_is_the_same_each_time(tables):
 
 def test_a_chart_refuses_two_rows_on_one_mark():
     rows = [{"model": "a", "layer": 1, "r": r} for r in (0.1, 0.2)]
-    for chart in (Lines("layer", "r", "", "", ("model",)), Dots(("layer",), "r", "", ("model",))):
+    for chart in (Lines("r", "", ("model",)), Dots("r", "", ("layer",), ("model",))):
         with pytest.raises(ValueError, match="one mark"):
             chart.draw(rows, {})
 
@@ -184,3 +186,84 @@ def test_the_findings_compare_a_model_with_people(tables):
     assert "small matches people at r = 0.4" in page
     assert "their responses differ (p = 0.005)" in page
     assert "gives the points of the scale only 20.0% of its probability" in page
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    """Drawing takes most of a report's time. This keeps the rows that each chart would get."""
+    drawn = []
+    monkeypatch.setattr(exhibits, "_draw", lambda chart, rows, *_: (drawn.append(rows), (b"", b""))[1])
+    return drawn
+
+
+def test_a_step_that_gave_no_rows_breaks_nothing_and_adds_no_claim(tables, undrawn):
+    tables.associations({"a": 2, "b": 2}).operators(n_layers=2).narratives(n_layers=2)
+    tables.questions("a", "size").twin("a", "untrained").interventions("a", "animals").dates("m", "dog")
+    for model in "ab":
+        tables.add("completeness", model=model, part="meaning", planned=64, done=64)
+    tables.sql("select 1")
+
+    def claims(source):
+        return {sentence[:40] for sentence in findings(source).sentences}
+
+    whole = claims(Source(tables.sql, tables.study))
+    for step in STEPS:
+        tables.db.begin()
+        source = Source(tables.sql, tables.study)
+        for table in step.tables:
+            tables.db.execute(f"delete from {table}")
+        for exhibit in EXHIBITS.values():
+            if not step.tables.keys().isdisjoint(re.findall(r"\w+", exhibit.query)):
+                list(exhibits.show(exhibit, source, {}, True))
+        assert claims(source) <= whole, step
+        tables.db.rollback()
+
+
+def test_nothing_is_claimed_of_behaviour_whose_reliability_is_missing(tables, undrawn):
+    tables.associations({"a": 2, "b": 2}).questions("a", "size").twin("a", "untrained").sql("select 1")
+    tables.db.execute("delete from reliability")
+    report, page = render(tables, "paper")
+    for claim in ("tend to lie close", "better than", "On held-out words", "matches people", "A copy of", "has behav"):
+        assert not any(claim in sentence for sentence in findings(Source(tables.sql, tables.study)).sentences)
+    assert "for consensus" in page
+    assert "2 held and 8 are not tested" in report.headlines[-2]
+
+
+def test_a_topic_gives_its_methods_only_if_its_steps_gave_rows(tables):
+    assert methods_of_analysis(Source(tables.sql, tables.study)) == []
+    tables.add("rsa", FC, model="a", layer=1, r=0.2)
+    (paragraph,) = methods_of_analysis(Source(tables.sql, tables.study))
+    assert paragraph.startswith("Representational similarity analysis")
+    assert methods_of_analysis(Source(tables.sql, "another")) == []
+
+
+def test_a_topic_names_the_steps_whose_tables_it_shows():
+    for name, topic in topics().items():
+        queries = " ".join(exhibit.query for exhibit in topic.exhibits)
+        for step in topic.steps:
+            assert any(re.search(rf"from {table}\b", queries) for table in step.tables), (name, step)
+
+
+def test_a_year_of_dates_draws_and_says_no_more_than_a_month(tables, undrawn):
+    def size(weeks):
+        for week in weeks:
+            day = date(2027, 1, 4) + timedelta(weeks=week)
+            who = {"model": f"m-{day}", "paradigm": "free_association", "condition": "default"}
+            tables.add("models", who, family="m", date=str(day))
+            tables.add("reliability", who, measure="split_half", is_too_noisy=False)
+            tables.add("behavior_rsa", who, tables.fit(0.4), reference="norms")
+            tables.add("neighbors", who, cue="dog", rank=1, neighbor="cat")
+        undrawn.clear()
+        report, _ = render(tables)
+        assert f"m-{day} has behaviour only" in report.headlines[-1]
+        return report, (len(report.files), len(report.headlines), sum(map(len, undrawn)))
+
+    (_, month), (report, year) = size(range(4)), size(range(4, 52))
+    assert month == year
+    assert report.files["figures/behavior-rsa.csv"].count(b"m-2027") == 52
+
+
+def test_two_properties_have_a_panel_each(tables):
+    for label in ("size", "valence"):
+        tables.add("property_probes", model="a", strategy="meaning", label=label, layer=1, r2=0.3, baseline_r2=0.1)
+    assert "figures/property-probes.pdf" in render(tables)[0].files

@@ -3,11 +3,21 @@
 from dataclasses import replace
 
 from semlake.analysis.report.charts import Lines
-from semlake.analysis.report.exhibits import Exhibit, Section
 from semlake.analysis.report.readings import behaviour_first
-from semlake.analysis.report.rows import REASONS, Rows, group, highest, lowest, where
+from semlake.analysis.report.rows import REASONS, Rows, group, highest, lowest, select, where
+from semlake.analysis.report.slots import say
 from semlake.analysis.report.tables import Table
-from semlake.analysis.report.wording import count, describe, percent
+from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.wording import count
+from semlake.analysis.steps.neighbors import NeighborOverlap, Neighbors
+
+TOPIC = Topic(
+    "Nearest neighbours",
+    "RSA weighs all pairs alike. This view is local: how many of a word's k nearest neighbours in a layer "
+    "are also its nearest in the reference.",
+    steps=(NeighborOverlap, Neighbors),
+    place=70,
+)
 
 _PER_MODEL = f"""
     with per_model as (
@@ -18,23 +28,34 @@ _PER_MODEL = f"""
     )"""
 _CHANCE = "max(expected) over (partition by {}) as chance"
 _CHART = Lines(
-    *("k", "overlap", "neighbours (k)", "shared fraction", ("reference",), ("condition",)),
-    panels=("strategy",),
-    x_scale="log",
+    "overlap", "shared fraction", ("reference",), ("condition",), "k", "neighbours (k)", "log", panels=("strategy",)
 )
 
 
 def _read_overlap(rows: Rows) -> str:
-    k = lowest(rows, "k")["k"]
-    best = highest(behaviour_first(where(rows, k=k)), "overlap")
-    columns = [column for column in ("reference", "condition", "model", "strategy") if column in best]
-    return (
-        f"At k = {k} the states share {percent(best['overlap'])} of their neighbours with "
-        f"{describe(best, rows, *columns)}, where chance is {percent(best['expected'])}."
+    best = highest(behaviour_first(where(rows, k=lowest(rows, "k")["k"])), "overlap")
+    return say(
+        "At k = {k} the states share {overlap:.1%} of their neighbours with {reference+condition+model+strategy}, "
+        "where chance is {expected:.1%}.",
+        best,
+        rows,
     )
 
 
-MEAN = Exhibit(
+def _read_examples(rows: Rows) -> str:
+    shared = total = 0
+    for same_cue in group(rows, "model", "cue").values():
+        in_states = {word for row in same_cue if row["layer"] is not None for word in row["neighbors"]}
+        in_behaviour = {word for row in same_cue if row["layer"] is None for word in row["neighbors"]}
+        if in_states:
+            shared, total = shared + len(in_states & in_behaviour), total + len(in_behaviour)
+    cues = count(len(group(rows, "cue")), "cue")
+    if not total:
+        return f"The neighbours of {cues}; none has both behaviour and states to compare."
+    return f"For {cues}, {shared} of the {total} neighbours in behaviour are also neighbours in the states."
+
+
+TOPIC.show(
     "overlap-by-k",
     "Shared neighbours (NN@k), mean over models",
     "The mean over layers, then over models. Chance is k / (words − 1); the line shows the highest chance "
@@ -53,8 +74,7 @@ MEAN = Exhibit(
     _read_overlap,
     _CHART,
 )
-
-BY_MODEL = Exhibit(
+TOPIC.show(
     "overlap-by-model",
     "Shared neighbours (NN@k)",
     "Means over layers. The chance line shows the highest chance level among the references.",
@@ -65,22 +85,7 @@ BY_MODEL = Exhibit(
     _read_overlap,
     replace(_CHART, blocks=("model",)),
 )
-
-
-def _read_examples(rows: Rows) -> str:
-    shared = total = 0
-    for same_cue in group(rows, "model", "cue").values():
-        in_states = {word for row in same_cue if row["layer"] is not None for word in row["neighbors"]}
-        in_behaviour = {word for row in same_cue if row["layer"] is None for word in row["neighbors"]}
-        if in_states:
-            shared, total = shared + len(in_states & in_behaviour), total + len(in_behaviour)
-    cues = count(len(group(rows, "cue")), "cue")
-    if not total:
-        return f"The neighbours of {cues}; none has both behaviour and states to compare."
-    return f"For {cues}, {shared} of the {total} neighbours in behaviour are also neighbours in the states."
-
-
-EXAMPLES = Exhibit(
+TOPIC.show(
     "neighbors",
     "Some cues and their neighbours",
     "Nearest first. A row with a layer comes from the hidden states.",
@@ -92,14 +97,6 @@ EXAMPLES = Exhibit(
     order by cue, layer nulls first, source, condition
     """,
     _read_examples,
-    Table({"cue": "Cue", "source": "In", "condition": "Condition", "layer": "Layer", "neighbors": "Neighbours"}),
-    each="select distinct model from neighbors where study = $study order by all",
-)
-
-NEIGHBORS = Section(
-    "neighbors",
-    "Nearest neighbours",
-    "RSA weighs all pairs alike. This view is local: how many of a word's k nearest neighbours in a layer "
-    "are also its nearest in the reference.",
-    (MEAN, BY_MODEL, EXAMPLES),
+    Table("cue | source: In | condition | layer | neighbors: Neighbours"),
+    each=select("neighbors", "distinct model"),
 )

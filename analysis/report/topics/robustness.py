@@ -1,11 +1,20 @@
 """RSA under other treatments of the counts, and within groups of words."""
 
 from semlake.analysis.report.charts import Dots
-from semlake.analysis.report.exhibits import Exhibit, Section
 from semlake.analysis.report.readings import span
 from semlake.analysis.report.rows import REASONS
+from semlake.analysis.report.topic import Topic
+from semlake.analysis.steps.strata import Strata
+from semlake.analysis.steps.variants import Variants
 
-VARIANTS = Exhibit(
+TOPIC = Topic(
+    "Weighting and kinds of words",
+    "The main results use the whole PPMI matrix and all words. These figures vary both.",
+    steps=(Variants, Strata),
+    place=100,
+)
+
+TOPIC.show(
     "rsa-by-svd-size",
     "RSA by weighting and SVD size",
     "The mean over layers, then over models. A number is the dimensions that the truncated SVD keeps.",
@@ -20,15 +29,13 @@ VARIANTS = Exhibit(
     group by all
     order by all
     """,
-    span("Mean RSA", "r", "reference", "condition", "strategy", "weighting", "dimensions"),
-    Dots(("weighting", "dimensions"), "r", "mean RSA (r)", ("reference",), ("condition",), panels=("strategy",)),
+    span("Mean RSA", "r", "reference+condition+strategy+weighting+dimensions"),
+    Dots("r", "mean RSA (r)", ("weighting", "dimensions"), ("reference",), ("condition",), panels=("strategy",)),
 )
-
-
-def _strata(stratified_by: str, title: str) -> Exhibit:
-    return Exhibit(
+for stratified_by, strata in (("frequency", "frequency tertiles"), ("supersense", "WordNet supersenses")):
+    TOPIC.show(
         f"rsa-by-{stratified_by}",
-        title,
+        f"RSA within {strata}",
         "Only pairs within one group count. The mean over layers, then over models.",
         f"""
         with per_model as (
@@ -43,18 +50,6 @@ def _strata(stratified_by: str, title: str) -> Exhibit:
         group by all
         order by all
         """,
-        span("Mean RSA", "r", "stratum", "reference", "condition", "strategy"),
-        Dots(("stratum",), "r", "mean RSA (r)", ("reference",), ("condition",), panels=("strategy",)),
+        span("Mean RSA", "r", "stratum+reference+condition+strategy"),
+        Dots("r", "mean RSA (r)", ("stratum",), ("reference",), ("condition",), panels=("strategy",)),
     )
-
-
-ROBUSTNESS = Section(
-    "robustness",
-    "Weighting and kinds of words",
-    "The main results use the whole PPMI matrix and all words. These figures vary both.",
-    (
-        VARIANTS,
-        _strata("frequency", "RSA within frequency tertiles"),
-        _strata("supersense", "RSA within WordNet supersenses"),
-    ),
-)

@@ -1,0 +1,254 @@
+"""RSA between the hidden states and each reference."""
+
+from collections.abc import Iterator
+
+from semlake.analysis.report.charts import Dots, Heatmap, Lines
+from semlake.analysis.report.finding import Statement
+from semlake.analysis.report.readings import interval_verdicts, n_above_zero, peak, span
+from semlake.analysis.report.rows import (
+    REASONS,
+    Row,
+    Rows,
+    averaged,
+    defined,
+    group,
+    highest,
+    key_of,
+    lowest,
+    mean,
+    select,
+    where,
+)
+from semlake.analysis.report.slots import say
+from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.trust import are_reliable, is_reliable
+from semlake.analysis.report.wording import cases, layer_set, number, reasons, under
+from semlake.analysis.steps.rsa import Rsa
+
+WEAK_R = 0.2
+"""Below this, a match that is clear of zero is called weak."""
+TOPIC = Topic(
+    "Match with the hidden states",
+    "Are the words that are close in a layer also close in a reference? The references are the model's own "
+    "behaviour, outside word vectors or norms, and the consensus of other model families' states.",
+    steps=(Rsa,),
+    place=30,
+    methods="Representational similarity analysis (RSA) is Pearson's r, over all pairs of words, between the cosines "
+    "of a layer's mean-centred states and those of a reference. Responses enter as the cosines of their positive "
+    "pointwise mutual information. Intervals are 95% jackknife intervals that leave out words.",
+)
+
+MEANS = select("rsa_means", f"*, {is_reliable('reference')} as is_reliable")
+CONTROLS = select("rsa_controls", where="layer is null")
+_DIFFERENCES = select(
+    "rsa_differences",
+    "model, strategy, condition, difference, difference_low, difference_high, n_words, reason",
+    f"layer is null and {are_reliable('forced_choice', 'free_association')}",
+)
+_NAMED_BY = "reference+condition+model+strategy"
+
+
+def _read_difference(rows: Rows) -> str:
+    low, high = (say("{difference:+.2f}", pick(rows, "difference")) for pick in (lowest, highest))
+    extent = f"is {low}" if low == high else f"runs from {low} to {high}"
+    return f"The r of forced choice less that of free association {extent}; {interval_verdicts(rows, 'difference')}."
+
+
+TOPIC.show(
+    "rsa-by-depth",
+    "RSA by depth, mean over models",
+    "Depth is the layer over the model's number of blocks. Each model's curve is interpolated linearly and "
+    "weighs the same. The mean is drawn where every model with a defined curve has a value.",
+    f"""
+    with points as (
+        select model, strategy, reference, condition, r, reason,
+            layer / coalesce(n_layers, max(layer) over (partition by model)) as depth
+        from rsa left join models using (study, model)
+        where study = $study
+    ),
+    segments as (
+        select *, lead(depth) over curve as next_depth, lead(r) over curve as next_r,
+            count(r) over (partition by model, strategy, reference, condition) > 0 as has_curve
+        from points
+        window curve as (partition by model, strategy, reference, condition order by depth)
+    ),
+    interpolated as (
+        select model, strategy, reference, condition, has_curve, reason, grid.depth,
+            case when grid.depth = s.depth then r
+                else r + (next_r - r) * (grid.depth - s.depth) / (next_depth - s.depth)
+            end as r
+        from segments as s
+        join (select distinct depth from points) as grid
+            on grid.depth = s.depth or (grid.depth > s.depth and grid.depth < next_depth)
+    ),
+    means as (
+        select strategy, reference, condition, depth,
+            if(count(r) = count_if(has_curve), avg(r), null) as r,
+            count(*) filter (has_curve) as n_models, {REASONS}
+        from interpolated
+        group by strategy, reference, condition, depth
+    )
+    select * from means
+    where (select count(distinct model) from points) > 1
+    qualify n_models = max(n_models) over (partition by strategy, reference, condition)
+    order by all
+    """,
+    peak("The mean match", "r", "reference+condition+strategy", "near depth {depth}"),
+    Lines("r", "RSA (r)", ("reference",), ("condition",), x="depth", x_label="relative depth", panels=("strategy",)),
+)
+TOPIC.show(
+    "rsa-by-layer",
+    "RSA by layer",
+    "Bands are 95% delete-one-word jackknife intervals.",
+    select("rsa", "model, strategy, reference, condition, layer, r, r_low, r_high, p_value, n_words, reason"),
+    peak("The match", "r", _NAMED_BY),
+    Lines("r", "RSA (r)", ("reference",), ("condition",), blocks=("model",), panels=("strategy",)),
+)
+TOPIC.show(
+    "rsa-means",
+    "Mean RSA by model, strategy and reference",
+    "Means over layers, with 95% intervals.",
+    select("rsa_means", "model, strategy, reference, condition, r, r_low, r_high, best_layers, n_words, reason"),
+    span("The mean match", "r", _NAMED_BY),
+    Dots("r", "mean RSA (r)", ("model",), ("reference",), ("condition",), panels=("strategy",)),
+)
+TOPIC.show(
+    "rsa-range",
+    "Mean, best and worst layer",
+    "The paradigms side by side, on one colour scale.",
+    f"""
+    with summary as (
+        select reference, condition, model, strategy,
+            avg(r) as mean, max(r) as maximum, min(r) as minimum, {REASONS}
+        from rsa
+        where study = $study and reference in ('forced_choice', 'free_association', 'scored_choice')
+        group by all
+    )
+    select statistic, reference, condition, model, strategy, r, reason
+    from summary unpivot include nulls (r for statistic in (mean, maximum, minimum))
+    order by all
+    """,
+    span("The best layer's RSA", "r", _NAMED_BY, statistic="maximum"),
+    Heatmap(
+        "r",
+        "RSA (r) by model and strategy",
+        "strategy",
+        "model",
+        blocks=("statistic",),
+        panels=("reference", "condition"),
+    ),
+)
+TOPIC.show(
+    "rsa-difference",
+    "Forced choice less free association",
+    "Means over layers, on the words that both paradigms have, with 95% intervals. "
+    "Right of zero, forced choice matches the states better. Behaviour that is too noisy is left out.",
+    _DIFFERENCES,
+    _read_difference,
+    Dots("difference", "difference in r", ("model",), ("condition",), panels=("strategy",)),
+)
+
+
+def _ranked(rows: Rows) -> list[list[Row]]:
+    """Returns the rows of each reference, from the highest mean r down."""
+    return sorted(group(defined(rows, "r"), "reference", "condition").values(), key=lambda same: -mean(same, "r"))
+
+
+def reliable_behaviour(rows: Rows) -> list[list[Row]]:
+    return _ranked([row for row in rows if row["condition"] and row["is_reliable"]])
+
+
+def controls_of(means: Rows, controls: Rows) -> list[Row]:
+    columns = ("model", "strategy", "reference", "condition")
+    wanted = group(means, *columns)
+    return [row for row in controls if key_of(row, columns) in wanted]
+
+
+def _scores(groups: list[list[Row]], rows: Rows) -> list[str]:
+    return [say("{r} for {reference+condition}", averaged(same, "r"), rows) for same in groups]
+
+
+@TOPIC.finding(MEANS, CONTROLS, rank=20)
+def match(rows: Rows, controls: Rows) -> Iterator[Statement]:
+    if not defined(rows, "r"):
+        yield Statement(
+            "The match between behaviour and the hidden states is undefined throughout: {reason}.",
+            rows[0],
+            reason=reasons(rows),
+        )
+    if not (groups := reliable_behaviour(rows)):
+        return
+    best, n_clear = groups[0], n_above_zero(groups[0], "r")
+    scores = "their correlation r, averaged over layers, is {scores}"
+    if not defined(best, "r_low"):
+        sentence = f"There are too few words to test whether behaviour matches the hidden states: {scores}."
+    elif not n_clear:
+        sentence = f"Behaviour shows no clear match with the hidden states: {scores}, and no 95% interval is above 0."
+    else:
+        sentence = (
+            "Words that go together in the answers {degree}tend to lie close together in the hidden states too: "
+            + scores
+            + ", and the 95% interval of the {which} is above 0{cases}."
+        )
+    yield Statement(
+        sentence,
+        averaged(best, "r"),
+        scores=_scores(groups[:3], rows),
+        degree="in some cases " if n_clear < len(best) else "weakly " if mean(best, "r") < WEAK_R else "",
+        which="first" if groups[1:] else "match",
+        cases=cases(n_clear, best),
+    )
+    for same in groups:
+        left = defined(where(controls_of(same, controls), control="all"), "partial_r")
+        after = f"r = {number(mean(left, 'partial_r'))} after controls" if left else ""
+        yield Statement("", averaged(same, "r"), summary=("{reference+condition} against the states", "r = {r}", after))
+
+
+@TOPIC.finding(MEANS, rank=35)
+def outside_references(rows: Rows) -> Iterator[Statement]:
+    for same in _ranked(where(rows, condition=None))[:2]:
+        yield Statement("", averaged(same, "r"), summary=("{reference} against the states", "r = {r}", ""))
+
+
+@TOPIC.finding(_DIFFERENCES, rank=120)
+def difference(rows: Rows) -> Iterator[Statement]:
+    for same in group(defined(rows, "difference"), "condition").values():
+        lead, tested = mean(same, "difference"), defined(same, "difference_low")
+        n_clear = sum(row["difference_low"] > 0 if lead > 0 else row["difference_high"] < 0 for row in tested)
+        winner, loser = ("Forced choice", "free association") if lead > 0 else ("Free association", "forced choice")
+        yield Statement(
+            "{winner} matches the hidden states better than {loser} does{under}, by {difference} in r, and the 95% "
+            "interval excludes 0{cases}."
+            if n_clear
+            else "Forced choice and free association do not clearly differ in their match{under}.",
+            same[0] | {"winner": winner, "loser": loser, "difference": abs(lead)},
+            under=under(same[0], rows),
+            cases=cases(n_clear, same),
+        )
+
+
+@TOPIC.finding(MEANS, rank=150)
+def best_layers(rows: Rows) -> Iterator[Statement]:
+    if (groups := reliable_behaviour(rows)) and (best := highest(groups[0], "r"))["best_layers"]:
+        yield Statement(
+            "The match with {reference+condition+model+strategy} is highest in {layers}{tied}.",
+            best,
+            layers=layer_set(best["best_layers"]),
+            tied=", which cannot be told apart" if best["best_layers"][1:] else "",
+        )
+
+
+@TOPIC.finding(MEANS, rank=160)
+def other_references(rows: Rows) -> Iterator[Statement]:
+    if rest := reliable_behaviour(rows)[3:] + _ranked(where(rows, condition=None)):
+        yield Statement(
+            "The hidden states' match with other sources, as a mean r, is {scores}.",
+            averaged(rest[0], "r"),
+            scores=_scores(rest, rows),
+        )
+    for same in group(rows, "reference", "condition").values() if defined(rows, "r") else ():
+        if undefined := where(same, r=None):
+            yield Statement(
+                "The match is undefined for {reference+condition} in {n} of {total:case}: {reason}.",
+                same[0] | {"n": len(undefined), "total": len(same), "reason": reasons(undefined)},
+            )

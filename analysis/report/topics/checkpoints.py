@@ -1,0 +1,57 @@
+"""How the match with the states changes over training."""
+
+from semlake.analysis.report.charts import Lines
+from semlake.analysis.report.readings import behaviour_first, largest_change
+from semlake.analysis.report.rows import Rows
+from semlake.analysis.report.slots import say
+from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.wording import PARADIGMS
+from semlake.analysis.steps.rsa import Rsa
+
+TOPIC = Topic(
+    "Over training",
+    "Models of one family that have a training step are checkpoints of one run.",
+    steps=(Rsa,),
+    place=120,
+)
+
+
+def _read_steps(rows: Rows) -> str:
+    last = largest_change(behaviour_first(rows), "step", "reference", "condition", "family", "strategy")
+    return say(
+        "{the} largest change is for {reference+condition+family+strategy}: from {start_r} at step {start} to {r} at "
+        "step {step}.",
+        last | {"the": "For behaviour, the" if last["reference"] in PARADIGMS else "The"},
+        rows,
+    )
+
+
+TOPIC.show(
+    "rsa-by-step",
+    "RSA by training step",
+    "Means over layers, with 95% intervals. Models that share a step are drawn as separate runs.",
+    """
+            with checkpoints as (
+                select model, family, step,
+                    row_number() over (partition by family, step order by model) as run
+                from models where study = $study and step is not null
+                qualify count(distinct step) over (partition by family) > 1
+            )
+            select if(run = 1, family, family || ', run ' || run) as family,
+                strategy, reference, condition, step, model, r, r_low, r_high, reason
+            from rsa_means join checkpoints using (model)
+            where study = $study
+            order by all
+            """,
+    _read_steps,
+    Lines(
+        "r",
+        "mean RSA (r)",
+        ("reference",),
+        ("condition",),
+        x="step",
+        x_label="training step",
+        blocks=("family",),
+        panels=("strategy",),
+    ),
+)

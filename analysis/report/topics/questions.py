@@ -1,0 +1,125 @@
+"""A study's own questions: ratings, triplets, continuous probes and surprisal."""
+
+from collections.abc import Iterator
+
+from semlake.analysis.report.charts import Dots, Lines
+from semlake.analysis.report.finding import Statement
+from semlake.analysis.report.readings import peak, span
+from semlake.analysis.report.rows import Rows, defined, highest, select, where
+from semlake.analysis.report.tables import Table
+from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.wording import count, is_significant
+from semlake.analysis.steps.minimal_pairs import MinimalPairs
+from semlake.analysis.steps.property_probes import PropertyProbes
+from semlake.analysis.steps.triplets import TripletAgreement
+
+LEAST_VALID_MASS = 0.5
+TOPIC = Topic(
+    "Ratings, triplets and properties",
+    "The study's own questions, and how far each layer accounts for the answers.",
+    steps=(TripletAgreement, PropertyProbes, MinimalPairs),
+    place=20,
+)
+
+_JUDGMENTS = """
+    select paradigm, condition, model, count(rating) as n_rated, count(*) as n_items, avg(rating) as mean,
+        stddev(rating) as sd, avg(valid_mass) as valid_mass,
+        arg_min(concat_ws(', ', cue, other), (rating, cue, other)) filter (rating is not null) as lowest,
+        arg_max(concat_ws(', ', cue, other), (rating, cue, other)) filter (rating is not null) as highest
+    from judgments where study = $study
+    group by all
+    order by all
+    """
+_TRIPLETS = """
+    select paradigm, condition, subject, strategy, model, layer, accuracy, accuracy_low, accuracy_high, chance, reason
+    from triplet_agreement where study = $study
+    order by all
+    """
+_PROPERTIES = select("property_probes", "label, strategy, is_masked, model, layer, r2, baseline_r2, p_value, reason")
+_PAIRS = select("minimal_pairs", "* exclude (study, is_complete)")
+
+TOPIC.show(
+    "judgments",
+    "Ratings",
+    "Where ratings are read as probabilities, the valid mass is how likely the model was to answer with a point of the "
+    "scale at all. If it is low, the prompt has not worked. The table judgments has every rating.",
+    _JUDGMENTS,
+    lambda rows: f"There are {count(sum(row['n_rated'] for row in rows), 'rating')}.",
+    Table(
+        "paradigm | condition | model | n_rated: Rated | mean | sd: SD | valid_mass: Valid mass | lowest | highest",
+        settings=("condition",),
+    ),
+)
+TOPIC.show(
+    "triplet-agreement",
+    "Odd one out, by layer",
+    "How often the word outside a layer's closest pair is the one that was chosen, with 95% intervals.",
+    _TRIPLETS,
+    peak("Agreement", "accuracy", "model+strategy+subject+paradigm+condition"),
+    Lines("accuracy", "agreement", ("model",), blocks=("subject", "paradigm", "condition"), panels=("strategy",)),
+)
+TOPIC.show(
+    "property-probes",
+    "Predicting a number from each layer",
+    "R² for words or texts that the probe was not fitted on. The baseline knows only their length, their number of "
+    "tokens and their frequency.",
+    _PROPERTIES,
+    peak("R²", "r2", "model+strategy+label"),
+    Lines("r2", "R²", ("model",), ("is_masked",), blocks=("strategy", "label"), panels=("model",)),
+)
+TOPIC.show(
+    "minimal-pairs",
+    "Minimal pairs",
+    "How often the acceptable text of a pair is the less surprising one, with 95% intervals. Chance is 0.5.",
+    _PAIRS,
+    span("Accuracy", "accuracy", "model+measure"),
+    Dots("accuracy", "accuracy", ("model",), ("measure",)),
+)
+
+
+@TOPIC.finding(_PROPERTIES, per=("label",), rank=100)
+def properties(rows: Rows) -> Iterator[Statement]:
+    if scored := defined(rows, "r2"):
+        best = highest(scored, "r2")
+        yield Statement(
+            "“{label}” {can} be predicted from the states: the explained share (R²) is at best {r2}, in layer {layer} "
+            "of {model+strategy} ({p_value}), and {baseline_r2} from length, tokens and frequency alone.",
+            best,
+            can="can" if is_significant(best) and best["r2"] > max(0, best["baseline_r2"]) else "cannot clearly",
+            summary=("predicting “{label}”", "R² = {r2}", "{baseline_r2} from length and frequency"),
+        )
+
+
+@TOPIC.finding(_TRIPLETS, per=("subject", "paradigm"), rank=101)
+def triplets(rows: Rows) -> Iterator[Statement]:
+    if scored := defined(rows, "accuracy"):
+        optimism = " (as the highest of {n:layer}, that is a little optimistic)" if scored[1:] else ""
+        yield Statement(
+            "The odd ones out of {subject} in “{paradigm}” agree best with layer {layer} of "
+            "{model+strategy+condition}: in {accuracy:.1%} of the triplets, where chance is 33.3%" + optimism + ".",
+            highest(scored, "accuracy"),
+            n=len(scored),
+            summary=("odd one out of {subject+paradigm}", "{accuracy:.1%}", "33.3% by guessing"),
+        )
+
+
+@TOPIC.finding(_PAIRS, rank=102)
+def minimal_pairs(rows: Rows) -> Iterator[Statement]:
+    for row in defined(where(rows, measure="total"), "accuracy"):
+        yield Statement(
+            "{model} finds the acceptable text less surprising in {accuracy:.1%} of {n_pairs:pair}"
+            "{accuracy_interval:.1%}.",
+            row,
+        )
+
+
+@TOPIC.finding(_JUDGMENTS)
+def low_valid_mass(rows: Rows) -> Iterator[Statement]:
+    for row in defined(rows, "valid_mass"):
+        if row["valid_mass"] < LEAST_VALID_MASS:
+            yield Statement(
+                "Warning: in “{paradigm}” ({condition}), {model} gives the points of the scale only {valid_mass:.1%} "
+                "of its probability, so these ratings may mean little. Try another prompt.",
+                row,
+                is_warning=True,
+            )
