@@ -4,9 +4,10 @@ A setting is part of the data's identity unless its declaration says otherwise, 
 """
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from functools import cache
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, field_validator
 from pydantic.fields import FieldInfo
 
 from semlake.lake.sealed import Document
@@ -14,7 +15,7 @@ from semlake.lake.sealed import Document
 
 @dataclass(frozen=True)
 class Effect:
-    """Goes in a setting's `Annotated` type."""
+    """An effect is declared in a setting's `Annotated` type."""
 
     change: Literal["refused", "adds", "recomputes", "none"]
     only: str | None = None
@@ -29,6 +30,20 @@ ADDS = Effect("adds")
 RECOMPUTES = Effect("recomputes")
 NO_EFFECT = Effect("none")
 
+LIMITS = {
+    name: limit
+    for limit, names in {
+        100: "sampled_retries strengths",
+        1_000: "models own_paradigms conditions interventions vectors norms ratings properties layers picks "
+        "associations max_retries rank seeds alphas neighbors svd_dimensions budgets",
+        10_000: "per_word folds concurrency",
+        32_768: "max_new_tokens generated_tokens",
+        100_000: "runs shuffles shape permutations choice_permutations alignment_permutations comparison_permutations",
+        2_000_000: "sample",
+    }.items()
+    for name in names.split()
+}
+"""The largest value, or the most entries, of each setting that sizes work, in whichever table it stands."""
 
 Column = Annotated[str, AfterValidator(lambda name: name.strip().lower())]
 """The name of a column of a user's file, in which letter case does not count."""
@@ -43,15 +58,22 @@ class Section(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
 
+    @field_validator("*")
+    @classmethod
+    def _check_limit(cls, value: Any, info: ValidationInfo) -> Any:
+        amount = len(value) if isinstance(value, list | dict) else max(value) if isinstance(value, tuple) else value
+        if isinstance(amount, int) and amount > (limit := LIMITS.get(info.field_name or "", amount)):
+            raise ValueError(f"{amount:,} is more than the limit of {limit:,}")
+        return value
+
+    def changeable(self) -> Document:
+        """Returns the values that results depend on, and data does not."""
+        names = {name for name, field in type(self).model_fields.items() if effect_of(field) is RECOMPUTES}
+        return self.model_dump(mode="json", include=names)
+
     def identity(self, prefix: str, *work: str) -> Document:
-        """The values that data depends on, by their full names. `work` says what kind of data it is."""
-        names = {
-            name
-            for name, field in type(self).model_fields.items()
-            if (effect := effect_of(field)).change == "refused"
-            and not effect.is_indirect
-            and effect.only in (None, *work)
-        }
+        """Returns the values that data depends on, by their full names. `work` says what kind of data it is."""
+        names = _identifying(type(self), work)
         return {
             f"{prefix}.{name}".lstrip("."): value for name, value in self.model_dump(mode="json", include=names).items()
         }
@@ -59,3 +81,12 @@ class Section(BaseModel):
 
 def effect_of(field: FieldInfo) -> Effect:
     return next((mark for mark in field.metadata if isinstance(mark, Effect)), IDENTITY)
+
+
+@cache
+def _identifying(section: type[Section], work: tuple[str, ...]) -> set[str]:
+    return {
+        name
+        for name, field in section.model_fields.items()
+        if (effect := effect_of(field)).change == "refused" and not effect.is_indirect and effect.only in (None, *work)
+    }

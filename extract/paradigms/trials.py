@@ -3,8 +3,9 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class Series:
-    """The part of a key that a shard's trials have in common."""
+    """A series is the part of a key that a shard's trials have in common."""
 
     study: str
     model: str
@@ -56,7 +57,7 @@ def attempt_seed(study_seed: int, trial_id: str, attempt: int) -> int:
 
 
 def shuffled(n: int, *key: object) -> np.ndarray:
-    """A permutation of range(n). NumPy keeps a generator's raw bits stable, but not its shuffles."""
+    """Returns a permutation of range(n). NumPy keeps a generator's raw bits stable, but not its shuffles."""
     bits = np.random.PCG64(int.from_bytes(_hash(json.dumps(key))))
     return np.argsort(bits.random_raw(n), kind="stable")
 
@@ -68,23 +69,47 @@ class CandidateLists:
     words: tuple[str, ...]
     most_candidates: int
     seed: int
+    fewest_candidates: int = 1
+    """A shorter list is filled up with words of the list before it."""
 
     @property
     def per_run(self) -> int:
         return -(-(len(self.words) - 1) // self.most_candidates)
 
     def plan(self, cues: Sequence[str], runs: range) -> list[Trial]:
-        words, trials = np.array(self.words, dtype=object), []
-        for cue in cues:
-            others = words[words != cue]
-            for run in runs:
-                groups = np.array_split(others[shuffled(len(others), self.seed, cue, run)], self.per_run)
-                trials += [Trial(cue, run, number, tuple(group)) for number, group in enumerate(groups)]
-        return trials
+        return [
+            Trial(cue, run, number, candidates)
+            for cue in cues
+            for run in runs
+            for number, candidates in enumerate(self._filled(cue, run))
+        ]
+
+    @cached_property
+    def _array(self) -> np.ndarray:
+        return np.array(self.words, dtype=object)
+
+    def _dealt(self, cue: str, run: int) -> list[tuple[str, ...]]:
+        others = self._array[self._array != cue]
+        return list(map(tuple, np.array_split(others[shuffled(len(others), self.seed, cue, run)], self.per_run)))
+
+    def _filled(self, cue: str, run: int) -> Iterator[tuple[str, ...]]:
+        lists = self._dealt(cue, run)
+        for number, own in enumerate(lists):
+            if len(own) >= self.fewest_candidates:
+                yield own
+                continue
+            before = lists[number - 1] if number else self._dealt(*self._run_before(cue, run))[-1]
+            # A list of another run can hold the cue, or too many of this list's own words.
+            usable = [word for word in dict.fromkeys((*own, *before, *lists[-1])) if word != cue]
+            yield tuple(usable[: self.fewest_candidates])
+
+    def _run_before(self, cue: str, run: int) -> tuple[str, int]:
+        """The answer must not depend on the shard, or a study would get other lists when it is given more runs."""
+        return (cue, run - 1) if run else (self.words[self.words.index(cue) - 1], 0)
 
 
 def sample_sets(words: Sequence[str], size: int, n: int, seed: int) -> list[tuple[str, ...]]:
-    """`n` different sets of `size` words. They are cut from whole shuffles, so all words come about equally often."""
+    """Returns `n` different sets. They are cut from whole shuffles, so all words come about equally often."""
     found: dict[frozenset[int], tuple[str, ...]] = {}
     for number in itertools.count():
         order = shuffled(len(words), seed, "sets", size, number).tolist()

@@ -64,20 +64,20 @@ class WordFinder:
         return self._patterns[spelling]
 
 
-def find_target(text: str, word: str, offset: str | None) -> tuple[int, int]:
-    """Raises `ValueError` with what is wrong."""
+def find_target(text: str, word: str, offset: str | None) -> tuple[int, int] | None:
+    """Returns the word's span, or None if the text lacks it. Raises `ValueError` if its place is unclear."""
     spellings = map(regex.escape, (unicodedata.normalize("NFC", word), unicodedata.normalize("NFD", word)))
     # Unlike a corpus's word, a target is found in "the bank's door", since its user put it there.
     pattern = regex.compile(rf"(?<!\w)(?:{'|'.join(spellings)})(?!\w)", regex.IGNORECASE)
     spans = [match.span() for match in pattern.finditer(text)]
+    if not spans:
+        return None
     if offset is not None:
         if not (at := [span for span in spans if str(span[0]) == offset.removesuffix(".0")]):
             raise ValueError(f"does not have the word {word!r} at character {offset}, counted from 0")
         return at[0]
     if len(spans) > 1:
         raise ValueError(f"has the word {word!r} {len(spans)} times. Say which in a column, named by `target_offset`")
-    if not spans:
-        raise ValueError(f"does not have {word!r} as a whole word")
     return spans[0]
 
 

@@ -6,6 +6,7 @@ from semlake.extract.readers import limits
 from semlake.extract.readers.cells import normalize_words, null_if_empty
 from semlake.extract.readers.files import FileLike
 from semlake.extract.readers.layouts import Layout
+from semlake.extract.readers.prose import find_target
 from semlake.extract.readers.sheet import Sheet
 from semlake.extract.readers.tabular import read_sheet
 from semlake.lake.errors import SemlakeError
@@ -16,13 +17,32 @@ RESERVED = ("study", "labels")
 
 
 def read_texts(path: FileLike) -> pa.Table:
-    """Texts exactly as written, empty and repeated ones too. Every further column is a label."""
+    """Returns the texts exactly as written, empty and repeated ones too. Every further column is a label."""
     sheet = read_sheet(path, [LAYOUT], limits.MAX_TEXTS)
     for name in RESERVED:
         if name in sheet:
             raise SemlakeError(f"{sheet.path} has a column `{name}`, which `items` uses itself. Rename it.")
     instructions = null_if_empty(sheet["instruction"]) if "instruction" in sheet else [None] * len(sheet)
     return pa.table([_ids(sheet), sheet["text"], instructions, _labels(sheet)], schema=ITEMS)
+
+
+def find_targets(items: pa.Table, column: str, offset_column: str | None) -> dict[str, tuple[int, int]]:
+    """Returns the span of each text's target, by item. A text is left out if it names none, or lacks that word."""
+    found = {}
+    for row in items.to_pylist():
+        labels = dict(row["labels"])
+        if unknown := {column, offset_column} - {None, *labels}:
+            raise SemlakeError(
+                f"[texts] names the column {unknown.pop()!r}, and the texts have: {', '.join(labels) or 'none'}."
+            )
+        try:
+            if labels[column] and (span := find_target(row["text"], labels[column], labels.get(offset_column))):
+                found[row["item"]] = span
+        except ValueError as error:
+            raise SemlakeError(f"The text {row['item']!r} {error}.") from None
+    if not found:
+        raise SemlakeError(f"No text has, as a whole word, the target that its column {column!r} names.")
+    return found
 
 
 def _ids(sheet: Sheet) -> list[str]:

@@ -15,15 +15,20 @@ from semlake.extract.backends.adapters import refuse_bare_adapter, resolve_adapt
 from semlake.extract.backends.hub import own_dtype, resolve_commit
 from semlake.extract.backends.protocol import ModelSpec, Needs
 from semlake.extract.paradigms.trials import Series
+from semlake.extract.readers.limits import check_limit
 from semlake.extract.readers.ratings import read_ratings
+from semlake.extract.readers.texts import find_targets
 from semlake.flows.runtime.progress import say
 from semlake.flows.study.dates import dated
-from semlake.flows.study.paradigms.base import Paradigm, Subject
+from semlake.flows.study.paradigms.base import Paradigm
+from semlake.flows.study.paradigms.items import Items, Listed
+from semlake.flows.study.paradigms.reading import Subject
 from semlake.flows.study.recorded import with_recorded
 from semlake.flows.study.settings.file import PRESETS, StudyFile, find_study_file
 from semlake.flows.study.settings.models import ModelSettings
 from semlake.flows.study.settings.sources import VocabularySettings
-from semlake.flows.study.settings.toml import parse_toml, read_text, validate
+from semlake.flows.study.settings.toml import MAX_STUDY_FILE_BYTES, parse_toml, read_text, validate
+from semlake.flows.study.sizes import check_size
 from semlake.flows.study.sources import DownloadError, load_texts, load_vocabulary, local_file
 from semlake.lake import upgrade
 from semlake.lake.contents import Contents
@@ -48,7 +53,7 @@ class Study:
     items: pa.Table | None
     revisions: dict[str, Document]
     """What each model's `id` and `revision` came to, under `models.LABEL` or `bert`."""
-    listed: dict[str, tuple[tuple[str, ...], ...]]
+    listed: dict[str, Listed]
     """The items that each paradigm takes from a file."""
     served: dict[str, Document]
     """The `server_model` and `provider` of each hosted model's answers in the lake, by label."""
@@ -70,6 +75,19 @@ class Study:
     @cached_property
     def words_identity(self) -> Document:
         return {"vocabulary": f"{len(self.words)} words, digest {digest(self.words)[:16]}"}
+
+    @cached_property
+    def paradigm_items(self) -> dict[str, Items]:
+        return {
+            name: paradigm.make_items(name, self.words, self.settings.seed, self.listed[name])
+            for name, paradigm in self.settings.paradigms.items()
+        }
+
+    @cached_property
+    def targets(self) -> dict[str, tuple[int, int]]:
+        """Returns the characters of each text's target, by item. A text that has no target is not among them."""
+        texts = self.settings.texts
+        return find_targets(self.items, texts.target, texts.target_offset) if texts and texts.target else {}
 
     @property
     def cues_per_shard(self) -> int:
@@ -93,31 +111,24 @@ class Study:
         return {**model.identity(prefix, *work), **weights, **named}
 
     def subjects(self, model: ModelSettings) -> list[tuple[Paradigm, Subject]]:
-        """Each paradigm that the model takes part in, under each condition."""
-        return [
-            (
-                paradigm,
-                Subject(
-                    Series(self.name, model.label, name, condition),
-                    model,
-                    self.words,
-                    self.settings.seed,
-                    self.listed[name],
-                ),
-            )
-            for name, paradigm in self.settings.paradigms.items()
-            for condition in paradigm.wordings
-            if self.settings.takes_part(model, paradigm, condition)
-        ]
+        """Returns each paradigm that the model takes part in, under each condition."""
+        found = []
+        for name, paradigm in self.settings.paradigms.items():
+            for condition in paradigm.wordings:
+                if self.settings.takes_part(model, paradigm, condition):
+                    series, items = Series(self.name, model.label, name, condition), self.paradigm_items[name]
+                    found.append((paradigm, Subject(series, model, items, paradigm.templates(condition))))
+        return found
 
     def needs(self, model: ModelSettings) -> Needs:
-        stages = [stage for paradigm, subject in self.subjects(model) for stage in paradigm.stages(subject)]
+        staged = [paradigm.stages(subject) for paradigm, subject in self.subjects(model)]
+        stages = [stage for own in staged for stage in own]
         return Needs(
             chat=any(stage.decoding.chat for stage in stages),
             plain_text=any(not stage.decoding.chat for stage in stages),
             sampling=any(stage.decoding.temperature > 0 for stage in stages),
             constraint=any(stage.is_constrained for stage in stages),
-            scores=any(not paradigm.stages(subject) for paradigm, subject in self.subjects(model)),
+            scores=not all(staged),
             stop=max((stage.decoding.stop for stage in stages), key=len, default=()),
             temperature=max((stage.decoding.temperature for stage in stages), default=0),
             top_p=min((stage.decoding.top_p for stage in stages), default=1),
@@ -171,7 +182,9 @@ def resolve(study_file: StudySource, store: Store, offline: Warn | None) -> tupl
     vocabulary = _vocabulary(settings.vocabulary, held, offline) if settings.vocabulary else []
     settings = settings.model_copy(update={"models": models, "cues_per_shard": cues_per_shard})
     kept = held.description.get("kept_token_limits", [])
-    return Study(settings, file, store.address, vocabulary, items, revisions, listed, _served(held), kept), held
+    study = Study(settings, file, store.address, vocabulary, items, revisions, listed, _served(held), kept)
+    check_size(settings, study.paradigm_items, study.cues_per_shard, max(len(vocabulary), len(items or ())))
+    return study, held
 
 
 def _served(held: Contents) -> dict[str, Document]:
@@ -197,7 +210,9 @@ def _read(study: StudySource, store: Store) -> tuple[Document, Path]:
     """What the lake keeps of the study file, and where its relative paths begin."""
     if isinstance(study, Mapping):
         try:
-            text = tomli_w.dumps(json.loads(json.dumps(dict(study), default=_plain_value)))
+            plain = json.dumps(dict(study), default=_plain_value, ensure_ascii=False)
+            check_limit(len(plain), MAX_STUDY_FILE_BYTES, "bytes", "The study")
+            text = tomli_w.dumps(json.loads(plain))
         except TypeError as error:
             raise SemlakeError(f"The study has a value that a study file cannot hold, such as None: {error}.") from None
         return {"text": text, "is_preset": False}, Path("The study")

@@ -6,6 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from semlake.analysis.facts import MIN_WORDS
+from semlake.extract.readers.limits import MAX_TEXTS, check_limit
 from semlake.extract.readers.texts import read_texts
 from semlake.extract.readers.vocabulary import check_words, read_vocabulary
 from semlake.extract.stimuli.designs import cross
@@ -57,8 +58,8 @@ def load_texts(settings: TextSettings) -> pa.Table | None:
         return read_texts(settings.input_file(settings.file))
     if not settings.design:
         return None
-    instructions = settings.design.instructions
-    return cross(
-        {name: instructions[name][: settings.paraphrases] for name in settings.operators or instructions},
-        dict(itertools.islice(settings.design.contents.items(), settings.contents)),
-    )
+    written = settings.design.instructions
+    instructions = {name: written[name][: settings.paraphrases] for name in settings.operators or written}
+    contents = dict(itertools.islice(settings.design.contents.items(), settings.contents))
+    check_limit(sum(map(len, instructions.values())) * len(contents), MAX_TEXTS, "texts", "texts.design")
+    return cross(instructions, contents)

@@ -318,8 +318,8 @@ def test_a_question_that_cannot_be_asked_is_refused(semlake_, models, tmp_path, 
         semlake_("plan", write_study(tmp_path / "study.toml", [models["llama"]], QUESTIONS.replace(old, new)))
 
 
-@pytest.mark.parametrize("row", ["the carpets,carpet,,c,yes", "dog eats dog,dog,,c,yes", "a dog,dog,1,c,yes"])
-def test_a_target_that_is_missing_or_ambiguous_is_refused(semlake_, models, tmp_path, row):
+@pytest.mark.parametrize("row", ["dog eats dog,dog,,c,yes", "a dog,dog,1,c,yes"])
+def test_a_target_whose_place_is_unclear_is_refused(semlake_, models, tmp_path, row):
     (tmp_path / "texts.csv").write_text(f"{TEXTS}{row}\na cat,cat,,c,no\n")
     with pytest.raises(SemlakeError, match="The text '5'"):
         semlake_("plan", write_study(tmp_path / "study.toml", [models["llama"]], IN_CONTEXT, words=()))

@@ -1,4 +1,4 @@
-"""A paradigm is one class: its settings, trials, prompts, judging rule and identity. Nothing else asks which it is."""
+"""A paradigm is a kind of items, a kind of answer and a way to read it. Its class holds the settings that pick them."""
 
 from semlake.flows.study.paradigms.association import FreeAssociation
 from semlake.flows.study.paradigms.base import Paradigm

@@ -1,19 +1,20 @@
 """Free association: name the words that the cue brings to mind. It is never asked again."""
 
-from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
-from semlake.extract.paradigms.asking import Stage
-from semlake.extract.paradigms.trials import Trial
 from semlake.extract.stimuli import prompts
-from semlake.flows.study.paradigms.base import GeneratedParadigm, Subject
+from semlake.flows.study.paradigms.answers import Named
+from semlake.flows.study.paradigms.base import GeneratedParadigm
+from semlake.flows.study.paradigms.items import Words
+from semlake.flows.study.paradigms.reading import AsText
 from semlake.lake.settings import ADDS
 
 
 class FreeAssociation(GeneratedParadigm):
-    kind = {"items": "words", "answer_kind": "words"}
+    item_kind = Words
     runs_setting, runs_per_shard, bytes_per_trial, built_in_n_asked = "runs", 128, 130, 5
 
     runs: Annotated[PositiveInt, ADDS] = 126
@@ -33,13 +34,7 @@ class FreeAssociation(GeneratedParadigm):
     def built_in_prompt(self) -> str:
         return prompts.FREE_ASSOCIATION[self.style]
 
-    @property
-    def n_asked(self) -> int:
-        return self.associations
-
-    def trials(self, subject: Subject, cues: Sequence[str], runs: range) -> list[Trial]:
-        return [Trial(cue, run) for cue in cues for run in runs]
-
-    def stages(self, subject: Subject) -> list[Stage]:
-        decoding = self._decoding(subject, self.max_new_tokens, self.temperature, self.top_p)
-        return [Stage("initial", self.wordings[subject.series.condition].prompt, decoding)]
+    @cached_property
+    def reader(self) -> AsText:
+        answer, sampling = Named("words", self.associations), (self.temperature, self.top_p)
+        return AsText(answer, self.style == "chat", self.max_new_tokens, self.has_own_token_limit, sampling)

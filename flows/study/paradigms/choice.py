@@ -1,24 +1,27 @@
 """Paradigms in which the words most related to a cue are picked from a list of candidates."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt
 
-from semlake.extract.backends.protocol import Backend, Progress, Scoring
-from semlake.extract.paradigms.asking import Judge, Stage
-from semlake.extract.paradigms.trials import CandidateLists, Trial, shuffled
+from semlake.extract.backends.protocol import Backend, Progress
+from semlake.extract.paradigms.asking import Judge
+from semlake.extract.paradigms.trials import Trial, shuffled
 from semlake.extract.stimuli import prompts
-from semlake.flows.study.paradigms.base import GeneratedParadigm, Paradigm, Subject, Work
-from semlake.lake.errors import SemlakeError
+from semlake.flows.study.paradigms.answers import Choice
+from semlake.flows.study.paradigms.base import GeneratedParadigm, Paradigm, Work
+from semlake.flows.study.paradigms.items import Lists
+from semlake.flows.study.paradigms.reading import AsProbabilities, AsText, Subject
 from semlake.lake.schemas.raw import RETEST_RUN
 from semlake.lake.settings import ADDS, BY_CONTENT, only_for
 
 
 class ListParadigm(Paradigm):
-    kind, runs_setting = {"items": "lists", "answer_kind": "choice"}, "shuffles"
+    item_kind, runs_setting = Lists, "shuffles"
 
     candidates: int = Field(16, ge=3)
     """The most words that one trial offers to choose from."""
@@ -28,28 +31,8 @@ class ListParadigm(Paradigm):
     """How often the vocabulary is shuffled and cut into lists. One shuffle offers each cue every other word once, so
     small vocabularies need several."""
 
-    @property
-    def n_asked(self) -> int:
-        return self.picks
-
-    def trials(self, subject: Subject, cues: Sequence[str], runs: range) -> list[Trial]:
-        return self._lists(subject).plan(cues, runs)
-
-    def trials_per_run(self, subject: Subject) -> int:
-        return self._lists(subject).per_run
-
-    def _lists(self, subject: Subject) -> CandidateLists:
-        lists = CandidateLists(subject.words, self.candidates, subject.seed)
-        if (smallest := (len(subject.words) - 1) // lists.per_run) <= self.picks:
-            raise SemlakeError(
-                f"{subject.series.paradigm}: lists of {smallest} candidates leave no choice of {self.picks} picks. "
-                "Raise `candidates`."
-            )
-        return lists
-
 
 class ForcedChoice(ListParadigm, GeneratedParadigm):
-    slots = ("{cue}", "{candidates}")
     runs_per_shard, bytes_per_trial, built_in_n_asked = 8, 190, 2
 
     corrective_prompt: Annotated[str | None, BY_CONTENT] = None
@@ -76,6 +59,19 @@ class ForcedChoice(ListParadigm, GeneratedParadigm):
     def built_in_prompt(self) -> str:
         return prompts.FORCED_CHOICE[self.style]
 
+    @cached_property
+    def reader(self) -> AsText:
+        return AsText(
+            Choice(self.picks),
+            self.style == "chat",
+            self.max_new_tokens,
+            self.has_own_token_limit,
+            greedy_retries=self.greedy_retries,
+            sampled_retries=self.sampled_retries,
+            retry_sampling=(self.retry_temperature, self.retry_top_p),
+            constrain=self.constrain,
+        )
+
     @property
     def asks_again(self) -> bool:
         return True
@@ -85,64 +81,48 @@ class ForcedChoice(ListParadigm, GeneratedParadigm):
         corrective = wording.corrective_prompt or self.corrective_prompt or prompts.CORRECTIVE[self.style]
         return {"prompt": wording.prompt, "corrective_prompt": corrective}
 
-    def stages(self, subject: Subject) -> list[Stage]:
-        prompt, corrective = self.templates(subject.series.condition).values()
-        model, always, greedy = subject.model, self.constrain == "always", self._decoding(subject, self.max_new_tokens)
-        sampling = model.retry_temperature or self.retry_temperature, model.retry_top_p or self.retry_top_p
-        sampled = self._decoding(subject, self.max_new_tokens, *sampling)
-        return [
-            Stage("initial", prompt, greedy, always),
-            *[Stage("corrective", corrective, greedy, always)] * self.greedy_retries,
-            *[Stage("sampled", corrective, sampled, always)] * self.sampled_retries,
-            *[Stage("constrained", prompt, greedy, True)] * (self.constrain == "last"),
-        ]
-
     def work(self, subject: Subject) -> Iterator[Work]:
         yield from super().work(subject)
         if self.shuffles == 1:
-            drawn = shuffled(len(subject.words), subject.seed, "retest")[: self.retest_cues]
-            yield Work("attempts", tuple(subject.words[index] for index in sorted(drawn)), range(RETEST_RUN, 0))
-
-    @model_validator(mode="after")
-    def _check_corrective_prompt(self) -> Self:
-        if missing := [slot for slot in self.slots if slot not in (self.corrective_prompt or slot)]:
-            raise ValueError(f"corrective_prompt lacks the slot {missing[0]}")
-        return self
+            words = subject.items.words
+            drawn = shuffled(len(words), subject.seed, "retest")[: self.retest_cues]
+            yield Work("attempts", tuple(words[index] for index in sorted(drawn)), range(RETEST_RUN, 0))
 
 
 class ScoredChoice(ListParadigm):
     """The likeliest candidates after a frame are the picks. dbt centres the scores and picks."""
 
     runs_per_shard, bytes_per_trial = 32, 90
+    slots: ClassVar = ("cue",)
 
     @property
     def built_in_prompt(self) -> str:
         return prompts.SCORED_CHOICE
 
-    def check(self, subject: Subject, tokenizer: Any) -> Iterator[str]:
-        self._check_options(subject, tokenizer, subject.words)
-        return iter(())
+    @cached_property
+    def reader(self) -> AsProbabilities:
+        return AsProbabilities(Choice(self.picks), is_chat=False)
 
     def work(self, subject: Subject) -> Iterator[Work]:
         """The candidate lists need no model, so more shuffles cost nothing."""
-        yield Work("log_probabilities", subject.words, range(1))
-        yield from (Work("offers", subject.words, runs) for runs in self._run_ranges())
+        yield Work("log_probabilities", subject.items.cues, range(1))
+        yield from (work._replace(kind="offers") for work in super().work(subject))
 
     def collect(
         self, subject: Subject, work: Work, backend: Callable[[], Backend], judge: Judge, progress: Progress
     ) -> pa.Table:
         if work.kind == "offers":
-            offers = subject.series.table(self.trials(subject, work.cues, work.runs), self.n_asked)
+            offers = subject.series.table(subject.items.trials(work.cues, work.runs), self.n_asked)
             progress(len(offers))
             return offers
-        trials = [Trial(cue, 0) for cue in work.cues]
-        scores = np.array(self._score(subject, trials, [subject.words] * len(trials), Scoring(), backend(), progress))
-        cue_of, word_of = np.divmod(np.arange(scores.size), len(subject.words))
+        trials, words = [Trial(cue, 0) for cue in work.cues], subject.items.words
+        scores = np.array(self.reader.score(subject, trials, [words] * len(trials), backend(), progress))
+        cue_of, word_of = np.divmod(np.arange(scores.size), len(words))
         return pa.table(
             {
                 **subject.series.constant_columns(scores.size),
                 "cue": pa.array(work.cues).take(cue_of),
-                "word": pa.array(subject.words).take(word_of),
+                "word": pa.array(words).take(word_of),
                 "log_probability": scores.ravel(),
             }
         )

@@ -1,34 +1,33 @@
 """A study's own paradigm: some kind of items, some kind of answer, read as text or as probabilities."""
 
-import itertools
-import math
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import pyarrow as pa
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from semlake.extract.backends.protocol import Backend, Progress, Scoring
-from semlake.extract.paradigms.asking import Judge, Stage
-from semlake.extract.paradigms.trials import CandidateLists, Trial, sample_sets
-from semlake.extract.readers.sets import read_sets
-from semlake.flows.study.paradigms.base import Paradigm, Subject, Wording, Work
+from semlake.extract.readers.sets import WORDS, read_sets
+from semlake.flows.study.paradigms.answers import Answer, Choice, Named, Number
+from semlake.flows.study.paradigms.base import Paradigm, Wording
+from semlake.flows.study.paradigms.items import FilledLists, Items, Listed, Pairs, Triplets, Words
+from semlake.flows.study.paradigms.reading import AsProbabilities, AsText, Reader, Subject
 from semlake.flows.study.settings.sources import File, FileOptions
-from semlake.lake.errors import SemlakeError
-from semlake.lake.sealed import Document, digest
+from semlake.lake.sealed import Document
 from semlake.lake.settings import ADDS, BY_CONTENT
 
-SLOTS = {"words": ("cue",), "pairs": ("cue", "other"), "triplets": ("a", "b", "c"), "lists": ("cue", "candidates")}
-ANSWERS = {"words": ("number", "words"), "pairs": ("number",), "triplets": ("choice",), "lists": ("choice",)}
-SET_SIZES = {"pairs": 2, "triplets": 3}
-# Any three in a row, from the first or the fourth, put each word in each place once.
-ORDERS = ((0, 1, 2), (1, 2, 0), (2, 0, 1), (0, 2, 1), (2, 1, 0), (1, 0, 2))
-LEAST_OFFERS = 10
+ITEMS: dict[str, type[Items]] = {kind.name: kind for kind in (Words, Pairs, Triplets, FilledLists)}
+ANSWERS: dict[str, Callable[["OwnParadigm"], Answer]] = {
+    "number": lambda own: Number("number", 1, *(own.scale or (0, 0))),
+    "choice": lambda own: Choice(own.picks or 1),
+    "words": lambda own: Named("phrases", own.picks or 5),
+}
+FOR_SOME_KINDS = {name for kind in (*ITEMS.values(), Number, Choice, Named) for name in kind.settings}
 DECIMAL_EXAMPLE = re.compile(r"(?m)[:=>] ?([-+−]?(?:\d+,|\d*\.)\d+)(?:</\w+>)? *$")
 ONLY_FOR_TEXT = {"temperature", "top_p", "max_new_tokens", "sampled_retries", "corrective_prompt", "constrain"}
 RETRY_TEMPERATURE, RETRY_TOP_P = 0.5, 0.9
+TOKENS_PER_ANSWER = 12
 
 
 class OwnWording(Wording):
@@ -85,214 +84,99 @@ class OwnParadigm(FileOptions, Paradigm):
     failed."""
 
     @property
-    def slots(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple(f"{{{name}}}" for name in SLOTS[self.items])
+    def item_kind(self) -> type[Items]:  # type: ignore[override]
+        return ITEMS[self.items]
 
     @property
     def built_in_prompt(self) -> str:
         return self.prompt
 
-    @property
-    def n_asked(self) -> int:
-        return self.picks or (5 if self.answer == "words" else 1)
-
-    @property
-    def is_chat(self) -> bool:
-        return self.style == "chat"
+    @cached_property
+    def reader(self) -> Reader:
+        answer, is_chat = ANSWERS[self.answer](self), self.style == "chat"
+        if self.read == "probabilities":
+            return AsProbabilities(answer, is_chat)
+        return AsText(
+            answer,
+            is_chat,
+            self.max_new_tokens or TOKENS_PER_ANSWER * answer.n_asked,
+            self.has_own_token_limit,
+            sampling=(self.temperature, self.top_p),
+            sampled_retries=self.sampled_retries,
+            retry_sampling=(max(self.temperature, RETRY_TEMPERATURE), RETRY_TOP_P),
+            constrain=self.constrain,
+        )
 
     @property
     def asks_again(self) -> bool:
-        return len(self._stage_names()) > 1
-
-    @property
-    def cues_per_word(self) -> int:
-        return 16 if self.items in SET_SIZES else 1
+        return self.read == "text" and (self.sampled_retries > 0 or self.constrain == "last")
 
     def row(self, condition: str) -> Document:
-        kind = {"words": "phrases", "choice": "pick" if self.n_asked == 1 else "choice"}.get(self.answer, self.answer)
         low, high = self.scale or (None, None)
         is_reversed = condition in self.conditions and self.conditions[condition].reverse
-        return {
-            "items": self.items,
-            "answer_kind": kind,
-            "scale_low": low,
-            "scale_high": high,
-            "is_reversed": is_reversed,
-        }
+        return self.kind | {"scale_low": low, "scale_high": high, "is_reversed": is_reversed}
 
-    def listed(self, references: Callable[[str], pa.Table]) -> tuple[tuple[str, ...], ...]:
+    def listed(self, references: Callable[[str], pa.Table]) -> Listed:
         if not self.file and not self.reference:
             return ()
-        size = SET_SIZES[self.items]
+        size = len(self.item_kind.slots)
         table = read_sets(self.input_file(self.file), size) if self.file else references(self.reference or "")
-        columns = (table[f"word{place + 1}"].to_pylist() for place in range(size))
-        return tuple(dict.fromkeys(zip(*columns, strict=True)))
+        return tuple(dict.fromkeys(zip(*(table[name].to_pylist() for name in WORDS[:size]), strict=True)))
 
     def subject_identity(self, subject: Subject) -> Document:
         name, condition = subject.series.paradigm, subject.series.condition
-        found = super().subject_identity(subject) | {
-            f"{name}.listed": (subject.listed and digest(subject.listed)[:16]) or None
+        return super().subject_identity(subject) | {
+            f"{name}.listed": subject.items.listed_digest,
+            f"{name}.conditions.{condition}.reverse": self.row(condition)["is_reversed"],
         }
-        return found | {f"{name}.conditions.{condition}.reverse": self.row(condition)["is_reversed"]}
 
     def templates(self, condition: str) -> dict[str, str]:
         wording = self.wordings[condition]
         again = wording.corrective_prompt or self.corrective_prompt or wording.prompt
         return {"prompt": wording.prompt} | ({"corrective_prompt": again} if self.asks_again else {})
 
-    def stages(self, subject: Subject) -> list[Stage]:
-        templates, limit = self.templates(subject.series.condition), self.max_new_tokens or 12 * self.n_asked
-        first, model = self._decoding(subject, limit, self.temperature, self.top_p), subject.model
-        again = self._decoding(
-            subject,
-            limit,
-            model.retry_temperature or max(self.temperature, RETRY_TEMPERATURE),
-            model.retry_top_p or RETRY_TOP_P,
-        )
-        return [
-            Stage(name, templates["corrective_prompt"], again, self.constrain == "always")
-            if name == "sampled"
-            else Stage(name, templates["prompt"], first, self.constrain == "always" or name == "constrained")
-            for name in self._stage_names()
-        ]
-
-    def work(self, subject: Subject) -> Iterator[Work]:
-        cues = tuple(enumerate(self._sets(subject))) if self.items in SET_SIZES else subject.words
-        return (Work("attempts" if self.read == "text" else "option_scores", cues, runs) for runs in self._run_ranges())
-
-    def trials_per_run(self, subject: Subject) -> int:
-        return CandidateLists(subject.words, self.candidates, subject.seed).per_run if self.items == "lists" else 1
-
-    def trials(self, subject: Subject, cues: Sequence[Any], runs: range) -> list[Trial]:
-        if self.items == "words":
-            return [Trial(cue, run) for cue in cues for run in runs]
-        if self.items == "pairs":
-            return [Trial(cue, run, number, (other,), ("other",)) for number, (cue, other) in cues for run in runs]
-        if self.items == "triplets":
-            return [
-                Trial(None, run, number, tuple(words[place] for place in ORDERS[run % len(ORDERS)]), SLOTS["triplets"])
-                for number, words in cues
-                for run in runs
-            ]
-        trials = CandidateLists(subject.words, self.candidates, subject.seed).plan(cues, runs)
-        # Where the words do not divide evenly, a list that would leave no choice borrows from the one before.
-        return [
-            trial
-            if len(trial.candidates or ()) > self.n_asked
-            else trial._replace(candidates=(*(trial.candidates or ()), *(before.candidates or ()))[: self.n_asked + 1])
-            for before, trial in itertools.pairwise([trials[0], *trials])
-        ]
-
-    def collect(
-        self, subject: Subject, work: Work, backend: Callable[[], Backend], judge: Judge, progress: Progress
-    ) -> pa.Table:
-        trials = self.trials(subject, work.cues, work.runs)
-        if self.read == "text":
-            return self.ask(subject, trials, backend(), judge, progress)
-        options, how = (
-            [self._points or trial.candidates or () for trial in trials],
-            Scoring(self.is_chat, bool(self.scale)),
-        )
-        scores = self._score(subject, trials, options, how, backend(), progress)
-        return (
-            subject.series.table(trials, self.n_asked)
-            .append_column("options", [options])
-            .append_column("log_probabilities", [scores])
-        )
-
-    def tokens_needed(self, subject: Subject, count_tokens: Callable[[list[str]], list[int]]) -> int:
-        return 0 if self.scale else super().tokens_needed(subject, count_tokens)
-
     def check(self, subject: Subject, tokenizer: Any) -> Iterator[str]:
+        yield from super().check(subject, tokenizer)
         name = subject.series.paradigm
-        if self.read == "probabilities":
-            self._check_options(subject, tokenizer, self._points or subject.words, numbers=bool(self.scale))
-        if n_left_out := subject.listed and len(subject.listed) - len(self._sets(subject)):
-            yield (
-                f"{name} leaves out {n_left_out} of its {len(subject.listed)} {self.items}, "
-                "for words that the vocabulary lacks."
-            )
-        if self.runs > 1 and self.read == "text" and not self.temperature and self.items in ("words", "pairs"):
+        if self.runs > 1 and self.read == "text" and not self.temperature and not self.item_kind.varies_by_run:
             yield f"{name} asks {self.runs} times at temperature 0, which gives the same answer each time."
 
-    @property
-    def _points(self) -> list[str]:
-        return [str(point) for point in range(self.scale[0], self.scale[1] + 1)] if self.scale else []
-
-    def _stage_names(self) -> list[str]:
-        names = ["initial", *["sampled"] * self.sampled_retries, *["constrained"] * (self.constrain == "last")]
-        return names if self.read == "text" else []
-
-    def _sets(self, subject: Subject) -> list[tuple[str, ...]]:
-        name, size, known = subject.series.paradigm, SET_SIZES[self.items], set(subject.words)
-        if self.sample and self.sample > (n_possible := math.comb(len(known), size)):
-            raise SemlakeError(
-                f"paradigms.{name}.sample is {self.sample}, and the words make only {n_possible} {self.items}."
-            )
-        sets = (
-            sample_sets(subject.words, size, self.sample, subject.seed)
-            if self.sample
-            else [each for each in subject.listed if known.issuperset(each)]
-        )
-        if not sets:
-            raise SemlakeError(f"None of the {self.items} of paradigms.{name} has all its words in the vocabulary.")
-        word, n_offers = Counter(itertools.chain(*sets)).most_common()[-1]
-        if self.read == "probabilities" and self.items == "triplets" and n_offers < LEAST_OFFERS:
-            raise SemlakeError(
-                f"paradigms.{name} offers {word!r} in {n_offers} triplets. A word's score is set against its own mean, "
-                f"so each needs {LEAST_OFFERS}. Give more triplets: about "
-                f"{math.ceil(len(known) * (LEAST_OFFERS + 1) / 3)} for these words."
-            )
-        return sets
-
     @model_validator(mode="after")
-    def _check_kind(self) -> Self:
-        given, is_scored = self.model_fields_set, self.read == "probabilities"
-        faults = {
-            f"{self.items} take the answer {' or '.join(ANSWERS[self.items])}": self.answer not in ANSWERS[self.items],
-            "give a `scale` such as [1, 7] if the answer is a number, and only then": (self.answer == "number")
-            != bool(self.scale),
-            "the scale must rise, by at most 100": self.scale and not 0 < self.scale[1] - self.scale[0] <= 100,
-            "only a scale can be reversed": not self.scale and any(each.reverse for each in self.conditions.values()),
-            "open answers have no fixed options, so they are read as text": is_scored and self.answer == "words",
-            "pairs and triplets, and nothing else, need one of sample, file and reference": len(
-                given & {"sample", "file", "reference"}
-            )
-            != (self.items in SET_SIZES),
-            "a reference has pairs, not triplets": self.reference and self.items != "pairs",
-            "only lists have `candidates`": "candidates" in given and self.items != "lists",
-            "a rating or a triplet has one answer, and no `picks`": self.picks
-            and self.answer != "words"
-            and self.items != "lists",
-            "`candidates` must be more than `picks`": self.items == "lists" and self.candidates <= self.n_asked,
-            "only a choice can be constrained": self.constrain != "never" and self.answer != "choice",
-            f"{min(given & ONLY_FOR_TEXT, default='')} is for answers that are read as text": is_scored
-            and given & ONLY_FOR_TEXT,
-            "probabilities are the same in every run": is_scored and self.scale and self.runs > 1,
-        }
-        if fault := next((fault for fault, holds in faults.items() if holds), None):
+    def _check_kinds_fit(self) -> Self:
+        if fault := next(self._faults(), None):
             raise ValueError(fault)
         return self
 
-    @model_validator(mode="after")
-    def _check_slots(self) -> Self:
-        filled = {*SLOTS[self.items], "n"}
+    def _faults(self) -> Iterator[str]:
+        items, answer, is_scored = self.item_kind, self.reader.answer, self.read == "probabilities"
+        given = {
+            name for name in self.model_fields_set if getattr(self, name) != OwnParadigm.model_fields[name].default
+        }
+        given |= {"reverse" for each in self.conditions.values() if each.reverse}
+        if self.answer not in items.answers:
+            yield f"{self.items} take the answer {' or '.join(items.answers)}"
+        if misplaced := given & FOR_SOME_KINDS - {*items.settings, *answer.settings}:
+            yield f'`{min(misplaced)}` does not go with items = "{self.items}" and answer = "{self.answer}"'
+        if items.sources and len(given & {*items.sources}) != 1:
+            yield f"{self.items} need exactly one of {', '.join(items.sources)}"
+        if answer.is_number and not (self.scale and 0 < self.scale[1] - self.scale[0] <= 100):
+            yield "give a `scale` that rises by at most 100, such as [1, 7]"
+        if "candidates" in items.settings and self.candidates <= self.n_asked:
+            yield "`candidates` must be more than `picks`"
+        if is_scored and answer.is_open:
+            yield "open answers have no fixed options, so they are read as text"
+        if is_scored and (for_text := self.model_fields_set & ONLY_FOR_TEXT):
+            yield f"{min(for_text)} is for answers that are read as text"
+        if is_scored and self.runs > 1 and not items.varies_by_run:
+            yield "probabilities are the same in every run"
         for condition in self.wordings:
             for role, template in self.templates(condition).items():
-                if missing := [slot for slot in self.slots if slot not in template]:
-                    raise ValueError(f"{role} lacks the slot {missing[0]}")
-                if (
-                    unknown := set(re.findall(r"\{(\w+)\}", template))
-                    - filled
-                    - ({"answer"} if role != "prompt" else set())
-                ):
-                    raise ValueError(
-                        f"{self.items} do not fill the slot {{{min(unknown)}}}. "
-                        f"Theirs are {', '.join(self.slots)} and {{n}}"
-                    )
-                if self.scale and self.read == "probabilities" and (example := DECIMAL_EXAMPLE.search(template)):
-                    raise ValueError(
+                filled = {*items.slots, "n", *["answer"] * (role != "prompt")}
+                if unknown := set(re.findall(r"\{(\w+)\}", template)) - filled:
+                    slots = ", ".join(f"{{{slot}}}" for slot in items.slots)
+                    yield f"{self.items} do not fill the slot {{{min(unknown)}}}. Theirs are {slots} and {{n}}"
+                if answer.is_number and is_scored and (example := DECIMAL_EXAMPLE.search(template)):
+                    yield (
                         f"the prompt shows the decimal {example[1]}, and only whole numbers are read as probabilities. "
                         'Write the examples as whole numbers on a scale such as [0, 100], or set read = "text"'
                     )
-        return self

@@ -107,9 +107,6 @@ class AnalysisFile(Section):
             values["wordnet"] = str(locate(values["wordnet"], info))
         return values
 
-    def changeable(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include=set(AnalysisFile.model_fields))
-
 
 class StudyFile(AnalysisFile):
     name: Annotated[str, ADDS]
@@ -240,7 +237,7 @@ class StudyFile(AnalysisFile):
                         f"a condition of {name} applies {applied.name!r}, "
                         f"and there is no [interventions.{applied.name}]"
                     )
-                if self.interventions[applied.name].kind == "swap" and "{cue}" not in paradigm.slots:
+                if self.interventions[applied.name].kind == "swap" and "cue" not in paradigm.slots:
                     raise ValueError(f"the trials of {name} have no cue whose state could be swapped")
         return self
 

@@ -15,7 +15,8 @@ from semlake.extract.readers.limits import check_limit
 from semlake.lake.errors import SemlakeError
 
 Settings = TypeVar("Settings", bound=BaseModel)
-MAX_STUDY_FILE_BYTES = 10_000_000
+MAX_STUDY_FILE_BYTES = 2_000_000
+"""A larger file would take seconds to parse, before any of its settings could be refused."""
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -38,6 +39,8 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
             line = text.split("\n")[int(at[1]) - 1]
             hint += f" The line is {line[:100]!r}."  # repr shows what an editor hides, such as a no-break space
         raise SemlakeError(f"{path} is not valid TOML: {error}.{hint}") from None
+    except (ValueError, RecursionError):
+        raise SemlakeError(f"{path} has a number that is too long, or values that are nested too deeply.") from None
 
 
 def validate(kind: type[Settings], values: dict[str, Any], path: Path) -> Settings:

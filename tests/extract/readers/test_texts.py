@@ -1,6 +1,6 @@
 import pytest
 
-from semlake.extract.readers.texts import read_texts
+from semlake.extract.readers.texts import find_targets, read_texts
 from semlake.lake.errors import SemlakeError
 
 
@@ -41,3 +41,14 @@ def test_json_lines(save):
 def test_bad_texts(save, content, message):
     with pytest.raises(SemlakeError, match=message):
         read_texts(save(content))
+
+
+def test_a_text_without_its_target_is_left_out_unless_all_are(tmp_path):
+    path = tmp_path / "texts.csv"
+    path.write_text("text,word,at\nthe carpets,carpet,4\na Dog,dog,\na cat,,\n,cow,\ncow and cow,cow,8\n")
+    items = read_texts(path)
+    assert find_targets(items, "word", "at") == {"2": (2, 5), "5": (8, 11)}
+    with pytest.raises(SemlakeError, match="No text has"):
+        find_targets(items.take([0, 2, 3]), "word", "at")
+    with pytest.raises(SemlakeError, match="names the column 'noun'"):
+        find_targets(items, "noun", None)

@@ -1,0 +1,185 @@
+"""The kinds of items that a paradigm can show. Each turns a study's words into trials.
+
+A study makes one of these for each paradigm, which all its models, conditions and shards then share.
+"""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+from semlake.extract.paradigms.trials import CandidateLists, Trial, sample_sets
+from semlake.lake.errors import SemlakeError
+from semlake.lake.sealed import digest
+
+Listed = tuple[tuple[str, ...], ...]
+LEAST_OFFERS = 10
+
+
+@dataclass(frozen=True)
+class Items(ABC):
+    name: ClassVar[str]
+    slots: ClassVar[tuple[str, ...]]
+    answers: ClassVar[tuple[str, ...]]
+    """The kinds of answer that suit these items."""
+    settings: ClassVar[tuple[str, ...]] = ()
+    """The settings that an own paradigm may give only with such items."""
+    sources: ClassVar[tuple[str, ...]] = ()
+    """The settings that say where the items come from, of which an own paradigm must give one."""
+    varies_by_run: ClassVar[bool] = False
+    """Whether an item's prompt changes from run to run."""
+    cues_per_word: ClassVar[int] = 1
+    """A shard takes this many cues for each of `cues_per_shard`."""
+
+    paradigm: str
+    words: tuple[str, ...]
+    seed: int
+    listed: Listed
+    """The rows that the paradigm takes from a file. Any field that a kind adds is filled from the paradigm."""
+
+    @abstractmethod
+    def trials(self, cues: Sequence[Any], runs: range) -> list[Trial]: ...
+
+    @property
+    def cues(self) -> tuple[Any, ...]:
+        """Returns what the trials are made of, which is dealt out to the shards."""
+        return self.words
+
+    @property
+    def n_cues(self) -> int:
+        """Counts the cues without drawing them, so that too many can be refused at once."""
+        return len(self.cues)
+
+    @property
+    def per_run(self) -> int:
+        """Returns how many trials one cue has in one run."""
+        return 1
+
+    @cached_property
+    def first_trial(self) -> Trial:
+        return self.trials(self.cues[:1], range(1))[0]
+
+    @cached_property
+    def listed_digest(self) -> str | None:
+        return digest(self.listed)[:16] if self.listed else None
+
+    def warnings(self) -> Iterator[str]:
+        return iter(())
+
+
+class Words(Items):
+    name, slots, answers = "words", ("cue",), ("number", "words")
+
+    def trials(self, cues: Sequence[str], runs: range) -> list[Trial]:
+        return [Trial(cue, run) for cue in cues for run in runs]
+
+
+@dataclass(frozen=True)
+class Lists(Items):
+    name, slots, answers = "lists", ("cue", "candidates"), ("choice",)
+    settings, varies_by_run = ("candidates", "picks"), True
+
+    candidates: int
+    n_asked: int
+
+    def __post_init__(self) -> None:
+        if self.shortest <= self.n_asked:
+            raise SemlakeError(
+                f"{self.paradigm}: lists of {self.shortest} candidates leave no choice of {self.n_asked} picks. "
+                + ("Raise `candidates`." if self.candidates < len(self.words) - 1 else "Give more words.")
+            )
+
+    @property
+    def shortest(self) -> int:
+        return (len(self.words) - 1) // self.per_run
+
+    @property
+    def per_run(self) -> int:
+        return CandidateLists(self.words, self.candidates, self.seed).per_run
+
+    def trials(self, cues: Sequence[str], runs: range) -> list[Trial]:
+        return CandidateLists(self.words, self.candidates, self.seed, self.shortest).plan(cues, runs)
+
+
+class FilledLists(Lists):
+    """Where the words do not divide evenly, a list that would leave no choice borrows from another."""
+
+    @property
+    def shortest(self) -> int:
+        return min(self.n_asked + 1, len(self.words) - 1)
+
+
+@dataclass(frozen=True)
+class Sets(Items):
+    """The items are sets of words from a file, or a sample of the vocabulary. A cue is one set with its number."""
+
+    cues_per_word = 16
+
+    sample: int | None
+
+    @cached_property
+    def cues(self) -> tuple[tuple[int, tuple[str, ...]], ...]:
+        return tuple(enumerate(self._sets()))
+
+    @property
+    def n_cues(self) -> int:
+        return self.sample or len(self.cues)
+
+    def warnings(self) -> Iterator[str]:
+        if self.listed and (n_left_out := len(self.listed) - len(self.cues)):
+            yield (
+                f"{self.paradigm} leaves out {n_left_out} of its {len(self.listed)} {self.name}, "
+                "for words that the vocabulary lacks."
+            )
+
+    def _sets(self) -> list[tuple[str, ...]]:
+        where, size, known = f"paradigms.{self.paradigm}", len(self.slots), set(self.words)
+        if self.sample:
+            if self.sample > (n_possible := math.comb(len(known), size)):
+                raise SemlakeError(
+                    f"{where}.sample is {self.sample}, and the words make only {n_possible} {self.name}."
+                )
+            return sample_sets(self.words, size, self.sample, self.seed)
+        if not (sets := [each for each in self.listed if known.issuperset(each)]):
+            raise SemlakeError(f"None of the {self.name} of {where} has all its words in the vocabulary.")
+        return sets
+
+
+class Pairs(Sets):
+    name, slots, answers = "pairs", ("cue", "other"), ("number",)
+    settings = sources = ("sample", "file", "reference")
+
+    def trials(self, cues: Sequence[Any], runs: range) -> list[Trial]:
+        return [Trial(cue, run, number, (other,), ("other",)) for number, (cue, other) in cues for run in runs]
+
+
+@dataclass(frozen=True)
+class Triplets(Sets):
+    name, slots, answers, varies_by_run = "triplets", ("a", "b", "c"), ("choice",), True
+    settings = sources = ("sample", "file")
+    # Any three in a row, from the first or the fourth, put each word in each place once.
+    orders = ((0, 1, 2), (1, 2, 0), (2, 0, 1), (0, 2, 1), (2, 1, 0), (1, 0, 2))
+
+    read: str
+
+    def trials(self, cues: Sequence[Any], runs: range) -> list[Trial]:
+        return [
+            Trial(None, run, number, tuple(words[place] for place in self.orders[run % len(self.orders)]), self.slots)
+            for number, words in cues
+            for run in runs
+        ]
+
+    def _sets(self) -> list[tuple[str, ...]]:
+        sets = super()._sets()
+        word, n_offers = Counter(itertools.chain.from_iterable(sets)).most_common()[-1]
+        if self.read == "probabilities" and n_offers < LEAST_OFFERS:
+            raise SemlakeError(
+                f"paradigms.{self.paradigm} offers {word!r} in {n_offers} triplets. A word's score is set against its "
+                f"own mean, so each needs {LEAST_OFFERS}. Give more triplets: about "
+                f"{math.ceil(len(self.words) * (LEAST_OFFERS + 1) / 3)} for these words."
+            )
+        return sets

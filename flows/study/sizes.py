@@ -1,0 +1,52 @@
+"""Refuses a study whose settings, each within its own limit, together ask for too much."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from semlake.flows.study.paradigms.items import Items
+from semlake.flows.study.settings.file import StudyFile
+from semlake.lake.errors import SemlakeError
+
+MOST_TRIALS, MOST_SHARDS, MOST_TRIALS_IN_A_SHARD = 2_000_000_000, 250_000, 20_000_000
+# No sweep takes more layers by default, or fewer cues in a shard.
+SWEPT_LAYERS, SWEPT_CUES_PER_SHARD = 8, 4
+
+
+def check_size(settings: StudyFile, items: Mapping[str, Items], cues_per_shard: int, n_items: int) -> None:
+    """Works by arithmetic alone, since making the jobs is what would never end. `n_items` counts words or texts."""
+    n_trained = sum(model.weights == "trained" for model in settings.models)
+    trials, shards = Counter[str](), Counter[str]()
+    for name, paradigm in settings.paradigms.items():
+        own, n_runs = items[name], paradigm.n_runs
+        n_models, n_conditions = len(set(paradigm.models)) or n_trained, 1 + len(paradigm.conditions)
+        block = min(own.n_cues, cues_per_shard * own.cues_per_word)
+        if (largest := block * own.per_run * min(n_runs, paradigm.runs_per_shard)) > MOST_TRIALS_IN_A_SHARD:
+            raise SemlakeError(
+                f"A shard of {name} would have {largest:,} trials, and the limit is {MOST_TRIALS_IN_A_SHARD:,}. "
+                "Lower cues_per_shard."
+            )
+        cause = (
+            f"{name} (models: {n_models:,}, conditions: {n_conditions:,}, {paradigm.runs_setting}: {n_runs:,}, "
+            f"{own.name}: {own.n_cues * own.per_run:,})"
+        )
+        trials[cause] = n_models * n_conditions * own.n_cues * own.per_run * n_runs
+        shards[cause] = n_models * n_conditions * -(-own.n_cues // block) * -(-n_runs // paradigm.runs_per_shard)
+    for name, each in settings.interventions.items():
+        is_swap, n_models = each.kind == "swap", len(set(each.models)) or n_trained
+        n_layers, n_cues = len(each.layers) or SWEPT_LAYERS, min(each.n_cues, n_items)
+        n_changes = len(each.arms) if is_swap else len(each.strengths) * (1 + each.permutations)
+        cause = (
+            f"interventions.{name} (models: {n_models:,}, layers: {n_layers:,}, cues: {n_cues:,}, "
+            f"{'arms' if is_swap else 'strengths by permutations'}: {n_changes:,})"
+        )
+        trials[cause] = n_models * n_layers * n_cues * n_changes
+        shards[cause] = n_models * -(-n_cues // SWEPT_CUES_PER_SHARD)
+    for unit, counts, limit, advice in (
+        ("trials", trials, MOST_TRIALS, "Lower one of these."),
+        ("shards", shards, MOST_SHARDS, "Lower one of these, or raise cues_per_shard."),
+    ):
+        if counts.total() > limit:
+            raise SemlakeError(
+                f"The study would have {counts.total():,} {unit}, and the limit is {limit:,}. "
+                f"The largest part is {counts.most_common(1)[0][0]}. {advice}"
+            )
