@@ -75,8 +75,7 @@ def collect(folder: Path, model: str, n_shards: int, n_runs: int, place: str) ->
 
     def work() -> None:
         describe(plan, {})
-        if failures := execute_here(plan, jobs):
-            raise RuntimeError(failures)
+        execute_here(plan, jobs)
 
     return seconds(work)
 

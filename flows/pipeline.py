@@ -1,123 +1,167 @@
-"""A study from its file to its report: collect and extract, build, analyse, report. Each does only what is left."""
+"""A study from its file to its report, as a Prefect flow. The lake says what is left to do, and Prefect never does."""
 
 import importlib
-import os
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import prefect
+from prefect.cache_policies import NO_CACHE
+from prefect.runtime import flow_run
+from prefect.utilities.annotations import quote
 
 from semlake.analysis.drift import NEWEST
 from semlake.analysis.loop import analyze_study
 from semlake.analysis.steps import result_schemas
-from semlake.extract.backends.hub import model_folder
-from semlake.flows.jobs import budget, preflight
+from semlake.extract.backends.protocol import Progress
+from semlake.flows import results
 from semlake.flows.jobs.base import Job
-from semlake.flows.jobs.beginning import begun, is_described, say_what_holds
-from semlake.flows.jobs.executing import execute_as_tasks, execute_here, load_first_model
-from semlake.flows.jobs.planning import Plan, make_plan
-from semlake.flows.results import Outcome, current_report, is_current, report
-from semlake.flows.runtime.cluster import Cluster
-from semlake.flows.runtime.progress import bar, say, warn
-from semlake.flows.runtime.server import prefect_api
-from semlake.flows.study.resolved import StudySource
+from semlake.flows.jobs.executing import Batch, batches, work_through
+from semlake.flows.results import Outcome
+from semlake.flows.runtime.cluster import Cluster, Workers
+from semlake.flows.runtime.progress import bar, say
+from semlake.flows.runtime.reporting import announce, counted_stages, mirrored_to_run, show_findings, show_table
+from semlake.flows.stages import Run, name_in, run_under_way
 from semlake.flows.tables import own_project
-from semlake.flows.tables.build import build
+from semlake.flows.tables.build import build as build_tables
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.sql import Snapshot
 from semlake.lake.store import Store
 
-PathLike = str | os.PathLike[str]
+RETRY_DELAYS_SECONDS = [1.0, 10.0]
+Value = TypeVar("Value")
+task = partial(prefect.task, cache_policy=NO_CACHE, persist_result=False)
 
 
-def run(study: StudySource, lake: PathLike | None = None, *, workers: int = 1, scheduler: str | None = None) -> Outcome:
+class StepsFailedError(SemlakeError):
+    """Some steps of the analysis failed. The others are published, so there is something to report."""
+
+
+def name_of_run() -> str:
+    study = flow_run.parameters["study"]
+    return name_in(study) or str(study)[:100]
+
+
+@prefect.flow(name="semlake", flow_run_name=name_of_run, persist_result=False)
+def flow(
+    study: str | Path | dict[str, Any],
+    lake: str | Path | None = None,
+    *,
+    workers: int = 1,
+    scheduler: str | None = None,
+) -> Outcome:
     """Collects, extracts, builds, analyses and reports, doing only what the lake lacks.
 
-    `study` is a preset's name, a TOML file, or a dict of what such a file holds. `workers` starts a local
-    Dask cluster, and `scheduler` is the address of a running one. If a model fails, the rest is finished
-    before `SemlakeError` is raised.
+    Args:
+        study: A preset's name, a TOML file, or a dict of what such a file holds.
+        lake: A folder or s3://bucket/prefix. By default it is $SEMLAKE_LAKE, or else ./lake-data.
+        workers: With more than one, the shards run on a local Dask cluster of this size.
+        scheduler: The address of a Dask scheduler, on whose workers the shards then run.
     """
-    cluster, plan = Cluster(workers, scheduler), make_plan(study, Store(lake))
-    store, name, jobs = plan.study.store, plan.study.name, plan.select()
-    project = plan.study.settings.dbt_project
-    is_built = not project or own_project.is_built(store, project)
-    if not jobs and is_described(plan) and is_built and (outcome := current_report(store, name)):
-        say_what_holds(plan)
-        say("Nothing is left to do, and the results are up to date.")
+    with mirrored_to_run():
+        run = run_under_way.get() or Run(study, Store(lake), Cluster(workers, scheduler))
+        if run.earlier_outcome:
+            _show(run.earlier_outcome)
+            return run.earlier_outcome
+        to_do = batches(run.jobs)
+        titles = [*(batch.title for batch in to_do), "build", "analyze", "report"]
+        with run.begun(), counted_stages(titles) as begin, run.failures.raised_at_end():
+            with run.cluster.started(is_needed=bool(to_do)) as at_hand:
+                for batch in run.failures.still_possible(to_do):
+                    begin(batch.title)
+                    with run.failures.kept(batch.subject):
+                        (collect if batch.stage == "collect" else extract)(run, _whole(batch), at_hand)
+            begin("build")
+            held = build(run)
+            begin("analyze")
+            with suppress(StepsFailedError):
+                analyze(run, _whole(held))
+            begin("report")
+            outcome = report(run, _whole(held))
+            if project := run.plan.study.settings.dbt_project:
+                build_project(run, project)
         return outcome
-    with prefect_api() as wait_for_api, begun(plan, jobs, "run", runs_here=not scheduler):
-        from semlake.flows.runtime.tasks import reporting_to, run_flow
-
-        if jobs and cluster == Cluster():
-            load_first_model(jobs)
-        with reporting_to(wait_for_api()), cluster.task_runner(needed=bool(jobs)) as (runner, n_workers):
-            return run_flow(name, runner, lambda: _stages(plan, jobs, n_workers))
 
 
-def _stages(plan: Plan, jobs: Sequence[Job], n_workers: int) -> Outcome:
-    from semlake.flows.runtime.tasks import run_task, show_table
+@task(task_run_name="collect {batch.subject}")
+def collect(run: Run, batch: Batch, workers: Workers) -> None:
+    """Asks one model its trials, and keeps each answer as it was written."""
+    work_through(run.plan, batch, workers, _as_task)
 
-    store, name = plan.study.store, plan.study.name
-    failures = execute_as_tasks(plan, jobs, n_workers)
-    held = Contents.load(store, name)
-    with ThreadPoolExecutor(1) as beside:  # dbt leaves a core idle while it starts
+
+@task(task_run_name="extract {batch.subject}")
+def extract(run: Run, batch: Batch, workers: Workers) -> None:
+    """Takes one model's states, or puts one reference in the lake."""
+    work_through(run.plan, batch, workers, _as_task)
+
+
+@task(task_run_name="build")
+def build(run: Run) -> Contents:
+    """Has dbt read, repair and count the answers. Returns the contents that the tables now stand for."""
+    held = Contents.load(run.store, run.name)
+    with ThreadPoolExecutor(1) as beside:  # this process only waits while dbt works
         beside.map(importlib.import_module, ("nltk", "semlake.analysis.report.render"))
-        run_task("build", lambda: build(store, [held]))
-    compliance = Snapshot(store).sql("from compliance where study = ? order by all", [name])
+        build_tables(run.store, [held])
+    compliance = Snapshot(run.store).sql("from compliance where study = ? order by all", [run.name])
     show_table("compliance", "Compliance by model and paradigm", compliance.to_arrow_table().to_pylist())
-    try:
-        if not is_current(store, name, "results"):
-            run_task("analyze", lambda: analyze_study(held, bar, say))
-        outcome = run_task("report", lambda: report(store, name))
-    except SemlakeError as error:
-        _raise_for(failures, held, str(error))
-        raise
-    _announce_drift(plan)
-    if project := plan.study.settings.dbt_project:
-        run_task("dbt project", lambda: own_project.build(store, project))
-    _raise_for(failures, held, f"The report marks its results as incomplete: {outcome.report}")
+    return held
+
+
+@task(task_run_name="analyze")
+def analyze(run: Run, held: Contents) -> None:
+    """Computes the results that are out of date."""
+    if not results.is_current(run.store, run.name, "results") and (failed := analyze_study(held, bar, say)):
+        run.failures.sentences += (notes := results.failure_notes(failed))
+        raise StepsFailedError(" ".join(notes))
+
+
+@task(task_run_name="report")
+def report(run: Run, held: Contents) -> Outcome:
+    """Writes the report, shows its findings, and announces any drift."""
+    _show(outcome := results.report(run.store, run.name))
+    run.failures.ending = f"The report marks the results as incomplete: {outcome.report}"
+    for model in (model for model in run.plan.study.settings.models if model.date):
+        query = f"select paradigm, condition, other_model, p_value from ({NEWEST}) where has_drifted and model = $model"
+        found = Snapshot(run.store, result_schemas).sql(query, {"study": run.name, "model": model.label})
+        if rows := found.to_arrow_table().to_pylist():
+            resource = {"prefect.resource.id": f"semlake.study.{run.name}", "semlake.family": model.family}
+            announce("semlake.drift.detected", resource, {"study": run.name, "model": model.label, "comparisons": rows})
     return outcome
 
 
-def _announce_drift(plan: Plan) -> None:
-    from semlake.flows.runtime.tasks import announce
-
-    name = plan.study.name
-    for model in (model for model in plan.study.settings.models if model.date):
-        query = f"select paradigm, condition, other_model, p_value from ({NEWEST}) where has_drifted and model = $model"
-        found = Snapshot(plan.study.store, result_schemas).sql(query, {"study": name, "model": model.label})
-        if rows := found.to_arrow_table().to_pylist():
-            resource = {"prefect.resource.id": f"semlake.study.{name}", "semlake.family": model.family}
-            announce("semlake.drift.detected", resource, {"study": name, "model": model.label, "comparisons": rows})
+@task(task_run_name="dbt project")
+def build_project(run: Run, project: Path) -> None:
+    """Builds the user's own dbt project on the results."""
+    own_project.build(run.store, project)
 
 
-def run_stage(study: StudySource, store: Store, stage: str, model: str | None, share: tuple[int, int]) -> int:
-    """`collect` or `extract`, without Prefect. Returns the number of shards that were left to do."""
-    plan = make_plan(study, store)
-    jobs = plan.select(stage, model, share)
-    with begun(plan, jobs, stage, runs_here=True):
-        _raise_for(execute_here(plan, jobs), Contents.load(store, plan.study.name))
-    return len(jobs)
+def _may_pass_next_time(_task: Any, _run: Any, state: Any) -> bool:
+    return not isinstance(state.data, SemlakeError | CancelledError)
 
 
-def fetch(study: PathLike, store: Store) -> None:
-    """Downloads the models, pins their commits, and puts words, sentences and references in the lake."""
-    plan = make_plan(study, store)
-    jobs = plan.select()
-    preflight.inspect(plan, [job for job in jobs if job.spec], warn)
-    budget.check_disks(plan, jobs, {}, runs_here=True, analyses=False)
-    downloads = [job for job in jobs if not job.model and not job.spec]
-    with begun(plan, downloads, "fetch", runs_here=False):
-        for spec in dict.fromkeys(job.spec for job in jobs if job.spec and job.backend_kind != "http"):
-            model_folder(spec, weights=True)
-        _raise_for(execute_here(plan, downloads), Contents.load(store, plan.study.name))
+@task(
+    task_run_name="{job.name}",
+    retries=len(RETRY_DELAYS_SECONDS),
+    retry_delay_seconds=RETRY_DELAYS_SECONDS,
+    retry_condition_fn=_may_pass_next_time,
+)
+def shard(workers: Workers, job: Job, progress: Progress) -> None:
+    """Does one job, here or on a Dask worker, and commits its shard."""
+    workers.run(job, progress)
 
 
-def _raise_for(failures: dict[str, str], held: Contents, ending: str = "") -> None:
-    if not failures:
-        return
-    lines = [f"{what} failed: {why}" for what, why in failures.items()]
-    for part in held.completeness:
-        if not part["is_complete"]:
-            what = " ".join(filter(None, (part["model"], part["part"], part["condition"])))
-            lines.append(f"Missing: {what}, {part['planned'] - part['done']:,} of {part['planned']:,}.")
-    raise SemlakeError("\n".join([*lines, "Repeat the command to do what is missing.", ending]).strip())
+def _as_task(workers: Workers, job: Job, progress: Progress) -> None:
+    shard(workers, _whole(job), progress)
+
+
+def _whole(value: Value) -> Value:
+    """Keeps Prefect from taking a dataclass apart, in search of the results of other tasks."""
+    return cast(Value, quote(value))
+
+
+def _show(outcome: Outcome) -> None:
+    show_findings(outcome.study, outcome.headlines, outcome.report)
+    show_table("summary", f"The summary of {outcome.study}", outcome.summary)

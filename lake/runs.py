@@ -1,4 +1,4 @@
-"""The record of each command that wrote to a study."""
+"""The record of each command that wrote to a study, or that was refused."""
 
 import platform
 import uuid
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib import metadata
+from pathlib import Path
 
 from semlake.lake.errors import BucketError
 from semlake.lake.manifest import publish, published_parts
@@ -22,16 +23,9 @@ BANNER = (
 
 @contextmanager
 def recorded_run(store: Store, study: str, command: str, study_file: str | None = None) -> Iterator[Document]:
-    """Written at the start, so that a killed command is on record too. The caller may add to it."""
-    path = store.layout.runs(study) / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{uuid.uuid4().hex[:6]}.json"
-    record: Document = {
-        "command": command,
-        "started_at": datetime.now(UTC).isoformat(),
-        "outcome": "unfinished",
-        "semlake_version": metadata.version("semlake"),
-        "versions": {"python": platform.python_version(), **dict(_versions())},
-        "study_file": study_file,
-    }
+    """Writes the record at the start, so that a killed command has one too. The caller may add to it."""
+    path, record = _new_record(store, study, command, "unfinished")
+    record["study_file"] = study_file
     store.create()
     store.storage.write(path, serialize(record))
     try:
@@ -44,6 +38,22 @@ def recorded_run(store: Store, study: str, command: str, study_file: str | None 
         with suppress(OSError, BucketError):  # a full disk or a lost server must not hide the command's own error
             store.storage.write(path, serialize(record | {"ended_at": datetime.now(UTC).isoformat()}))
             mark_stale_report(store, study)
+
+
+def record_refusal(store: Store, study: str, command: str) -> None:
+    path, record = _new_record(store, study, command, "refused")
+    store.storage.write(path, serialize(record | {"ended_at": record["started_at"]}))
+
+
+def _new_record(store: Store, study: str, command: str, outcome: str) -> tuple[Path, Document]:
+    now = datetime.now(UTC)
+    return store.layout.runs(study) / f"{now:%Y%m%d-%H%M%S-%f}-{uuid.uuid4().hex[:6]}.json", {
+        "command": command,
+        "started_at": now.isoformat(),
+        "outcome": outcome,
+        "semlake_version": metadata.version("semlake"),
+        "versions": {"python": platform.python_version(), **dict(_versions())},
+    }
 
 
 def read_runs(store: Store, study: str) -> list[Document]:

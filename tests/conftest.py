@@ -4,15 +4,17 @@ import os
 import shutil
 import tarfile
 from functools import cache
+from pathlib import Path
 
 import pytest
 
-from semlake.flows.runtime.environment import quiet_libraries
+import semlake.flows  # noqa: F401  (it turns off the libraries' usage reports)
 
-quiet_libraries()
 # Tiny models gain nothing from threads, and the tests run side by side.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# No test may report to the developer's own Prefect server.
 os.environ.pop("PREFECT_API_URL", None)
+os.environ["PREFECT_PROFILES_PATH"] = str(Path(__file__).with_name("no-such-profiles.toml"))
 
 
 def pytest_collection_modifyitems(items):
@@ -43,11 +45,11 @@ def warm_wordnet():
 def warm_dbt(tmp_path_factory):
     from semlake.flows.tables import dbt
     from semlake.flows.tables.reading import Reading
-    from support.warm_dbt import warm_subprocess
+    from support.warm_dbt import warm_process
 
     folder, variables = tmp_path_factory.mktemp("parsed"), json.dumps(Reading().variables)
-    with warm_subprocess(dbt.DBT_PROJECT, folder, variables) as warm, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(dbt, "subprocess", warm)
+    with warm_process(dbt.DBT_PROJECT, folder, variables) as warm, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(dbt, "Process", warm)
         yield
 
 
@@ -71,9 +73,9 @@ def models(tmp_path_factory):
 @pytest.fixture(scope="session")
 def prefect_url():
     """One real server for all tests, since each takes seconds to start."""
-    from semlake.flows.runtime.server import prefect_api
+    from semlake.flows.runtime.server import private_api
 
-    with prefect_api() as wait:
+    with private_api() as wait:
         yield wait()
 
 

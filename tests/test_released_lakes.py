@@ -12,7 +12,7 @@ import zarr
 import semlake
 from semlake.extract import digests
 from semlake.flows.jobs.planning import make_plan
-from semlake.flows.pipeline import run_stage
+from semlake.flows.stages import run_stage
 from semlake.flows.study import resolved
 from semlake.flows.study.settings import file as settings_file
 from semlake.lake.contents import Contents

@@ -2,120 +2,148 @@
 
 import itertools
 import threading
-from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any, Protocol
 
-from semlake.extract.backends.protocol import Progress, ignore_progress
+from semlake.extract.backends.protocol import Progress
 from semlake.flows.jobs.base import Job
 from semlake.flows.jobs.floor import check_floor, first_jobs
 from semlake.flows.jobs.planning import Plan
 from semlake.flows.runtime import host
-from semlake.flows.runtime.cluster import SHARDS_IN_FLIGHT
-from semlake.flows.runtime.progress import bar, say
+from semlake.flows.runtime.cluster import POLL_SECONDS, Cluster, Workers
+from semlake.flows.runtime.progress import bar, warn
+from semlake.lake.contents import Contents
 from semlake.lake.errors import DamagedFileError, SemlakeError
 
-
-class Pending(Protocol):
-    def result(self) -> Any: ...
+RunJob = Callable[[Workers, Job, Progress], None]
 
 
 @dataclass(frozen=True)
-class Executor:
-    submit: Callable[[Job, Progress], Pending]
-    capacity: int = SHARDS_IN_FLIGHT
+class Batch:
+    """Consecutive jobs of one stage and one subject, which is a model or a reference that all models share."""
+
+    stage: str
+    subject: str
+    jobs: list[Job]
+    is_subjects_first: bool
+
+    @property
+    def title(self) -> str:
+        return f"{self.stage} {self.subject}"
 
 
-@dataclass(frozen=True)
-class _Remote:
-    """A job on another machine cannot move the bar, so it moves when the job ends."""
+def batches(jobs: Sequence[Job]) -> list[Batch]:
+    """Keeps the plan's order, in which a model is loaded once for all its work."""
+    found: list[Batch] = []
+    for subject, own in itertools.groupby(jobs, lambda job: job.model.label if job.model else job.part):
+        stages = enumerate(itertools.groupby(own, lambda job: job.stage))
+        found += [Batch(stage, subject, list(alike), number == 0) for number, (stage, alike) in stages]
+    return found
 
-    future: Pending
-    finish: Callable[[], None]
 
-    def result(self) -> None:
-        self.future.result()
-        self.finish()
+class Failures:
+    """What has gone wrong in a command that goes on with the rest."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._study, self._subjects = plan.study, set[str]()
+        self.sentences: list[str] = []
+        self.ending = ""
+
+    def still_possible(self, to_do: Sequence[Batch]) -> Iterator[Batch]:
+        return (batch for batch in to_do if batch.subject not in self._subjects)
+
+    @contextmanager
+    def kept(self, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except DamagedFileError:
+            raise
+        except Exception as error:
+            cause = error if isinstance(error, SemlakeError) else f"{type(error).__name__}: {error}"
+            self._subjects.add(subject)
+            self.sentences.append(f"{subject} failed: {cause}")
+            warn(f"{subject} failed. Going on with the rest.")
+
+    @contextmanager
+    def raised_at_end(self) -> Iterator[None]:
+        """Raises one error for them all, which also has any error that they led to."""
+        try:
+            yield
+        except SemlakeError as error:
+            if not self.sentences:
+                raise
+            self.ending = str(error)
+        if self.sentences:
+            raise SemlakeError("\n".join([*self.sentences, *self._missing(), self.ending]).strip())
+
+    def _missing(self) -> Iterator[str]:
+        if self._subjects:
+            for part in Contents.load(self._study.store, self._study.name).completeness:
+                if not part["is_complete"]:
+                    what = " ".join(filter(None, (part["model"], part["part"], part["condition"])))
+                    yield f"Missing: {what}, {part['planned'] - part['done']:,} of {part['planned']:,}."
+            yield "What is done is kept, so a later run does only what is missing."
 
 
 def load_first_model(jobs: Sequence[Job]) -> None:
-    """For a caller that has to wait anyway. If it fails, the job fails the same way, and is reported then."""
+    """Loads it for a caller that has to wait anyway. If that fails, so does the job, which then reports it."""
     first = next((job for job in jobs if job.spec), None)
     if first and first.spec and first.backend_kind == "transformers" and not first.study.settings.compliance_floor:
         with suppress(Exception), host.local_model(first.spec):
             pass
 
 
-def execute_here(plan: Plan, jobs: Sequence[Job]) -> dict[str, str]:
-    with ThreadPoolExecutor(SHARDS_IN_FLIGHT) as pool:
-        return execute(plan, jobs, Executor(lambda job, progress: pool.submit(job.run_unless_done, progress)))
+def execute_here(plan: Plan, jobs: Sequence[Job]) -> None:
+    """Does the jobs in this process, without Prefect."""
+    failures = Failures(plan)
+    with failures.raised_at_end(), Cluster().started() as workers:
+        for batch in failures.still_possible(batches(jobs)):
+            with failures.kept(batch.subject):
+                work_through(plan, batch, workers, Workers.run)
 
 
-def execute_as_tasks(plan: Plan, jobs: Sequence[Job], n_remote_workers: int) -> dict[str, str]:
-    """Inside a Prefect flow, whose tasks run on that many workers, or with 0 in this process."""
-    from semlake.flows.runtime.tasks import submit_shard
-
-    def submit(job: Job, progress: Progress) -> Pending:
-        if not n_remote_workers:
-            return submit_shard(job.name, lambda: job.run_unless_done(progress))
-        return _Remote(submit_shard(job.name, lambda: job.run_unless_done(ignore_progress)), lambda: progress(job.size))
-
-    return execute(plan, jobs, Executor(submit, max(1, n_remote_workers) * SHARDS_IN_FLIGHT))
-
-
-def execute(plan: Plan, jobs: Sequence[Job], executor: Executor) -> dict[str, str]:
-    """Returns why each model, or each shared job, that failed did so."""
-    failures = {}
-    try:
-        for name, group in itertools.groupby(jobs, lambda job: job.model.label if job.model else job.part):
-            own = list(group)
-            try:
-                if own[0].model and plan.study.settings.compliance_floor:
-                    first = first_jobs(plan, own)
-                    keys = [job.key for alike in first for job in alike]
-                    _run_in_order([job for job in own if job.key in keys], executor)
-                    check_floor(plan, first)
-                    own = [job for job in own if job.key not in keys]
-                _run_in_order(own, executor)
-            except DamagedFileError:
-                raise
-            except Exception as error:
-                failures[name] = str(error) if isinstance(error, SemlakeError) else f"{type(error).__name__}: {error}"
-                say(f"{name} failed. Going on with the rest.")
-    finally:
-        host.release()
-    return failures
+def work_through(plan: Plan, batch: Batch, workers: Workers, run_job: RunJob) -> None:
+    jobs = batch.jobs
+    if batch.is_subjects_first and jobs[0].model and plan.study.settings.compliance_floor:
+        first = first_jobs(plan, jobs)
+        names = {job.name for alike in first for job in alike}
+        _run_in_order([job for job in jobs if job.name in names], workers, run_job)
+        check_floor(plan, first)
+        jobs = [job for job in jobs if job.name not in names]
+    _run_in_order(jobs, workers, run_job)
 
 
-def _run_in_order(jobs: Sequence[Job], executor: Executor) -> None:
+def _run_in_order(jobs: Sequence[Job], workers: Workers, run_job: RunJob) -> None:
     for (title, unit), group in itertools.groupby(jobs, lambda job: (job.title, job.unit)):
         alike = list(group)
         with bar(title, sum(job.size for job in alike), unit) as advance:
-            _run_together(alike, executor, advance)
+            _run_together(alike, workers, run_job, advance)
 
 
-def _run_together(jobs: Sequence[Job], executor: Executor, advance: Progress) -> None:
-    has_stopped = threading.Event()
-    running: deque[Pending] = deque()
+def _run_together(jobs: Sequence[Job], workers: Workers, run_job: RunJob, advance: Progress) -> None:
+    has_stopped, running = threading.Event(), set[Future[None]]()
 
     def progress(count: float) -> None:
         if has_stopped.is_set():
             raise CancelledError
         advance(count)
 
-    try:
-        for job in jobs:
-            if len(running) >= executor.capacity:
-                running.popleft().result()
-            running.append(executor.submit(job, progress))
-        while running:
-            running.popleft().result()
-    finally:
-        has_stopped.set()
-        # The model must be idle before the next one replaces it.
-        for pending in running:
-            with suppress(Exception):
-                pending.result()
+    def reap() -> None:
+        for ended in wait(running, POLL_SECONDS, FIRST_COMPLETED).done:
+            running.remove(ended)
+            ended.result()
+
+    # The pool waits for its threads, since the model must be idle before the next one replaces it.
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        try:
+            for job in jobs:
+                while running and len(running) >= workers.capacity():
+                    reap()
+                running.add(pool.submit(copy_context().run, run_job, workers, job, progress))
+            while running:
+                reap()
+        finally:
+            has_stopped.set()

@@ -17,16 +17,16 @@ N_EXAMPLES = 3
 
 
 def first_jobs(plan: Plan, jobs: Sequence[Job]) -> list[list[TrialJob]]:
-    """One model's first jobs in each paradigm and condition, out of those done and those among `jobs`."""
-    mine, found = [job.key for job in jobs], defaultdict(list)
+    """Returns one model's first jobs in each paradigm and condition, out of those done and those among `jobs`."""
+    mine, found = {job.name for job in jobs}, defaultdict(list)
     for job in plan.jobs:
-        if job.floor_series and job.model == jobs[0].model and (job.key in mine or not job.remaining(plan.held)):
+        if job.floor_series and job.model == jobs[0].model and (job.name in mine or not job.remaining(plan.held)):
             found[job.floor_series].append(cast(TrialJob, job))
     return [alike[:N_SHARDS] for alike in found.values()]
 
 
 def check_floor(plan: Plan, first: list[list[TrialJob]]) -> None:
-    """Read from the lake, so a repeated run stops again at no cost."""
+    """Reads the answers from the lake, so that a repeated run stops again at no cost."""
     settings = plan.study.settings
     for jobs in first:
         attempts = pa.concat_tables(plan.study.store.read(job.kind, **job.key) for job in jobs)

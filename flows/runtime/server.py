@@ -1,8 +1,4 @@
-"""A private Prefect server for the length of one run, so that users need not start one.
-
-Prefect's own temporary server outlives a killed run, and shares a database between versions. This one
-has a new database, and ends when its parent's pipe closes.
-"""
+"""Finds the Prefect server that the user has named, or starts a private one for the length of a run."""
 
 import gc
 import os
@@ -17,22 +13,37 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from semlake.flows.runtime.environment import quiet_libraries
 from semlake.lake.errors import SemlakeError
 
 START_LIMIT_SECONDS = 300
 
 
+def named_api() -> str | None:
+    """Returns the URL of the enclosing flow's server, or else the one in Prefect's settings."""
+    if "prefect" in sys.modules or "PREFECT_API_URL" in os.environ or _has_prefect_settings():
+        from prefect.context import FlowRunContext
+        from prefect.settings import PREFECT_API_URL
+
+        run = FlowRunContext.get()
+        return str(run.client.api_url) if run else os.environ.get("PREFECT_API_URL") or PREFECT_API_URL.value()
+    return None
+
+
+def _has_prefect_settings() -> bool:
+    """Importing Prefect takes a second, which a user who has none of its settings files can be spared."""
+    home = Path(os.environ.get("PREFECT_HOME", "~/.prefect"))
+    files = [Path(os.environ.get("PREFECT_PROFILES_PATH", home / "profiles.toml")).expanduser(), Path("prefect.toml")]
+    shared = [path for path in (Path(".env"), Path("pyproject.toml")) if path.is_file() and os.access(path, os.R_OK)]
+    return any(map(os.path.exists, files)) or any(b"prefect" in path.read_bytes().lower() for path in shared)
+
+
 @contextmanager
-def prefect_api() -> Iterator[Callable[[], str]]:
-    """Starts the server in the background. The function that it yields waits, and gives the API's URL."""
-    quiet_libraries()
-    # Inside a flow, such as a scheduled one, Prefect's own settings name the server.
-    context = sys.modules.get("prefect.context")
-    flow_run = context and context.FlowRunContext.get()
-    if url := str(flow_run.client.api_url) if flow_run else os.environ.get("PREFECT_API_URL"):
-        yield lambda: url
-        return
+def private_api() -> Iterator[Callable[[], str]]:
+    """Starts a server in the background. The function that it yields waits, and gives the API's URL.
+
+    Prefect's own temporary server outlives a killed run, and shares a database between versions. This one
+    has a new database, and ends when its parent's pipe closes.
+    """
     # Clusters often set a proxy, which could not reach this server.
     os.environ["no_proxy"] = ",".join(
         dict.fromkeys([*os.environ.get("no_proxy", os.environ.get("NO_PROXY", "")).split(","), "127.0.0.1"])
@@ -45,6 +56,7 @@ def prefect_api() -> Iterator[Callable[[], str]]:
             "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
             "PREFECT_SERVER_UI_ENABLED": "false",
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+            "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
         }
         with socket.create_server(("127.0.0.1", 0)) as listener, log.open("wb") as output:
             address = f"http://127.0.0.1:{listener.getsockname()[1]}/api"

@@ -4,7 +4,10 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import pyarrow as pa
@@ -22,13 +25,24 @@ MARTS = tuple(sorted(path.stem for path in DBT_PROJECT.glob("models/marts/*.sql"
 TRIAL_TABLES = tuple(name for name in MARTS if name not in TEXT_TABLES)
 SOURCES = ("attempts", "offers", "option_scores", "log_probabilities", "items", "encodings")
 DATABASE = "build.duckdb"  # as in dbt/profiles.yml
-# It ends when its parent's pipe closes, however the parent died. Collecting garbage would only slow its start.
+# It parses the project that its arguments name, if any, and then does what the first line of its input says. It ends
+# when that pipe closes, however its parent died. Collecting garbage would only slow its start and its end.
 DBT_MAIN = """
-import gc, os, threading
+import gc, json, os, queue, sys, threading
 gc.disable()
-threading.Thread(target=lambda: os._exit(len(os.read(0, 1)) + 1), daemon=True).start()
-from dbt.cli.main import cli
-cli()
+orders = queue.SimpleQueue()
+def listen():
+    for line in open(0, "rb", buffering=0):
+        orders.put(line)
+    os._exit(1)
+threading.Thread(target=listen, daemon=True).start()
+from dbt.cli.main import dbtRunner
+manifest = dbtRunner().invoke(sys.argv[1:]).result if sys.argv[1:] else None
+folder, arguments = json.loads(orders.get())
+os.chdir(folder)
+done = dbtRunner(manifest).invoke(arguments)
+gc.freeze()
+sys.exit(0 if done.success else str(done.exception or "It gave no cause."))
 """
 PARQUET_OPTIONS = "compression zstd, compression_level 1, write_bloom_filter false"
 
@@ -51,30 +65,66 @@ def prepare_sources(
             connection.execute(f"create view raw.{kind} as from raw.empty_{kind} {rows}")
 
 
-def run_dbt(folder: Path, *arguments: str, project: Path = DBT_PROJECT) -> None:
-    """In a process of its own, which keeps dbt's global state, logging and memory out of ours."""
+class Process:
+    """dbt in a process of its own, which keeps its global state, logging and memory out of ours."""
+
+    def __init__(self, folder: Path, *parse: str) -> None:
+        watched, held = os.pipe()
+        self._orders = os.fdopen(held, "wb", buffering=0)
+        with os.fdopen(watched) as stdin:
+            self._child = subprocess.Popen(
+                [sys.executable, "-P", "-c", DBT_MAIN, *parse],
+                cwd=folder,
+                env={name: value for name, value in os.environ.items() if not name.startswith("DBT_")},
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+            )
+
+    @property
+    def is_waiting(self) -> bool:
+        return self._child.poll() is None
+
+    def run(self, folder: Path, arguments: Sequence[str]) -> subprocess.CompletedProcess[str]:
+        with closing(self):
+            self._orders.write(json.dumps([str(folder.absolute()), arguments]).encode() + b"\n")
+            said = self._child.communicate()
+            return subprocess.CompletedProcess(arguments, self._child.returncode, *said)
+
+    def close(self) -> None:
+        with self._orders, self._child:
+            self._child.kill()
+
+
+_ahead: ContextVar[Process | None] = ContextVar("dbt_ahead", default=None)
+
+
+@contextmanager
+def started_ahead() -> Iterator[None]:
+    """Has dbt start and parse our project meanwhile, which is most of a small build. The next build takes it over."""
+    with tempfile.TemporaryDirectory(prefix="semlake-dbt-", ignore_cleanup_errors=True) as folder:
+        # No variable changes which models and tests there are, so the parsed project serves every study.
+        token = _ahead.set(process := Process(Path(folder), "parse", *_options(Path(folder), DBT_PROJECT)))
+        try:
+            yield
+        finally:
+            _ahead.reset(token)
+            process.close()
+
+
+def _options(folder: Path, project: Path) -> list[str]:
     paths = [f"--{option}={project}" for option in ("project-dir", "profiles-dir")]
     paths += [f"--{name}-path={folder / name}" for name in ("target", "log")]
-    options = [
-        "--log-format=json",
-        "--log-level=error",
-        "--log-level-file=none",
-        "--no-partial-parse",
-        "--no-use-colors",
-        "--no-write-json",
-    ]
-    watched, held = os.pipe()
-    with os.fdopen(watched) as stdin, os.fdopen(held, "w"):
-        done = subprocess.run(
-            [sys.executable, "-P", "-c", DBT_MAIN, arguments[0], *paths, *options, *arguments[1:]],
-            cwd=folder,
-            env={name: value for name, value in os.environ.items() if not name.startswith("DBT_")},
-            stdin=stdin,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            check=False,
-        )
+    logging = ["--log-format=json", "--log-level=error", "--log-level-file=none", "--no-use-colors"]
+    return [*paths, *logging, "--no-partial-parse", "--no-write-json"]
+
+
+def run_dbt(folder: Path, *arguments: str, project: Path = DBT_PROJECT) -> None:
+    ahead = _ahead.get()
+    process = ahead if ahead and project == DBT_PROJECT and ahead.is_waiting else Process(folder)
+    done = process.run(folder, [arguments[0], *_options(folder, project), *arguments[1:]])
     if done.returncode:
         events = [json.loads(line)["info"]["msg"] for line in done.stdout.splitlines() if line.startswith('{"')]
         details = (

@@ -8,12 +8,13 @@ from semlake.lake.errors import SemlakeError
 if TYPE_CHECKING:
     from semlake import analysis
     from semlake.api import Lake
-    from semlake.flows.pipeline import run
+    from semlake.flows.launch import run
+    from semlake.flows.pipeline import flow
 
-__all__ = ["Lake", "SemlakeError", "analysis", "run"]
+__all__ = ["Lake", "SemlakeError", "analysis", "flow", "run"]
 
 # Loaded on first use, so that the engine imports on a node without DuckDB, and SQL without Prefect.
-_HOMES = {"Lake": "semlake.api", "run": "semlake.flows.pipeline"}
+_HOMES = {"Lake": "semlake.api", "flow": "semlake.flows.pipeline", "run": "semlake.flows.launch"}
 
 
 def __getattr__(name: str) -> Any:

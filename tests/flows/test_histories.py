@@ -22,7 +22,7 @@ from hypothesis.stateful import (
 import semlake
 from semlake.analysis.steps import result_schemas
 from semlake.flows.jobs.description import blank_description
-from semlake.flows.pipeline import run_stage
+from semlake.flows.stages import run_stage
 from semlake.flows.tables import build
 from semlake.lake.contents import Contents
 from semlake.lake.manifest import Part, published_parts

@@ -23,8 +23,8 @@ from semlake.extract import digests
 from semlake.flows.jobs.description import describe
 from semlake.flows.jobs.estimate import Estimate
 from semlake.flows.jobs.planning import make_plan
-from semlake.flows.pipeline import run_stage
 from semlake.flows.results import analyze
+from semlake.flows.stages import run_stage
 from semlake.flows.tables import dbt
 from semlake.lake import store as store_module
 from semlake.lake.store import Store

@@ -17,20 +17,20 @@ from types import SimpleNamespace
 
 
 @contextmanager
-def warm_subprocess(project, folder, variables):
-    """Stands in for the module `subprocess`, where it runs `python -c CODE ARGUMENTS`."""
+def warm_process(project, folder, variables):
+    """Yields what stands in for `dbt.Process`."""
     paths = [f"--project-dir={project}", f"--profiles-dir={project}", f"--target-path={folder}", f"--log-path={folder}"]
     # The static parser's threads would be missing in a fork, which would then wait for them for ever.
     parse = ["parse", "--quiet", "--no-static-parser", f"--vars={variables}", *paths]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _warm_up, [parse]) as parent:
 
-        def run(command, *, cwd, env, **_):
-            arguments = command[command.index("-c") + 2 :]
+        def run(cwd, arguments):
+            env = {name: value for name, value in os.environ.items() if not name.startswith("DBT_")}
             if paths[0] in arguments:  # dbt parses anew if the variables or the files differ
                 arguments += ["--partial-parse", f"--partial-parse-file-path={folder / 'partial_parse.msgpack'}"]
             return parent.submit(_fork, arguments, Path(cwd).absolute(), env).result()
 
-        yield SimpleNamespace(run=run)
+        yield lambda *_: SimpleNamespace(run=run, is_waiting=True, close=lambda: None)
 
 
 def _warm_up(parse):

@@ -29,7 +29,7 @@ def run(
     fail_on_drift: FailOnDrift = False,
 ) -> None:
     """Collect, extract, build, analyse and report. Repeat it to resume."""
-    from semlake.flows.pipeline import run
+    from semlake.flows.launch import run
 
     _print_outcome(outcome := run(study, lake, workers=workers, scheduler=scheduler))
     if fail_on_drift:
@@ -49,7 +49,7 @@ def init(preset: Annotated[str, Argument(help="The preset to start from.")], lak
 @app.command()
 def fetch(study: StudyArgument, lake: LakeOption = None) -> None:
     """Download all that the study needs, for nodes with no network."""
-    from semlake.flows.pipeline import fetch
+    from semlake.flows.stages import fetch
 
     fetch(study, open_store(lake))
     print("The study can now run without a network.")
@@ -108,10 +108,7 @@ def schedule(
     workers: Workers = 1,
     scheduler: Scheduler = None,
 ) -> None:
-    """Serve the study as a deployment on the Prefect server at $PREFECT_API_URL."""
-    from semlake.flows.runtime.environment import quiet_libraries
-
-    quiet_libraries()
+    """Serve the study as a deployment on the server that $PREFECT_API_URL or Prefect's profile names."""
     from semlake.flows.runtime.cluster import Cluster
     from semlake.flows.schedule import schedule
 
@@ -119,7 +116,7 @@ def schedule(
 
 
 def _run_stage(stage: str, study: str, lake: str | None, model: str | None, share: str) -> None:
-    from semlake.flows.pipeline import run_stage
+    from semlake.flows.stages import run_stage
 
     parts = re.fullmatch(r"(\d+)/([1-9]\d*)", share)
     if not parts or int(parts[1]) > int(parts[2]):
