@@ -16,6 +16,15 @@ from pathlib import Path
 from semlake.lake.errors import SemlakeError
 
 START_LIMIT_SECONDS = 300
+DATABASE = "prefect.db"
+NOT_NEEDED = (
+    "ANALYTICS_ENABLED",
+    "DATABASE_MIGRATE_ON_START",
+    "MEMOIZE_BLOCK_AUTO_REGISTRATION",
+    "REGISTER_BLOCKS_ON_START",
+    "SERVICES_TRIGGERS_ENABLED",
+    "UI_ENABLED",
+)
 
 
 def named_api() -> str | None:
@@ -51,12 +60,10 @@ def private_api() -> Iterator[Callable[[], str]]:
     with tempfile.TemporaryDirectory(prefix="semlake-prefect-", ignore_cleanup_errors=True) as home:
         log = Path(home, "server.log")
         environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+        environment |= dict.fromkeys((f"PREFECT_SERVER_{name}" for name in NOT_NEEDED), "false")
         environment |= {
             "PREFECT_HOME": home,
-            "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-            "PREFECT_SERVER_UI_ENABLED": "false",
-            "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
-            "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
+            "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{DATABASE}",
         }
         with socket.create_server(("127.0.0.1", 0)) as listener, log.open("wb") as output:
             address = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
@@ -100,10 +107,25 @@ def _serve(descriptor: int) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
+    _create_tables()
     config = uvicorn.Config(create_app(ephemeral=True, final=True), log_level="error", lifespan="on")
     gc.freeze()
     gc.enable()
     uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
+
+
+def _create_tables() -> None:
+    """Makes today's tables at once. Replaying Prefect's migrations would take half of the server's start."""
+    from prefect.server.database.orm_models import Base
+    from sqlalchemy import create_engine
+    from sqlalchemy.schema import CreateIndex, CreateTable
+
+    with create_engine(f"sqlite:///{DATABASE}").begin() as connection:
+        connection.exec_driver_sql("pragma synchronous = off")
+        for table in Base.metadata.tables.values():
+            connection.execute(CreateTable(table))
+            for index in table.indexes:  # Prefect declares some of them twice
+                connection.execute(CreateIndex(index, if_not_exists=True))
 
 
 if __name__ == "__main__":

@@ -94,7 +94,8 @@ class Process:
             return subprocess.CompletedProcess(arguments, self._child.returncode, *said)
 
     def close(self) -> None:
-        with self._orders, self._child:
+        self._orders.close()
+        with self._child:
             self._child.kill()
 
 
