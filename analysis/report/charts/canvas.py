@@ -78,14 +78,14 @@ class Chart:
         # Within one line a missing panel leaves a hole, so that the blocks' columns stay aligned.
         slots = [[key for key in titles if len(titles) == per_line or key in present] for present in contents]
         n_lines = [ceil(len(keys) / per_line) for keys in slots]
-        heights = [n * (size[1] + 2 * _LINE) + _LINE * (bool(blocks) + bool(labels[0])) for n in n_lines]
+        heights = [n * (size[1] + 2.3 * _LINE) + _LINE * (bool(blocks) + bool(labels[0])) for n in n_lines]
         width = min(WIDTH, max(_LEAST_WIDTH, margin + per_line * size[0]))
 
         figure, found = Figure((width, sum(heights)), dpi=72, layout="constrained"), []
         parts = figure.subfigures(len(headings), squeeze=False, height_ratios=heights).flat
         for part, heading, present, keys, n in zip(parts, headings.values(), contents, slots, n_lines, strict=True):
             if heading:
-                part.suptitle(fit(heading, width - 1), x=0.005, ha="left", weight="bold")
+                part.suptitle(fit(heading, width - 1), x=0.008, ha="left", weight="bold")
             if labels[0]:
                 part.supxlabel(labels[0], x=0.5 + margin / width / 2, color=MUTED)
             if labels[1]:
@@ -98,6 +98,8 @@ class Chart:
                     # Fixed positions spare Matplotlib from measuring every tick to place labels that are empty.
                     axes.xaxis.set_label_coords(0.5, 0)
                     axes.yaxis.set_label_coords(0, 0.5)
+                    # Only the first panel of a line has labels on its left, so the layout need not measure the others.
+                    axes.yaxis.set_in_layout(i // per_line not in begun)
                     found.append((axes, present[key], i // per_line not in begun))
                     begun.add(i // per_line)
         return figure, found
@@ -116,13 +118,13 @@ def add_legend(figure: Figure, entries: Sequence[tuple[str, Style]], **common: o
 
 
 def add_note(figure: Figure, text: str) -> None:
-    figure.supxlabel(f"{figure.get_supxlabel()}\n{text}".strip(), x=0.005, ha="left", color=MUTED)
+    figure.supxlabel(f"{figure.get_supxlabel()}\n{text}".strip(), x=0.008, ha="left", color=MUTED)
     figure.set_figheight(figure.get_figheight() + _LINE)
 
 
 def save(figure: Figure) -> tuple[bytes, bytes]:
     """Returns the figure as SVG and as PDF. It is laid out once, where `savefig` would do so for each format."""
-    ConstrainedLayoutEngine().execute(figure)
+    ConstrainedLayoutEngine(h_pad=0.055, w_pad=0.07).execute(figure)
     figure.set_layout_engine(None)
     svg, pdf = BytesIO(), BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None})

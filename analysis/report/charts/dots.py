@@ -37,7 +37,8 @@ class Dots(Chart):
         add_legend(figure, entries, linestyle="none")
         x_limits = limits(rows, self.value, low, high)
         for axes, own, begins_line in panels:
-            axes.set(xlim=x_limits, ylim=(len(names) - 0.5, -0.5), yticks=[])
+            axes.set(xlim=x_limits, ylim=(len(names) - 0.5, -0.5))
+            axes.yaxis.set_visible(begins_line)
             if begins_line:
                 axes.set_yticks(range(len(names)), names.values(), color=INK, size="medium")
             axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

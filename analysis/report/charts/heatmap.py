@@ -46,7 +46,8 @@ class Heatmap(Chart):
                 self._write(axes, list(xs).index(row[self.x]), list(ys).index(row[self.y]), row[self.value], largest)
             slant = {"rotation": 38, "ha": "right", "rotation_mode": "anchor"} if is_slanted else {}
             axes.set_xticks(np.arange(len(xs)) + 0.5, xs.values(), **slant)
-            axes.set(ylim=(len(ys), 0), yticks=[], frame_on=False)
+            axes.set(ylim=(len(ys), 0), frame_on=False)
+            axes.yaxis.set_visible(begins_line)
             if begins_line:
                 axes.set_yticks(np.arange(len(ys)) + 0.5, ys.values(), color=INK, size="medium")
         return figure
@@ -61,7 +62,7 @@ class Heatmap(Chart):
         if value is None:
             axes.text(x + 0.5, y + 0.5, "undef.", size=7, **UNDEFINED)
         else:
-            ink = "white" if abs(value) > 0.75 * largest else INK
+            ink = "white" if abs(value) > 0.65 * largest else INK
             axes.text(x + 0.5, y + 0.5, number(value, self.digits), size=8, color=ink, **CENTRED)
 
 

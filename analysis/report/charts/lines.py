@@ -93,9 +93,9 @@ class Lines(Chart):
             axes.set_xscale("log")
             axes.xaxis.set_minor_locator(NullLocator())
             ticks = x[:: 1 + len(x) // 9]
-            axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+            axes.set_xticks(ticks, [f"{round(tick, 2):g}" for tick in ticks])
         else:
-            n_ticks, is_whole = 6 if x[-1] < 1000 else 4, isinstance(x[0], int)
+            n_ticks, is_whole = 7 if x[-1] < 1000 else 4, isinstance(x[0], int)
             axes.xaxis.set_major_locator(MaxNLocator(n_ticks, steps=[1, 2, 5, 10], integer=is_whole, min_n_ticks=1))
         # Undefined values keep their room, so that a gap at either end shows.
         axes.update_datalim([(x[0], 0), (x[-1], 0)])
