@@ -1,80 +1,93 @@
-"""Which server holds a bucket, and which key opens it: from the AWS variables, else from a profile."""
+"""Finds the server that holds a bucket, and the key that opens it. boto3 reads the AWS profiles, and signs in."""
 
-import configparser
 import os
 import re
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from typing import Any
 from urllib.parse import urlsplit
+
+import botocore.session
+from botocore.exceptions import ProfileNotFound
+from obstore.auth.boto3 import Boto3CredentialProvider
 
 from semlake.lake.errors import SemlakeError
 
 INSTANCE_VARIABLE = "SEMLAKE_INSTANCE_CREDENTIALS"
-KEY_PARTS = ("access_key_id", "secret_access_key", "session_token")
-SIGN_INS = ("sso_session", "sso_start_url", "role_arn", "credential_process", "login_session")
+# boto3 renews a key that has less than this left, so obstore must not keep one for longer.
+KEY_LIFE = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
 class Access:
     endpoint: str | None
     region: str
-    key: tuple[tuple[str, str], ...] = field(repr=False)
-    is_unsigned: bool
-    """A client that has no key and is not told this would ask a cloud's metadata address for one."""
+    keys: Boto3CredentialProvider | None
+    """With None, requests must be marked as unsigned, or obstore would ask a cloud's metadata address for a key."""
 
     @property
     def server(self) -> str:
         return self.endpoint or f"Amazon S3 in {self.region}"
 
 
-def find_access(address: str) -> Access:
-    key = {part: value for part in KEY_PARTS if (value := _variable(f"AWS_{part.upper()}"))}
-    name, profile = _profile()
+def find_access() -> Access:
+    try:
+        return _access(
+            frozenset(each for each in os.environ.items() if each[0].startswith(("AWS_", INSTANCE_VARIABLE)))
+        )
+    except ProfileNotFound as error:
+        raise SemlakeError(f"{error}. Check AWS_PROFILE.") from None
+    except SemlakeError:
+        raise
+    except Exception as error:  # each way to sign in raises its own kinds, whose words can quote a key
+        raise SemlakeError(
+            f"The AWS variables or profile are incomplete or unreadable ({type(error).__name__}). Set both "
+            "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or try the profile with `aws sts get-caller-identity`. "
+            f"One that takes the role of a cloud machine needs {INSTANCE_VARIABLE}=true."
+        ) from None
+
+
+@cache
+def _access(_variables: frozenset[tuple[str, str]]) -> Access:
+    """Signs in once for as long as the variables stay the same."""
+    session = botocore.session.Session()
+    profile = session.get_scoped_config()
     endpoint = _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT") or profile.get("endpoint_url")
     region = _variable("AWS_REGION", "AWS_DEFAULT_REGION") or profile.get("region")
     if not endpoint and not region:
         raise SemlakeError(
-            f"The lake {address} is a URL, and nothing says which server has that bucket. Set AWS_REGION for "
-            "Amazon S3, or AWS_ENDPOINT_URL for another provider."
+            "The lake is a URL, and nothing says which server has that bucket. Set AWS_REGION for Amazon S3, or "
+            "AWS_ENDPOINT_URL for another provider."
         )
     if endpoint and not _is_plain_url(endpoint):
         raise SemlakeError("The bucket's endpoint must look like https://host or http://host:port, with no key in it.")
     if region and not re.fullmatch(r"[\w-]+", region, re.ASCII):
         raise SemlakeError(f"{region!r} is not the name of a region, such as eu-west-1.")
-    endpoint, region = endpoint and endpoint.rstrip("/"), region or "us-east-1"
-    if _is_on("AWS_SKIP_SIGNATURE"):
-        return Access(endpoint, region, (), is_unsigned=True)
-    key = key or {part: profile[f"aws_{part}"] for part in KEY_PARTS if profile.get(f"aws_{part}")}
-    if key and not (key.keys() >= set(KEY_PARTS[:2]) and all(re.fullmatch(r"[!-~]+", each) for each in key.values())):
-        raise SemlakeError(
-            "The key for the bucket is incomplete, or has spaces in it. Set both AWS_ACCESS_KEY_ID and "
-            "AWS_SECRET_ACCESS_KEY, or give both in the profile."
-        )
-    if not key and not _is_on(INSTANCE_VARIABLE) and profile.keys() & SIGN_INS:
-        raise SemlakeError(
-            f"The AWS profile {name!r} signs in and holds no key. Run `eval $(aws configure export-credentials "
-            "--format env)` first, or set AWS_SKIP_SIGNATURE=true to read a public bucket."
-        )
-    return Access(endpoint, region, tuple(key.items()), is_unsigned=not key and not _is_on(INSTANCE_VARIABLE))
+    keys = None if _is_on("AWS_SKIP_SIGNATURE") else _keys(session)
+    return Access(endpoint and endpoint.rstrip("/"), region or "us-east-1", keys)
 
 
-def _profile() -> tuple[str, dict[str, str]]:
-    name, found, is_known = _variable("AWS_PROFILE") or "default", dict[str, str](), False
-    for variable, default, sections in (
-        ("AWS_CONFIG_FILE", "~/.aws/config", [f"profile {name}", *["default"] * (name == "default")]),
-        ("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials", [name]),
-    ):
-        path, parser = Path(_variable(variable) or default).expanduser(), configparser.RawConfigParser(strict=False)
-        try:
-            parser.read(path, encoding="utf-8")
-        except (configparser.Error, UnicodeError):
-            # The parser's own message quotes the line, which may hold a key.
-            raise SemlakeError(f"{path} cannot be read. It needs [sections] with lines of `name = value`.") from None
-        for section in filter(parser.has_section, sections):
-            found, is_known = found | dict(parser[section]), True
-    if name != "default" and not is_known:
-        raise SemlakeError(f"AWS_PROFILE names the profile {name!r}, and neither of the AWS files has it.")
-    return name, found
+def _keys(session: Any) -> Boto3CredentialProvider | None:
+    if not _is_on(INSTANCE_VARIABLE):
+        _forbid_metadata(session)
+    if not (found := session.get_credentials()):
+        if _is_on(INSTANCE_VARIABLE):
+            raise SemlakeError(f"{INSTANCE_VARIABLE} is set, and this machine has no role that gives it a key.")
+        return None
+    if not all(re.fullmatch(r"[!-~]+", part) for part in found.get_frozen_credentials() if part):
+        raise SemlakeError("The key for the bucket has spaces or odd characters in it. Copy it again.")
+    return Boto3CredentialProvider(session, ttl=KEY_LIFE)
+
+
+def _forbid_metadata(session: Any) -> None:
+    """boto3 would ask a metadata address for a missing key, for the source of a role, and for its own defaults."""
+    for source in ("container-role", "iam-role"):
+        session.get_component("credential_provider").remove(source)
+    for profile in session.full_config["profiles"].values():
+        if profile.get("credential_source", "").lower() != "environment":
+            profile.pop("credential_source", None)
+    session.set_config_variable("defaults_mode", "legacy")
 
 
 def _is_plain_url(endpoint: str) -> bool:

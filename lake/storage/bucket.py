@@ -6,6 +6,7 @@ side by side under `studies/`, apart from the data, so that one short listing sh
 
 import hashlib
 import math
+import random
 import re
 import shutil
 import time
@@ -22,7 +23,7 @@ from semlake.lake.layout import ACTIVATIONS, RECORD, Layout, last_part, stays_in
 from semlake.lake.sealed import checksum, digest
 from semlake.lake.storage.access import find_access
 from semlake.lake.storage.cache import find_cache
-from semlake.lake.storage.client import Found, client_for, pauses
+from semlake.lake.storage.client import Found, client_for
 from semlake.lake.storage.interface import Entry, Records, Storage
 from semlake.lake.storage.scratch import private_folder
 
@@ -38,7 +39,7 @@ class Bucket(Storage):
     def __init__(self, address: str) -> None:
         bucket, prefix = _split(address)
         self.address, self._prefix = f"s3://{bucket}/{prefix}".rstrip("/"), f"{prefix}/" if prefix else ""
-        access, self._cache = find_access(self.address), find_cache()
+        access, self._cache = find_access(), find_cache()
         self._client = client_for(bucket, access)
         self.layout = Layout(self._cache.root / "lakes" / f"{bucket[:63]}-{digest([access.server, self.address])[:12]}")
         self._seen: dict[str, Found] = {}
@@ -78,13 +79,14 @@ class Bucket(Storage):
 
     def update(self, path: Path, change: Callable[[bytes | None], bytes]) -> None:
         self._before_writing()
-        name = self._name(path)
-        for pause in pauses(CONTENTION_LIMIT_SECONDS):
+        name, deadline, pause = self._name(path), time.monotonic() + CONTENTION_LIMIT_SECONDS, 0.025
+        while time.monotonic() < deadline:
             before = self._client.get(name)
             after = change(before.content if before else None)
             if (before and after == before.content) or self._client.put_if(name, after, before):
                 return
-            time.sleep(pause)
+            pause = min(2 * pause, 4)
+            time.sleep(random.SystemRandom().uniform(pause / 2, pause))  # so that rivals fall out of step
         raise BucketError(f"Other commands keep changing {self.name_of(path)}. Repeat this one when they are done.")
 
     def add(self, sources: Mapping[Path, Path]) -> None:

@@ -2,11 +2,11 @@
 
 import logging
 import os
-import random
 import re
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -19,9 +19,13 @@ from semlake.lake.errors import BucketError
 from semlake.lake.storage.access import INSTANCE_VARIABLE, Access
 from semlake.lake.storage.interface import Entry
 
-# A server that has never answered is more likely mistyped than down.
-FIRST_PATIENCE_SECONDS, PATIENCE_SECONDS = 3, 600
-PASSING_STATUSES = (None, 408, 409, 429, 500, 502, 503, 504)
+RETRY_SECONDS = 3
+"""obstore repeats a request for this long. A server that has never answered is then more likely mistyped than down."""
+PATIENCE_SECONDS = 600
+QUICK_TRIES = 5
+MAY_PASS = (exceptions.GenericError, exceptions.AlreadyExistsError)
+"""obstore does not repeat a listing that was cut short, or a plain write that met another (status 409)."""
+_STATUS, _CODE = re.compile(r"status code: (\d{3})"), re.compile(r"<Code>(\w+)</Code>")
 Result = TypeVar("Result")
 
 
@@ -33,12 +37,16 @@ class Found(NamedTuple):
 class Client:
     def __init__(self, bucket: str, access: Access) -> None:
         self._bucket, self._access, self._has_answered, self._is_safe = bucket, access, False, False
-        config: Any = {"region": access.region, "skip_signature": access.is_unsigned, **dict(access.key)}
+        config: Any = {"region": access.region, "skip_signature": not access.keys}
         options: Any = {"timeout": timedelta(hours=6), "read_timeout": timedelta(minutes=2)}
         if access.endpoint:
             config["endpoint"], options["allow_http"] = access.endpoint, access.endpoint.startswith("http:")
+        retries: Any = {"max_retries": 1000, "retry_timeout": timedelta(seconds=RETRY_SECONDS)}
+        retries["backoff"] = {"init_backoff": timedelta(seconds=0.025), "max_backoff": timedelta(seconds=2)}
         try:
-            self._store = S3Store(bucket, config=config, client_options=options, retry_config={"max_retries": 1})
+            self._store = S3Store(
+                bucket, config=config, client_options=options, retry_config=retries, credential_provider=access.keys
+            )
         except (exceptions.BaseError, ValueError):
             raise BucketError("One of the AWS_* variables has a value that the S3 client cannot use.") from None
 
@@ -74,20 +82,19 @@ class Client:
     def put(self, name: str, content: bytes | Path) -> None:
         self._send("write to", lambda: self._store.put(name, content, max_concurrency=4))
 
-    def put_if(self, name: str, content: bytes, replacing: Found | None) -> bool:
-        """False if the object is no longer `replacing`, where None is no object."""
+    def put_if(self, name: str, content: bytes, replacing: Found | None, patience: float = PATIENCE_SECONDS) -> bool:
+        """Returns False if the object is no longer `replacing`, where None is no object.
+
+        It also does if two writes met (status 409). Perhaps neither won, so the caller must look, and try again.
+        """
         mode: Any = {"e_tag": replacing.version} if replacing else "create"
 
         def request() -> bool:
-            try:
-                self._store.put(name, content, mode=mode)
-            except (exceptions.AlreadyExistsError, exceptions.PreconditionError) as error:
-                if _status(error) == 409:  # two writes met, and perhaps neither won
-                    raise
-                return False
-            return True
+            with suppress(exceptions.AlreadyExistsError, exceptions.PreconditionError):
+                return bool(self._store.put(name, content, mode=mode))
+            return False
 
-        return self._send("write to", request)
+        return self._send("write to", request, patience=patience)
 
     def copy(self, name: str, target: str) -> None:
         if self.exists(name):  # servers differ in how they refuse to copy nothing
@@ -102,68 +109,73 @@ class Client:
         if self._is_safe:
             return
         name = f"{folder}/{uuid.uuid4().hex}"
-        self.put_if(name, b"first", None)
-        first = self.get(name)
-        is_safe = bool(first and first.version) and not self.put_if(name, b"refused", None)
-        if is_safe:
-            # The content tells what happened, since an answer can be lost and the write then repeated.
-            self.put_if(name, b"second", first)
-            self.put_if(name, b"refused", first)
-            is_safe = (last := self.get(name)) is not None and last.content == b"second"
-        self.delete([name])
-        if not is_safe:
+        self.put(name, b"first")
+        try:
+            # The content tells what happened, since an answer can be lost and the write then repeated. There is no
+            # waiting, because obstore takes a server that does not know the conditions (status 501) to be down.
+            self.put_if(name, b"refused", None, patience=0)
+            if (first := self.get(name)) and first.version and first.content == b"first":
+                self.put_if(name, b"second", first, patience=0)
+                self.put_if(name, b"refused", first)
+                self._is_safe = (last := self.get(name)) is not None and last.content == b"second"
+        finally:
+            self.delete([name])
+        if not self._is_safe:
             raise self._without_conditions()
-        self._is_safe = True
 
-    def _send(self, action: str, request: Callable[[], Result], *if_missing: Result) -> Result:
+    def _send(
+        self, action: str, request: Callable[[], Result], *if_missing: Result, patience: float = PATIENCE_SECONDS
+    ) -> Result:
+        """obstore decides what may pass: it repeats such a request, so that it fails only after `RETRY_SECONDS`."""
         _refuse_forked_process()
-        delays = pauses(PATIENCE_SECONDS if self._has_answered else FIRST_PATIENCE_SECONDS)
-        warn_at = time.monotonic() + 2 * FIRST_PATIENCE_SECONDS
+        deadline, n_quick, n_slow = time.monotonic() + patience * self._has_answered, 0, 0
         while True:
+            began = time.monotonic()
             try:
-                result = request()
-                break
+                result, self._has_answered = request(), True
+                return result
             except (exceptions.BaseError, FileNotFoundError) as error:
                 if isinstance(error, FileNotFoundError) and error.errno:  # of a local file
                     raise
-                status, code = _status(error), _code(error)
-                if isinstance(error, FileNotFoundError) and if_missing and code != "NoSuchBucket":
-                    result = if_missing[0]
-                    break
-                may_pass = status in PASSING_STATUSES or code == "RequestTimeout"
+                if isinstance(error, FileNotFoundError) and if_missing and "NoSuchBucket" not in str(error):
+                    self._has_answered = True
+                    return if_missing[0]
+                failure, may_pass = self._explained(action, error), isinstance(error, MAY_PASS)
             # Raised out here, because the server's own words can quote the key.
-            if not may_pass:
-                raise self._refusal(action, status, code)
-            if (delay := next(delays, None)) is None:
+            if time.monotonic() - began < RETRY_SECONDS or not may_pass:
+                if (n_quick := n_quick + 1) == QUICK_TRIES or not may_pass:
+                    raise failure
+                time.sleep(0.05 * n_quick)
+            elif time.monotonic() > deadline:
                 self._has_answered = False
-                problem = f"keeps failing with status {status}" if status else "does not answer"
-                raise BucketError(
-                    f"The server of the bucket {self._bucket}, {self._access.server}, {problem}. What was committed "
-                    "is safe. Check the address, its certificate and the network, and repeat the command."
-                )
-            if time.monotonic() > warn_at:
-                warn_at = float("inf")
+                raise failure
+            elif (n_slow := n_slow + 1) == 2:
                 logging.getLogger("semlake").warning("Waiting for the server of the bucket %s.", self._bucket)
-            time.sleep(delay)
-        self._has_answered = True
-        return result
 
-    def _refusal(self, action: str, status: int | None, code: str | None) -> BucketError:
-        bucket, server = self._bucket, self._access.server
-        if status == 501 and action == "write to":
+    def _explained(self, action: str, error: Exception) -> BucketError:
+        """Only the wording of the message depends on the error's text."""
+        bucket, server, text = self._bucket, self._access.server, str(error)
+        status, code = (found and found[1] for found in (_STATUS.search(text), _CODE.search(text)))
+        if status == "501" and action == "write to":
             return self._without_conditions()
         if code == "NoSuchBucket":
             return BucketError(f"{server} has no bucket named {bucket}. Check the name, or create the bucket first.")
-        if status == 301 or code == "AuthorizationHeaderMalformed":
+        if "redirect" in text.lower() or code == "AuthorizationHeaderMalformed":
             advice = "Set AWS_REGION to the bucket's own region."
-        elif status in (401, 403) and self._access.is_unsigned:
+        elif (status in ("401", "403") or "AccessDenied" in text) and not self._access.keys:
             advice = (
                 "The request had no key. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE. To use "
                 f"the role of a cloud machine, set {INSTANCE_VARIABLE}=true."
             )
+        elif isinstance(error, exceptions.GenericError) and (status or "5") >= "5" and "AccessDenied" not in text:
+            problem = f"keeps failing with status {status}" if status else "does not answer"
+            return BucketError(
+                f"The server of the bucket {bucket}, {server}, {problem}. What was committed is safe. "
+                "Check the address, its certificate and the network, and repeat the command."
+            )
         else:
             advice = "Check the endpoint, and that the key is right, has not expired and has this permission."
-        said = " ".join(str(part) for part in (status, code) if part)
+        said = " ".join(filter(None, (status, code))) or type(error).__name__
         return BucketError(f"{server} did not let semlake {action} the bucket {bucket} ({said}). {advice}")
 
     def _without_conditions(self) -> BucketError:
@@ -173,30 +185,8 @@ class Client:
         )
 
 
-@cache
-def client_for(bucket: str, access: Access) -> Client:
-    """One for the process, which keeps its connections open."""
-    return Client(bucket, access)
-
-
-def pauses(total_seconds: float) -> Iterator[float]:
-    """Growing, and of random length so that rivals fall out of step."""
-    deadline, longest = time.monotonic() + total_seconds, 0.05
-    while time.monotonic() < deadline:
-        yield random.SystemRandom().uniform(longest / 2, longest)
-        longest = min(2 * longest, 4)
-
-
-def _status(error: Exception) -> int | None:
-    if found := re.search(r"status code: (\d{3})", text := str(error)):
-        return int(found[1])
-    if isinstance(error, exceptions.GenericError):
-        return 301 if "redirect" in text.lower() else 403 if "AccessDenied" in text else None
-    return 400
-
-
-def _code(error: Exception) -> str | None:
-    return found[1] if (found := re.search(r"<Code>(\w+)</Code>", str(error))) else None
+client_for = cache(Client)
+"""A process has one client for a bucket, which keeps its connections open."""
 
 
 @cache

@@ -1,5 +1,6 @@
 """A lake's files in a real S3 server, without any model."""
 
+import json
 import multiprocessing
 import pickle
 import socket
@@ -90,7 +91,7 @@ def test_the_loser_of_a_race_for_the_manifest_merges(address, machine, relay):
     assert Snapshot(rival).sql("from first order by n").fetchall() == [(1,), (2,), (3,)]
 
 
-@pytest.mark.parametrize("fault", [409, 503, "lose"])
+@pytest.mark.parametrize("fault", [408, 409, 429, 503, "lose"])
 def test_each_write_survives_passing_failures(address, machine, relay, fault):
     machine("first", relay.url)
     tries = Counter()
@@ -135,7 +136,9 @@ def test_a_server_without_conditional_writes_is_read_but_not_written(address, ma
             return self._store.put(*arguments, mode=None if is_ignored else mode, **options)
 
     monkeypatch.setattr(client, "S3Store", Careless)
-    relay.spoil = lambda method, path, headers: 501 if how == 501 and method == "PUT" else None
+    monkeypatch.setattr(client, "RETRY_SECONDS", 0.2)
+    conditions = {"if-match", "if-none-match"} if how == 501 else set()
+    relay.spoil = lambda method, _, headers: 501 if method == "PUT" and conditions & headers.keys() else None
     machine("second", relay.url)
     with pytest.raises(BucketError, match="does not honour conditional writes"):
         rate(Store(address))
@@ -330,16 +333,59 @@ def test_a_public_bucket_is_read_unsigned_and_a_private_one_is_not(machine, rela
     assert set(signatures) == {None} and not any("/latest/" in path for _, path in relay.requests)
 
 
-def test_a_profile_gives_the_key_and_the_server(address, machine, server, tmp_path):
+@pytest.mark.parametrize("profile", ["lab", "program"])
+def test_a_profile_gives_the_key_and_the_server(address, machine, server, tmp_path, profile):
     publish_number(Store(address), 1)
-    (tmp_path / "config").write_text(f"[profile lab]\nendpoint_url = {server.url}\n[profile sso]\nsso_session = a\n")
+    (tmp_path / "key").write_text(json.dumps({"Version": 1, "AccessKeyId": KEY_ID, "SecretAccessKey": SECRET}))
+    (tmp_path / "config").write_text(
+        f"[profile lab]\nendpoint_url = {server.url}\n"
+        f"[profile program]\nendpoint_url = {server.url}\ncredential_process = cat {tmp_path / 'key'}\n"
+    )
     (tmp_path / "keys").write_text(f"[lab]\naws_access_key_id = {KEY_ID}\naws_secret_access_key = {SECRET}\n")
     files = {"AWS_CONFIG_FILE": str(tmp_path / "config"), "AWS_SHARED_CREDENTIALS_FILE": str(tmp_path / "keys")}
-    machine("second", None, **NO_KEY, **files, AWS_PROFILE="lab")
+    machine("second", None, **NO_KEY, **files, AWS_PROFILE=profile)
     assert semlake.Lake(address).sql("from first").fetchall() == [(1,)]
-    machine("second", **NO_KEY, **files, AWS_PROFILE="sso")
-    with pytest.raises(semlake.SemlakeError, match="signs in and holds no key"):
-        Store(address)
+
+
+ROLE = "role_arn = arn:aws:iam::123456789012:role/lab\n"
+
+
+@pytest.mark.parametrize(
+    "profile",
+    [
+        "",
+        f"{ROLE}credential_source = Ec2InstanceMetadata",
+        f"{ROLE}source_profile = inner\n[profile inner]\n{ROLE}credential_source = EcsContainer",
+        f"{ROLE}source_profile = inner\ndefaults_mode = auto\n"
+        "[profile inner]\naws_access_key_id = a\naws_secret_access_key = b",
+    ],
+)
+@pytest.mark.parametrize("is_allowed", ["false", "true"])
+def test_a_metadata_address_is_asked_only_if_the_setting_says_so(machine, relay, tmp_path, profile, is_allowed):
+    """The relay stands in for the bucket, the metadata addresses and the service that grants roles."""
+    (tmp_path / "config").write_text(f"[default]\nregion = us-east-1\n{profile}\n")
+    stand_ins = dict.fromkeys(("AWS_EC2_METADATA_SERVICE_ENDPOINT", "AWS_METADATA_ENDPOINT"), relay.url)
+    stand_ins |= {"AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{relay.url}/latest/role" if "Ecs" in profile else None}
+    variables = {"AWS_CONFIG_FILE": str(tmp_path / "config"), "SEMLAKE_INSTANCE_CREDENTIALS": is_allowed}
+    machine("second", relay.url, **NO_KEY, **stand_ins, **variables, AWS_EC2_METADATA_DISABLED=None)
+    relay.spoil = lambda *_: 403
+    with pytest.raises(semlake.SemlakeError):
+        Store(new_address())
+    assert any("/latest/" in path for _, path in relay.requests) == (is_allowed == "true")
+
+
+def test_a_running_command_waits_for_its_server_and_not_for_a_refusal(address, machine, relay, monkeypatch, caplog):
+    monkeypatch.setattr(client, "RETRY_SECONDS", 0.2)
+    machine("first", relay.url)
+    describe(store := Store(address))
+    relay.spoil = lambda *_: None if "Waiting for the server" in caplog.text else 503
+    assert rate(store, 2).read()["rating"].to_pylist() == [2]
+    monkeypatch.setattr(client, "RETRY_SECONDS", 60)
+    relay.spoil = lambda *_: 400
+    relay.requests.clear()
+    with pytest.raises(BucketError, match=r"did not let semlake .*\(400\)"):
+        store.shards("ratings")
+    assert len(relay.requests) == client.QUICK_TRIES
 
 
 @pytest.mark.parametrize(
@@ -353,8 +399,9 @@ def test_a_profile_gives_the_key_and_the_server(address, machine, server, tmp_pa
         (f"gs://{KEY_ID}:{SECRET}@{PRIVATE}/a", {}, "starts with gs:/"),
         (f"s3://{PRIVATE}/a", {"AWS_SECRET_ACCESS_KEY": SECRET + "x"}, "403 SignatureDoesNotMatch"),
         (f"s3://{PRIVATE}/a", {"AWS_SECRET_ACCESS_KEY": None}, "incomplete"),
+        (f"s3://{PRIVATE}/a", {"AWS_ACCESS_KEY_ID": KEY_ID + "\n"}, "spaces or odd characters"),
         (f"s3://{PRIVATE}/a", {"AWS_ENDPOINT_URL": f"http://{SECRET}@127.0.0.1:1"}, "with no key in it"),
-        (f"s3://{PRIVATE}/a", {"AWS_PROFILE": "nobody"}, "profile 'nobody'"),
+        (f"s3://{PRIVATE}/a", {"AWS_PROFILE": "nobody"}, r"profile \(nobody\)"),
         (f"s3://{PRIVATE}/a", {"SEMLAKE_CACHE_GB": "5G"}, "number of gigabytes"),
     ],
 )
@@ -367,7 +414,7 @@ def test_bad_input_gets_a_clear_error_with_no_key_in_it(machine, lake, variables
 
 
 def test_a_server_that_never_answers_is_given_up_soon(machine, monkeypatch):
-    monkeypatch.setattr(client, "FIRST_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(client, "RETRY_SECONDS", 0.1)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         machine("first", f"http://127.0.0.1:{deaf.getsockname()[1]}")

@@ -104,7 +104,7 @@ def environment(url, cache):
     variables = {name: None for name in os.environ if name.startswith(("AWS_", "SEMLAKE_"))}
     variables |= dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), os.devnull)
     variables |= {"AWS_ENDPOINT_URL": url, "AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET}
-    return variables | {"SEMLAKE_CACHE": str(cache), "NO_PROXY": "127.0.0.1"}
+    return variables | {"SEMLAKE_CACHE": str(cache), "NO_PROXY": "127.0.0.1", "AWS_EC2_METADATA_DISABLED": "true"}
 
 
 def new_address(bucket=PRIVATE):

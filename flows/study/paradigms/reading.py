@@ -31,7 +31,8 @@ class Subject:
     """It is set only while the trials are being collected."""
     tokens_needed: int = 0
     """The length of the longest well-formed answer for this model, once its tokenizer is at hand."""
-
+    most_stages: int | None = None
+    """With 1, no answer is asked for again."""
     words: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -96,7 +97,7 @@ class AsText(Reader):
             *[Stage("corrective", corrective, first, always)] * self.greedy_retries,
             *[Stage("sampled", corrective, sampled, always)] * self.sampled_retries,
             *[Stage("constrained", prompt, first, True)] * (self.constrain == "last"),
-        ]
+        ][: subject.most_stages]
 
     def collect(
         self, subject: Subject, trials: Sequence[Trial], backend: Backend, judge: Judge, progress: Progress
