@@ -19,9 +19,9 @@ class Effect:
 
     change: Literal["refused", "adds", "recomputes", "none"]
     only: str | None = None
-    """The one kind of work whose identity it enters."""
+    """If this is set, the setting enters the identity of that kind of work alone."""
     is_indirect: bool = False
-    """Whether the identity holds what it leads to, such as a file's digest, in place of its value."""
+    """The identity then holds what the setting leads to, such as a file's digest, in place of its value."""
 
 
 IDENTITY = Effect("refused")
@@ -43,10 +43,10 @@ LIMITS = {
     }.items()
     for name in names.split()
 }
-"""The largest value, or the most entries, of each setting that sizes work, in whichever table it stands."""
+"""A setting that sizes work may have no larger value, or no more entries, in whichever table it stands."""
 
 Column = Annotated[str, AfterValidator(lambda name: name.strip().lower())]
-"""The name of a column of a user's file, in which letter case does not count."""
+"""Letter case does not count in the name of a column of a user's file."""
 
 
 def only_for(work: str) -> Effect:
@@ -54,7 +54,7 @@ def only_for(work: str) -> Effect:
 
 
 class Section(BaseModel):
-    """A table of a study file. A misspelt setting is an error, never ignored."""
+    """A section is a table of a study file. A misspelt setting is an error, never ignored."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
 

@@ -13,14 +13,14 @@ from semlake.extract.stimuli.prompts import fill
 from semlake.lake.schemas.raw import ATTEMPTS, DEFAULT_CONDITION
 
 Judge = Callable[[pa.Table], np.ndarray]
-"""Whether each row of an `ATTEMPTS` table is compliant."""
+"""A judge says whether each row of an `ATTEMPTS` table is compliant."""
 Intervene = Callable[[str | None], Change]
-"""The change for a trial with this cue, before it is known where the cue stands."""
+"""This gives the change for a trial with this cue, before it is known where the cue stands."""
 
 
 @dataclass(frozen=True)
 class Stage:
-    """One way of asking. A trial goes through its paradigm's stages until an answer is compliant."""
+    """A stage is one way of asking. A trial goes through its paradigm's stages until an answer is compliant."""
 
     name: str
     template: str
@@ -38,7 +38,7 @@ def render(template: str, trial: Trial, n_asked: int, latest_answer: str = "") -
 
 
 def cue_spans(template: str, trial: Trial, n_asked: int, latest_answer: str = "") -> tuple[tuple[int, int], ...]:
-    """The characters of the rendered prompt that its slots {cue} were filled with, and no other mention of the word."""
+    """Returns where the rendered prompt's slots {cue} were filled, and no other mention of the word."""
     parts = template.split("{cue}")[:-1] if trial.cue else []
     ends = itertools.accumulate(len(render(part + "{cue}", trial, n_asked, latest_answer)) for part in parts)
     return tuple((end - len(trial.cue or ""), end) for end in ends)
@@ -51,7 +51,7 @@ def change_for(
 
 
 def answer_lead(stage: Stage) -> str:
-    """What a well-formed answer has before its first word."""
+    """Returns what a well-formed answer has before its first word."""
     return "output: " if stage.decoding.chat else " "
 
 
@@ -66,7 +66,7 @@ def ask(
     progress: Progress = ignore_progress,
     intervene: Intervene | None = None,
 ) -> pa.Table:
-    """Every attempt of `trials`. Each stage takes all that are still open as one batch."""
+    """Returns every attempt of `trials`. Each stage takes all that are still open as one batch."""
     table, latest, attempts = series.table(trials, n_asked), [""] * len(trials), []
     n_stages = len(stages)
     for number, stage in enumerate(stages, start=1):

@@ -18,7 +18,7 @@ class Trial(NamedTuple):
     candidate_group: int = 0
     candidates: tuple[str, ...] | None = None
     slots: tuple[str, ...] = ()
-    """The prompt's own name for each candidate, such as `other`."""
+    """A prompt can have its own name for each candidate, such as `other`."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ _HOW_TO_SAVE = "Save it with numpy.savez(file, words=numpy.array(words, dtype=st
 
 
 def read_activations(path: str | Path, *, of_texts: bool = False) -> tuple[list[str], np.ndarray]:
-    """The words or text ids of an `.npz` file, and their float32 states as [word, layer, dim]."""
+    """Returns the words or text ids of an `.npz` file, and their float32 states as [word, layer, dim]."""
     file = existing_file(path)
     with explained_failures(file):
         words, states = _load(file)

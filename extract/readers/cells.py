@@ -25,7 +25,7 @@ def normalize_word(word: str) -> str:
 
 
 def normalize_words(cells: Any) -> pa.Array:
-    """`normalize_word` of each cell, computed once for each distinct one."""
+    """Returns `normalize_word` of each cell, computed once for each distinct one."""
     distinct = pc.unique(cells)
     normalized = pa.array(map(normalize_word, distinct.to_pylist()), pa.string())
     return normalized.take(pc.index_in(cells, distinct))
@@ -65,14 +65,14 @@ def null_if_empty(cells: Any) -> pa.ChunkedArray:
 
 
 def integer_column(sheet: Sheet, column: str) -> np.ndarray:
-    """Whole numbers from 0. `3.0` is one, as pandas writes it, but `3.000` may be three thousand."""
+    """Returns whole numbers from 0. `3.0` is one, as pandas writes it, but `3.000` may be three thousand."""
     cells = pc.utf8_trim_whitespace(sheet[column])
     sheet.refuse(~_fits(cells, r"\d{1,18}([.,]00?)?"), column, "but a whole number from 0 up is needed.")
     return pc.replace_substring_regex(cells, r"[.,]0+$", "").cast(pa.int64()).to_numpy()
 
 
 def number_column(sheet: Sheet, column: str, *, may_be_empty: bool = False, counts: bool = False) -> np.ndarray:
-    """Finite numbers, and NaN for an empty cell. The whole column decides what a comma or a point means."""
+    """Returns finite numbers, and NaN for an empty cell. The whole column decides what a comma or a point means."""
     cells = pc.utf8_trim_whitespace(sheet[column])
     is_empty = np.asarray(pc.is_in(pc.utf8_lower(cells), pa.array(NO_NUMBER))) & may_be_empty
     # A spreadsheet parts cells with semicolons where its numbers have decimal commas.

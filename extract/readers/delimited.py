@@ -18,7 +18,7 @@ _COMMENT_OR_TAGS = re.compile(r"#.*|\s*(?:<[^<>]*>\s*)+|\x1a")
 
 
 def read_rows(file: InputFile, lines: Callable[[], Iterator[str]], header: Header) -> Iterator[tuple[int, list[str]]]:
-    """Each row as wide as the header, with the line on which it begins."""
+    """Yields each row as wide as the header, with the line on which it begins."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_LINE_CHARACTERS))
     delimiter, width = header.delimiter, len(header.cells)
     is_from_r = quoting.quotes_all_text(header.line, delimiter)
@@ -31,9 +31,9 @@ def read_rows(file: InputFile, lines: Callable[[], Iterator[str]], header: Heade
         "strict": True,  # otherwise an unclosed quote swallows the rows after it
     }
     raw: list[str] = []
-    number, skipped = header.n_lines + 1, []
+    number, skipped = header.n_lines_above_rows + 1, []
     try:
-        for row in csv.reader(_recorded(islice(lines(), header.n_lines, None), raw), **options):  # type: ignore[arg-type]
+        for row in csv.reader(_recorded(islice(lines(), header.n_lines_above_rows, None), raw), **options):  # type: ignore[arg-type]
             if len(raw) > 1 and not is_from_r and quoting.swallows_rows(raw, delimiter, width):
                 raise csv.Error(f"it makes one cell of {len(raw)} lines that look like rows")
             if is_from_r and "NA" in row:
@@ -60,7 +60,7 @@ def _recorded(lines: Iterator[str], raw: list[str]) -> Iterator[str]:
 
 
 def _is_filler(row: list[str], line: str, header: Header) -> bool:
-    """Whether a row is blank, a comment, the tags of a web page, or the header again, as where files were joined."""
+    """Says whether a row is blank, a comment, the tags of a web page, or the header again, as in joined files."""
     width = len(header.cells)
     if width == 1 and header.layout.has_prose:
         return not row
@@ -72,7 +72,7 @@ def _is_filler(row: list[str], line: str, header: Header) -> bool:
 
 
 def _trimmed(row: list[str], header: Header, where: str) -> list[str]:
-    """A row that differs from the header only in trailing delimiters, at the header's width."""
+    """Returns a row that differs from the header only in trailing delimiters, at the header's width."""
     width = len(header.cells)
     if "".join([*row[width:], *header.cells[len(row) :]]).strip() or (width == 1 and header.layout.has_prose):
         raise SemlakeError(

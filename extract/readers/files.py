@@ -18,19 +18,19 @@ _MARKS = {codecs.BOM_UTF8[:2]: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codec
 
 @dataclass(frozen=True)
 class InputFile:
-    """A file, with what its user says of it."""
+    """An input is a file, with what its user says of it."""
 
     path: Path
     encoding: str | None = None
     columns: list[str] | dict[str, str] | None = None
-    """The names of its columns in order, or for some of our names the header that it has in their place."""
+    """A list names its columns in order. A dict gives, for some of our names, the header in their place."""
 
     def __str__(self) -> str:
         return str(self.path)
 
     @property
     def suffix(self) -> str:
-        """`.csv` for both `words.csv` and `WORDS.CSV.GZ`."""
+        """Returns `.csv` for both `words.csv` and `WORDS.CSV.GZ`."""
         return Path(self.path.name.lower().removesuffix(".gz")).suffix
 
 
@@ -52,7 +52,7 @@ def existing_input(source: FileLike) -> InputFile:
 
 
 def check_encoding(name: str) -> str:
-    """Python's own name for it, so that `latin-1` and `Latin1` are one setting."""
+    """Returns Python's own name for it, so that `latin-1` and `Latin1` are one setting."""
     try:
         "a".encode(name)
     except (LookupError, ValueError):
@@ -80,7 +80,7 @@ def open_bytes(file: InputFile) -> Iterator[io.BufferedReader]:
 
 
 def read_lines(file: InputFile, newline: str = "", longest: int | None = None) -> Iterator[str]:
-    """Each with its own ending. A byte-order mark says what the encoding is, or else the user does, or it is UTF-8."""
+    """Yields each line with its ending. A byte-order mark gives the encoding, or else the user does, or it is UTF-8."""
     longest, number = longest or limits.MAX_LINE_CHARACTERS, 0
     with open_bytes(file) as stream:
         encoding = _MARKS.get(stream.peek(2)[:2], file.encoding or "utf-8")

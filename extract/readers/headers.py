@@ -20,16 +20,14 @@ _NAME = re.compile(r"(?!\s*(?:n/?a|nan|null|none|inf)\s*$)\s*[^\W\d].*", re.IGNO
 class Header(NamedTuple):
     layout: Layout
     cells: list[str]
-    """As the file has them, or as the user lists them."""
     delimiter: str
-    n_lines: int
-    """The lines above the first row."""
+    n_lines_above_rows: int
     line: str
-    """The header, or else the first row. It shows how the file is quoted."""
+    """This is the header, or else the first row. It shows how the file is quoted."""
 
 
 def named(file: InputFile, cells: Sequence[str]) -> list[str]:
-    """A header's cells under the names that the user gives them. A column to skip has no name."""
+    """Returns a header's cells under the names that the user gives them. A column to skip has no name."""
     if isinstance(file.columns, list):
         return file.columns if len(file.columns) == len(cells) else []
     ours = {name_key(theirs): name for name, theirs in (file.columns or {}).items()}
@@ -40,7 +38,7 @@ def named(file: InputFile, cells: Sequence[str]) -> list[str]:
 
 
 def find_header(file: InputFile, lines: Sequence[str], delimiters: str, layouts: Sequence[Layout]) -> Header:
-    """The first of `lines` that names a layout's columns. Titles and comments may stand above it."""
+    """Returns the first of `lines` that names a layout's columns. Titles and comments may stand above it."""
     if isinstance(file.columns, list):
         return _listed_header(file, file.columns, lines, delimiters, layouts)
     rejected, above = [], ""
@@ -95,7 +93,7 @@ def _listed_header(
 
 
 def missing_columns(file: InputFile, layouts: Sequence[Layout], headers: Sequence[Sequence[str]]) -> SemlakeError:
-    """The message for a file in no layout, about whichever possible header comes closest to one."""
+    """Returns the message for a file in no layout, about whichever possible header comes closest to one."""
     if not headers:
         return SemlakeError(f"{file} is empty. It needs the columns {listed(layouts[0].needed)}.")
     if file.columns and not any(named(file, cells) for cells in headers):

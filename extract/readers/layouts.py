@@ -15,16 +15,16 @@ class Layout:
     optional: tuple[str, ...] = ()
     aliases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     has_prose: bool = False
-    """Whether a row may well begin with `# `, so that this alone does not make it a comment."""
+    """In prose a row may well begin with `# `, so that this alone does not make it a comment."""
     has_bare_quotes: bool = False
-    """Whether its tab-separated files are published with quotation marks as ordinary characters."""
+    """Some tab-separated files are published with quotation marks as ordinary characters."""
     advice: str = (
         "If it has other headers or none, name its columns with `--columns` in an import, or `columns` in a study file."
     )
-    """For a file that has none of the reader's layouts."""
+    """This ends the message for a file that has none of the reader's layouts."""
 
     def matches(self, column: str, names: Sequence[str]) -> list[str]:
-        """The header's names for a column. Its own name wins over its aliases."""
+        """Returns the header's names for a column. Its own name wins over its aliases."""
         own = [name for name in names if name_key(name) == name_key(column)]
         return own or [name for name in names if name_key(name) in map(name_key, self.aliases.get(column, ()))]
 
@@ -32,7 +32,7 @@ class Layout:
         return [column for column in self.needed if not self.matches(column, names)]
 
     def rename(self, names: Sequence[str], file: InputFile) -> list[str]:
-        """The header in lower case, with this layout's columns under their own names."""
+        """Returns the header in lower case, with this layout's columns under their own names."""
         renamed = {}
         for column in (*self.needed, *self.optional):
             if len(found := self.matches(column, names)) > 1:

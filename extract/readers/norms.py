@@ -24,7 +24,7 @@ LAYOUTS = [COUNTS, STRENGTHS, SHORT_COUNTS, PARTICIPANTS, EDGES]
 
 
 def read_norms(path: FileLike) -> pa.Table:
-    """The whole file in its own spelling, one row for each cue and response."""
+    """Returns the whole file in its own spelling, one row for each cue and response."""
     sheet = read_sheet(path, LAYOUTS)
     if sheet.layout is PARTICIPANTS:
         rows = _participants(sheet)

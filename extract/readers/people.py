@@ -20,7 +20,7 @@ NO_RESPONSE = ("no more responses", "unknown word", "#missing", "#unknown", "#re
 
 
 def of_people(sheet: Sheet, used: Collection[str]) -> dict[str, pa.Array]:
-    """`participant`, and as `details` the columns that are not `used`. Both are null in a file with no participants."""
+    """Returns `participant`, and as `details` the columns that are not `used`. With no participants, both are null."""
     if "participant" not in sheet:
         return {"participant": pa.nulls(len(sheet), pa.string()), "details": pa.nulls(len(sheet), DETAILS)}
     others = sheet.cells.select([name for name in sheet.cells.column_names if name not in (*used, "participant")])
@@ -30,7 +30,7 @@ def of_people(sheet: Sheet, used: Collection[str]) -> dict[str, pa.Array]:
 
 
 def one_spelling(sheet: Sheet, words: Iterable[str], known: Sequence[str] | None) -> dict[str, str]:
-    """What to write for each of the words that people's files also have in another letter case.
+    """Returns what to write for each of the words that people's files also have in another letter case.
 
     That is its spelling among the study's `known` words, or else the one that the file has most often. Spellings
     that the study tells apart stay apart, and with None all do.
@@ -55,7 +55,7 @@ def one_spelling(sheet: Sheet, words: Iterable[str], known: Sequence[str] | None
 
 
 def respelled(words: pa.Array | pa.ChunkedArray, changes: dict[str, str]) -> pa.Array:
-    """Of words, or of lists of words."""
+    """Applies the changes to a column of words, or of lists of words."""
     if not changes:
         return words
     cells = [
@@ -66,7 +66,7 @@ def respelled(words: pa.Array | pa.ChunkedArray, changes: dict[str, str]) -> pa.
 
 
 def place_within(groups: np.ndarray) -> np.ndarray:
-    """Each row's place among the rows of its group, from 0."""
+    """Returns each row's place among the rows of its group, from 0."""
     order = np.argsort(groups, kind="stable")
     places = np.empty(len(groups), np.int64)
     places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])

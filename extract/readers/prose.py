@@ -43,7 +43,7 @@ class WordFinder:
             self._by_key.setdefault(_key(word), {})[word] = unicodedata.normalize("NFC", word)
 
     def find(self, sentence: str) -> list[tuple[str, tuple[int, int]]]:
-        """Each word in an NFC sentence, with the span of its first exact occurrence, or else of its first."""
+        """Returns each word in an NFC sentence, with the span of its first exact occurrence, or else of its first."""
         found = []
         for key in self._by_key.keys() & {"", *_LETTERS.findall(_roughly(sentence))}:
             for word, spelling in self._by_key[key].items():
@@ -82,11 +82,11 @@ def find_target(text: str, word: str, offset: str | None) -> tuple[int, int] | N
 
 
 def _roughly(text: str) -> str:
-    """The same for all spellings of a word that differ in case, and for a few that are other words."""
+    """Returns the same for all spellings of a word that differ in case, and for a few that are other words."""
     return text.replace("İ", "i").casefold().replace("ı", "i")
 
 
 def _key(word: str) -> str:
-    """The word's first run of letters. A word without any has "", and is sought in every sentence."""
+    """Returns the word's first run of letters. A word without any has "", and is sought in every sentence."""
     letters = _LETTERS.search(_roughly(unicodedata.normalize("NFC", word)))
     return letters[0] if letters else ""

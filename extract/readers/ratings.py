@@ -30,7 +30,7 @@ NO_PARTICIPANT |= {"index", "unnamed: 0", "...1"}  # a row index that pandas or 
 
 
 def read_ratings(path: FileLike, *, wide: bool = False) -> pa.Table:
-    """Every row of the file. If it is `wide`, each column beside the words is one participant's."""
+    """Returns every row of the file. If it is `wide`, each column beside the words is one participant's."""
     sheet = read_sheet(path, [WIDE] if wide else [LAYOUT, RESPONSES])
     return with_rows_read(_from_wide(sheet) if wide else _from_long(sheet), len(sheet))
 

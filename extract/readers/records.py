@@ -15,7 +15,7 @@ JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 
 
 def read_records(file: InputFile, layouts: Sequence[Layout]) -> Iterator[tuple[str, int, dict[str, Any]]]:
-    """Each row by its columns' names, after its place, such as "line" and 3. Numbers keep their spelling.
+    """Yields each row by its columns' names, after its place, such as "line" and 3. Numbers keep their spelling.
 
     Rows that are lists take their names from the first, or from the user. A bare text is a row of one column.
     """
@@ -38,7 +38,7 @@ def read_records(file: InputFile, layouts: Sequence[Layout]) -> Iterator[tuple[s
 
 
 def _values(file: InputFile, are_columns: Callable[[list[str]], bool]) -> Iterator[tuple[str, int, Any]]:
-    """The rows of JSON Lines, which are read one by one, or of a single document."""
+    """Yields the rows of JSON Lines, which are read one by one, or of a single document."""
     numbered = enumerate(read_lines(file, longest=limits.MAX_TABLE_BYTES), 1)
     start = list(islice(((number, line) for number, line in numbered if not line.isspace()), 2))
     first = start[0][1].strip() if start else ""

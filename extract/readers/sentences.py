@@ -25,7 +25,7 @@ _ADVICE = "Name the column of texts with `field` under [sentences]. If each line
 
 
 def corpus_files(paths: Iterable[FileLike], field: str = "text") -> Iterator[str]:
-    """The documents of text files (one a line), and of tables and JSON (one in each `field`)."""
+    """Yields the documents of text files (one a line), and of tables and JSON (one in each `field`)."""
     files = [existing_input(path) for path in paths]  # a misspelt last path should not wait for the rest
     for file in files:
         if not file.path.stat().st_size:
@@ -40,7 +40,7 @@ def corpus_dataset(
     revision: str | None = None,
     field: str = "text",
 ) -> Iterator[str]:
-    """The documents of a Hugging Face data set, streamed."""
+    """Yields the documents of a Hugging Face data set, streamed."""
     try:
         import datasets
     except ImportError:
@@ -67,7 +67,7 @@ def find_sentences(
     max_documents: int | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> pa.Table:
-    """The first `per_word` distinct sentences of each word, in the order of `words` and then of the corpus.
+    """Returns the first `per_word` distinct sentences of each word, in the order of `words` and then of the corpus.
 
     One pass serves all words, and ends once all are full. `progress` is told how many more were kept.
     """

@@ -26,7 +26,7 @@ def read_sets(path: FileLike, size: int) -> pa.Table:
 
 
 def read_triplets(path: FileLike, known: Sequence[str] | None = ()) -> pa.Table:
-    """One row a trial, in the columns that `read_trials` gives, and with its spelling of words."""
+    """Returns one row a trial, in the columns that `read_trials` gives, and with its spelling of words."""
     sheet = read_sheet(path, [CHOSEN])
     words, odd = _words(sheet, 3), word_column(sheet, "odd", may_be_empty=True)
     triplets, picks = [list(row.values()) for row in words.to_pylist()], odd.to_pylist()

@@ -15,7 +15,7 @@ _ROWS_READ = b"rows read"
 
 @dataclass(frozen=True)
 class Sheet:
-    """A file's cells. An empty or missing cell is "", and no text stands for null."""
+    """A sheet holds a file's cells. An empty or missing cell is "", and no text stands for null."""
 
     path: InputFile
     layout: Layout
@@ -24,7 +24,7 @@ class Sheet:
     unit: str
     delimiter: str | None
     is_na_a_word: bool
-    """Whether the file has another way to mark a missing value, so that an NA that is left is surely the word."""
+    """If the file has another way to mark a missing value, an NA that is left is surely the word."""
 
     def __len__(self) -> int:
         return len(self.places)
@@ -42,7 +42,7 @@ class Sheet:
         return f"{self.unit} {self.places[row]}"
 
     def refuse(self, is_bad: Any, column: str, fault: str) -> None:
-        """Stop at the first row that is marked, if there is one."""
+        """Stops at the first row that is marked, if there is one."""
         marks = np.asarray(is_bad)
         if marks.any():
             row = int(marks.argmax())
@@ -50,7 +50,7 @@ class Sheet:
             raise SemlakeError(f"{self.path}, {self.place(row)}: `{column}` is {value[:80]!r}, {fault}")
 
     def refuse_repeats(self, keys: dict[str, Any], fix: str) -> None:
-        """Stop at the first row whose keys an earlier row has too."""
+        """Stops at the first row whose keys an earlier row has too."""
         table = pa.table(keys)
         if table.group_by(list(keys)).aggregate([]).num_rows == len(self):
             return

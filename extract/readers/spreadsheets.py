@@ -15,7 +15,7 @@ SPREADSHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 
 
 def read_worksheets(file: InputFile) -> dict[str, list[str]]:
-    """The visible sheets that have any value, by name. Each row is one line, whatever line breaks its cells have."""
+    """Returns the visible sheets that have a value, by name. A row is one line, whatever line breaks it holds."""
     try:
         with open_bytes(file) as stream, CalamineWorkbook.from_filelike(stream) as book:
             names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]

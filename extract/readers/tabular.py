@@ -29,14 +29,14 @@ BATCH_ROWS = 16_384
 class _Parsed(NamedTuple):
     header: list[str]
     batches: Iterable[tuple[Sequence[int], list[pa.Array]]]
-    """Some rows at a time: their places in the file, and their columns."""
+    """A batch has some rows' places in the file, and their columns."""
     unit: str = "row"
     delimiter: str | None = None
     is_na_a_word: bool = False
 
 
 def read_sheet(source: FileLike, layouts: Sequence[Layout], max_rows: int = 0) -> Sheet:
-    """Read a table in the first of `layouts` whose columns it has. The suffix gives the format."""
+    """Reads a table in the first of `layouts` whose columns it has. The suffix gives the format."""
     file = table_file(source)
     with explained_failures(file), _explained_damage(file):
         if file.suffix in PARQUET_SUFFIXES:
@@ -101,7 +101,7 @@ def _text(file: InputFile, lines: Callable[[], Iterator[str]], delimiters: str, 
 
 
 def _spreadsheet(file: InputFile, layouts: Sequence[Layout]) -> _Parsed:
-    """Its one sheet that has the columns. Others may hold notes."""
+    """Returns its one sheet that has the columns. Others may hold notes."""
     sheets, tables = read_worksheets(file), {}
     for name, lines in sheets.items():
         with suppress(SemlakeError):

@@ -64,7 +64,7 @@ SCHEMA = pa.schema(
 
 
 def read_trials(path: FileLike, paradigm: str, known: Sequence[str] | None = ()) -> pa.Table:
-    """One row a trial, in the order in which the file first has each.
+    """Returns one row a trial, in the order in which the file first has each.
 
     In a file of participants, words that differ only in letter case get one spelling: see `one_spelling`.
     """
@@ -149,7 +149,7 @@ def _of_participants(sheet: Sheet, cues: pa.ChunkedArray) -> dict:
 
 
 def _responses(cell: str) -> list[str]:
-    """One word, several with commas between them, or jsPsych's JSON of a page's questions."""
+    """A cell holds one word, several with commas between them, or jsPsych's JSON of a page's questions."""
     parts = [cell]
     if cell.lstrip().startswith(("{", "[")):
         with suppress(ValueError):
@@ -215,5 +215,5 @@ def _parsed_associations(sheet: Sheet, cues: pa.ChunkedArray) -> dict:
 
 
 def _numbered(values: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """A number for each distinct value, from 0, in order of first appearance."""
+    """Returns a number for each distinct value, from 0, in order of first appearance."""
     return pc.index_in(values, pc.unique(values)).to_numpy().astype(np.int64)

@@ -23,13 +23,13 @@ _LONGEST_WORD = 10_000
 _LARGEST = float(np.finfo(np.float32).max)
 
 Row = tuple[int, str]
-"""A line's number and its text."""
+"""A row is a line's number and its text."""
 Entry = tuple[str, Callable[[], np.ndarray]]
-"""A word and what parses its vector, which few of a file's words need."""
+"""An entry is a word and what parses its vector, which few of a file's words need."""
 
 
 def read_vectors(path: FileLike, words: Sequence[str]) -> pa.Table:
-    """The vectors of those `words` that the file has, in their order and spelling.
+    """Returns the vectors of those `words` that the file has, in their order and spelling.
 
     A word takes the first row with its exact spelling, or else the first that differs only in case.
     """
@@ -93,7 +93,7 @@ def _text_entries(file: InputFile) -> Iterator[Entry]:
 
 
 def _open(path: InputFile) -> tuple[int, Iterator[Row]]:
-    """The number of dimensions, and the rows."""
+    """Returns the number of dimensions, and the rows."""
     lines: Iterator[Row] = ((n, line) for n, line in enumerate(read_lines(path, "\n"), 1) if not line.isspace())
     if not (first := next(lines, None)):
         raise SemlakeError(f"{path} is empty.")
@@ -113,7 +113,7 @@ def _open(path: InputFile) -> tuple[int, Iterator[Row]]:
 
 
 def _to_the_end(rows: Iterator[Row], n_declared: int | None, width: int, path: InputFile) -> Iterator[Row]:
-    """Pass the rows on, and then refuse a file that was cut short."""
+    """Passes the rows on, and then refuses a file that was cut short."""
     count, row = 0, None
     for count, row in enumerate(rows, 1):
         limits.check_limit(count, limits.MAX_VECTOR_ROWS, "vectors", path)

@@ -28,7 +28,7 @@ SCHEMA = pa.schema({"word": pa.string(), "frequency": pa.float64(), "category": 
 
 
 def read_vocabulary(path: FileLike) -> pa.Table:
-    """`word`, `frequency` and `category`, in the file's order. What the file lacks is null.
+    """Returns `word`, `frequency` and `category`, in the file's order. What the file lacks is null.
 
     If it has other columns, they follow as `properties`.
     """
@@ -42,7 +42,7 @@ def read_vocabulary(path: FileLike) -> pa.Table:
 
 
 def check_words(words: Sequence[str], where: str) -> list[str]:
-    """The words in NFC, stripped. `where` names their source in a message."""
+    """Returns the words in NFC, stripped. `where` names their source in a message."""
     limits.check_limit(len(words), limits.MAX_WORDS, "words", where)
     cleaned = [normalize_word(word) for word in words]
     if not cleaned:

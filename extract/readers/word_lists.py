@@ -27,7 +27,7 @@ _WAY_OUT = 'If each line is a word, save the list as a .csv file whose first lin
 
 
 def read_word_list(file: InputFile) -> list[str] | None:
-    """None if the file is a table, with a header or several columns."""
+    """Returns None if the file is a table, with a header or several columns."""
     if file.columns or file.suffix in (*PARQUET_SUFFIXES, *JSON_SUFFIXES) or (found := _lines(file)) is None:
         return None
     numbered = ((number, line.strip()) for number, line in enumerate(found, 1))

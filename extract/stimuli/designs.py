@@ -8,7 +8,7 @@ from semlake.lake.schemas.raw import ITEMS
 
 
 def cross(instructions: Mapping[str, Sequence[str]], contents: Mapping[str, str]) -> pa.Table:
-    """Every paraphrase of every operator, after every content."""
+    """Returns every paraphrase of every operator, after every content."""
     rows = [
         {
             "item": f"{operator}/{number}/{content}",

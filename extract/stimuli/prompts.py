@@ -84,11 +84,11 @@ SCORED_CHOICE = "Pairs of closely related words: doctor and nurse, star and moon
 MEANING_FRAME = "What is the meaning of the word {word}?"
 BERT_FRAME = "This is a {word}"
 FIXED_CANDIDATES = "pencil, thunder, ladder, candle, marble, wallet"
-"""Stands in for the candidates in `task_fc`, where a prompt shows them before the cue."""
+"""These stand in for the candidates in `task_fc`, where a prompt shows them before the cue."""
 
 
 def fill(template: str, **values: object) -> str:
-    """One pass, so that a value which looks like a slot stays text. Other braces are left alone."""
+    """Fills the slots in one pass, so that a value which looks like a slot stays text. Other braces are left alone."""
     return re.sub(r"\{(\w+)\}", lambda slot: str(values.get(slot[1], slot[0])), template)
 
 

@@ -13,7 +13,7 @@ MOST_DAYS_TO_FINISH = 1
 
 
 def dated(model: ModelSettings, held: Contents) -> ModelSettings:
-    """Today's member of its family, or yesterday's if that one is unfinished."""
+    """Returns today's member of its family, or yesterday's if that one is unfinished."""
     if DATE not in model.label:
         return model
     day = today()

@@ -18,7 +18,7 @@ def english_prompt_warnings(settings: StudyFile) -> list[str]:
 
 
 def _left_english(settings: StudyFile) -> Iterator[str]:
-    """The settings whose built-in text a model would see."""
+    """Yields the settings whose built-in text a model would see."""
     for name, paradigm in settings.paradigms.items():
         if paradigm.prompt is None:
             yield f"{name}.prompt"

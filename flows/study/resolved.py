@@ -40,25 +40,25 @@ from semlake.lake.store import Store
 MIN_CUES_PER_SHARD = 32
 Warn = Callable[[str], None]
 StudySource = str | os.PathLike[str] | Mapping[str, Any]
-"""A preset's name, a TOML file, or what such a file would hold."""
+"""A study is given as a preset's name, a TOML file, or what such a file would hold."""
 
 
 @dataclass(frozen=True)
 class Study:
     settings: StudyFile
     file: Document
-    """The study file's `text`, and whether it `is_preset`."""
+    """This holds the study file's `text`, and whether it `is_preset`."""
     lake: str
     vocabulary: list[Document]
     items: pa.Table | None
     revisions: dict[str, Document]
-    """What each model's `id` and `revision` came to, under `models.LABEL` or `bert`."""
+    """What each model's `id` and `revision` came to stands under `models.LABEL` or `bert`."""
     listed: dict[str, Listed]
-    """The items that each paradigm takes from a file."""
+    """Each paradigm can take its items from a file."""
     served: dict[str, Document]
-    """The `server_model` and `provider` of each hosted model's answers in the lake, by label."""
+    """A hosted model's answers in the lake name a `server_model` and a `provider`, which are kept here by label."""
     kept_token_limits: list[Document]
-    """The models and paradigms whose default limit on an answer does not grow."""
+    """For these models and paradigms, the default limit on an answer does not grow."""
 
     @property
     def name(self) -> str:
@@ -207,7 +207,7 @@ def _adapter_revision(before: Document, adapter: str) -> Document:
 
 
 def _read(study: StudySource, store: Store) -> tuple[Document, Path]:
-    """What the lake keeps of the study file, and where its relative paths begin."""
+    """Returns what the lake keeps of the study file, and where its relative paths begin."""
     if isinstance(study, Mapping):
         try:
             plain = json.dumps(dict(study), default=_plain_value, ensure_ascii=False)
@@ -222,7 +222,7 @@ def _read(study: StudySource, store: Store) -> tuple[Document, Path]:
 
 
 def _plain_value(value: Any) -> Any:
-    """Paths, and NumPy's and pandas's values."""
+    """Converts paths, and NumPy's and pandas's values, to what JSON can hold."""
     return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
 
 

@@ -53,7 +53,7 @@ def load_vocabulary(settings: VocabularySettings) -> list[Document]:
 
 
 def load_texts(settings: TextSettings) -> pa.Table | None:
-    """None if the study file leaves the texts to `import texts`."""
+    """Returns None if the study file leaves the texts to `import texts`."""
     if settings.file:
         return read_texts(settings.input_file(settings.file))
     if not settings.design:

@@ -212,7 +212,7 @@ class Bucket(Storage):
         return self._prefix.rstrip("/") if path == self.layout.root else self._prefix + self.layout.relative(path)
 
     def _parts(self, shard: Path) -> list[str]:
-        """The study, the kind, and the rest of the key as in the names of a folder lake."""
+        """Returns the study, the kind, and the rest of the key as in the names of a folder lake."""
         kind, study, *rest = self.layout.relative(shard).removeprefix("raw/").split("/")
         return [study.removeprefix("study="), kind, *rest]
 
@@ -220,7 +220,7 @@ class Bucket(Storage):
         return self.layout.root.joinpath("data", *self._parts(shard))
 
     def _objects(self, path: Path) -> list[list[str]]:
-        """Those that make up a file, a folder or a shard, in the groups in which they must go."""
+        """Returns the objects of a file, a folder or a shard, in the groups in which they must go."""
         if not self.layout.relative(path).startswith(("raw/", f"{ACTIVATIONS}/")):
             return [list(self._entries(self._name(path))) or [self._name(path)]]
         is_shard = path.name.startswith(f"{last_part(self._parts(path)[1])}=")
@@ -284,7 +284,7 @@ def _split(address: str) -> tuple[str, str]:
 
 @lru_cache(maxsize=1 << 16)
 def _shard_of(layout: Layout, name: str) -> tuple[str | None, Path]:
-    """The kind and the shard whose record has this name under `studies/`. No kind, if it is another file."""
+    """Returns the kind and the shard whose record has this name under `studies/`. Another file has no kind."""
     found = re.fullmatch(r"([^/]+)/shards/(.+)", name)
     if not found or not (flat := found[2].replace("/", "")).endswith(".json"):
         return None, layout.root

@@ -26,9 +26,9 @@ from semlake.lake.storage.scratch import private_folder
 SHA256 = re.compile(r"[0-9a-f]{64}")
 DEFAULT_LIMIT_GB = 20
 ROOM = 0.1
-"""The share of the limit that trimming frees, so that the folder need not be measured for every new file."""
+"""Trimming frees this share of the limit, so that the folder need not be measured for every new file."""
 Download = Callable[[Path], None]
-"""Writes the sound file to this path, or raises."""
+"""A download writes the sound file to this path, or raises."""
 
 
 class Cache:
@@ -39,7 +39,7 @@ class Cache:
         self._room = -math.inf
 
     def held(self, sha256: str, download: Download) -> Path:
-        """A file that stays until this process ends."""
+        """Returns a file that stays until this process ends."""
         path = self._own() / _valid(sha256)
         with suppress(DamagedFileError):
             return check_file(path, sha256)
@@ -55,7 +55,7 @@ class Cache:
             self.keep(sha256, target)
 
     def lend(self, sha256: str, target: Path) -> bool:
-        """False if there is no sound copy."""
+        """Returns False if there is no sound copy."""
         try:
             _link(self._files / _valid(sha256), target)
         except FileNotFoundError:
@@ -79,7 +79,7 @@ class Cache:
                 self.trim()
 
     def recall(self, name: str) -> bytes | None:
-        """Small content whose checksum is not known beforehand, so it is stored with it."""
+        """Returns small content whose checksum is not known beforehand, and is therefore stored with it."""
         try:
             stored = (self._files / name).read_bytes()
         except FileNotFoundError:
@@ -143,7 +143,7 @@ _shared = cache(Cache)
 
 
 def _valid(sha256: str) -> str:
-    """It becomes a file's name, and may come from someone else's lake."""
+    """A checksum becomes a file's name, and may come from someone else's lake."""
     if not SHA256.fullmatch(sha256):
         raise SemlakeError(f"The lake gives {sha256!r} as a checksum, so semlake did not write it.")
     return sha256

@@ -15,7 +15,7 @@ from semlake.lake.layout import Layout
 from semlake.lake.sealed import Document, parse_document
 
 Records = dict[str, dict[Path, bytes | None]]
-"""By kind and by shard, in the order of their folders. None stands for a record that was lost."""
+"""Records come by kind and by shard, in the order of their folders. None stands for a record that was lost."""
 
 
 class Entry(NamedTuple):
@@ -31,22 +31,22 @@ class Storage(ABC):
 
     @abstractmethod
     def read(self, path: Path) -> bytes | None:
-        """None if there is no such file."""
+        """Returns None if there is no such file."""
 
     @abstractmethod
     def exists(self, path: Path) -> bool: ...
 
     @abstractmethod
     def find(self, folder: Path, pattern: str = "**/*") -> dict[Path, Entry]:
-        """The files that match, in order."""
+        """Returns the files that match, in order."""
 
     @abstractmethod
     def write(self, path: Path, content: bytes) -> None:
-        """Whole or not at all."""
+        """Writes the file whole or not at all."""
 
     @abstractmethod
     def locked(self, limit_seconds: float) -> AbstractContextManager[None]:
-        """Goes around `update`, `add` and `add_shard`. A bucket needs no lock, and has none."""
+        """Holds the lock that `update`, `add` and `add_shard` need. A bucket needs none, and has none."""
 
     @abstractmethod
     def update(self, path: Path, change: Callable[[bytes | None], bytes]) -> None:
@@ -62,15 +62,15 @@ class Storage(ABC):
 
     @abstractmethod
     def checked(self, path: Path, sha256: str) -> Path:
-        """A sound local file with that content, which stays while this process runs."""
+        """Returns a sound local file with that content, which stays while this process runs."""
 
     @abstractmethod
     def laid_out(self, folder: Path, files: Mapping[str, str]) -> AbstractContextManager[Path]:
-        """A local folder that has these files, sound and under their names, for as long as it is open."""
+        """Opens a local folder that has these files, sound and under their names."""
 
     @abstractmethod
     def records(self, kinds: Sequence[str], key: Mapping[str, str]) -> Records:
-        """Of the shards whose key begins with `key`."""
+        """Returns the records of the shards whose key begins with `key`."""
 
     @abstractmethod
     def record_path(self, shard: Path) -> Path: ...
@@ -84,11 +84,11 @@ class Storage(ABC):
 
     @abstractmethod
     def shard_bytes(self, shards: Collection[Path]) -> int:
-        """The size of their data."""
+        """Returns the size of the shards' data."""
 
     @abstractmethod
     def delete(self, paths: Iterable[Path]) -> None:
-        """Files, folders and shards. A shard goes at once, as it came."""
+        """Deletes files, folders and shards. A shard goes at once, as it came."""
 
     @abstractmethod
     def set_aside(self, path: Path, quarantine: Path) -> None:
@@ -102,7 +102,7 @@ class Storage(ABC):
         return False
 
     def listed_once(self, folder: Path) -> "Storage":
-        """For reading much of one folder. It may go on showing the folder as it first found it."""
+        """Returns a view for reading much of one folder, which may go on showing it as it first found it."""
         return self
 
     def name_of(self, path: Path) -> str:

@@ -38,5 +38,5 @@ def _clear_abandoned(parent: Path) -> None:
 
 
 def _owner(folder: Path) -> SoftFileLock:
-    """Held by the process that works in a folder. It comes free when that process has died."""
+    """The process that works in a folder holds this lock. It comes free when that process has died."""
     return SoftFileLock(folder.with_name(folder.name.partition("@")[0] + ".owner"), thread_local=False)

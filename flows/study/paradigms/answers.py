@@ -8,7 +8,7 @@ from typing import ClassVar
 @dataclass(frozen=True)
 class Answer:
     settings: ClassVar[tuple[str, ...]] = ()
-    """The settings that an own paradigm may give only with such an answer."""
+    """An own paradigm may give these settings only with such an answer."""
     is_open: ClassVar[bool] = False
     """An open answer has no fixed options, so it can be read only as text."""
     is_number: ClassVar[bool] = False

@@ -25,13 +25,13 @@ class Items(ABC):
     name: ClassVar[str]
     slots: ClassVar[tuple[str, ...]]
     answers: ClassVar[tuple[str, ...]]
-    """The kinds of answer that suit these items."""
+    """Only these kinds of answer suit the items."""
     settings: ClassVar[tuple[str, ...]] = ()
-    """The settings that an own paradigm may give only with such items."""
+    """An own paradigm may give these settings only with such items."""
     sources: ClassVar[tuple[str, ...]] = ()
-    """The settings that say where the items come from, of which an own paradigm must give one."""
+    """An own paradigm must say by one of these settings where its items come from."""
     varies_by_run: ClassVar[bool] = False
-    """Whether an item's prompt changes from run to run."""
+    """Some items are shown in another way in each run."""
     cues_per_word: ClassVar[int] = 1
     """A shard takes this many cues for each of `cues_per_shard`."""
 
@@ -39,7 +39,7 @@ class Items(ABC):
     words: tuple[str, ...]
     seed: int
     listed: Listed
-    """The rows that the paradigm takes from a file. Any field that a kind adds is filled from the paradigm."""
+    """These rows come from the paradigm's file. Any field that a kind adds is filled from the paradigm."""
 
     @abstractmethod
     def trials(self, cues: Sequence[Any], runs: range) -> list[Trial]: ...

@@ -30,7 +30,7 @@ class Subject:
     intervene: Intervene | None = None
     """It is set only while the trials are being collected."""
     tokens_needed: int = 0
-    """The length of the longest well-formed answer for this model, once its tokenizer is at hand."""
+    """Once the model's tokenizer is at hand, this is the length of the longest well-formed answer."""
     most_stages: int | None = None
     """With 1, no answer is asked for again."""
     words: tuple[str, ...] = ()
@@ -77,7 +77,7 @@ class AsText(Reader):
     is_limit_fixed: bool
     """A limit that the study does not set grows with its words."""
     sampling: tuple[float, float] = (0, 1)
-    """The temperature and `top_p`."""
+    """A way of sampling is a temperature and a `top_p`."""
     greedy_retries: int = 0
     sampled_retries: int = 0
     retry_sampling: tuple[float, float] = (0, 1)

@@ -49,7 +49,7 @@ Strategy = Literal[
 
 
 def primary_language(code: str) -> str:
-    """`de` for `de`, `de-AT` and `de_CH` alike."""
+    """Returns `de` for `de`, `de-AT` and `de_CH` alike."""
     return re.split("[-_]", code.strip())[0].lower()
 
 
@@ -77,7 +77,7 @@ class StateSettings(Section):
 
 
 class AnalysisFile(Section):
-    """The part of a study file that may change at any time. `analyze --config` needs no more."""
+    """This part of a study file may change at any time. `analyze --config` needs no more."""
 
     count_with: Annotated[Literal["repaired", "strict"], RECOMPUTES] = "repaired"
     """Which answers are counted: `repaired` includes those that a rule could fix, and `strict` only those in the exact
@@ -168,7 +168,7 @@ class StudyFile(AnalysisFile):
         return [(kind, file) for kind in REFERENCE_KINDS for file in getattr(self, kind)]
 
     def twin_of(self, twin: ModelSettings) -> ModelSettings | None:
-        """The trained model that an untrained one is a control for."""
+        """Returns the trained model that an untrained one is a control for."""
         same = [model for model in self.models if model.weights == "trained" and model.id == twin.id]
         found = min(same, key=lambda model: (model.revision != twin.revision, bool(model.adapter)), default=None)
         return found if twin.weights == "random" else None
@@ -319,7 +319,7 @@ def load_study_file(study: str | os.PathLike[str]) -> StudyFile:
 
 
 def load_analysis_file(path: Path) -> dict[str, Any]:
-    """The changeable settings that a whole study file, or a file with only those, gives."""
+    """Returns the changeable settings that a whole study file, or a file with only those, gives."""
     values = read_toml(path)
     if "models" in values:
         return validate(StudyFile, values, path).changeable()

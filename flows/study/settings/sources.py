@@ -43,7 +43,7 @@ Encoding = Annotated[str, AfterValidator(check_encoding)]
 
 
 class FileOptions(Section):
-    """For a table that names a file, what the file cannot say for itself."""
+    """These settings say of a file what it cannot say for itself."""
 
     encoding: Annotated[Encoding | None, BY_CONTENT] = None
     """The file's text encoding if it is not Unicode, such as `latin-1`, `cp1252` or `gb18030`."""
@@ -80,7 +80,7 @@ class VocabularySettings(Source):
         return self
 
     def recorded(self) -> Document:
-        """What the lake keeps of these settings. Options that are not given are left out, as in earlier lakes."""
+        """Returns what the lake keeps of these settings. Options that are not given are left out."""
         unused = {name for name in FileOptions.model_fields if not getattr(self, name)}
         return self.model_dump(mode="json", exclude={"file", "download_bytes", *unused})
 

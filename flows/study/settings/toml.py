@@ -54,14 +54,14 @@ def validate(kind: type[Settings], values: dict[str, Any], path: Path) -> Settin
 
 
 def sections(annotation: Any) -> list[type[BaseModel]]:
-    """The tables that a setting of this type holds."""
+    """Returns the tables that a setting of this type holds."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return [annotation]
     return [found for argument in typing.get_args(annotation) for found in sections(argument)]
 
 
 def fields(section: type[BaseModel]) -> dict[str, FieldInfo]:
-    """By their names in a study file."""
+    """Returns a table's settings by their names in a study file."""
     return {field.alias or name: field for name, field in section.model_fields.items()}
 
 
