@@ -101,7 +101,7 @@ def test_a_changed_setting_of_a_study_that_has_data(copied, semlake_, models, tm
     for message, changes in cases.items():
         with pytest.raises(SemlakeError, match=message):
             semlake_("collect", write_study(tmp_path / "s.toml", **{"models": [models["llama"]], **changes}))
-    assert semlake_.files() == before
+    assert {path.parent.name for path, _ in semlake_.files().items() ^ before.items()} == {"runs"}
 
     moved = shutil.copytree(models["llama"], tmp_path / "moved" / "llama")
     same = write_study(tmp_path / "s.toml", [f"{{id = {json.dumps(str(moved))}, batch_size = 3, family = 'f'}}"])

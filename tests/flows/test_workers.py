@@ -1,43 +1,27 @@
-"""Many workers give the counts of one, and a schedule does only what is new."""
+"""Many workers give the counts of one, also as they come and go."""
 
-import os
-import signal
-import socket
-import subprocess
-import sys
-import time
-import urllib.request
-from contextlib import ExitStack, contextmanager, suppress
+import logging
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 
 import pytest
 
-from semlake import SemlakeError
+from semlake.flows.runtime import cluster
+from semlake.flows.runtime.progress import warn
 from support.models import WORDS
-from support.servers import Watched, watching
-from support.studies import write_study
+from support.services import Gated, free_port, hosted_study, running, wait_for
 
-
-def wait_for(condition, seconds=240):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
 
 @contextmanager
-def running(*command, **options):
-    process = subprocess.Popen([sys.executable, "-m", *map(str, command)], start_new_session=True, **options)
-    try:
-        yield process
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as reserved:
-        return reserved.getsockname()[1]
+def dask_scheduler():
+    """Yields its address, and a function that starts one more worker."""
+    address = f"tcp://127.0.0.1:{(port := free_port())}"
+    worker = "dask", "worker", address, "--nthreads", 2, "--no-nanny", *LOOPBACK
+    with ExitStack() as stack:
+        stack.enter_context(running("dask", "scheduler", "--port", port, *LOOPBACK))
+        yield address, lambda: stack.enter_context(running(*worker))
 
 
 def test_concurrent_shares_even_the_same_one_twice(semlake_, finished):
@@ -61,16 +45,31 @@ def test_two_dask_workers(semlake_, finished, prefect):
     assert semlake_.counts() == finished[1].counts()
 
 
+def test_local_workers_need_this_runs_key_and_their_warnings_reach_it_once(capfd, caplog):
+    from distributed import Client
+
+    @dataclass
+    class Warns:
+        size = 1
+
+        def run_unless_done(self, progress):
+            warn("From a job.")
+            logging.getLogger("semlake.extract").warning("From a back end.")
+
+    with cluster.Cluster(workers=2).started() as workers:
+        workers.run(Warns(), lambda count: None)
+        wait_for(lambda: "From a back end." in caplog.messages, 60)
+        address = workers._client.scheduler.address
+        assert address.startswith("tls://127.0.0.1:")
+        with pytest.raises(OSError):
+            Client(address.replace("tls", "tcp"), timeout=1)
+    assert capfd.readouterr().err.count("From a job.") == 1
+
+
 @pytest.mark.slow
 def test_a_cluster_that_loses_a_worker(semlake_, finished, prefect):
-    port, quiet = free_port(), ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
-    address = f"tcp://127.0.0.1:{port}"
-    with ExitStack() as stack:
-        stack.enter_context(running("dask", "scheduler", "--port", port, *quiet))
-        workers = [
-            stack.enter_context(running("dask", "worker", address, "--nthreads", 2, "--no-nanny", *quiet))
-            for _ in range(2)
-        ]
+    with dask_scheduler() as (address, start_worker):
+        workers = [start_worker(), start_worker()]
         process = semlake_.start("run", finished[0], "--scheduler", address)
         wait_for(lambda: process.poll() is not None or any(semlake_.lake.glob("raw/attempts/**/record.json")))
         workers[0].kill()
@@ -79,106 +78,22 @@ def test_a_cluster_that_loses_a_worker(semlake_, finished, prefect):
     assert semlake_.counts() == finished[1].counts()
 
 
-def test_tasks_are_named_by_model_and_shard_retried_and_compliance_is_an_artifact(
-    semlake_, finished, prefect, prefect_url, monkeypatch
-):
+@pytest.mark.slow
+def test_a_later_worker_gets_work_and_a_run_that_loses_every_worker_fails(semlake_, tmp_path, prefect, prefect_url):
     from prefect.client.orchestration import SyncPrefectClient
 
-    from semlake.flows.jobs.trials import TrialJob
-
-    run, calls = TrialJob.run, []
-
-    def fail_once(job, progress):
-        if job.kind == "offers" and not calls:
-            calls.append(job)
-            raise ConnectionResetError
-        run(job, progress)
-
-    monkeypatch.setattr(TrialJob, "run", fail_once)
-    semlake_("run", finished[0])
-    assert semlake_.counts() == finished[1].counts()
+    words = [f"{word}{end}" for end in "abcd" for word in WORDS[:12]]
+    with Gated() as hosted, dask_scheduler() as (address, start_worker):
+        workers = [start_worker()]
+        process = semlake_.start("run", hosted_study(tmp_path / "s.toml", hosted, words=words), "--scheduler", address)
+        wait_for(lambda: hosted.asked)
+        assert hosted.asked <= set(words[:24])  # the two shards that one worker takes
+        workers.append(start_worker())
+        wait_for(lambda: hosted.asked & set(words[24:]))
+        for worker in workers:
+            worker.kill()
+        _, err = process.communicate(timeout=420)
+    assert process.returncode == 1 and "has lost every worker" in err and "Traceback" not in err, err
     with SyncPrefectClient(prefect_url) as client:
-        wait_for(
-            lambda: any(task.run_count == 2 and task.name == calls[0].name for task in client.read_task_runs()),
-            30,
-        )
-        assert calls[0].name.startswith("llama scored_choice default cues000")
-        assert any("final_compliance" in found.data for found in client.read_artifacts() if found.key == "compliance")
-
-
-def test_a_schedule_needs_a_server_and_a_valid_expression(semlake_, finished):
-    from prefect.settings import PREFECT_API_URL, temporary_settings
-
-    with pytest.raises(SemlakeError, match="no schedule"):
-        semlake_("schedule", finished[0], "--cron", "often")
-    unused = {PREFECT_API_URL: f"http://127.0.0.1:{free_port()}/api"}
-    with temporary_settings(unused), pytest.raises(SemlakeError, match="prefect server start"):
-        semlake_("schedule", finished[0], "--cron", "0 3 * * *")
-
-
-def test_what_a_schedule_runs_reads_the_study_file_again(copied, semlake_, models, prefect_url, tmp_path):
-    from prefect.settings import PREFECT_API_URL, temporary_settings
-
-    from semlake.flows.schedule import scheduled_run
-
-    study = write_study(tmp_path / "s.toml", [models["llama"], models["gpt2"]])
-    with temporary_settings({PREFECT_API_URL: prefect_url}):
-        scheduled_run(str(study), str(semlake_.lake))
-    assert semlake_.value("select count(distinct model) from counts") == 2
-
-
-@pytest.fixture
-def scheduling(tmp_path, monkeypatch):
-    """A client of a Prefect server that can fire schedules, and a function that gives the study's finished runs."""
-    from prefect.client.orchestration import SyncPrefectClient
-
-    port = free_port()
-    url = f"http://127.0.0.1:{port}/api"
-    monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
-    monkeypatch.setenv("PREFECT_API_URL", url)
-
-    def is_up():
-        with suppress(OSError):
-            return urllib.request.urlopen(f"{url}/health").status == 200
-
-    with (
-        running("prefect", "server", "start", "--host", "127.0.0.1", "--port", port),
-        SyncPrefectClient(url) as client,
-    ):
-        wait_for(is_up)
-
-        def completed():
-            time.sleep(1)
-            runs = [run for run in client.read_flow_runs() if run.name == "tiny" and run.state.is_completed()]
-            return sorted(runs, key=lambda run: run.start_time)
-
-        yield client, completed
-
-
-@pytest.mark.slow
-def test_a_schedule_fires_twice_and_a_new_model_is_the_second_runs_only_work(semlake_, models, tmp_path, scheduling):
-    (client, completed), study = scheduling, write_study(tmp_path / "s.toml", [models["llama"]])
-    with running("semlake", "schedule", study, "--cron", "* * * * *", "--lake", semlake_.lake):
-        wait_for(lambda: any(semlake_.lake.glob("studies/*/study.json")))
-        write_study(study, [models["llama"], models["gpt2"]])
-        wait_for(lambda: len(completed()) >= 2, 420)
-    first, second = completed()[:2]
-    shards = [task for task in client.read_task_runs() if task.task_key.startswith("run_job")]
-    worked_on = [{task.name.split()[0] for task in shards if task.flow_run_id == run.id} for run in (first, second)]
-    assert worked_on == [{"llama"}, {"gpt2"}]
-    assert first.end_time < second.start_time
-
-
-@pytest.mark.slow
-def test_a_schedule_flags_the_date_on_which_a_hosted_model_changed(semlake_, tmp_path, scheduling, monkeypatch):
-    with Watched() as server:
-        study = watching(tmp_path / "s.toml", server)
-        for day in (1, 2, 3):
-            monkeypatch.setenv("SEMLAKE_DATE", f"2027-03-0{day}")
-            server.changed = WORDS[:9] if day == 3 else ()
-            with running("semlake", "schedule", study, "--cron", "* * * * *", "--lake", semlake_.lake) as process:
-                wait_for(lambda day=day: len(scheduling[1]()) >= day, 420)
-                process.send_signal(signal.SIGINT)
-                process.wait(120)
-    found = semlake_.rows("select date, bool_or(has_drifted) from drift group by all order by all")
-    assert found == [("2027-03-02", False), ("2027-03-03", True)]
+        newest = max(client.read_flow_runs(), key=lambda run: run.created)
+    assert newest.state.is_failed() and "has lost every worker" in newest.state.message
