@@ -9,7 +9,7 @@ def missing_parts(source: Source) -> list[str]:
     """The list is empty only if the plan is complete and so was the data behind every result."""
     plan = source.rows("select * from completeness where study = $study order by all")
     gaps = [
-        f"{describe(row, plan, 'part', 'condition')}{f' of {model}' if (model := row['model']) else ''} "
+        f"{describe(row, plan, 'part+condition')}{f' of {model}' if (model := row['model']) else ''} "
         f"has {row['done']:,} of {row['planned']:,}"
         for row in plan
         if not row["is_complete"]

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from semlake.analysis.report.charts import Chart
 from semlake.analysis.report.charts.canvas import add_note, save
 from semlake.analysis.report.charts.style import Palette, house_style
-from semlake.analysis.report.rows import Row, Rows, Source, defined
+from semlake.analysis.report.rows import Columns, Row, Rows, Source, defined, split
 from semlake.analysis.report.tables import MAX_ROWS, Cell, Table
 from semlake.analysis.report.trust import in_view
 from semlake.analysis.report.wording import count, name, varies
 from semlake.lake.export import to_csv
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
 
-_SETTINGS = ("model", "strategy", "label", "condition", "features", "probe", "split")
+_SETTINGS = "model+strategy+label+condition+features+probe+split"
 _MAX_REASONS = 6
 _ROWS_IN_VIEW = 25
 
@@ -88,10 +88,10 @@ def _draw(chart: Chart, rows: Rows, palette: Palette, is_complete: bool) -> tupl
         return save(figure)
 
 
-def _settings(rows: Rows, slots: Row, columns: tuple[str, ...] = _SETTINGS) -> list[str]:
+def _settings(rows: Rows, slots: Row, columns: Columns = _SETTINGS) -> list[str]:
     """Tells what all rows have in common, which a chart leaves unlabelled."""
     common = {column: value for column, value in slots.items() if value is not None and value is not False}
-    for column in columns:
+    for column in split(columns):
         values = {row.get(column) for row in rows} - {None}
         if len(values) == 1 and (column, values) != ("condition", {DEFAULT_CONDITION}):
             common[column] = values.pop()

@@ -48,7 +48,7 @@ def tell(source: Source, *findings: Finding) -> Told:
     told = Told()
     for finding in findings:
         rows, *others = (admitted(source, query) for query in finding.queries)
-        for same in group(rows, *finding.per).values():
+        for same in group(rows, finding.per).values():
             for statement in finding.read(same, *others):
                 sentence, *cells = (say(text, statement.row, rows) for text in (statement.sentence, *statement.summary))
                 if sentence:

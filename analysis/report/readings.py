@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from semlake.analysis.report.rows import Row, Rows, defined, group, highest, lowest, where
+from semlake.analysis.report.rows import Columns, Row, Rows, defined, group, highest, lowest, where
 from semlake.analysis.report.slots import say
 from semlake.analysis.report.wording import PARADIGMS, count, is_significant
 
@@ -25,8 +25,8 @@ def _scope(subject: str, chosen: Rows, rows: Rows) -> str:
     return subject if len(chosen) == len(rows) else f"For behaviour, {subject[0].lower()}{subject[1:]}"
 
 
-def span(subject: str, value: str, named_by: str, form: str = "", **only: object) -> Reading:
-    """Tells the lowest value and the highest. `named_by` is a slot, such as `model+strategy`."""
+def span(subject: str, value: str, named_by: Columns, form: str = "", **only: object) -> Reading:
+    """Tells the lowest value and the highest."""
 
     def read(rows: Rows) -> str:
         usable = defined(where(rows, **only), value)
@@ -42,7 +42,7 @@ def span(subject: str, value: str, named_by: str, form: str = "", **only: object
     return read
 
 
-def peak(subject: str, value: str, named_by: str, at: str = "in layer {layer}") -> Reading:
+def peak(subject: str, value: str, named_by: Columns, at: str = "in layer {layer}") -> Reading:
     """Tells the highest value and where it lies."""
 
     def read(rows: Rows) -> str:
@@ -64,9 +64,9 @@ def tests_passed(sentence: str) -> Reading:
     return read
 
 
-def largest_change(rows: Rows, along: str, *columns: str) -> Row:
+def largest_change(rows: Rows, along: str, columns: Columns) -> Row:
     """Returns the last row of the curve whose r changes most, with its first as `start` and `start_r`."""
-    ends = [(lowest(curve, along), highest(curve, along)) for curve in group(rows, *columns).values()]
+    ends = [(lowest(curve, along), highest(curve, along)) for curve in group(rows, columns).values()]
     first, last = max(ends, key=lambda pair: abs(pair[1]["r"] - pair[0]["r"]))
     return last | {"start": first[along], "start_r": first["r"]}
 

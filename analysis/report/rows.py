@@ -13,7 +13,8 @@ from semlake.lake.sql import literal
 
 Row = dict[str, Any]
 Rows = Sequence[Row]
-Columns = tuple[str, ...]
+Columns = str
+"""Several columns are written as `model+strategy`, and none as an empty string."""
 Key = tuple[Any, ...]
 
 REASONS = "string_agg(distinct reason, '; ' order by reason) as reason"
@@ -53,14 +54,19 @@ class Source:
         return self.table(query, **values).to_pylist()
 
 
-def key_of(row: Row, columns: Columns) -> Key:
-    return tuple(row[column] for column in columns)
+def split(*columns: Columns) -> list[str]:
+    return [column for each in columns for column in each.split("+") if column]
 
 
-def group(rows: Iterable[Row], *columns: str) -> dict[Key, list[Row]]:
+def key_of(row: Row, *columns: Columns) -> Key:
+    return tuple(row[column] for column in split(*columns))
+
+
+def group(rows: Iterable[Row], *columns: Columns) -> dict[Key, list[Row]]:
     groups: dict[Key, list[Row]] = {}
+    names = split(*columns)
     for row in rows:
-        groups.setdefault(key_of(row, columns), []).append(row)
+        groups.setdefault(tuple(row[name] for name in names), []).append(row)
     return groups
 
 
@@ -68,8 +74,8 @@ def where(rows: Iterable[Row], **values: Any) -> list[Row]:
     return [row for row in rows if all(row[column] == value for column, value in values.items())]
 
 
-def alike(rows: Iterable[Row], row: Row, *columns: str) -> list[Row]:
-    return where(rows, **{column: row[column] for column in columns})
+def alike(rows: Iterable[Row], row: Row, columns: Columns) -> list[Row]:
+    return group(rows, columns).get(key_of(row, columns), [])
 
 
 def defined(rows: Iterable[Row], column: str) -> list[Row]:
@@ -84,11 +90,11 @@ def lowest(rows: Iterable[Row], column: str) -> Row:
     return min(defined(rows, column), key=lambda row: row[column])
 
 
-def require_unique(rows: Rows, columns: Columns) -> None:
+def require_unique(rows: Rows, *columns: Columns) -> None:
     """Two rows on one mark would hide one of them."""
     for key, same in group(rows, *columns).items():
         if len(same) > 1:
-            raise ValueError(f"{len(same)} rows fall on one mark: {dict(zip(columns, key, strict=True))}")
+            raise ValueError(f"{len(same)} rows fall on one mark: {dict(zip(split(*columns), key, strict=True))}")
 
 
 def mean(rows: Rows, column: str) -> float:

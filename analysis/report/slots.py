@@ -21,7 +21,7 @@ def say(sentence: str, row: Row, peers: Rows = ()) -> str:
 
 def _fill(column: str, form: str, row: Row, peers: Rows) -> str:
     if "+" in column:
-        return describe(row, peers, *column.split("+"))
+        return describe(row, peers, column)
     if (estimate := column.removesuffix("_interval")) != column:
         low, high = (_fill(f"{estimate}_{end}", form, row, peers) for end in ("low", "high"))
         return "" if low == UNDEFINED else f" (95% interval {low} to {high})"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from semlake.analysis.report.rows import Row, Rows
+from semlake.analysis.report.rows import Columns, Row, Rows, split
 from semlake.analysis.report.wording import UNDEFINED, name, number, percent, varies
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
 
@@ -29,14 +29,14 @@ class Table:
     """They are written as `model | n_items: Texts`, with a heading where the name is none. The CSV has the rest."""
     if_null: dict[str, str] = field(default_factory=dict)
     """It says what null means in a column, where the query has no `reason` to say so."""
-    settings: tuple[str, ...] = ()
+    settings: Columns = ""
     """These columns are named below the table, to save width, if all rows agree."""
 
     def lay_out(self, rows: Rows) -> tuple[list[Cell], list[list[Cell]]]:
         parts = (each.partition(": ") for each in self.columns.split(" | "))
         headings = {column: own or _HEADINGS.get(column, column.capitalize()) for column, _, own in parts}
         columns = [column for column in headings if _says_something(rows, column)]
-        columns = [column for column in columns if column not in self.settings or varies(rows, column)]
+        columns = [column for column in columns if column not in split(self.settings) or varies(rows, column)]
         kinds = {column: _kind(rows, column) for column in columns}
         head = [Cell(headings[column], kinds[column]) for column in columns]
         body = [[self._cell(row, column, kinds[column]) for column in columns] for row in rows[:MAX_ROWS]]

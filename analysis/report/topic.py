@@ -34,7 +34,7 @@ class Topic:
         self.exhibits.append(Exhibit(name, title, caption, query, reading, view, each))
 
     def finding(
-        self, *queries: str, per: Columns = (), rank: int = 195
+        self, *queries: str, per: Columns = "", rank: int = 195
     ) -> Callable[[Callable[..., Iterator[Statement]]], Finding]:
         """Makes a finding of a function. By default it ranks after the other results, and before the audits."""
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from semlake.analysis.report.rows import Columns, Key, Row, Rows, group
+from semlake.analysis.report.rows import Columns, Key, Row, Rows, group, split
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
 
 PARADIGMS = {
@@ -82,8 +82,9 @@ def _place(column: str, value: Any) -> tuple[Any, ...]:
     return (2,) if value is None else (1, value)
 
 
-def levels(rows: Rows, columns: Columns) -> dict[Key, str]:
+def levels(rows: Rows, *parts: Columns) -> dict[Key, str]:
     """Returns the columns' distinct values in order, each named by its first column and any other that varies."""
+    columns = split(*parts)
     keys = sorted(group(rows, *columns), key=lambda key: tuple(map(_place, columns, key)))
     shown = [
         i
@@ -97,12 +98,12 @@ def varies(rows: Rows, column: str) -> bool:
     return len({name(column, value) for value in {row[column] for row in rows}} - {""}) > 1
 
 
-def describe(row: Row, rows: Rows, *columns: str) -> str:
+def describe(row: Row, rows: Rows, columns: Columns) -> str:
     """Names a row among its peers: its first column, then in brackets the others that tell it apart.
 
     The default condition goes without saying.
     """
-    first, *others = columns
+    first, *others = split(columns)
     others = [
         column for column in others if column in row and (column, row[column]) != ("condition", DEFAULT_CONDITION)
     ]

@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 
 from semlake.analysis.report.charts.style import FONT_SIZE, MUTED, Palette, Style
-from semlake.analysis.report.rows import Columns, Rows, group
+from semlake.analysis.report.rows import Columns, Rows, group, split
 from semlake.analysis.report.wording import levels, varies
 
 WIDTH, _LEAST_WIDTH, _LINE = 9.0, 5.0, 0.22
@@ -54,9 +54,9 @@ def limits(rows: Rows, *columns: str) -> tuple[float, float]:
 class Chart:
     value: str
     _: KW_ONLY
-    blocks: Columns = ()
+    blocks: Columns = ""
     """Each level of these columns is a block under a heading."""
-    panels: Columns = ()
+    panels: Columns = ""
     """Each level of these columns is a panel in its block."""
 
     def draw(self, rows: Rows, palette: Palette) -> Figure:
@@ -70,11 +70,11 @@ class Chart:
         A line has at most `most` panels. Their `size` and the `margin` to their left only choose the figure's size.
         """
         blocks, panels = self.blocks, self.panels
-        if blocks and not any(varies(rows, column) for column in panels):
-            blocks, panels = (), blocks + panels
-        titles, headings, by_block = levels(rows, panels), levels(rows, blocks), group(rows, *blocks)
+        if blocks and not any(varies(rows, column) for column in split(panels)):
+            blocks, panels = "", f"{blocks}+{panels}"
+        titles, headings, by_block = levels(rows, panels), levels(rows, blocks), group(rows, blocks)
         per_line = ceil(len(titles) / ceil(len(titles) / max(most, 1)))
-        contents = [group(by_block[block], *panels) for block in headings]
+        contents = [group(by_block[block], panels) for block in headings]
         # Within one line a missing panel leaves a hole, so that the blocks' columns stay aligned.
         slots = [[key for key in titles if len(titles) == per_line or key in present] for present in contents]
         n_lines = [ceil(len(keys) / per_line) for keys in slots]

@@ -17,11 +17,11 @@ class Dots(Chart):
     value_label: str
     y: Columns
     colour: Columns
-    marker: Columns = ()
+    marker: Columns = ""
 
     def draw(self, rows: Rows, palette: Palette) -> Figure:
-        series_columns = (*self.colour, *self.marker)
-        require_unique(rows, (*self.blocks, *self.panels, *series_columns, *self.y))
+        series_columns = f"{self.colour}+{self.marker}"
+        require_unique(rows, self.blocks, self.panels, series_columns, self.y)
         colour, marker = colours(rows, self.colour, palette), variants(rows, self.marker, "marker")
         low, high = f"{self.value}_low", f"{self.value}_high"
         names = {key: fit(name, 2.8) for key, name in levels(rows, self.y).items()}
@@ -45,13 +45,13 @@ class Dots(Chart):
             axes.grid(axis="x")
             axes.hlines(np.arange(len(names)) - 0.5, *x_limits, color=RULE, linewidth=0.5, zorder=1)
             axes.axvline(0, color=RULE, linewidth=1, zorder=1)
-            for key, series in group(own, *series_columns).items():
+            for key, series in group(own, series_columns).items():
                 style = colour[key_of(series[0], self.colour)] | marker[key_of(series[0], self.marker)]
                 y = np.array([places[key_of(row, self.y)] + offsets[key] for row in series])
                 if low in series[0]:
                     axes.hlines(y, values(series, low), values(series, high), style["color"], linewidth=1.1)
                 axes.plot(values(series, self.value), y, linestyle="none", markersize=5, **style)
-            for key, same in group(own, *self.y).items():
+            for key, same in group(own, self.y).items():
                 if not defined(same, self.value):
                     axes.text(sum(x_limits) / 2, places[key], "undefined", **UNDEFINED)
         return figure

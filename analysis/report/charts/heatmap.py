@@ -26,9 +26,9 @@ class Heatmap(Chart):
     digits: int = 2
 
     def draw(self, rows: Rows, palette: Palette) -> Figure:
-        require_unique(rows, (*self.blocks, *self.panels, self.x, self.y))
-        xs = {key: fit(name, 1.9) for (key,), name in levels(rows, (self.x,)).items()}
-        ys = {key: fit(name, 2.2) for (key,), name in levels(rows, (self.y,)).items()}
+        require_unique(rows, self.blocks, self.panels, self.x, self.y)
+        xs = {key: fit(name, 1.9) for (key,), name in levels(rows, self.x).items()}
+        ys = {key: fit(name, 2.2) for (key,), name in levels(rows, self.y).items()}
         longest = max(map(text_width, xs.values()))
         is_slanted = longest > 0.7 or len(xs) > 6
         margin = max(*map(text_width, ys.values()), longest * 0.7) + 0.2
@@ -70,7 +70,7 @@ class Shades(Heatmap):
     """The cells are small and only shaded, on a scale up to 1, and each panel has its own rows and columns."""
 
     def draw(self, rows: Rows, palette: Palette) -> Figure:
-        require_unique(rows, (*self.blocks, *self.panels, self.x, self.y))
+        require_unique(rows, self.blocks, self.panels, self.x, self.y)
         figure, panels = self.grid(rows, (3.9, 2), 1, most=2)
         add_note(figure, self.key)
         for axes, own, _ in panels:

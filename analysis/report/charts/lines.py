@@ -36,7 +36,7 @@ PERMUTED = ("null_low", "null_high", "permuted labels")
 class Lines(Chart):
     value_label: str
     colour: Columns
-    dash: Columns = ()
+    dash: Columns = ""
     x: str = "layer"
     x_label: str = ""
     x_scale: Literal["linear", "log"] = "linear"
@@ -44,7 +44,7 @@ class Lines(Chart):
     """It names two columns and what lies between them. By default that is the value's interval, if the query has it."""
 
     def draw(self, rows: Rows, palette: Palette) -> Figure:
-        require_unique(rows, (*self.blocks, *self.panels, *self.colour, *self.dash, self.x))
+        require_unique(rows, self.blocks, self.panels, self.colour, self.dash, self.x)
         colour, dash = colours(rows, self.colour, palette), variants(rows, self.dash, "linestyle")
         guides = [column for column in _GUIDES if column in rows[0] and defined(rows, column)]
         entries = legend_entries(rows, self.colour, colour) + legend_entries(rows, self.dash, dash)
@@ -53,12 +53,12 @@ class Lines(Chart):
         if band := band if band[1] in rows[0] and defined(rows, band[1]) else []:
             entries.append((meaning, {"alpha": 0.2, "linewidth": 7, "solid_capstyle": "butt"}))
 
-        height = 2.3 if len(group(rows, *self.blocks, *self.panels)) <= 3 else 1.5
+        height = 2.3 if len(group(rows, self.blocks, self.panels)) <= 3 else 1.5
         figure, panels = self.grid(rows, (6.8, height), 0.6, (self.x_label or self.x, self.value_label))
         add_legend(figure, entries)
         y_limits = limits(rows, self.value, *guides, *band)
         for axes, own, begins_line in panels:
-            for series in group(own, *self.colour, *self.dash).values():
+            for series in group(own, self.colour, self.dash).values():
                 style = colour[key_of(series[0], self.colour)] | dash[key_of(series[0], self.dash)]
                 self._draw_series(axes, series, style, band)
             for column in guides:

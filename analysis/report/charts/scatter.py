@@ -24,6 +24,6 @@ class Scatter(Chart):
             axes.xaxis.set_visible(False)
             axes.yaxis.set_visible(False)
             axes.spines[:].set_visible(True)
-            for key, members in group(own, *self.colour).items():
+            for key, members in group(own, self.colour).items():
                 axes.plot(values(members, self.x), values(members, self.value), **dots, **colour[key])
         return figure

@@ -91,7 +91,7 @@ def study_palette(references: Iterable[str]) -> Palette:
 
 def colours(rows: Rows, columns: Columns, palette: Palette) -> dict[Key, Style]:
     """Gives each level a colour and a marker. The marker tells levels apart once the colours repeat."""
-    fixed = palette if columns in [("reference",), ("paradigm",), ("features",)] else {}
+    fixed = palette if columns in ("reference", "paradigm", "features") else {}
     return {
         key: {
             "color": fixed.get(key[0] if key else "", _CLASSES[i % len(_CLASSES)]),

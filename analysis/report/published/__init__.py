@@ -6,11 +6,7 @@ from semlake.analysis.report.rows import Source
 from semlake.analysis.report.wording import listing
 from semlake.lake.errors import SemlakeError
 
-PUBLICATIONS = {
-    "paper": paper.PUBLICATION,
-    "operators": operators.PUBLICATION,
-    "narratives": narratives.PUBLICATION,
-}
+PUBLICATIONS = {"paper": paper.PUBLICATION, "operators": operators.PUBLICATION, "narratives": narratives.PUBLICATION}
 _VERBS = {"undecided": "{} undecided", "not tested": "{} not tested"}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
-from semlake.analysis.report.rows import Row, Rows, Source, group
+from semlake.analysis.report.rows import Columns, Row, Rows, Source, group
 from semlake.analysis.report.wording import describe
 
 
@@ -53,7 +53,7 @@ def peaks_in(claimed: Collection[int], best: Collection[int], n_layers: int) -> 
     return True if len(best) <= n_layers / 2 or {*best} <= {*claimed} else None
 
 
-def by_setting(rows: Rows, *columns: str) -> Iterator[tuple[str, list[Row]]]:
-    groups = group(rows, *columns).values()
+def by_setting(rows: Rows, columns: Columns) -> Iterator[tuple[str, list[Row]]]:
+    groups = group(rows, columns).values()
     for same in groups:
-        yield describe(same[0], rows, *columns) if len(groups) > 1 else "", same
+        yield describe(same[0], rows, columns) if len(groups) > 1 else "", same

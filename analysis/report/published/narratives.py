@@ -14,7 +14,7 @@ def _separates(labels: tuple[str, ...], blocks: tuple[int, ...]) -> Callable[[So
     def test(source: Source) -> Iterator[Outcome]:
         rows = [row for row in defined(admitted(source, SEPARATIONS), "gdv") if row["layer"]]
         chosen = [row for row in rows if row["label"] in labels and not row["is_masked"]]
-        for setting, same in by_setting(chosen, "model", "strategy", "label"):
+        for setting, same in by_setting(chosen, "model+strategy+label"):
             best = lowest(same, "gdv")
             tied = best_blocks(same, best)
             ours = layer_set(tied, "block") + say(" (GDV {gdv:.3f} at {layer}, {p_value})", best)

@@ -15,7 +15,7 @@ _PROBES = select("probes", where="features = 'deltas' and rank is null and f1 is
 def _curves(source: Source, split: str) -> Iterator[tuple[str, list[Row], list[Row]]]:
     """Yields the unmasked and masked curves of the published probe, the nearest centroid, or else of the other."""
     rows = where(admitted(source, _PROBES), split=split)
-    for setting, same in by_setting(where(rows, probe="centroid") or rows, "model", "strategy", "label"):
+    for setting, same in by_setting(where(rows, probe="centroid") or rows, "model+strategy+label"):
         if plain := where(same, is_masked=False):
             yield setting, plain, where(same, is_masked=True)
 
@@ -71,7 +71,7 @@ def _survives_masking(source: Source) -> Iterator[Outcome]:
 
 
 def _adds_little(source: Source) -> Iterator[Outcome]:
-    for setting, same in by_setting(where(admitted(source, GAINS), features="deltas", split="lopo"), "model", "label"):
+    for setting, same in by_setting(where(admitted(source, GAINS), features="deltas", split="lopo"), "model+label"):
         ours = say("at most {gain}{gain_interval} over the answer's tokens, at layer {layer}", highest(same, "gain"))
         yield Outcome(ours, not where(same, adds=True), setting)
 

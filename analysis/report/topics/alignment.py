@@ -13,7 +13,6 @@ from semlake.analysis.report.rows import (
     defined,
     group,
     highest,
-    key_of,
     lowest,
     mean,
     select,
@@ -94,7 +93,7 @@ TOPIC.show(
     order by all
     """,
     peak("The mean match", "r", "reference+condition+strategy", "near depth {depth}"),
-    Lines("r", "RSA (r)", ("reference",), ("condition",), x="depth", x_label="relative depth", panels=("strategy",)),
+    Lines("r", "RSA (r)", "reference", "condition", x="depth", x_label="relative depth", panels="strategy"),
 )
 TOPIC.show(
     "rsa-by-layer",
@@ -102,7 +101,7 @@ TOPIC.show(
     "Bands are 95% delete-one-word jackknife intervals.",
     select("rsa", "model, strategy, reference, condition, layer, r, r_low, r_high, p_value, n_words, reason"),
     peak("The match", "r", _NAMED_BY),
-    Lines("r", "RSA (r)", ("reference",), ("condition",), blocks=("model",), panels=("strategy",)),
+    Lines("r", "RSA (r)", "reference", "condition", blocks="model", panels="strategy"),
 )
 TOPIC.show(
     "rsa-means",
@@ -110,7 +109,7 @@ TOPIC.show(
     "Means over layers, with 95% intervals.",
     select("rsa_means", "model, strategy, reference, condition, r, r_low, r_high, best_layers, n_words, reason"),
     span("The mean match", "r", _NAMED_BY),
-    Dots("r", "mean RSA (r)", ("model",), ("reference",), ("condition",), panels=("strategy",)),
+    Dots("r", "mean RSA (r)", "model", "reference", "condition", panels="strategy"),
 )
 TOPIC.show(
     "rsa-range",
@@ -130,12 +129,7 @@ TOPIC.show(
     """,
     span("The best layer's RSA", "r", _NAMED_BY, statistic="maximum"),
     Heatmap(
-        "r",
-        "RSA (r) by model and strategy",
-        "strategy",
-        "model",
-        blocks=("statistic",),
-        panels=("reference", "condition"),
+        "r", "RSA (r) by model and strategy", "strategy", "model", blocks="statistic", panels="reference+condition"
     ),
 )
 TOPIC.show(
@@ -145,13 +139,13 @@ TOPIC.show(
     "Right of zero, forced choice matches the states better. Behaviour that is too noisy is left out.",
     _DIFFERENCES,
     _read_difference,
-    Dots("difference", "difference in r", ("model",), ("condition",), panels=("strategy",)),
+    Dots("difference", "difference in r", "model", "condition", panels="strategy"),
 )
 
 
 def _ranked(rows: Rows) -> list[list[Row]]:
     """Returns the rows of each reference, from the highest mean r down."""
-    return sorted(group(defined(rows, "r"), "reference", "condition").values(), key=lambda same: -mean(same, "r"))
+    return sorted(group(defined(rows, "r"), "reference+condition").values(), key=lambda same: -mean(same, "r"))
 
 
 def reliable_behaviour(rows: Rows) -> list[list[Row]]:
@@ -159,9 +153,8 @@ def reliable_behaviour(rows: Rows) -> list[list[Row]]:
 
 
 def controls_of(means: Rows, controls: Rows) -> list[Row]:
-    columns = ("model", "strategy", "reference", "condition")
-    wanted = group(means, *columns)
-    return [row for row in controls if key_of(row, columns) in wanted]
+    by_mean = group(controls, _NAMED_BY)
+    return [row for key in group(means, _NAMED_BY) for row in by_mean.get(key, ())]
 
 
 def _scores(groups: list[list[Row]], rows: Rows) -> list[str]:
@@ -179,19 +172,15 @@ def match(rows: Rows, controls: Rows) -> Iterator[Statement]:
     if not (groups := reliable_behaviour(rows)):
         return
     best, n_clear = groups[0], n_above_zero(groups[0], "r")
-    scores = "their correlation r, averaged over layers, is {scores}"
-    if not defined(best, "r_low"):
-        sentence = f"There are too few words to test whether behaviour matches the hidden states: {scores}."
-    elif not n_clear:
-        sentence = f"Behaviour shows no clear match with the hidden states: {scores}, and no 95% interval is above 0."
-    else:
-        sentence = (
-            "Words that go together in the answers {degree}tend to lie close together in the hidden states too: "
-            + scores
-            + ", and the 95% interval of the {which} is above 0{cases}."
-        )
     yield Statement(
-        sentence,
+        "There are too few words to test whether behaviour matches the hidden states: their correlation r, averaged "
+        "over layers, is {scores}."
+        if not defined(best, "r_low")
+        else "Behaviour shows no clear match with the hidden states: their correlation r, averaged over layers, is "
+        "{scores}, and no 95% interval is above 0."
+        if not n_clear
+        else "Words that go together in the answers {degree}tend to lie close together in the hidden states too: their "
+        "correlation r, averaged over layers, is {scores}, and the 95% interval of the {which} is above 0{cases}.",
         averaged(best, "r"),
         scores=_scores(groups[:3], rows),
         degree="in some cases " if n_clear < len(best) else "weakly " if mean(best, "r") < WEAK_R else "",
@@ -246,7 +235,7 @@ def other_references(rows: Rows) -> Iterator[Statement]:
             averaged(rest[0], "r"),
             scores=_scores(rest, rows),
         )
-    for same in group(rows, "reference", "condition").values() if defined(rows, "r") else ():
+    for same in group(rows, "reference+condition").values() if defined(rows, "r") else ():
         if undefined := where(same, r=None):
             yield Statement(
                 "The match is undefined for {reference+condition} in {n} of {total:case}: {reason}.",

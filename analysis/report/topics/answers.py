@@ -22,7 +22,7 @@ TOPIC = Topic(
 def _read_trials(rows: Rows) -> str:
     totals = [
         say("{n} of {paradigm+condition}", same[0] | {"n": int(sum(row["trials"] for row in same))}, rows)
-        for same in group(rows, "paradigm", "condition").values()
+        for same in group(rows, "paradigm+condition").values()
     ]
     return f"Trials in all: {listing(totals)}."
 
@@ -112,10 +112,10 @@ TOPIC.show(
     Lines(
         "ratio",
         "picked / expected",
-        ("model",),
+        "model",
         x="candidate_position",
         x_label="position in the list",
-        panels=("paradigm", "condition"),
+        panels="paradigm+condition",
     ),
 )
 

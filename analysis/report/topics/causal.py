@@ -25,7 +25,7 @@ TOPIC = Topic(
     place=40,
 )
 
-SWAP_AND_RSA = f"""
+_SWAP_AND_RSA = f"""
     with swapped as (
         select intervention, model, strategy, arm, layer, gained as value,
             gained_low as low, gained_high as high, reason
@@ -67,16 +67,9 @@ TOPIC.show(
     "The cue gets another word's state at one layer, and the probabilities of the words after it are read again. At 1 "
     "the cue has gained that word's whole pattern, and at 0 none. Where RSA is high and the swap does nothing, the "
     "states at the cue's position mirror behaviour, but later layers no longer read them. Bands are 95% intervals.",
-    SWAP_AND_RSA,
+    _SWAP_AND_RSA,
     _read_swap,
-    Lines(
-        "value",
-        "gained, or r",
-        ("arm",),
-        band=("low", "high", "95% interval"),
-        blocks=("intervention",),
-        panels=("model",),
-    ),
+    Lines("value", "gained, or r", "arm", band=("low", "high", "95% interval"), blocks="intervention", panels="model"),
 )
 TOPIC.show(
     "steering",
@@ -87,7 +80,7 @@ TOPIC.show(
     "The band holds 95% of the effects of directions fitted to permuted labels.",
     f"{_STEERING} and intervention = $intervention order by all",
     span("The effect", "effect", "layer+strength+model"),
-    Lines("effect", "effect", ("model",), x="strength", band=PERMUTED, blocks=("model",), panels=("layer",)),
+    Lines("effect", "effect", "model", x="strength", band=PERMUTED, blocks="model", panels="layer"),
     each=select("steering_effects", "distinct intervention"),
 )
 TOPIC.show(
@@ -101,7 +94,7 @@ TOPIC.show(
     Table(
         "model | intervention | layer | strength | effect | p_value | kl: KL | instructed_effect: Instructed | "
         "broken_share: Broken",
-        settings=("model",),
+        settings="model",
     ),
 )
 TOPIC.show(
@@ -142,11 +135,11 @@ TOPIC.show(
     order by all
     """,
     about(itemgetter(0), "For example, “{cue}” gives “{after}” under {intervention+model}."),
-    Table("model | intervention | layer | strength | cue | toward | before | after", settings=("model",)),
+    Table("model | intervention | layer | strength | cue | toward | before | after", settings="model"),
 )
 
 
-@TOPIC.finding(SWAP_AND_RSA, per=("intervention", "model"), rank=50)
+@TOPIC.finding(_SWAP_AND_RSA, per="intervention+model", rank=50)
 def swap(rows: Rows) -> Iterator[Statement]:
     """Tells the deepest layer where a swap gains most of the donor's behaviour, and the next one."""
     rows = defined(rows, "value")
@@ -176,7 +169,7 @@ def swap(rows: Rows) -> Iterator[Statement]:
 
 
 @TOPIC.finding(
-    select("steering_effects", where="strength != 0 and effect is not null"), per=("intervention", "model"), rank=90
+    select("steering_effects", where="strength != 0 and effect is not null"), per="intervention+model", rank=90
 )
 def steering(rows: Rows) -> Iterator[Statement]:
     # A negative strength is meant to have a negative effect.

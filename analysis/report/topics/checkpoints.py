@@ -17,7 +17,7 @@ TOPIC = Topic(
 
 
 def _read_steps(rows: Rows) -> str:
-    last = largest_change(behaviour_first(rows), "step", "reference", "condition", "family", "strategy")
+    last = largest_change(behaviour_first(rows), "step", "reference+condition+family+strategy")
     return say(
         "{the} largest change is for {reference+condition+family+strategy}: from {start_r} at step {start} to {r} at "
         "step {step}.",
@@ -47,11 +47,11 @@ TOPIC.show(
     Lines(
         "r",
         "mean RSA (r)",
-        ("reference",),
-        ("condition",),
+        "reference",
+        "condition",
         x="step",
         x_label="training step",
-        blocks=("family",),
-        panels=("strategy",),
+        blocks="family",
+        panels="strategy",
     ),
 )

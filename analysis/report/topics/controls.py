@@ -37,7 +37,7 @@ TOPIC.show(
     order by all
     """,
     span("The match", "control_r", "control+model+strategy"),
-    Dots("control_r", "mean RSA (r)", ("control",), ("model",), panels=("strategy",)),
+    Dots("control_r", "mean RSA (r)", "control", "model", panels="strategy"),
 )
 TOPIC.show(
     "controls-partial",
@@ -50,7 +50,7 @@ TOPIC.show(
         "layer is not null and control = 'all'",
     ),
     peak("What is left", "partial_r", "reference+condition+model+strategy"),
-    Lines("partial_r", "partial r", ("reference",), ("condition",), blocks=("model",), panels=("strategy",)),
+    Lines("partial_r", "partial r", "reference", "condition", blocks="model", panels="strategy"),
 )
 TOPIC.show(
     "choice-fits",
@@ -64,7 +64,7 @@ TOPIC.show(
     order by all
     """,
     peak("The gain", "gain", "paradigm+condition+subject+model+strategy"),
-    Lines("gain", "gain (nats)", ("model",), blocks=("paradigm", "condition", "subject"), panels=("strategy",)),
+    Lines("gain", "gain (nats)", "model", blocks="paradigm+condition+subject", panels="strategy"),
 )
 TOPIC.show(
     "twins",
@@ -78,7 +78,7 @@ TOPIC.show(
     order by all
     """,
     lambda rows: f"Layer by layer, {interval_verdicts(rows, 'difference')}.",
-    Lines("difference", "difference", ("score",), ("is_masked",), blocks=("twin",), panels=("strategy",)),
+    Lines("difference", "difference", "score", "is_masked", blocks="twin", panels="strategy"),
     each=select("twin_differences", "distinct measure"),
 )
 
@@ -116,7 +116,7 @@ def evidence(best: Row) -> str:
     return say("layer {layer} makes the observed choices {change:.0%} {more} probable, {p_value}", best | slots)
 
 
-@TOPIC.finding(CHOICES, select("reliability", where="is_too_noisy"), per=("subject", "paradigm", "condition"), rank=130)
+@TOPIC.finding(CHOICES, select("reliability", where="is_too_noisy"), per="subject+paradigm+condition", rank=130)
 def choices(rows: Rows, noisy: Rows) -> Iterator[Statement]:
     best = highest(rows, "gain")
     if follows(best) and where(noisy, model=best["subject"], paradigm=best["paradigm"], condition=best["condition"]):
@@ -137,7 +137,7 @@ _TWINS = select(
 _SCORES = {"rsa": "r with {reference+condition}", "gdv": "GDV for “{label}”", "f1": "F1 for “{label}”"}
 
 
-@TOPIC.finding(_TWINS, per=("measure", "model", "twin", "label"), rank=110)
+@TOPIC.finding(_TWINS, per="measure+model+twin+label", rank=110)
 def twins(rows: Rows) -> Iterator[Statement]:
     row, sign = (lowest(rows, "trained"), -1) if rows[0]["measure"] == "gdv" else (highest(rows, "trained"), 1)
     ends = [sign * (row[f"difference_{end}"] or 0) for end in ("low", "high")]

@@ -47,11 +47,11 @@ TOPIC.show(
     Lines(
         "agreement",
         "agreement",
-        ("family",),
+        "family",
         x="day",
         x_label="days since the first date",
-        blocks=("family",),
-        panels=("paradigm", "condition"),
+        blocks="family",
+        panels="paradigm+condition",
     ),
 )
 TOPIC.show(
@@ -77,7 +77,7 @@ TOPIC.show(
 )
 
 
-@TOPIC.finding(NEWEST, per=("model",), rank=10)
+@TOPIC.finding(NEWEST, per="model", rank=10)
 def drift(rows: Rows) -> Iterator[Statement]:
     if not (tested := defined(rows, "p_value")):
         yield Statement("{model} could not be tested for drift: {reason}.", rows[0], reason=reasons(rows))

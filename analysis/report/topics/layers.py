@@ -41,7 +41,7 @@ def _show(value: str, title: str, caption: str) -> None:
             and {value} is not null
         order by all
         """
-    chart = Shades(value, "Rows and columns are layers.", "other_layer", "layer", panels=("models",))
+    chart = Shades(value, "Rows and columns are layers.", "other_layer", "layer", panels="models")
     each = select("layer_alignment", "distinct strategy")
     TOPIC.show(value.replace("_", "-"), title, caption, query, partial(_read, value), chart, each)
 

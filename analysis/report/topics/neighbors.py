@@ -27,9 +27,7 @@ _PER_MODEL = f"""
         group by all
     )"""
 _CHANCE = "max(expected) over (partition by {}) as chance"
-_CHART = Lines(
-    "overlap", "shared fraction", ("reference",), ("condition",), "k", "neighbours (k)", "log", panels=("strategy",)
-)
+_CHART = Lines("overlap", "shared fraction", "reference", "condition", "k", "neighbours (k)", "log", panels="strategy")
 
 
 def _read_overlap(rows: Rows) -> str:
@@ -44,7 +42,7 @@ def _read_overlap(rows: Rows) -> str:
 
 def _read_examples(rows: Rows) -> str:
     shared = total = 0
-    for same_cue in group(rows, "model", "cue").values():
+    for same_cue in group(rows, "model+cue").values():
         in_states = {word for row in same_cue if row["layer"] is not None for word in row["neighbors"]}
         in_behaviour = {word for row in same_cue if row["layer"] is None for word in row["neighbors"]}
         if in_states:
@@ -83,7 +81,7 @@ TOPIC.show(
     order by all
     """,
     _read_overlap,
-    replace(_CHART, blocks=("model",)),
+    replace(_CHART, blocks="model"),
 )
 TOPIC.show(
     "neighbors",

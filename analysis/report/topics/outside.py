@@ -42,7 +42,7 @@ TOPIC.show(
     order by all
     """,
     span("The match", "r", "paradigm+condition+model+reference+strategy"),
-    Dots("r", "RSA (r)", ("model", "has_states"), ("paradigm",), ("condition",), panels=("reference", "strategy")),
+    Dots("r", "RSA (r)", "model+has_states", "paradigm", "condition", panels="reference+strategy"),
 )
 TOPIC.show(
     "behavior-comparisons",
@@ -54,7 +54,7 @@ TOPIC.show(
     Table(
         "paradigm | model: One | condition: Its condition | other_model: The other | other_condition: Its condition | "
         "r: r | ceiling | p_value",
-        settings=("condition", "other_condition"),
+        settings="condition+other_condition",
     ),
 )
 TOPIC.show(
@@ -67,7 +67,7 @@ TOPIC.show(
         "layer is not null",
     ),
     peak("Rho", "rho", "model+strategy+ratings", "in layer {layer} ({n_pairs:pair})"),
-    Lines("rho", "Spearman's rho", ("model",), blocks=("ratings", "condition"), panels=("strategy",)),
+    Lines("rho", "Spearman's rho", "model", blocks="ratings+condition", panels="strategy"),
 )
 TOPIC.show(
     "ratings-by-paradigm",
@@ -79,7 +79,7 @@ TOPIC.show(
         "layer is null",
     ),
     peak("Rho", "rho", "paradigm+condition+model+ratings", "({n_pairs} rated)"),
-    Dots("rho", "Spearman's rho", ("model",), ("paradigm",), ("condition",), panels=("ratings",)),
+    Dots("rho", "Spearman's rho", "model", "paradigm", "condition", panels="ratings"),
 )
 
 _BESIDE_IMPORTED = f"""
@@ -113,7 +113,7 @@ def people(rows: Rows) -> Iterator[Statement]:
         )
 
 
-@TOPIC.finding(_RATED, per=("paradigm", "ratings"), rank=61)
+@TOPIC.finding(_RATED, per="paradigm+ratings", rank=61)
 def ratings(rows: Rows) -> Iterator[Statement]:
     yield Statement(
         "The ratings of {model+condition} in “{paradigm}” correlate with “{ratings}” at rho = {rho}{rho_interval}{of}.",
@@ -122,7 +122,7 @@ def ratings(rows: Rows) -> Iterator[Statement]:
     )
 
 
-@TOPIC.finding(_BEHAVIOUR_ONLY, per=("model",), rank=140)
+@TOPIC.finding(_BEHAVIOUR_ONLY, per="model", rank=140)
 def behaviour_only(rows: Rows) -> Iterator[Statement]:
     yield Statement(
         "The model {model} has behaviour only, and its best match is r = {r}, between {paradigm+condition} and "

@@ -34,7 +34,7 @@ _WITH_TOKENS = """
         layer, f1, chance, null_f1, tokens_f1, p_value, n_items, reason
     from probes left join tokens using (model, strategy, label, probe, split)
     where study = $study and layer is not null"""
-BEST_LAYERS = f"""{_WITH_TOKENS}
+_BEST_LAYERS = f"""{_WITH_TOKENS}
     qualify row_number() over (
         partition by label, model, strategy, features, rank, probe, split, is_masked
         order by f1 desc nulls last, layer
@@ -87,10 +87,10 @@ TOPIC.show(
     Lines(
         "f1",
         "macro-F1",
-        ("is_masked",),
+        "is_masked",
         band=("chance", "null_f1", "permutation band"),
-        blocks=("model", "probe"),
-        panels=("split",),
+        blocks="model+probe",
+        panels="split",
     ),
     each="""
     select distinct label, strategy, features, rank
@@ -102,13 +102,13 @@ TOPIC.show(
     "probe-best",
     "Each probe at its best layer",
     "The best of many layers flatters F1. The p-value allows for that, but not for the number of rows.",
-    BEST_LAYERS,
+    _BEST_LAYERS,
     tests_passed("The best layer beats permuted labels (p ≤ 0.05) in {n_passed} of {n_tested:tested setting}."),
     Table(
         "label | model | strategy | features | rank | probe | split | is_masked: Instruction | layer | f1 | "
         "tokens_f1: Tokens | p_value | reason",
         if_null={"p_value": "untested", "tokens_f1": "–"},
-        settings=("label", "model", "strategy", "features"),
+        settings="label+model+strategy+features",
     ),
 )
 TOPIC.show(
@@ -123,7 +123,7 @@ TOPIC.show(
     order by all
     """,
     _read_gains,
-    Lines("gain", "gain in F1", ("is_masked",), blocks=("label", "strategy", "features"), panels=("model",)),
+    Lines("gain", "gain in F1", "is_masked", blocks="label+strategy+features", panels="model"),
 )
 TOPIC.show(
     "probe-confusion",
@@ -162,7 +162,7 @@ TOPIC.show(
         "predicted",
         "actual",
         digits=0,
-        panels=("layer", "is_masked"),
+        panels="layer+is_masked",
     ),
     each=select("confusion", "distinct label, model, strategy"),
 )
@@ -179,14 +179,12 @@ TOPIC.show(
     order by all
     """,
     peak("Stability", "centered_stability", "class+model+is_masked"),
-    Lines("centered_stability", "mean cosine", ("class",), band=PERMUTED, blocks=("model",), panels=("is_masked",)),
+    Lines("centered_stability", "mean cosine", "class", band=PERMUTED, blocks="model", panels="is_masked"),
     each=select("stability", "distinct label, strategy, features"),
 )
 
 
-@TOPIC.finding(
-    f"from ({BEST_LAYERS}) order by label, is_masked, columns(*)", GAINS, per=("label", "is_masked"), rank=70
-)
+@TOPIC.finding(_BEST_LAYERS, GAINS, per="label+is_masked", rank=70)
 def probes(rows: Rows, gains: Rows) -> Iterator[Statement]:
     is_masked = rows[0]["is_masked"]
     subject = "With the instruction hidden, “{label}”" if is_masked else "The label “{label}”"
@@ -221,7 +219,7 @@ def _beyond_tokens(rows: Rows) -> Statement:
     if not (adding := where(rows, adds=True)):
         return Statement(opening + "no layer clearly adds to that.", highest(rows, "gain"))
     best = highest(adding, "gain")
-    layers = [row["layer"] for row in alike(adding, best, "model", "strategy", "features")]
+    layers = [row["layer"] for row in alike(adding, best, "model+strategy+features")]
     return Statement(
         opening + "{layers} of {setting} {add} to that, by up to {gain}{gain_interval}.",
         best | {"layers": layer_set(layers), "add": "add" if layers[1:] else "adds"},

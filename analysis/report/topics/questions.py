@@ -47,7 +47,7 @@ TOPIC.show(
     lambda rows: f"There are {count(sum(row['n_rated'] for row in rows), 'rating')}.",
     Table(
         "paradigm | condition | model | n_rated: Rated | mean | sd: SD | valid_mass: Valid mass | lowest | highest",
-        settings=("condition",),
+        settings="condition",
     ),
 )
 TOPIC.show(
@@ -56,7 +56,7 @@ TOPIC.show(
     "How often the word outside a layer's closest pair is the one that was chosen, with 95% intervals.",
     _TRIPLETS,
     peak("Agreement", "accuracy", "model+strategy+subject+paradigm+condition"),
-    Lines("accuracy", "agreement", ("model",), blocks=("subject", "paradigm", "condition"), panels=("strategy",)),
+    Lines("accuracy", "agreement", "model", blocks="subject+paradigm+condition", panels="strategy"),
 )
 TOPIC.show(
     "property-probes",
@@ -65,7 +65,7 @@ TOPIC.show(
     "tokens and their frequency.",
     _PROPERTIES,
     peak("R²", "r2", "model+strategy+label"),
-    Lines("r2", "R²", ("model",), ("is_masked",), blocks=("strategy", "label"), panels=("model",)),
+    Lines("r2", "R²", "model", "is_masked", blocks="strategy+label", panels="model"),
 )
 TOPIC.show(
     "minimal-pairs",
@@ -73,11 +73,11 @@ TOPIC.show(
     "How often the acceptable text of a pair is the less surprising one, with 95% intervals. Chance is 0.5.",
     _PAIRS,
     span("Accuracy", "accuracy", "model+measure"),
-    Dots("accuracy", "accuracy", ("model",), ("measure",)),
+    Dots("accuracy", "accuracy", "model", "measure"),
 )
 
 
-@TOPIC.finding(_PROPERTIES, per=("label",), rank=100)
+@TOPIC.finding(_PROPERTIES, per="label", rank=100)
 def properties(rows: Rows) -> Iterator[Statement]:
     if scored := defined(rows, "r2"):
         best = highest(scored, "r2")
@@ -90,7 +90,7 @@ def properties(rows: Rows) -> Iterator[Statement]:
         )
 
 
-@TOPIC.finding(_TRIPLETS, per=("subject", "paradigm"), rank=101)
+@TOPIC.finding(_TRIPLETS, per="subject+paradigm", rank=101)
 def triplets(rows: Rows) -> Iterator[Statement]:
     if scored := defined(rows, "accuracy"):
         optimism = " (as the highest of {n:layer}, that is a little optimistic)" if scored[1:] else ""

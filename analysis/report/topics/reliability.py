@@ -59,26 +59,17 @@ TOPIC.show(
     order by all
     """,
     about(
-        lambda rows: largest_change(rows, "runs", "paradigm", "condition", "model", "strategy", "measure"),
+        lambda rows: largest_change(rows, "runs", "paradigm+condition+model+strategy+measure"),
         "The budget matters most for {paradigm+condition+model+strategy+measure}: RSA goes from {start_r} to {r} as "
         "the runs go from {start:g} to {runs:g}.",
     ),
-    Lines(
-        "r",
-        "RSA (r)",
-        ("model",),
-        ("measure",),
-        x="runs",
-        x_scale="log",
-        blocks=("strategy",),
-        panels=("paradigm", "condition"),
-    ),
+    Lines("r", "RSA (r)", "model", "measure", x="runs", x_scale="log", blocks="strategy", panels="paradigm+condition"),
 )
 
 
 @TOPIC.finding(select("reliability", where="is_too_noisy is not null"), CHOICES, rank=30)
 def noise(rows: Rows, fits: Rows) -> Iterator[Statement]:
-    for (paradigm, condition), noisy in group(where(rows, is_too_noisy=True), "paradigm", "condition").items():
+    for (paradigm, condition), noisy in group(where(rows, is_too_noisy=True), "paradigm+condition").items():
         known, models = defined(noisy, "reliability"), [row["model"] for row in noisy]
         worst = lowest(known, "reliability") if known else noisy[0]
         why = "two halves of its trials do not clearly agree"

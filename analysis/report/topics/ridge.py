@@ -46,7 +46,7 @@ def _over_layers(value: str, features: str) -> str:
 
 
 def _heatmap(value: str, key: str) -> Heatmap:
-    return Heatmap(value, key, "strategy", "model", digits=3, blocks=("statistic",), panels=("features", "condition"))
+    return Heatmap(value, key, "strategy", "model", digits=3, blocks="statistic", panels="features+condition")
 
 
 def _read_sets(rows: Rows) -> str:
@@ -112,7 +112,7 @@ TOPIC.show(
     order by all
     """,
     _read_centring,
-    Lines("r2", "R²", ("features",), ("centered", "condition"), blocks=("model",), panels=("strategy",)),
+    Lines("r2", "R²", "features", "centered+condition", blocks="model", panels="strategy"),
 )
 
 

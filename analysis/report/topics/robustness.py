@@ -30,7 +30,7 @@ TOPIC.show(
     order by all
     """,
     span("Mean RSA", "r", "reference+condition+strategy+weighting+dimensions"),
-    Dots("r", "mean RSA (r)", ("weighting", "dimensions"), ("reference",), ("condition",), panels=("strategy",)),
+    Dots("r", "mean RSA (r)", "weighting+dimensions", "reference", "condition", panels="strategy"),
 )
 for stratified_by, strata in (("frequency", "frequency tertiles"), ("supersense", "WordNet supersenses")):
     TOPIC.show(
@@ -51,5 +51,5 @@ for stratified_by, strata in (("frequency", "frequency tertiles"), ("supersense"
         order by all
         """,
         span("Mean RSA", "r", "stratum+reference+condition+strategy"),
-        Dots("r", "mean RSA (r)", ("stratum",), ("reference",), ("condition",), panels=("strategy",)),
+        Dots("r", "mean RSA (r)", "stratum", "reference", "condition", panels="strategy"),
     )

@@ -42,7 +42,7 @@ TOPIC.show(
     "The p-values compare with the lowest GDV of any layer under permuted labels.",
     SEPARATIONS,
     _read_gdv,
-    Lines("gdv", "GDV", ("label",), ("is_masked",), band=PERMUTED, blocks=("model",), panels=("strategy",)),
+    Lines("gdv", "GDV", "label", "is_masked", band=PERMUTED, blocks="model", panels="strategy"),
 )
 TOPIC.show(
     "mds",
@@ -71,14 +71,14 @@ TOPIC.show(
     order by all
     """,
     _read_maps,
-    Scatter("y", "x", ("class",), panels=("layer",)),
+    Scatter("y", "x", "class", panels="layer"),
     each=select("gdv", "distinct model, strategy, is_masked, label"),
 )
 
 
 def best_blocks(rows: Rows, best: Row) -> list[int]:
     """Returns the layers of the curve of `best` that cannot be told from it."""
-    curve = alike(rows, best, "model", "strategy", "is_masked", "label")
+    curve = alike(rows, best, "model+strategy+is_masked+label")
     return sorted({best["layer"], *(row["layer"] for row in where(curve, is_best=True))})
 
 

@@ -24,7 +24,7 @@ TOPIC = Topic(
 def _read_matrix(rows: Rows) -> str:
     behaviours = [
         same
-        for (model, *_), same in group(rows, "behavior_model", "paradigm", "condition").items()
+        for (model, *_), same in group(rows, "behavior_model+paradigm+condition").items()
         if len(same) > 1 and model in {row["model"] for row in same}
     ]
     if not behaviours:
@@ -67,7 +67,7 @@ TOPIC.show(
         "RSA (r). Rows: whose behaviour. Columns: whose states.",
         "model",
         "behavior_model",
-        panels=("paradigm", "condition"),
+        panels="paradigm+condition",
     ),
     each="select distinct strategy from specificity where study = $study and model <> behavior_model order by all",
 )
@@ -90,6 +90,6 @@ def specificity(rows: Rows) -> Iterator[Statement]:
         highest(rows, "advantage_low"),
         cases=[
             say(counted, same[0] | {"n": n_above_zero(same, "advantage"), "total": len(same)}, rows)
-            for same in group(rows, "paradigm", "condition").values()
+            for same in group(rows, "paradigm+condition").values()
         ],
     )

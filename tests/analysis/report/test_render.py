@@ -162,7 +162,7 @@ def test_a_figure_is_the_same_each_time(tables):
 
 def test_a_chart_refuses_two_rows_on_one_mark():
     rows = [{"model": "a", "layer": 1, "r": r} for r in (0.1, 0.2)]
-    for chart in (Lines("r", "", ("model",)), Dots("r", "", ("layer",), ("model",))):
+    for chart in (Lines("r", "", "model"), Dots("r", "", "layer", "model")):
         with pytest.raises(ValueError, match="one mark"):
             chart.draw(rows, {})
 
@@ -170,10 +170,10 @@ def test_a_chart_refuses_two_rows_on_one_mark():
 def test_a_reference_keeps_its_colour_whatever_stands_beside_it():
     names = ["forced_choice", "bert", "glove", "norms"]
     palette = study_palette(names)
-    together = colours([{"reference": name} for name in names], ("reference",), palette)
+    together = colours([{"reference": name} for name in names], "reference", palette)
     assert len({style["color"] for style in together.values()}) == len(names)
     for name in names:
-        assert colours([{"reference": name}], ("reference",), palette) == {(name,): together[name,]}
+        assert colours([{"reference": name}], "reference", palette) == {(name,): together[name,]}
 
 
 def test_an_unknown_publication_is_refused(tables):
