@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from semlake.analysis.report.rows import Source
-from semlake.analysis.report.topic import methods_of_analysis
+from semlake.analysis.report.topics import methods_of_analysis
 from semlake.analysis.steps import result_schemas
 from semlake.flows.study.paradigms.own import ONLY_FOR_TEXT
 from semlake.flows.tables.design import model_rows

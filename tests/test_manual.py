@@ -71,12 +71,11 @@ def test_the_manual_runs(tmp_path, monkeypatch, models, prefect):
 def test_the_example_of_a_new_statistic_works_in_a_copy_of_the_source(copied, semlake_, tmp_path):
     package = tmp_path / "source/semlake"
     shutil.copytree(ROOT / "src/semlake", package)
-    (_, new_file, code), (_, listing, diff) = (block for block in blocks("extending") if block[1])
-    (package / new_file).write_text(code)
-    text = (package / listing).read_text()
-    for line, added in re.findall(r"^ (.*\n)\+(.*\n)", diff, re.MULTILINE):
-        text = text.replace(line, line + added)
-    (package / listing).write_text(text)
+    new_files = {package / title: code for _, title, code in blocks("extending") if title}
+    assert len(new_files) == 2
+    for path, code in new_files.items():
+        assert not path.exists()
+        path.write_text(code)
 
     def run(*arguments):
         command = [sys.executable, "-m", "semlake", *arguments, "--lake", semlake_.lake]
@@ -86,6 +85,14 @@ def test_the_example_of_a_new_statistic_works_in_a_copy_of_the_source(copied, se
     [found] = json.loads(run("sql", "select participation_ratio from dimensionality where layer = 1", "--format=json"))
     covariance = np.cov(Lake(semlake_.lake).activations("tiny", "llama", "meaning").layer(1).T)
     assert found["participation_ratio"] == pytest.approx(covariance.trace() ** 2 / (covariance**2).sum(), rel=1e-4)
+
+    run("report", "tiny")
+    [best] = json.loads(run("sql", "from dimensionality order by participation_ratio desc limit 1", "--format=json"))
+    page = (Path(semlake_.lake) / "reports/tiny/report.html").read_text(encoding="utf-8")
+    assert f"llama spread over at most {best['participation_ratio']:.1f} directions, in layer {best['layer']}." in page
+    assert "<td>dimensions in use in llama</td>" in page
+    assert "The participation ratio is the squared sum" in page
+    assert (Path(semlake_.lake) / "reports/tiny/figures/dimensionality.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_commands_that_are_only_shown_name_real_options():

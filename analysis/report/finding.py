@@ -24,6 +24,9 @@ class Statement:
         self.sentence, self.row, self.summary, self.is_warning = sentence, row | slots, summary, is_warning
 
 
+Statements = Iterator[Statement]
+
+
 @dataclass
 class Told:
     sentences: list[str] = field(default_factory=list)
@@ -39,7 +42,7 @@ class Finding:
     """The first query's rows are read in groups that agree in these columns."""
     rank: int
     """The lowest ranks open the report: what was found, how sure it is, and what else could explain it."""
-    read: Callable[..., Iterator[Statement]]
+    read: Callable[..., Statements]
     """It gets one group, and then all the rows of each further query."""
 
 

@@ -13,7 +13,7 @@ from semlake.analysis.report.exhibits import show
 from semlake.analysis.report.finding import Told, tell
 from semlake.analysis.report.rows import Source
 from semlake.analysis.report.terms import Glossary
-from semlake.analysis.report.topic import topics
+from semlake.analysis.report.topics import topics
 from semlake.analysis.report.trust import DATES_IN_VIEW, EARLIER_DATES
 from semlake.analysis.report.wording import count
 

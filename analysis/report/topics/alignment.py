@@ -1,9 +1,5 @@
 """RSA between the hidden states and each reference."""
 
-from collections.abc import Iterator
-
-from semlake.analysis.report.charts import Dots, Heatmap, Lines
-from semlake.analysis.report.finding import Statement
 from semlake.analysis.report.readings import interval_verdicts, n_above_zero, peak, span
 from semlake.analysis.report.rows import (
     REASONS,
@@ -18,8 +14,7 @@ from semlake.analysis.report.rows import (
     select,
     where,
 )
-from semlake.analysis.report.slots import say
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import Dots, Heatmap, Lines, Statement, Statements, Topic, say
 from semlake.analysis.report.trust import are_reliable, is_reliable
 from semlake.analysis.report.wording import cases, layer_set, number, reasons, under
 from semlake.analysis.steps.rsa import Rsa
@@ -162,7 +157,7 @@ def _scores(groups: list[list[Row]], rows: Rows) -> list[str]:
 
 
 @TOPIC.finding(MEANS, CONTROLS, rank=20)
-def match(rows: Rows, controls: Rows) -> Iterator[Statement]:
+def match(rows: Rows, controls: Rows) -> Statements:
     if not defined(rows, "r"):
         yield Statement(
             "The match between behaviour and the hidden states is undefined throughout: {reason}.",
@@ -194,13 +189,13 @@ def match(rows: Rows, controls: Rows) -> Iterator[Statement]:
 
 
 @TOPIC.finding(MEANS, rank=35)
-def outside_references(rows: Rows) -> Iterator[Statement]:
+def outside_references(rows: Rows) -> Statements:
     for same in _ranked(where(rows, condition=None))[:2]:
         yield Statement("", averaged(same, "r"), summary=("{reference} against the states", "r = {r}", ""))
 
 
 @TOPIC.finding(_DIFFERENCES, rank=120)
-def difference(rows: Rows) -> Iterator[Statement]:
+def difference(rows: Rows) -> Statements:
     for same in group(defined(rows, "difference"), "condition").values():
         lead, tested = mean(same, "difference"), defined(same, "difference_low")
         n_clear = sum(row["difference_low"] > 0 if lead > 0 else row["difference_high"] < 0 for row in tested)
@@ -217,7 +212,7 @@ def difference(rows: Rows) -> Iterator[Statement]:
 
 
 @TOPIC.finding(MEANS, rank=150)
-def best_layers(rows: Rows) -> Iterator[Statement]:
+def best_layers(rows: Rows) -> Statements:
     if (groups := reliable_behaviour(rows)) and (best := highest(groups[0], "r"))["best_layers"]:
         yield Statement(
             "The match with {reference+condition+model+strategy} is highest in {layers}{tied}.",
@@ -228,7 +223,7 @@ def best_layers(rows: Rows) -> Iterator[Statement]:
 
 
 @TOPIC.finding(MEANS, rank=160)
-def other_references(rows: Rows) -> Iterator[Statement]:
+def other_references(rows: Rows) -> Statements:
     if rest := reliable_behaviour(rows)[3:] + _ranked(where(rows, condition=None)):
         yield Statement(
             "The hidden states' match with other sources, as a mean r, is {scores}.",

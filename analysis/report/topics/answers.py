@@ -1,14 +1,8 @@
 """The audits of the models' answers."""
 
-from collections.abc import Iterator
-
-from semlake.analysis.report.charts import Lines
-from semlake.analysis.report.finding import Statement
 from semlake.analysis.report.readings import about, span
 from semlake.analysis.report.rows import Rows, group, select, where
-from semlake.analysis.report.slots import say
-from semlake.analysis.report.tables import Table
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import Lines, Statement, Statements, Table, Topic, say
 from semlake.analysis.report.wording import listing
 
 TOPIC = Topic(
@@ -133,7 +127,7 @@ _USABLE = """
 
 
 @TOPIC.finding(_USABLE, rank=200)
-def quality(rows: Rows) -> Iterator[Statement]:
+def quality(rows: Rows) -> Statements:
     for row in rows:
         repeat = ", and a repeat of the study would agree with them at about r = {reliability}"
         yield Statement(

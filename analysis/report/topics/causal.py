@@ -1,16 +1,11 @@
 """What happens to behaviour when a state is changed."""
 
-from collections.abc import Iterator
 from math import copysign
 from operator import itemgetter
 
-from semlake.analysis.report.charts import PERMUTED, Lines
-from semlake.analysis.report.finding import Statement
 from semlake.analysis.report.readings import about, span, tests_passed
 from semlake.analysis.report.rows import Rows, defined, highest, lowest, select, where
-from semlake.analysis.report.slots import say
-from semlake.analysis.report.tables import Table
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import PERMUTED, Lines, Statement, Statements, Table, Topic, say
 from semlake.analysis.report.trust import LEAST_TEST_WORDS, is_reliable
 from semlake.analysis.report.wording import is_significant, percent
 from semlake.analysis.steps.steering import Steering
@@ -140,7 +135,7 @@ TOPIC.show(
 
 
 @TOPIC.finding(_SWAP_AND_RSA, per="intervention+model", rank=50)
-def swap(rows: Rows) -> Iterator[Statement]:
+def swap(rows: Rows) -> Statements:
     """Tells the deepest layer where a swap gains most of the donor's behaviour, and the next one."""
     rows = defined(rows, "value")
     if not (donor := where(rows, arm="donor")):
@@ -171,7 +166,7 @@ def swap(rows: Rows) -> Iterator[Statement]:
 @TOPIC.finding(
     select("steering_effects", where="strength != 0 and effect is not null"), per="intervention+model", rank=90
 )
-def steering(rows: Rows) -> Iterator[Statement]:
+def steering(rows: Rows) -> Statements:
     # A negative strength is meant to have a negative effect.
     best = max(list(filter(is_significant, rows)) or rows, key=lambda row: row["effect"] * copysign(1, row["strength"]))
     if best["n_words"] is not None and best["n_words"] < LEAST_TEST_WORDS:

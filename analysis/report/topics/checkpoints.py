@@ -1,10 +1,8 @@
 """How the match with the states changes over training."""
 
-from semlake.analysis.report.charts import Lines
 from semlake.analysis.report.readings import behaviour_first, largest_change
 from semlake.analysis.report.rows import Rows
-from semlake.analysis.report.slots import say
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import Lines, Topic, say
 from semlake.analysis.report.wording import PARADIGMS
 from semlake.analysis.steps.rsa import Rsa
 

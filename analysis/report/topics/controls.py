@@ -1,14 +1,10 @@
 """What a referee would ask: whether something cheaper than the claimed explanation does as well."""
 
 import math
-from collections.abc import Iterator
 
-from semlake.analysis.report.charts import Dots, Lines
-from semlake.analysis.report.finding import Statement
 from semlake.analysis.report.readings import interval_verdicts, n_above_zero, peak, span
 from semlake.analysis.report.rows import Row, Rows, averaged, defined, group, highest, lowest, mean, select, where
-from semlake.analysis.report.slots import say
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import Dots, Lines, Statement, Statements, Topic, say
 from semlake.analysis.report.topics.alignment import CONTROLS, MEANS, controls_of, reliable_behaviour
 from semlake.analysis.report.trust import is_reliable
 from semlake.analysis.report.wording import cases, is_significant, name
@@ -84,7 +80,7 @@ TOPIC.show(
 
 
 @TOPIC.finding(MEANS, CONTROLS, rank=40)
-def explanations(means: Rows, controls: Rows) -> Iterator[Statement]:
+def explanations(means: Rows, controls: Rows) -> Statements:
     if not (groups := reliable_behaviour(means)):
         return
     rows = controls_of(groups[0], controls)
@@ -117,7 +113,7 @@ def evidence(best: Row) -> str:
 
 
 @TOPIC.finding(CHOICES, select("reliability", where="is_too_noisy"), per="subject+paradigm+condition", rank=130)
-def choices(rows: Rows, noisy: Rows) -> Iterator[Statement]:
+def choices(rows: Rows, noisy: Rows) -> Statements:
     best = highest(rows, "gain")
     if follows(best) and where(noisy, model=best["subject"], paradigm=best["paradigm"], condition=best["condition"]):
         return  # The finding on noise has said so.
@@ -138,7 +134,7 @@ _SCORES = {"rsa": "r with {reference+condition}", "gdv": "GDV for “{label}”"
 
 
 @TOPIC.finding(_TWINS, per="measure+model+twin+label", rank=110)
-def twins(rows: Rows) -> Iterator[Statement]:
+def twins(rows: Rows) -> Statements:
     row, sign = (lowest(rows, "trained"), -1) if rows[0]["measure"] == "gdv" else (highest(rows, "trained"), 1)
     ends = [sign * (row[f"difference_{end}"] or 0) for end in ("low", "high")]
     yield Statement(

@@ -2,8 +2,7 @@
 
 from semlake.analysis.report.readings import about
 from semlake.analysis.report.rows import Rows, group, highest, select
-from semlake.analysis.report.tables import Table
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import Table, Topic
 from semlake.analysis.report.wording import count, listing
 from semlake.analysis.steps.left_out import LeftOut
 

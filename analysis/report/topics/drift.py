@@ -1,15 +1,11 @@
 """How a model that is asked on many dates changes."""
 
-from collections.abc import Iterator
 from operator import itemgetter
 
 from semlake.analysis.drift import CHANGES, MOVED_CUES, NEWEST
-from semlake.analysis.report.charts import Lines
-from semlake.analysis.report.finding import Statement
 from semlake.analysis.report.readings import about, span
 from semlake.analysis.report.rows import Rows, defined, group, lowest, where
-from semlake.analysis.report.tables import Table
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import Lines, Statement, Statements, Table, Topic
 from semlake.analysis.report.wording import count, listing, reasons
 from semlake.analysis.steps.drift import Drift
 
@@ -78,7 +74,7 @@ TOPIC.show(
 
 
 @TOPIC.finding(NEWEST, per="model", rank=10)
-def drift(rows: Rows) -> Iterator[Statement]:
+def drift(rows: Rows) -> Statements:
     if not (tested := defined(rows, "p_value")):
         yield Statement("{model} could not be tested for drift: {reason}.", rows[0], reason=reasons(rows))
     elif drifted := where(tested, has_drifted=True):

@@ -1,13 +1,10 @@
 """Layers against layers, within a model and between models."""
 
-from collections.abc import Iterator
 from functools import partial
 
 from semlake.analysis.report.charts import Shades
-from semlake.analysis.report.finding import Statement
 from semlake.analysis.report.rows import Rows, defined, highest, lowest, select
-from semlake.analysis.report.slots import say
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import Statement, Statements, Topic, say
 from semlake.analysis.steps.layer_alignment import LayerAlignment
 
 TOPIC = Topic(
@@ -56,7 +53,7 @@ _show("mutual_knn", "Shared neighbours", "The share of an item's 10 nearest neig
 
 
 @TOPIC.finding(select("layer_alignment", where="model < other_model and layer > 0 and other_layer > 0"), rank=190)
-def closest_layers(rows: Rows) -> Iterator[Statement]:
+def closest_layers(rows: Rows) -> Statements:
     if scored := defined(rows, "cka"):
         best = highest(scored, "cka")
         yield Statement(

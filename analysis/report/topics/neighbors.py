@@ -2,12 +2,9 @@
 
 from dataclasses import replace
 
-from semlake.analysis.report.charts import Lines
 from semlake.analysis.report.readings import behaviour_first
 from semlake.analysis.report.rows import REASONS, Rows, group, highest, lowest, select, where
-from semlake.analysis.report.slots import say
-from semlake.analysis.report.tables import Table
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import Lines, Table, Topic, say
 from semlake.analysis.report.wording import count
 from semlake.analysis.steps.neighbors import NeighborOverlap, Neighbors
 
@@ -49,7 +46,7 @@ def _read_examples(rows: Rows) -> str:
             shared, total = shared + len(in_states & in_behaviour), total + len(in_behaviour)
     cues = count(len(group(rows, "cue")), "cue")
     if not total:
-        return f"The neighbours of {cues}; none has both behaviour and states to compare."
+        return f"Of the {cues} shown, none has both behaviour and states to compare."
     return f"For {cues}, {shared} of the {total} neighbours in behaviour are also neighbours in the states."
 
 

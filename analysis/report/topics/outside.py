@@ -1,13 +1,8 @@
 """Behaviour and states against people and other outside references."""
 
-from collections.abc import Iterator
-
-from semlake.analysis.report.charts import Dots, Lines
-from semlake.analysis.report.finding import Statement
 from semlake.analysis.report.readings import peak, span, tests_passed
 from semlake.analysis.report.rows import Rows, highest, select
-from semlake.analysis.report.tables import Table
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import Dots, Lines, Statement, Statements, Table, Topic
 from semlake.analysis.report.trust import is_reliable
 from semlake.analysis.report.wording import is_significant, number, p_value
 from semlake.analysis.steps.behavior_comparisons import BehaviorComparisons
@@ -102,7 +97,7 @@ _BEHAVIOUR_ONLY = select("behavior_rsa", where=f"r is not null and not {_HAS_STA
 
 
 @TOPIC.finding(_BESIDE_IMPORTED, rank=60)
-def people(rows: Rows) -> Iterator[Statement]:
+def people(rows: Rows) -> Statements:
     for row in rows:
         differ = "differ" if is_significant(row) else "do not clearly differ"
         yield Statement(
@@ -114,7 +109,7 @@ def people(rows: Rows) -> Iterator[Statement]:
 
 
 @TOPIC.finding(_RATED, per="paradigm+ratings", rank=61)
-def ratings(rows: Rows) -> Iterator[Statement]:
+def ratings(rows: Rows) -> Statements:
     yield Statement(
         "The ratings of {model+condition} in “{paradigm}” correlate with “{ratings}” at rho = {rho}{rho_interval}{of}.",
         highest(rows, "rho"),
@@ -123,7 +118,7 @@ def ratings(rows: Rows) -> Iterator[Statement]:
 
 
 @TOPIC.finding(_BEHAVIOUR_ONLY, per="model", rank=140)
-def behaviour_only(rows: Rows) -> Iterator[Statement]:
+def behaviour_only(rows: Rows) -> Statements:
     yield Statement(
         "The model {model} has behaviour only, and its best match is r = {r}, between {paradigm+condition} and "
         "{reference+strategy}.",

@@ -1,14 +1,8 @@
 """Whether a label can be decoded from the states."""
 
-from collections.abc import Iterator
-
-from semlake.analysis.report.charts import PERMUTED, Heatmap, Lines
-from semlake.analysis.report.finding import Statement
 from semlake.analysis.report.readings import peak, tests_passed
 from semlake.analysis.report.rows import Row, Rows, alike, defined, highest, select, where
-from semlake.analysis.report.slots import say
-from semlake.analysis.report.tables import Table
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import PERMUTED, Heatmap, Lines, Statement, Statements, Table, Topic, say
 from semlake.analysis.report.wording import count, is_significant, layer_set, number, p_value, reasons
 from semlake.analysis.steps.probe_gains import ProbeGains
 from semlake.analysis.steps.probes import Probes
@@ -185,7 +179,7 @@ TOPIC.show(
 
 
 @TOPIC.finding(_BEST_LAYERS, GAINS, per="label+is_masked", rank=70)
-def probes(rows: Rows, gains: Rows) -> Iterator[Statement]:
+def probes(rows: Rows, gains: Rows) -> Statements:
     is_masked = rows[0]["is_masked"]
     subject = "With the instruction hidden, “{label}”" if is_masked else "The label “{label}”"
     if not (scored := defined(rows, "f1")):

@@ -1,13 +1,8 @@
 """A study's own questions: ratings, triplets, continuous probes and surprisal."""
 
-from collections.abc import Iterator
-
-from semlake.analysis.report.charts import Dots, Lines
-from semlake.analysis.report.finding import Statement
 from semlake.analysis.report.readings import peak, span
 from semlake.analysis.report.rows import Rows, defined, highest, select, where
-from semlake.analysis.report.tables import Table
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import Dots, Lines, Statement, Statements, Table, Topic
 from semlake.analysis.report.wording import count, is_significant
 from semlake.analysis.steps.minimal_pairs import MinimalPairs
 from semlake.analysis.steps.property_probes import PropertyProbes
@@ -78,7 +73,7 @@ TOPIC.show(
 
 
 @TOPIC.finding(_PROPERTIES, per="label", rank=100)
-def properties(rows: Rows) -> Iterator[Statement]:
+def properties(rows: Rows) -> Statements:
     if scored := defined(rows, "r2"):
         best = highest(scored, "r2")
         yield Statement(
@@ -91,7 +86,7 @@ def properties(rows: Rows) -> Iterator[Statement]:
 
 
 @TOPIC.finding(_TRIPLETS, per="subject+paradigm", rank=101)
-def triplets(rows: Rows) -> Iterator[Statement]:
+def triplets(rows: Rows) -> Statements:
     if scored := defined(rows, "accuracy"):
         optimism = " (as the highest of {n:layer}, that is a little optimistic)" if scored[1:] else ""
         yield Statement(
@@ -104,7 +99,7 @@ def triplets(rows: Rows) -> Iterator[Statement]:
 
 
 @TOPIC.finding(_PAIRS, rank=102)
-def minimal_pairs(rows: Rows) -> Iterator[Statement]:
+def minimal_pairs(rows: Rows) -> Statements:
     for row in defined(where(rows, measure="total"), "accuracy"):
         yield Statement(
             "{model} finds the acceptable text less surprising in {accuracy:.1%} of {n_pairs:pair}"
@@ -114,7 +109,7 @@ def minimal_pairs(rows: Rows) -> Iterator[Statement]:
 
 
 @TOPIC.finding(_JUDGMENTS)
-def low_valid_mass(rows: Rows) -> Iterator[Statement]:
+def low_valid_mass(rows: Rows) -> Statements:
     for row in defined(rows, "valid_mass"):
         if row["valid_mass"] < LEAST_VALID_MASS:
             yield Statement(

@@ -1,14 +1,8 @@
 """How noisy behaviour is, and how many trials it takes."""
 
-from collections.abc import Iterator
-
-from semlake.analysis.report.charts import Lines
-from semlake.analysis.report.finding import Statement
 from semlake.analysis.report.readings import about, largest_change, span
 from semlake.analysis.report.rows import REASONS, Rows, defined, group, highest, lowest, select, where
-from semlake.analysis.report.slots import say
-from semlake.analysis.report.tables import Table
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import Lines, Statement, Statements, Table, Topic, say
 from semlake.analysis.report.topics.controls import CHOICES, evidence, follows
 from semlake.analysis.report.wording import capitalized, listing, varies
 from semlake.analysis.steps.reliability import Reliability
@@ -68,7 +62,7 @@ TOPIC.show(
 
 
 @TOPIC.finding(select("reliability", where="is_too_noisy is not null"), CHOICES, rank=30)
-def noise(rows: Rows, fits: Rows) -> Iterator[Statement]:
+def noise(rows: Rows, fits: Rows) -> Statements:
     for (paradigm, condition), noisy in group(where(rows, is_too_noisy=True), "paradigm+condition").items():
         known, models = defined(noisy, "reliability"), [row["model"] for row in noisy]
         worst = lowest(known, "reliability") if known else noisy[0]

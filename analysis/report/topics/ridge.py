@@ -1,14 +1,8 @@
 """The ridge regression on held-out words."""
 
-from collections.abc import Iterator
-
-from semlake.analysis.report.charts import Heatmap, Lines
-from semlake.analysis.report.finding import Statement
 from semlake.analysis.report.readings import span
 from semlake.analysis.report.rows import REASONS, Rows, averaged, group, highest, where
-from semlake.analysis.report.slots import say
-from semlake.analysis.report.tables import Table
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import Heatmap, Lines, Statement, Statements, Table, Topic, say
 from semlake.analysis.report.trust import LEAST_TEST_WORDS, sound_fits
 from semlake.analysis.report.wording import PARADIGMS, under
 from semlake.analysis.steps.ridge import Ridge
@@ -117,7 +111,7 @@ TOPIC.show(
 
 
 @TOPIC.finding(sound_fits("full"), rank=170)
-def ridge(rows: Rows) -> Iterator[Statement]:
+def ridge(rows: Rows) -> Statements:
     for same in group(rows, "condition").values():
         if not (sound := where(same, is_sound=True)):
             yield Statement(

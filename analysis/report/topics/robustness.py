@@ -1,9 +1,8 @@
 """RSA under other treatments of the counts, and within groups of words."""
 
-from semlake.analysis.report.charts import Dots
 from semlake.analysis.report.readings import span
 from semlake.analysis.report.rows import REASONS
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import Dots, Topic
 from semlake.analysis.steps.strata import Strata
 from semlake.analysis.steps.variants import Variants
 

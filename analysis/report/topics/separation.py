@@ -1,12 +1,8 @@
 """How far apart the classes lie, without a probe."""
 
-from collections.abc import Iterator
-
 from semlake.analysis.report.charts import PERMUTED, Lines, Scatter
-from semlake.analysis.report.finding import Statement
 from semlake.analysis.report.rows import Row, Rows, alike, defined, group, lowest, select, where
-from semlake.analysis.report.slots import say
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import Statement, Statements, Topic, say
 from semlake.analysis.report.wording import count, is_significant, layer_set, name, reasons, varies
 from semlake.analysis.steps.separation import Separation
 
@@ -83,7 +79,7 @@ def best_blocks(rows: Rows, best: Row) -> list[int]:
 
 
 @TOPIC.finding(select("gdv"), rank=80)
-def separation(rows: Rows) -> Iterator[Statement]:
+def separation(rows: Rows) -> Statements:
     score = "the generalised discrimination value, GDV, which falls from 0 as classes move apart, is"
     for _, same in sorted(group(rows, "label").items()):
         if not defined(same, "gdv"):

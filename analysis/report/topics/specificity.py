@@ -1,14 +1,8 @@
 """Whether behaviour tells of its own model."""
 
-from collections.abc import Iterator
-
-from semlake.analysis.report.charts import Heatmap
-from semlake.analysis.report.finding import Statement
 from semlake.analysis.report.readings import interval_verdicts, n_above_zero
 from semlake.analysis.report.rows import Rows, group, highest
-from semlake.analysis.report.slots import say
-from semlake.analysis.report.tables import Table
-from semlake.analysis.report.topic import Topic
+from semlake.analysis.report.topics import Heatmap, Statement, Statements, Table, Topic, say
 from semlake.analysis.report.wording import count
 from semlake.analysis.steps.specificity import Specificity
 
@@ -81,7 +75,7 @@ _TESTED = """
 
 
 @TOPIC.finding(_TESTED, rank=180)
-def specificity(rows: Rows) -> Iterator[Statement]:
+def specificity(rows: Rows) -> Statements:
     counted = "{n} of {total:context} for {paradigm+condition}"
     yield Statement(
         "Behaviour fits its own model's states better than another model's, by the 95% interval, in {cases}."

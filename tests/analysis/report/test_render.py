@@ -12,7 +12,7 @@ from semlake.analysis.report.charts import Dots, Lines
 from semlake.analysis.report.charts.style import colours, study_palette
 from semlake.analysis.report.render import findings, render_report
 from semlake.analysis.report.rows import Source
-from semlake.analysis.report.topic import methods_of_analysis, topics
+from semlake.analysis.report.topics import methods_of_analysis, topics
 from semlake.analysis.steps import STEPS
 from semlake.lake.errors import SemlakeError
 from semlake.lake.export import to_csv
