@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -149,8 +149,31 @@ def resolve(study_file: StudySource, store: Store, offline: Warn | None) -> tupl
         settings = validate(StudyFile, values, path)
         shown = (f"{name} = {show(value)}" for name, value in taken.items())
         say(f"The study file leaves these unset, so they keep the values of the study's data: {', '.join(shown)}.")
+    items = settings.texts and load_texts(settings.texts)
+    if settings.texts and items is None and not len(items := store.read("items", study=settings.name)):
+        raise SemlakeError(
+            f"The study {settings.name!r} has no texts. Name a `file` under [texts], or run `semlake import texts`."
+        )
+    listed = {
+        name: paradigm.listed(partial(_ratings, settings, store)) for name, paradigm in settings.paradigms.items()
+    }
+    if not settings.vocabulary and (
+        words := dict.fromkeys(word for each in listed.values() for item in each for word in item)
+    ):
+        settings = settings.model_copy(update={"vocabulary": VocabularySettings(words=list(words))})
+    vocabulary = _vocabulary(settings.vocabulary, held, offline) if settings.vocabulary else []
     cues_per_shard = settings.cues_per_shard or held.identity.get("cues_per_shard")
-    revisions, models = {}, []
+    settings = settings.model_copy(update={"cues_per_shard": cues_per_shard})
+    kept = held.description.get("kept_token_limits", [])
+    study = Study(settings, file, store.address, vocabulary, items, {}, listed, _served(held), kept)
+    # The size comes first, since the models may have to be looked up on the network.
+    check_size(settings, study.paradigm_items, study.cues_per_shard, max(len(vocabulary), len(items or ())))
+    return _with_models(study, held, offline), held
+
+
+def _with_models(study: Study, held: Contents, offline: Warn | None) -> Study:
+    """Settles each model's commit, precision and date."""
+    settings, revisions, models = study.settings, {}, []
     for model in settings.models:
         setting = f"models.{model.label}"
         if model.backend == "http":
@@ -167,24 +190,7 @@ def resolve(study_file: StudySource, store: Store, offline: Warn | None) -> tupl
         models.append(dated(model, held))
     if settings.bert:
         revisions["bert"] = _revision(held, "bert", settings.bert.id, settings.bert.revision, offline)
-    items = settings.texts and load_texts(settings.texts)
-    if settings.texts and items is None and not len(items := store.read("items", study=settings.name)):
-        raise SemlakeError(
-            f"The study {settings.name!r} has no texts. Name a `file` under [texts], or run `semlake import texts`."
-        )
-    listed = {
-        name: paradigm.listed(partial(_ratings, settings, store)) for name, paradigm in settings.paradigms.items()
-    }
-    if not settings.vocabulary and (
-        words := dict.fromkeys(word for each in listed.values() for item in each for word in item)
-    ):
-        settings = settings.model_copy(update={"vocabulary": VocabularySettings(words=list(words))})
-    vocabulary = _vocabulary(settings.vocabulary, held, offline) if settings.vocabulary else []
-    settings = settings.model_copy(update={"models": models, "cues_per_shard": cues_per_shard})
-    kept = held.description.get("kept_token_limits", [])
-    study = Study(settings, file, store.address, vocabulary, items, revisions, listed, _served(held), kept)
-    check_size(settings, study.paradigm_items, study.cues_per_shard, max(len(vocabulary), len(items or ())))
-    return study, held
+    return replace(study, settings=settings.model_copy(update={"models": models}), revisions=revisions)
 
 
 def _served(held: Contents) -> dict[str, Document]:

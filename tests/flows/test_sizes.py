@@ -91,7 +91,7 @@ def test_every_whole_number_has_a_limit_or_needs_none():
     ],
 )
 def test_a_size_past_its_limit_is_refused_before_any_work_is_made(values, message, tmp_path, monkeypatch):
-    monkeypatch.setattr(resolved, "resolve_commit", lambda *_: "0" * 40)
+    monkeypatch.delattr(resolved, "resolve_commit")
     monkeypatch.delattr(items, "sample_sets")
     with pytest.raises(SemlakeError, match=message):
         resolved.resolve(values, Store(tmp_path), None)

@@ -23,7 +23,8 @@ ANSWERS: dict[str, Callable[["OwnParadigm"], Answer]] = {
     "choice": lambda own: Choice(own.picks or 1),
     "words": lambda own: Named("phrases", own.picks or 5),
 }
-FOR_SOME_KINDS = {name for kind in (*ITEMS.values(), Number, Choice, Named) for name in kind.settings}
+FOR_SOME_KINDS = {name for kind in ITEMS.values() for name in kind.settings}
+FOR_SOME_KINDS |= {*Number.settings, *Choice.settings, *Named.settings}
 DECIMAL_EXAMPLE = re.compile(r"(?m)[:=>] ?([-+−]?(?:\d+,|\d*\.)\d+)(?:</\w+>)? *$")
 ONLY_FOR_TEXT = {"temperature", "top_p", "max_new_tokens", "sampled_retries", "corrective_prompt", "constrain"}
 RETRY_TEMPERATURE, RETRY_TOP_P = 0.5, 0.9
