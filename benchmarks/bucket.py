@@ -22,7 +22,7 @@ import pyarrow as pa
 from made_up import STUDY, MadeUp
 
 from semlake import Lake
-from semlake.flows.jobs.description import describe
+from semlake.flows.jobs.beginning import describe
 from semlake.flows.jobs.executing import execute_here, load_first_model
 from semlake.flows.jobs.planning import make_plan
 from semlake.flows.study.settings.file import load_study_file

@@ -1,14 +1,15 @@
 """What a lake holds of one study. All that is derived is a function of this, and of nothing that came before."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from semlake.lake import upgrade
 from semlake.lake.identity import recorded_identity
 from semlake.lake.layout import ACTIVATIONS
+from semlake.lake.records import RETEST, Description, Model, PlanPart
 from semlake.lake.schemas.raw import MASKED, REFERENCE_KINDS, TEXT_STRATEGIES, TRIAL_KINDS
 from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
@@ -27,135 +28,154 @@ class Contents:
     store: Store
     name: str
     data: str
-    """A digest of the shards."""
-    description: Document
-    """Empty for a study that the lake does not have yet."""
-    shards: dict[str, list[Shard]]
-    """Those that results rest on, by kind."""
-    withheld: list[Withheld] = field(default_factory=list)
-    """Those that an earlier release made by a rule which has since been corrected."""
+    """A digest of the stored shards."""
+    description: Description
+    """It is blank for a study that the lake does not have yet."""
+    stored: dict[str, list[Shard]]
+    """All of the study's shards by kind, with those that enter no result."""
 
     @classmethod
     def load(cls, store: Store, name: str, *, must_exist: bool = True) -> "Contents":
-        description = store.study(name) if must_exist else store.find_study(name) or {}
+        description = store.study(name) if must_exist else store.find_study(name) or Description(name)
         records = shard_records(store, name)
         shards = {kind: [Shard.of(store.storage, *each) for each in own.items()] for kind, own in records.items()}
-        return cls(store, name, data_digest(records), description, shards).described_as(description)
+        return cls(store, name, data_digest(records), description, shards)
 
-    def described_as(self, description: Document) -> "Contents":
-        """Returns the same shards under this description, which says which of them are withheld."""
-        stored = self.as_stored
-        older = [(kind, shard) for kind, own in stored.shards.items() for shard in own if upgrade.is_older(shard)]
-        if not older or not description:
-            return replace(stored, description=description)
-        verdict = description.get("upgrade") or {"withheld": upgrade.withheld(stored.shards, description, {}, {})}
-        withheld = [
-            Withheld(*each, reason) for each in older if (reason := verdict["withheld"].get(each[1].fingerprint))
-        ]
-        folders = {each.shard.folder for each in withheld}
-        shards = {kind: [shard for shard in own if shard.folder not in folders] for kind, own in stored.shards.items()}
-        return replace(self, description=description, shards=shards, withheld=withheld)
+    def described_as(self, description: Description) -> "Contents":
+        return replace(self, description=description)
+
+    @property
+    def as_stored(self) -> "Contents":  # SHIM
+        from semlake.lake.records import Verdict
+
+        return self.described_as(replace(self.description, named=None, upgrade=Verdict()))
 
     @cached_property
-    def as_stored(self) -> "Contents":
-        """The study with its withheld shards among the others."""
-        if not self.withheld:
-            return self
-        shards = {
-            kind: [*own, *(w.shard for w in self.withheld if w.kind == kind)] for kind, own in self.shards.items()
+    def shards(self) -> dict[str, list[Shard]]:
+        """Results rest on these: the imports, and the sound data that the study file names."""
+        return {
+            kind: [shard for shard in own if self.is_named(shard) and not self.why_withheld(shard)]
+            for kind, own in self.stored.items()
         }
-        return replace(self, shards={k: sorted(own, key=lambda s: s.folder) for k, own in shards.items()}, withheld=[])
 
     def every(self, *kinds: str) -> Iterator[Shard]:
-        """The shards of these kinds, or of all."""
+        """Yields the shards of these kinds, or of all, that results rest on."""
         return (shard for kind in kinds or KINDS for shard in self.shards[kind])
+
+    def every_stored(self, *kinds: str) -> Iterator[Shard]:
+        return (shard for kind in kinds or KINDS for shard in self.stored[kind])
+
+    def is_named(self, shard: Shard) -> bool:
+        described = self.description
+        return shard.notes.is_imported or described.names(shard.part) or upgrade.is_older_import(shard, described)
+
+    def why_withheld(self, shard: Shard) -> str | None:
+        """Returns the reason if an earlier release made the shard by a rule that has since been corrected."""
+        return self._reasons.get(shard.fingerprint) if upgrade.is_older(shard) else None
+
+    @cached_property
+    def withheld(self) -> list[Withheld]:
+        named = ((kind, shard) for kind, own in self.stored.items() for shard in own if self.is_named(shard))
+        return [Withheld(*each, reason) for each in named if (reason := self.why_withheld(each[1]))]
+
+    def of_block(self, kind: str, key: Mapping[str, str]) -> list[Shard]:
+        """Returns the shards that stand in this key's place, whatever runs they have, and are not to be made again."""
+        return self._blocks.get(_block(kind, key), [])
 
     @cached_property
     def identity(self) -> Document:
-        return recorded_identity(self.name, self.as_stored.every(), self.description.get("upgrades", {}))
+        return recorded_identity(self.name, self.every_stored(), self.description.upgrades)
 
     @cached_property
     def imported_words(self) -> list[str]:
-        return sorted({word for shard in self.every() if shard.is_imported for word in upgrade.imported_words(shard)})
+        imports = (shard for shard in self.every("attempts", ACTIVATIONS) if shard.notes.is_imported)
+        return sorted({word for shard in imports for word in upgrade.imported_words(shard)})
 
     @cached_property
     def series(self) -> list[Document]:
-        """The rows of the table `paradigms`."""
-        found = {}
-        for kind in TRIAL_KINDS:
-            for shard in self.shards[kind]:
-                key = {part: value for part, value in shard.key.items() if part != "shard"}
-                row = shard.notes["paradigm"]
-                found[tuple(key.values())] = {
-                    **key,
-                    **row,
-                    "is_text": kind == "attempts",
-                    "is_imported": "block" not in shard.notes,
-                    "has_counts": row.get("items") != "triplets" and row.get("answer_kind") != "number",
-                }
-        return list(found.values())
+        """These are the rows of the table `paradigms`."""
+        last = {shard.part: (kind, shard.notes) for kind in TRIAL_KINDS for shard in self.shards[kind]}
+        return [
+            {
+                "study": self.name,
+                **dict(zip(("model", "paradigm", "condition"), part, strict=True)),
+                **notes.paradigm,
+                "is_text": kind == "attempts",
+                "is_imported": notes.is_imported,
+                "has_counts": has_counts(notes.paradigm),
+            }
+            for part, (kind, notes) in last.items()
+        ]
 
-    def is_of_texts(self, shard: Shard) -> bool:
-        """Of a shard of states."""
-        return bool(self.shards["items"]) and shard.key["strategy"].removesuffix(MASKED) in TEXT_STRATEGIES
+    def is_of_texts(self, states: Shard) -> bool:
+        return bool(self.stored["items"]) and states.key["strategy"].removesuffix(MASKED) in TEXT_STRATEGIES
 
     @cached_property
     def vocabulary(self) -> list[Document]:
-        """A study file's is fixed. Without one, it is the words of the imported trials and states."""
-        if self.description.get("vocabulary_source"):
-            return self.description["vocabulary"]
+        """A study file's vocabulary is fixed. Without one, it is the words of the imported trials and states."""
+        if self.description.vocabulary_source:
+            return self.description.vocabulary
         return [{"word": word} for word in self.imported_words]
 
     @cached_property
-    def models(self) -> dict[str, Document]:
-        """Those that have data or are planned. Models with the same weights are one family, whatever their labels."""
-        rows = (*(shard.key for shard in self.as_stored.every()), *self.description.get("plan", []))
-        labels, described = (
-            sorted({row["model"] for row in rows if row.get("model")}),
-            self.description.get("models", {}),
-        )
-        models = {label: {"family": label, **described.get(label, {})} for label in labels}
-        holders: dict[str, str] = {}
-        for label, weights in self._weights(models):
-            joined = {models[label]["family"], models[holders.setdefault(weights, label)]["family"]}
-            for model in models.values():
-                model["family"] = min(joined) if model["family"] in joined else model["family"]
-        return models
+    def models(self) -> dict[str, Model]:
+        """These models have data or are planned. Those with the same weights are one family, whatever their labels."""
+        parts = {*(shard.part for shard in self.every()), *(each.shard.part for each in self.withheld), *self.plan}
+        labels = sorted({part.model for part in parts if part.model})
+        models = {label: self.description.models.get(label) or Model(label) for label in labels}
+        weights = [(label, model.commit) for label, model in models.items() if not model.is_served]
+        weights += dict.fromkeys((shard.part.model or "", shard.notes.weights) for shard in self.every())
+        families, holders = {label: model.family for label, model in models.items()}, dict[str, str]()
+        for label, known_by in weights:
+            if known_by and len(joined := {families[label], families[holders.setdefault(known_by, label)]}) > 1:
+                families = {each: min(joined) if family in joined else family for each, family in families.items()}
+        return {label: replace(model, family=families[label]) for label, model in models.items()}
 
     @cached_property
-    def amounts_done(self) -> Counter[tuple[str | None, str, str | None]]:
-        """Trials or items, by model, part of the plan and condition."""
-        done: Counter[tuple[str | None, str, str | None]] = Counter()
-        scored = {(s.key["model"], s.key["condition"], s.notes["block"]) for s in self.shards["log_probabilities"]}
-        offers = [s for s in self.shards["offers"] if (s.key["model"], s.key["condition"], s.notes["block"]) in scored]
+    def plan(self) -> dict[PlanPart, int]:
+        return {part: size for part, size in self.description.plan.items() if self.description.names(part)}
+
+    @cached_property
+    def amounts_done(self) -> Counter[PlanPart]:
+        """It counts the trials, items or cues of each part."""
+        done: Counter[PlanPart] = Counter()
+        scored = {(shard.part, shard.notes.block) for shard in self.shards["log_probabilities"]}
+        offers = [shard for shard in self.shards["offers"] if (shard.part, shard.notes.block) in scored]
         for shard in (*self.every("attempts", "option_scores"), *offers):
-            part = shard.key["paradigm"] + (" retest" if shard.notes.get("is_retest") else "")
-            done[shard.key["model"], part, shard.key["condition"]] += shard.notes["trials"]
-        for shard in self.every(ACTIVATIONS, "surprisals"):
-            done[shard.key["model"], shard.key["strategy"], None] += shard.notes.get("asked") or shard.notes["rows"]
-        for shard in self.every("changed_scores", "changed_texts"):
-            done[shard.key["model"], shard.key["intervention"], None] += shard.notes["cues"]
+            done[shard.part._replace(part=shard.part.part + RETEST * shard.notes.is_retest)] += shard.notes.trials
+        for shard in self.every(ACTIVATIONS, "surprisals", "changed_scores", "changed_texts"):
+            done[shard.part] += shard.notes.cues or shard.notes.asked or shard.notes.rows
         for shard in self.every(*REFERENCE_KINDS):
-            done[None, shard.key["reference"], None] = 1
+            done[shard.part] = 1
         return done
 
     @property
     def completeness(self) -> list[Document]:
+        """These are the rows of the table `completeness`."""
         done = self.amounts_done
-        rows = [
-            {**part, "done": done[part["model"], part["part"], part["condition"]]} for part in self.description["plan"]
+        return [
+            {**part._asdict(), "planned": size, "done": done[part], "is_complete": done[part] >= size}
+            for part, size in self.plan.items()
         ]
-        return [{**row, "is_complete": row["done"] >= row["planned"]} for row in rows]
 
-    def _weights(self, models: dict) -> Iterator[tuple[str, str]]:
-        """Each model's label, with each thing that its weights are known by."""
-        for label, model in models.items():
-            if model.get("commit") and model.get("backend") != "http":
-                yield label, model["commit"]
-        for shard in self.every():
-            if "weights" in shard.notes and "model" in shard.key:
-                yield shard.key["model"], shard.notes["weights"]
-        for shard in self.shards[ACTIVATIONS]:
-            yield from (
-                (shard.key["model"], v) for v in shard.identity.values() if str(v).startswith("imported, sha256")
-            )
+    @cached_property
+    def _reasons(self) -> dict[str, str]:
+        verdict = self.description.upgrade
+        return verdict.withheld if verdict else upgrade.withheld(self.stored, self.description, {}, {})
+
+    @cached_property
+    def _blocks(self) -> dict[tuple[str, ...], list[Shard]]:
+        found = defaultdict(list)
+        for kind, own in self.stored.items():
+            for shard in own:
+                if shard.notes.is_served or not self.why_withheld(shard):
+                    found[_block(kind, shard.key)].append(shard)
+        return found
+
+
+def has_counts(paradigm: Document) -> bool:
+    return paradigm.get("items") != "triplets" and paradigm.get("answer_kind") != "number"
+
+
+def _block(kind: str, key: Mapping[str, str]) -> tuple[str, ...]:
+    return kind, *(value.partition("-")[0] if part == "shard" else value for part, value in key.items())

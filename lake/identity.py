@@ -23,7 +23,12 @@ def recorded_identity(study: str, shards: Iterable[Shard], upgrades: Mapping[str
 
 
 def first_conflict(one: Document, other: Document) -> str | None:
-    return min((setting for setting in one.keys() & other.keys() if one[setting] != other[setting]), default=None)
+    """Returns a cause before its effects: other words or texts also change what is derived from them."""
+    return min(
+        (setting for setting in one.keys() & other.keys() if one[setting] != other[setting]),
+        key=lambda name: (name not in ("vocabulary", "texts"), name.startswith("interventions."), name),
+        default=None,
+    )
 
 
 def refuse_changes(study: str, recorded: Document, wanted: Document) -> None:

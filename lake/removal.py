@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from semlake.lake.errors import DamagedFileError, SemlakeError
 from semlake.lake.manifest import publish, published_parts
+from semlake.lake.records import Description, PlanPart
 from semlake.lake.schemas.raw import MASKED
 from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
@@ -18,7 +19,7 @@ Selection = Mapping[str, str]
 
 
 def series_of(key: Mapping[str, str]) -> dict[str, str]:
-    """What a user would call a shard: its model, paradigm and condition, or strategy, or reference."""
+    """Returns what a user would call a shard: its model, paradigm and condition, or strategy, or reference."""
     return {
         part: value.removesuffix(MASKED) if part == "strategy" else value
         for part, value in key.items()
@@ -43,15 +44,14 @@ class Removal:
         # Answers that were given under an intervention go with it.
         for folder, kind in every.items() if "intervention" in selection else ():
             with suppress(DamagedFileError):
-                row = Shard.of(store.storage, folder, records[kind][folder]).notes.get("paradigm", {})
+                row = Shard.of(store.storage, folder, records[kind][folder]).notes.paradigm
                 series[folder].setdefault("intervention", row.get("intervention") or "")
         going = {folder: kind for folder, kind in every.items() if selection.items() <= series[folder].items()}
         # The sentences serve this strategy alone, and would bar another corpus.
         if selection == {"strategy": "averaged"}:
             going |= {folder: kind for folder, kind in every.items() if kind == "sentences"}
         if not going and not any(key[1:2] == (study,) and not selection for key in published_parts(store)):
-            named = store.study(study).get("named", [])
-            if selection and not any(selection.items() <= each.items() for each in named):
+            if not any(is_selected(part, selection) for part in store.study(study).plan) and selection:
                 known = (
                     f"{part}: {', '.join(sorted({each[part] for each in series.values() if each.get(part)})) or 'none'}"
                     for part in selection
@@ -80,36 +80,31 @@ class Removal:
             self.store.storage.delete(
                 path for path in aside if self.selection.items() <= series_of(layout.key_of(path)).items()
             )
-            self.store.update_study(self.study, lambda before: self._without(before or {}))
+            self.store.update_study(self.study, lambda before: self._without(before or Description(self.study)))
         else:
             self.store.storage.delete(layout.shard(kind, {"study": self.study}) for kind in KINDS)
             self.store.storage.delete([layout.study_file(self.study).parent, layout.paid_answers(self.study)])
             self.store.storage.delete([layout.superseded(self.study)])
 
-    def _without(self, description: Document) -> Document:
+    def _without(self, before: Description) -> Description:
         """What is removed is no longer planned, so the rest does not count as incomplete."""
-        gone = [series_of(self.store.layout.key_of(folder)) for folder in self.folders]
-
-        def stays(series: Mapping[str, str]) -> bool:
-            return not self.selection.items() <= series.items() and series not in gone
-
+        gone = {PlanPart.of(self.store.layout.key_of(folder)).as_named for folder in self.folders}
         label = self.selection["model"] if self.selection.keys() == {"model"} else None
-        return {
-            **description,
-            "plan": [row for row in description["plan"] if all(map(stays, _planned_series(row)))],
-            "named": list(filter(stays, description.get("named", []))),
-            "models": {name: model for name, model in description["models"].items() if name != label},
-            "revisions": {name: each for name, each in description["revisions"].items() if name != f"models.{label}"},
-            "kept_token_limits": list(filter(stays, description.get("kept_token_limits", []))),
-            "identity": {},
-        }
+        return replace(
+            before,
+            plan={
+                part: size
+                for part, size in before.plan.items()
+                if part.as_named not in gone and not is_selected(part, self.selection)
+            },
+            models={name: model for name, model in before.models.items() if name != label},
+            revisions={name: each for name, each in before.revisions.items() if name != f"models.{label}"},
+            kept_token_limits=[each for each in before.kept_token_limits if not self.selection.items() <= each.items()],
+            identity={},
+        )
 
 
-def _planned_series(row: Document) -> list[dict[str, str]]:
-    """What a row of the plan may stand for, since its `part` does not say what kind of name it is."""
-    model, part = row["model"], row["part"].removesuffix(" retest")
-    if row["condition"]:
-        return [{"model": model, "paradigm": part, "condition": row["condition"]}]
-    if model:
-        return [series_of({"model": model, kind: part}) for kind in ("strategy", "intervention")]
-    return [{"reference": part}]
+def is_selected(planned: PlanPart, selection: Selection) -> bool:
+    model, part, condition = planned.as_named
+    kinds = ("paradigm",) if condition else ("strategy", "intervention") if model else ("reference",)
+    return selection.items() <= {"model": model, "condition": condition, **dict.fromkeys(kinds, part)}.items()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,6 +17,7 @@ from semlake.lake import shards, upgrade
 from semlake.lake.errors import SemlakeError
 from semlake.lake.identity import first_conflict, refuse_rival
 from semlake.lake.layout import ACTIVATIONS, FORMAT, RECORD, stays_inside
+from semlake.lake.records import Description, Notes
 from semlake.lake.schemas.raw import RAW
 from semlake.lake.sealed import Document, replace_file, serialize
 from semlake.lake.shards import Shard
@@ -44,16 +46,16 @@ class Store:
 
     @property
     def root(self) -> Path:
-        """The lake's folder, or for a bucket the local folder that its files are named under."""
+        """This is the lake's folder, or for a bucket the local folder that its files are named under."""
         return self.layout.root
 
     @property
     def address(self) -> str:
-        """What `--lake` takes to open this lake from any folder. It never holds a key."""
+        """With this, `--lake` opens the lake from any folder. It never holds a key."""
         return self.storage.address
 
     def listed_once(self) -> "Store":
-        """For reading much about the studies with few requests. It may miss what is written later."""
+        """Returns a view that reads much about the studies with few requests. It may miss what is written later."""
         view = copy.copy(self)
         view.storage = self.storage.listed_once(self.layout.studies)
         return view
@@ -70,25 +72,24 @@ class Store:
             self._format = FORMAT
 
     def free_bytes(self) -> float:
-        """Infinite in a bucket."""
         return self.storage.free_bytes()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Held for a moment around each commit, and each change of the manifest or of a study's description."""
+        """The lock is held for a moment around each commit, and each change of the manifest or of a study's description."""
         self.create()
         with self.storage.locked(LOCK_LIMIT_SECONDS):
             yield
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A private local folder, from which files can be moved into the lake."""
+        """Gives a private local folder, from which files can be moved into the lake."""
         self.create()
         with private_folder(self.layout.scratch) as folder:
             yield folder
 
     def shards(self, kind: str, **key: str) -> list[Shard]:
-        """The shards whose key begins with `key`."""
+        """Returns the shards whose key begins with `key`."""
         return [Shard.of(self.storage, *each) for each in self.storage.records([kind], key)[kind].items()]
 
     def read(self, kind: str, **key: str) -> pa.Table:
@@ -96,13 +97,9 @@ class Store:
         return pa.concat_tables([RAW[kind].empty_table(), *tables], promote_options="default")
 
     def write(
-        self,
-        kind: str,
-        key: dict[str, str],
-        table: pa.Table,
-        identity: Document,
-        notes: Document | None = None,
+        self, kind: str, key: dict[str, str], table: pa.Table, identity: Document, old: Any = None, /, **notes: Any
     ) -> Shard:
+        notes |= dict(old or {})  # SHIM
         """Commits a table. `key` runs from `study` to `shard`."""
         schema = RAW[kind]
         if "study" not in table.column_names:
@@ -112,10 +109,11 @@ class Store:
                 table = table.append_column(field, pa.nulls(len(table), field.type))
         with self.scratch() as staging:
             pq.write_table(table.select(schema.names).cast(schema), staging / shards.DATA, compression="zstd")
-            return self.commit(staging, kind, key, identity, {"rows": len(table), **(notes or {})})
+            return self.commit(staging, kind, key, identity, Notes(**notes | {"rows": len(table)}))
 
-    def commit(self, staging: Path, kind: str, key: dict[str, str], identity: Document, notes: Document) -> Shard:
+    def commit(self, staging: Path, kind: str, key: dict[str, str], identity: Document, notes: Notes) -> Shard:
         """Makes a shard of the files in `staging`, unless another command now runs the study with other settings."""
+        notes = notes if isinstance(notes, Notes) else Notes(**notes)  # SHIM
         shards.seal(staging, key, identity, notes)
         study, folder = key["study"], self.layout.shard(kind, key)
         own_data = self.storage.data_folder(folder, (staging / RECORD).read_bytes())
@@ -132,7 +130,7 @@ class Store:
         return standing
 
     def _identity(self, study: str) -> Document:
-        return (self.find_study(study) or {}).get("identity", {})
+        return (self.find_study(study) or Description(study)).identity
 
     def study_files(self) -> list[Path]:
         return list(self.storage.find(self.layout.studies, "*/study.json"))
@@ -140,34 +138,41 @@ class Store:
     def study_names(self) -> list[str]:
         return [self.storage.document(path)["name"] for path in self.study_files()]
 
-    def find_study(self, name: str) -> Document | None:
-        content = self.storage.read(path := self.layout.study_file(name))
-        return None if content is None else upgrade.description(self.storage.parse(path, content))
+    def find_study(self, name: str) -> Description | None:
+        return self._described(name, self.storage.read(self.layout.study_file(name)))
 
-    def study(self, name: str) -> Document:
+    def _described(self, name: str, content: bytes | None) -> Description | None:
+        if content is None:
+            return None
+        return Description.of(upgrade.description(self.storage.parse(self.layout.study_file(name), content)))
+
+    def study(self, name: str) -> Description:
         found = self.require().find_study(name)
         if found is None:
             known = ", ".join(self.study_names()) or "none"
             raise SemlakeError(f"The lake {self.address} has no study named {name!r}. Its studies: {known}.")
         return found
 
-    def update_study(self, name: str, change: Callable[[Document | None], Document]) -> None:
+    def update_study(self, name: str, change: Callable[[Description | None], Description]) -> None:
         """`change` may be called more than once, and may refuse by raising."""
-        path, tried = self.layout.study_file(name), list[tuple[Document | None, Document]]()
+        path, tried = self.layout.study_file(name), list[tuple[Description | None, Description]]()
 
         def changed(content: bytes | None) -> bytes:
-            before = None if content is None else upgrade.description(self.storage.parse(path, content))
+            before = self._described(name, content)
             tried.append((before, after := change(before)))
-            return content if content and after == before else serialize(after)
+            if isinstance(after, dict):  # SHIM
+                tried[-1] = before, (after := Description.of(after))
+            return content if content and after == before else serialize(after.document())
 
         with self.locked():
             self.storage.update(path, changed)
         before, after = tried[-1]
-        if not self.storage.is_folder and before and before.get("identity") != after.get("identity"):
+        if not self.storage.is_folder and before and before.identity != after.identity:
             try:
                 change(after)  # the second look that `commit` counts on
             except SemlakeError:
-                self.storage.update(path, lambda now: now if now and now != serialize(after) else serialize(before))
+                ours, theirs = serialize(after.document()), serialize(before.document())
+                self.storage.update(path, lambda now: now if now and now != ours else theirs)
                 raise
 
     def write_report(self, study: str, files: Mapping[str, bytes]) -> Path:
@@ -184,7 +189,7 @@ class Store:
             replace_file(path, content)
 
     def whole_report(self, study: str, checksums: Mapping[str, str]) -> Path | None:
-        """A local folder that has the report's files, or None if the lake's are not these."""
+        """Returns a local folder that has the report's files, or None if the lake's are not these."""
         folder = self.layout.report(study)
         for name, expected in checksums.items():
             content = self.storage.read(folder / name) if stays_inside(name) else None

@@ -14,10 +14,10 @@ from semlake.lake.store import KINDS, Store
 
 def export_study(source: Store, name: str, target: Store) -> None:
     """Each file is checked as it is copied. The study appears last, and repeating a stopped export finishes it."""
-    published, study = published_parts(source), Contents.load(source, name).as_stored
+    published, study = published_parts(source), Contents.load(source, name)
     copied = _already_copied(study, target)
     for kind, records in source.storage.records(KINDS, {"study": name}).items():
-        wanted = {shard.folder: shard for shard in study.shards[kind] if shard.fingerprint not in copied}
+        wanted = {shard.folder: shard for shard in study.stored[kind] if shard.fingerprint not in copied}
         for folder, shard in wanted.items():
             _copy_shard(shard, records.get(folder), target, target.layout.shard(kind, shard.key))
     with target.scratch() as scratch:
@@ -37,17 +37,17 @@ def export_study(source: Store, name: str, target: Store) -> None:
 
 
 def _already_copied(study: Contents, target: Store) -> set[str]:
-    """The fingerprints of the shards that the target has. Raises if it cannot take the study."""
+    """Returns the fingerprints of the shards that the target has. Raises if it cannot take the study."""
     if target.root.resolve() == study.store.root.resolve():
         raise SemlakeError(f"{target.address} is the lake itself. Give another folder or bucket.")
     if not target.storage.exists(target.layout.marker) and _has_files(target):
         raise SemlakeError(
             f"{target.address} has other files and is not a lake. Give a new or empty folder, or a lake."
         )
-    there = Contents.load(target, study.name, must_exist=False).as_stored
-    copied = {shard.fingerprint for shard in there.every()}
-    is_part = copied <= {shard.fingerprint for shard in study.every()}
-    if not is_part or there.description not in ({}, study.description):
+    there = Contents.load(target, study.name, must_exist=False)
+    copied = {shard.fingerprint for shard in there.every_stored()}
+    is_part = copied <= {shard.fingerprint for shard in study.every_stored()}
+    if not is_part or target.find_study(study.name) not in (None, study.description):
         raise SemlakeError(
             f"The lake {target.address} already has a study {study.name!r} with other data or settings. Remove it "
             "there first, or export to another folder."

@@ -24,6 +24,7 @@ import pyarrow.parquet as pq
 import regex
 
 from semlake.lake.layout import ACTIVATIONS, FORMAT
+from semlake.lake.records import Description, Model, PlanPart
 from semlake.lake.schemas.raw import DEFAULT_CONDITION, MASKED, TEXT_STRATEGIES
 from semlake.lake.sealed import Document, digest
 from semlake.lake.spelling import takes_space
@@ -58,7 +59,14 @@ def record(document: Document) -> Document:
         return document
     implied = {name: value for known in identity for name, value in _implied_by(known).items()}
     is_format_1 = not notes.keys() & {"paradigm", "path", "words"}
-    added: Document = {"format": 1 if is_format_1 else 2}
+    origin = identity.get(f"models.{key.get('model')}.{key.get('paradigm') or key.get('strategy')}", "")
+    added: Document = {
+        "format": 1 if is_format_1 else 2,
+        "is_imported": origin.startswith("imported"),
+        "is_served": any(name.endswith(".backend") and value == "http" for name, value in identity.items()),
+    }
+    if origin.startswith("imported, sha256"):
+        added["weights"] = origin
     if "paradigm" in key:
         added["paradigm"] = FORMAT_1_PARADIGMS.get(key["paradigm"], {}) | notes.get("paradigm", {})
     return {**document, "identity": implied | identity, "notes": notes | added}
@@ -68,24 +76,29 @@ def description(document: Document) -> Document:
     """Returns a study's description as today's format would have it."""
     if "format" in document:
         return document
+    models = {label: {**each, "is_served": each.get("backend") == "http"} for label, each in document["models"].items()}
+    written = {label: model.get("written_label", label) for label, model in models.items()}
     # A default token limit now grows with the words. It stays for a hosted model, so that its dates still compare
     # and the answers of an unfinished shard are found again.
-    hosted = {label: model for label, model in document["models"].items() if model.get("backend") == "http"}
     kept = [
-        {"model": hosted[label].get("written_label", label), "paradigm": row["part"]}
+        {"model": written[label], "paradigm": row["part"]}
         for row in document["plan"]
-        if (label := row["model"]) in hosted
+        if (label := row["model"]) in models and models[label]["is_served"]
     ]
-    return {"keep_case": False, "non_answers": [], **document, "kept_token_limits": kept, "format": FORMAT}
+    named = document.get("named") and [
+        {**each, "model": written.get(each.get("model"), each.get("model"))} for each in document["named"]
+    ]
+    return {**document, "models": models, "named": named, "kept_token_limits": kept, "format": FORMAT}
 
 
 def is_older(shard: "Shard") -> bool:
     """Says whether an earlier release made the shard by running a model."""
-    return shard.notes["format"] < FORMAT and "model" in shard.key and not shard.is_imported
+    return shard.notes.format < FORMAT and "model" in shard.key and not shard.notes.is_imported
 
 
-def is_paid(shard: "Shard") -> bool:
-    return any(name.endswith(".backend") and value == "http" for name, value in shard.identity.items())
+def is_older_import(shard: "Shard", described: Description) -> bool:
+    """An older reference does not say whether it was imported, but then no study file has planned it."""
+    return shard.notes.format < FORMAT and "reference" in shard.key and shard.part not in described.plan
 
 
 def journal_name(kind: str, key: Mapping[str, str], identity: Document) -> str:
@@ -103,8 +116,8 @@ def served_models(shard: "Shard") -> list[str]:
 
 
 def imported_words(shard: "Shard") -> list[str]:
-    if "words" in shard.notes:
-        return shard.notes["words"]
+    if shard.notes.words is not None:
+        return shard.notes.words
     if "strategy" in shard.key:
         return json.loads(shard.checked("zarr.json").read_bytes())["attributes"]["items"]
     return pq.ParquetFile(shard.checked()).read(["cue"])["cue"].unique().to_pylist()
@@ -141,7 +154,9 @@ def choices(identity: Document) -> Document:
     return {name: value for name, value in identity.items() if name.endswith(deciding)}
 
 
-def withheld(shards: Shards, described: Document, traits: Mapping[str, Document], chosen: Document) -> dict[str, str]:
+def withheld(
+    shards: Shards, described: Description, traits: Mapping[str, Document], chosen: Document
+) -> dict[str, str]:
     """Returns the reasons why each withheld shard is, by its fingerprint. `chosen` has the study's `choices`.
 
     `traits` says, by label, what only a model's own files can: see `flows/jobs/remaking.py`. Without them, a common
@@ -159,14 +174,14 @@ def withheld(shards: Shards, described: Document, traits: Mapping[str, Document]
 @dataclass(frozen=True)
 class _Study:
     shards: Shards
-    described: Document
+    described: Description
     traits: Mapping[str, Document]
     chosen: Document
 
     @cached_property
     def file(self) -> Document:
-        """The settings that the study file gives. Format 1 kept no study file."""
-        return tomllib.loads(self.described.get("file", {}).get("text", ""))
+        """These settings stand in the study file. Format 1 kept no study file."""
+        return tomllib.loads((self.described.file or {}).get("text", ""))
 
     @cached_property
     def identity(self) -> Document:
@@ -176,7 +191,7 @@ class _Study:
 
     @cached_property
     def words(self) -> list[str]:
-        return [row["word"] for row in self.described["vocabulary"]]
+        return [row["word"] for row in self.described.vocabulary]
 
     @cached_property
     def sentences(self) -> dict[str, list]:
@@ -187,8 +202,8 @@ class _Study:
         return [row for shard in self.shards["items"] for row in shard.read().to_pylist()]
 
     @cached_property
-    def with_cut_answers(self) -> set[tuple[str, ...]]:
-        """The models, paradigms and conditions in which a default limit cut an answer that was going well."""
+    def with_cut_answers(self) -> set[PlanPart]:
+        """In these parts, a default limit cut an answer that was going well."""
         found = set()
         for shard in filter(is_older, self.shards["attempts"]):
             name = shard.key["paradigm"]
@@ -197,17 +212,15 @@ class _Study:
             is_unset = is_default and not self.chosen.get(
                 f"{name}.max_new_tokens_is_set", "max_new_tokens" in (table or {})
             )
-            if is_unset and _series(shard) not in found and _has_cut_answer(shard):
-                found.add(_series(shard))
+            if is_unset and shard.part not in found and _has_cut_answer(shard):
+                found.add(shard.part)
         return found
 
     @cached_property
     def of_another_served_model(self) -> set[str]:
-        """The shards with answers of another model than the one that a label's server named first."""
+        """These shards have answers of another model than the one that a label's server named first."""
         found, first = set(), dict[str, str]()
-        paid = [
-            shard for kind in ("attempts", "repeats") for shard in self.shards[kind] if shard.notes.get("is_served")
-        ]
+        paid = [shard for kind in ("attempts", "repeats") for shard in self.shards[kind] if shard.notes.is_served]
         for shard in sorted(filter(is_older, paid), key=_first_answered):
             if any(first.setdefault(shard.key["model"], name) != name for name in served_models(shard)):
                 found.add(shard.fingerprint)
@@ -216,15 +229,15 @@ class _Study:
 
 @dataclass(frozen=True)
 class _Case:
-    """One shard of an earlier format, with what its study says of it."""
+    """A case is one shard of an earlier format, with what its study says of it."""
 
     study: _Study
     kind: str
     shard: "Shard"
 
     @cached_property
-    def model(self) -> Document:
-        return self.study.described["models"].get(self.shard.key["model"], {})
+    def model(self) -> Model:
+        return self.study.described.models.get(label := self.shard.key["model"]) or Model(label)
 
     @cached_property
     def traits(self) -> Document:
@@ -232,7 +245,7 @@ class _Case:
 
     @property
     def is_format_1(self) -> bool:
-        return self.shard.notes["format"] == 1
+        return self.shard.notes.format == 1
 
     @property
     def paradigm(self) -> str | None:
@@ -245,13 +258,13 @@ class _Case:
 
     @property
     def strategy(self) -> str:
-        """The strategy of its states, or of those that its intervention took its vectors from."""
+        """This is the strategy of its states, or of those that its intervention took its vectors from."""
         applied = (v for name, v in self.shard.identity.items() if re.fullmatch(r"interventions\..+\.strategy", name))
         return (self.shard.key.get("strategy") or next(applied, "")).removesuffix(MASKED)
 
     @property
     def scored_prompt(self) -> str | None:
-        """The plain text after which it read probabilities, if it did."""
+        """This is the plain text after which it read probabilities, if it did."""
         if self.kind not in ("log_probabilities", "option_scores", "changed_scores") or self.is_chat:
             return None
         name, condition = self.paradigm or "scored_choice", self.shard.key.get("condition", DEFAULT_CONDITION)
@@ -261,12 +274,12 @@ class _Case:
         return self.shard.identity.get(name)
 
     def of_model(self, name: str) -> Any:
-        return self.study.identity.get(f"models.{self.model.get('written_label', self.shard.key['model'])}.{name}")
+        return self.study.identity.get(f"models.{self.model.written_label or self.shard.key['model']}.{name}")
 
 
 def _lacks_start(case: _Case) -> bool:
     start = case.study.chosen.get("states.start", "auto")
-    is_encoder = case.traits.get("is_encoder", "bert" in case.model.get("architecture", ""))
+    is_encoder = case.traits.get("is_encoder", "bert" in (case.model.architecture or ""))
     of_texts = case.strategy in TEXT_STRATEGIES
     if not case.strategy or case.kind == "surprisals" or start == "none" or is_encoder:
         return False
@@ -316,7 +329,7 @@ def _has_wrong_space(case: _Case) -> bool:
 def _has_rounded_scores(case: _Case) -> bool:
     """It happened only on CUDA, and format 1 did not record the device."""
     is_half = case.of_model("dtype") in ("bfloat16", "float16") and case.of_model("backend") == "transformers"
-    return case.is_format_1 and bool(case.paradigm) and is_half and case.model.get("architecture") == "qwen2"
+    return case.is_format_1 and bool(case.paradigm) and is_half and case.model.architecture == "qwen2"
 
 
 CORRECTIONS: dict[str, Callable[[_Case], bool]] = {
@@ -325,7 +338,7 @@ CORRECTIONS: dict[str, Callable[[_Case], bool]] = {
     "a word that the corpus lacks stood alone in place of its sentences": _has_lone_words,
     "the system prompt was left out of plain text": _lacks_system_prompt,
     "ratings were misread where they were written as decimals or with a plus sign": lambda case: (
-        case.kind == "option_scores" and case.shard.notes["paradigm"]["answer_kind"] == "number"
+        case.kind == "option_scores" and case.shard.notes.paradigm["answer_kind"] == "number"
     ),
     "answers were spelled with the wrong space before them": _has_wrong_space,
     "the chat template left the model thinking where it should answer": lambda case: (
@@ -335,7 +348,7 @@ CORRECTIONS: dict[str, Callable[[_Case], bool]] = {
         case.kind == "surprisals" and not case.traits.get("chat_starts_with_bos" if case.is_chat else "starts_with_bos")
     ),
     "the default token limit cut well-formed answers": lambda case: (
-        case.kind in ("attempts", "repeats") and _series(case.shard) in case.study.with_cut_answers
+        case.kind in ("attempts", "repeats") and case.shard.part in case.study.with_cut_answers
     ),
     "the server named another model than at first": lambda case: (
         case.shard.fingerprint in case.study.of_another_served_model
@@ -343,7 +356,7 @@ CORRECTIONS: dict[str, Callable[[_Case], bool]] = {
     "its layers were numbered one off": lambda case: (
         case.is_format_1
         and case.kind == ACTIVATIONS
-        and case.model.get("architecture") in ("mamba", "mamba2", "falcon_mamba", "rwkv")
+        and case.model.architecture in ("mamba", "mamba2", "falcon_mamba", "rwkv")
     ),
     "the tokenizer's end token was left in the prompts": lambda case: (
         case.is_format_1 and bool(case.paradigm) and not case.is_chat and bool(case.traits.get("appends_end"))
@@ -354,10 +367,6 @@ CORRECTIONS: dict[str, Callable[[_Case], bool]] = {
     "attention scores may have been rounded to half precision": _has_rounded_scores,
 }
 """What was wrong, in words that follow "because", and how to tell."""
-
-
-def _series(shard: "Shard") -> tuple[str, ...]:
-    return tuple(shard.key[part] for part in ("model", "paradigm", "condition"))
 
 
 def _first_answered(shard: "Shard") -> str:

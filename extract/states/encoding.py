@@ -11,7 +11,6 @@ class Framed(NamedTuple):
     before: str
     text: str
     after: str
-    """Such as an instruction."""
     target: tuple[int, int] | None = None
     """The characters of a word of `text`."""
 

@@ -5,34 +5,33 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from semlake.extract.backends.local.backend import LocalBackend
-from semlake.extract.backends.local.model import LocalModel
 from semlake.extract.backends.protocol import Decoding, Progress, Request, ignore_progress
 from semlake.extract.states.encoding import EncodedText
-from semlake.extract.states.pooling import Span, outlier_limits, pool_states
-
-TEXTS_PER_BLOCK = 256
-WINDOWS_PER_BLOCK = 64
+from semlake.extract.states.pooling import Span
+from semlake.extract.states.shown import Shown
 
 
-def text_states(
-    model: LocalModel,
-    texts: Sequence[EncodedText],
-    pooling: str,
-    layers: Sequence[int],
-    progress: Progress = ignore_progress,
-    *,
-    keeps_outliers: bool = False,
-) -> Iterator[np.ndarray]:
-    """Yields blocks of [text, layer, dim] at the `cls` or `last` token, or the mean of the text's or its `target`'s.
+def shown_texts(
+    texts: Sequence[EncodedText], pooling: str, start: int | None = None, *, keeps_outliers: bool = False
+) -> Shown:
+    """A text's state is that of its `cls` or `last` token, or the mean of its own or its `target`'s, if it has one."""
+    spans = {row: [Span(text.ids, places, row)] for row, text in enumerate(texts) if (places := text.pooled(pooling))}
+    return Shown(spans, start, keeps_outliers or pooling in ("cls", "last"))
 
-    Outliers enter no mean, so a text whose pooled tokens are all outliers gets NaN.
+
+def shown_answers(
+    texts: Sequence[EncodedText], answers: Sequence[Sequence[int]], n_tokens: int, start: int | None = None
+) -> Shown:
+    """The states are those of each token of the given answers, after `texts`.
+
+    Masking is this with other texts and the same answers. Generating again under a placeholder would
+    give every instruction the same answer.
     """
-    limits = None if keeps_outliers or pooling in ("cls", "last") else outlier_limits(model, layers)
-    for start in range(0, len(texts), TEXTS_PER_BLOCK):
-        block = texts[start : start + TEXTS_PER_BLOCK]
-        spans = [Span(text.ids, text.pooled(pooling), row) for row, text in enumerate(block)]
-        yield pool_states(model, spans, len(block), layers, limits=limits)
-        progress(len(block))
+    spans = {
+        row: [Span([*text.ids, *answer], range(len(text.ids), len(text.ids) + len(answer)), row)] * (len(answer) > 0)
+        for row, (text, answer) in enumerate(zip(texts, answers, strict=True))
+    }
+    return Shown(spans, start, keeps_outliers=True, window=n_tokens)
 
 
 def surprisals(
@@ -62,28 +61,3 @@ def generate_window(
     decoding = Decoding(chat=False, max_new_tokens=n_tokens)
     answers, has_stopped = backend.generate_ids([text.ids for text in texts], requests, decoding, progress)
     return [ids[:-1] if stopped else ids for ids, stopped in zip(answers, has_stopped, strict=True)]
-
-
-def window_states(
-    model: LocalModel,
-    texts: Sequence[EncodedText],
-    answers: Sequence[Sequence[int]],
-    n_tokens: int,
-    layers: Sequence[int],
-    progress: Progress = ignore_progress,
-) -> Iterator[np.ndarray]:
-    """Yields blocks of [text, layer, token, dim] of the given answers after `texts`, NaN past an answer's end.
-
-    Masking is this with other texts and the same answers. Generating again under a placeholder would
-    give every instruction the same answer.
-    """
-    for start in range(0, len(texts), WINDOWS_PER_BLOCK):
-        block = list(zip(texts, answers, strict=True))[start : start + WINDOWS_PER_BLOCK]
-        spans = [
-            Span([*text.ids, *answer], range(len(text.ids), len(text.ids) + len(answer)), row * n_tokens)
-            for row, (text, answer) in enumerate(block)
-            if len(answer)
-        ]
-        states = pool_states(model, spans, len(block) * n_tokens, layers, per_token=True)
-        yield states.reshape(len(block), n_tokens, len(layers), -1).swapaxes(1, 2)
-        progress(len(block))

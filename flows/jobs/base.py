@@ -1,4 +1,4 @@
-"""What every job offers."""
+"""A job makes one shard. What it costs is in `estimate.py`, and what the lake says of it in `description.py`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from semlake.extract.backends.architecture import Architecture
+from semlake.extract.backends.kinds import OWN_ENGINE, BackendKind
 from semlake.extract.backends.protocol import ModelSpec, Progress
 from semlake.extract.backends.tokenizer import spelled_alike, unspellable
 from semlake.flows.study.resolved import Study
@@ -13,14 +14,12 @@ from semlake.flows.study.settings.models import ModelSettings
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.identity import recorded_identity, refuse_rival
+from semlake.lake.records import PlanPart
 from semlake.lake.sealed import Document
-
-Shapes = dict[str, tuple[int, int]]
-"""Blocks and hidden size, by a model's label."""
 
 
 class Inspected(NamedTuple):
-    """A model without its weights."""
+    """This much of a model is known without its weights."""
 
     architecture: Architecture
     tokenizer: Any
@@ -33,29 +32,26 @@ class Job(ABC):
 
     study: Study
     model: ModelSettings | None
-    """None for work that all models share."""
+    """It is None for work that all models share."""
     part: str
-    """The paradigm, strategy, intervention or reference."""
+    """The name of its paradigm, strategy, intervention or reference."""
 
     @property
     @abstractmethod
-    def kind(self) -> str:
-        """Of its shard."""
+    def kind(self) -> str: ...
 
     @property
     @abstractmethod
-    def key(self) -> dict[str, str]:
-        """Of its shard."""
+    def key(self) -> dict[str, str]: ...
 
     @property
     @abstractmethod
     def identity(self) -> Document:
-        """The settings that its data depends on."""
+        """Its data depends on these settings. Jobs of one kind in one part of the plan have the same."""
 
     @property
     @abstractmethod
-    def size(self) -> int:
-        """In `unit`s."""
+    def size(self) -> int: ...
 
     @property
     @abstractmethod
@@ -65,83 +61,49 @@ class Job(ABC):
     def run(self, progress: Progress) -> None: ...
 
     @property
+    def plan_part(self) -> PlanPart:
+        return PlanPart.of(self.key)
+
+    @property
     def title(self) -> str:
         return f"{self.model.label} {self.part}" if self.model else self.part
 
     @property
     def name(self) -> str:
-        return " ".join(value for part, value in self.key.items() if part != "study")
+        return " ".join(value for part, value in self.key.items() if part != "study") if self.model else self.part
 
     @property
     def spec(self) -> ModelSpec | None:
-        """The model that it runs."""
+        """It runs this model, if any."""
         return self.study.spec(self.model) if self.model else None
 
     @property
-    def backend_kind(self) -> str:
-        return "transformers"
-
-    @property
-    def row_in_plan(self) -> tuple[str, str]:
-        """The part and unit under which `semlake plan` counts it."""
-        return self.part, self.unit
-
-    @property
-    def planned(self) -> dict[tuple[str | None, str, str | None], int]:
-        """What it adds to `completeness`, by model, part and condition."""
-        return {}
-
-    @property
-    def templates(self) -> dict[tuple[str, str, str], str]:
-        """Its rows of `prompts`, by paradigm, condition and role."""
-        return {}
-
-    @property
-    def provides(self) -> list[str]:
-        """The properties of words that it will bring."""
-        return []
-
-    @property
-    def floor_series(self) -> object | None:
-        """The trials whose compliance it can show, if it is among the first of them."""
-        return None
-
-    @property
-    def hosted_cost(self) -> dict[str, int]:
-        """The requests and tokens that it will ask of a server."""
-        return {}
-
-    def samples(self) -> dict[str, str]:
-        """Texts as the model will get them, by title."""
-        return {}
-
-    def disk_bytes(self, shapes: Shapes) -> int:
-        return 0
+    def runs_on(self) -> BackendKind:
+        return OWN_ENGINE
 
     def check(self, model: Inspected) -> Iterator[str]:
         """Raises if the model cannot do it, and yields what its user should know first."""
         return iter(())
 
-    def read_inputs(self) -> None:  # noqa: B027
-        """Raises for a file that it cannot use."""
-
-    def shortened(self, size: int) -> "Job":
-        """About this much of it, to time."""
-        return self
-
     def remaining(self, held: Contents) -> list["Job"]:
-        """What is left of it."""
-        return [] if any(shard.key == self.key for shard in held.shards[self.kind]) else [self]
+        return [] if held.of_block(self.kind, self.key) else [self]
 
     def run_unless_done(self, progress: Progress) -> None:
         """Another worker may have got there since the plan was made."""
         store, name = self.study.store, self.study.name
         if done := store.shards(self.kind, **self.key):
-            upgrades = (store.find_study(name) or {}).get("upgrades", {})
-            refuse_rival(name, recorded_identity(name, done, upgrades), self.identity)
+            refuse_rival(name, recorded_identity(name, done, store.study(name).upgrades), self.identity)
             progress(self.size)
         else:
             self.run(progress)
+
+
+def one_of_each(jobs: Sequence[Job]) -> list[Job]:
+    """Returns the first job of each kind in each part of the plan, which stands for the others in checks."""
+    found: dict[tuple[str, PlanPart], Job] = {}
+    for job in jobs:
+        found.setdefault((job.kind, job.plan_part), job)
+    return list(found.values())
 
 
 def check_spelling(label: str, tokenizer: Any, words: Sequence[str]) -> Iterator[str]:

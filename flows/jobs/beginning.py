@@ -2,32 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from semlake.analysis import limits
 from semlake.analysis.facts import Facts
 from semlake.flows.jobs import preflight
-from semlake.flows.jobs.base import Job
-from semlake.flows.jobs.description import describe, description
+from semlake.flows.jobs.base import Job, one_of_each
+from semlake.flows.jobs.description import description
 from semlake.flows.jobs.planning import Plan
+from semlake.flows.jobs.references import FileJob
 from semlake.flows.jobs.remaking import set_aside, withheld_notes
+from semlake.flows.jobs.trials import TrialJob
 from semlake.flows.runtime.progress import say, warn
 from semlake.flows.study.leftovers import leftovers
 from semlake.lake.contents import Contents
-from semlake.lake.removal import series_of
+from semlake.lake.errors import SemlakeError
+from semlake.lake.identity import recorded_identity, refuse_changes
+from semlake.lake.records import Description
 from semlake.lake.runs import recorded_run
-from semlake.lake.store import Store
-
-
-def analysis_facts(plan: Plan) -> Facts:
-    """What the analysis will meet once the plan is done."""
-    study, planned = plan.study, [(job.kind, job.key) for job in plan.jobs]
-    return Facts.of(
-        plan.held,
-        description(plan, plan.held, {}),
-        planned,
-        study.items,
-        (name for job in plan.jobs for name in job.provides),
-    )
+from semlake.lake.schemas.raw import rating_name
+from semlake.lake.sealed import Document
 
 
 @contextmanager
@@ -39,34 +33,72 @@ def begun(plan: Plan, jobs: Sequence[Job], command: str, *, runs_here: bool) -> 
         limits.check_memory(ahead)
     facts = preflight.check(plan, jobs, warn, runs_here=runs_here, analyses=command == "run")
     if not jobs and command != "run" and is_described(plan):
-        _say_leftovers(store, name)
+        _say_what_is_left_out(plan.held)
         yield
         return
     describe(plan, facts)
     # An intervention makes the states that it needs, if they are not there.
     intervened = {job.key["model"] for job in jobs if getattr(job, "intervening", None)}
     needed = [job for job in plan.jobs if job.stage == "extract" and job.key.get("model") in intervened]
-    for sentence in set_aside(plan.held, [series_of(job.key) for job in (*jobs, *needed)]):
+    sentences = set_aside(plan.held, {job.plan_part.as_named for job in (*jobs, *needed)})
+    for sentence in sentences:
         say(sentence)
-    _say_leftovers(store, name)
+    _say_what_is_left_out(Contents.load(store, name) if sentences else plan.held)
     with recorded_run(store, name, command, plan.study.file["text"]) as record:
         try:
             yield
         finally:
-            ran = (shard.notes.get("device") for job in jobs if job.spec for shard in store.shards(job.kind, **job.key))
+            ran = (shard.notes.device for job in jobs if job.spec for shard in store.shards(job.kind, **job.key))
             record["device"] = "; ".join(sorted(set(filter(None, ran)))) or None
 
 
+def describe(plan: Plan, facts: dict[str, Document]) -> None:
+    """Records the study file in the lake, and with it the settings that every new shard must have."""
+    store, name, planned = plan.study.store, plan.study.name, plan.held.description
+
+    def change(_: Description | None) -> Description:
+        # Another command may have committed shards since the plan was made.
+        held = Contents.load(store, name, must_exist=False)
+        refuse_changes(name, recorded_identity(name, held.every_stored(), planned.upgrades), planned.identity)
+        after = description(plan.study, plan.jobs, held, facts)
+        return replace(after, identity=planned.identity, upgrades=planned.upgrades, upgrade=planned.upgrade)
+
+    store.update_study(name, change)
+
+
 def is_described(plan: Plan) -> bool:
-    return description(plan, plan.held, {}) == plan.study.store.find_study(plan.study.name)
+    return plan.held.description == plan.study.store.find_study(plan.study.name)
+
+
+def collected(plan: Plan) -> Contents:
+    """Returns what the lake has now. Raises if that is no longer under this plan's settings."""
+    held = Contents.load(plan.study.store, plan.study.name)
+    ours, now = plan.held.description, held.description
+    if any(getattr(ours, name) != getattr(now, name) for name in ("named", *plan.study.settings.changeable())):
+        raise SemlakeError(
+            f"Another command has meanwhile given the study {held.name!r} other settings. All that this one collected "
+            "is kept. For results under its settings, repeat it when the other has ended."
+        )
+    return held
+
+
+def analysis_facts(plan: Plan) -> Facts:
+    """Returns what the analysis will meet once the plan is done."""
+    jobs, properties = one_of_each(plan.jobs), []
+    for job in jobs:
+        if isinstance(job, TrialJob) and (job.row["items"], job.row["answer_kind"]) == ("words", "number"):
+            properties.append(rating_name(job.part, job.subject.series.condition))
+        elif isinstance(job, FileJob) and job.kind == "properties" and job.remaining(plan.held):
+            properties += job.table["property"].unique().to_pylist()
+    planned = [(job.kind, job.key) for job in jobs]
+    return Facts.of(plan.held, plan.held.description, planned, plan.study.items, properties)
 
 
 def say_what_holds(plan: Plan) -> None:
     preflight.inspect(plan, [], warn)
-    _say_leftovers(plan.study.store, plan.study.name)
+    _say_what_is_left_out(plan.held)
 
 
-def _say_leftovers(store: Store, name: str) -> None:
-    held = Contents.load(store, name)
+def _say_what_is_left_out(held: Contents) -> None:
     for sentence in leftovers(held) + withheld_notes(held):
         say(sentence)

@@ -10,16 +10,23 @@ from typing import NamedTuple
 from semlake.extract.backends import hub
 from semlake.extract.backends.architecture import Architecture, bytes_per_number
 from semlake.extract.backends.protocol import ModelSpec
-from semlake.flows.jobs.base import Job, Shapes
+from semlake.flows.jobs.base import Job, one_of_each
 from semlake.flows.jobs.planning import Plan
 from semlake.flows.jobs.references import FileJob
+from semlake.flows.jobs.states import StatesJob
+from semlake.flows.jobs.sweeps import SweepJob
 from semlake.flows.jobs.trials import TrialJob
 from semlake.flows.study.settings.models import ModelSettings
 from semlake.flows.study.settings.sources import Source
+from semlake.lake.contents import has_counts
 from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.schemas.raw import TEXT_STRATEGIES
 
+Shapes = dict[str, tuple[int, int]]
+"""It has each model's number of blocks and hidden size, by label."""
+
+BYTES_PER_SCORE, BYTES_PER_SWEPT_SCORE, BYTES_PER_SENTENCE = 6, 5, 80
 SECONDS_TO_ASK_A_SIZE = 5
 CUDA_BYTES = 1e9
 """This much is taken by CUDA itself, and by a batch's logits."""
@@ -55,6 +62,21 @@ class Disk(NamedTuple):
         )
 
 
+def disk_bytes(job: Job, shapes: Shapes) -> int:
+    """States are counted uncompressed, and as 0 for a model whose shape is unknown."""
+    match job:
+        case TrialJob(unit="trials"):
+            return job.size * job.paradigm.bytes_per_trial
+        case TrialJob():
+            return job.size * len(job.study.words) * BYTES_PER_SCORE
+        case SweepJob():
+            return job.size * job.intervening.settings.n_words * BYTES_PER_SWEPT_SCORE
+        case StatesJob() if job.model.label in shapes:
+            n_blocks, width = shapes[job.model.label]
+            return job.size * (job.items.window or 1) * len(job.layers(n_blocks)) * width * 4
+    return job.size * BYTES_PER_SENTENCE if job.kind == "sentences" else 0
+
+
 def check_disks(plan: Plan, jobs: Sequence[Job], shapes: Shapes, *, runs_here: bool, analyses: bool) -> None:
     """Refuses work that would fill a disk. It asks the network only for the sizes of files that are not here yet."""
     for disk in disks(plan, jobs, shapes, runs_here=runs_here, analyses=analyses):
@@ -64,7 +86,7 @@ def check_disks(plan: Plan, jobs: Sequence[Job], shapes: Shapes, *, runs_here: b
 
 def disks(plan: Plan, jobs: Sequence[Job], shapes: Shapes, *, runs_here: bool, analyses: bool) -> list[Disk]:
     """Returns what the jobs will write to each disk. Work that runs elsewhere downloads its weights there."""
-    store, sizes = plan.study.store, [job.disk_bytes(shapes) for job in jobs]
+    store, sizes = plan.study.store, [disk_bytes(job, shapes) for job in jobs]
     is_bucket = not store.storage.is_folder
     way_out = "move SEMLAKE_CACHE to another disk" if is_bucket else "choose another --lake"
     needs = [
@@ -87,13 +109,10 @@ def disks(plan: Plan, jobs: Sequence[Job], shapes: Shapes, *, runs_here: bool, a
 def scratch_bytes(plan: Plan) -> int:
     """Returns the size of the word-by-word matrices that the analysis keeps on disk at its peak."""
     study, held, settings = plan.study, plan.held, plan.study.settings.analysis.model_dump()
-    rows = [*held.series, *({**job.key, **job.row} for job in plan.jobs if isinstance(job, TrialJob))]
-    series = {
-        (row["model"], row["paradigm"], row["condition"])
-        for row in rows
-        if row.get("items") != "triplets" and row.get("answer_kind") != "number"
-    }
-    keys = [(job.kind, job.key) for job in plan.jobs]
+    jobs = one_of_each(plan.jobs)
+    rows = [*held.series, *({**job.key, **job.row} for job in jobs if isinstance(job, TrialJob))]
+    series = {(row["model"], row["paradigm"], row["condition"]) for row in rows if has_counts(row)}
+    keys = [(job.kind, job.key) for job in jobs]
     keys += [(kind, shard.key) for kind, shards in held.shards.items() for shard in shards]
     n_references = len({key["reference"] for kind, key in keys if kind in ("vectors", "norms")})
     families = {model.label: model.family for model in study.settings.models}
@@ -134,8 +153,8 @@ def gpu_bytes(plan: Plan, model: ModelSettings, shape: tuple[int, int]) -> tuple
 def _weights(plan: Plan, jobs: Sequence[Job]) -> Iterator[Need]:
     loading = {
         (job.spec.id, job.spec.commit): (job.spec, job.model)
-        for job in jobs
-        if job.spec and job.backend_kind != "http" and job.spec.random_seed is None
+        for job in one_of_each(jobs)
+        if job.spec and not job.runs_on.is_served and job.spec.random_seed is None
     }
     for spec, model in loading.values():
         size = _weights_to_download(spec, model)

@@ -1,86 +1,79 @@
-"""A study's description in the lake: its file, words, models, prompts, plan and analysis settings."""
+"""What the lake is to say of a study: its file, words, models, prompts, plan and analysis settings."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from semlake.flows.jobs.planning import Plan
+from semlake.flows.jobs.base import Job, one_of_each
+from semlake.flows.jobs.sweeps import SweepJob
+from semlake.flows.jobs.trials import TrialJob
+from semlake.flows.study.resolved import Study
 from semlake.flows.study.settings.file import AnalysisFile
 from semlake.lake.contents import Contents
-from semlake.lake.identity import recorded_identity, refuse_changes
-from semlake.lake.layout import FORMAT
-from semlake.lake.removal import series_of
+from semlake.lake.layout import ACTIVATIONS
+from semlake.lake.records import Description, Model, PlanPart, Verdict
+from semlake.lake.schemas.raw import REFERENCE_KINDS
 from semlake.lake.sealed import Document
 
 
-def blank_description(name: str) -> Document:
-    lists: Document = {"vocabulary": [], "prompts": [], "plan": []}
-    return {"name": name, "format": FORMAT, **lists, "models": {}, "revisions": {}, **AnalysisFile().changeable()}
+def blank_description(name: str) -> Description:
+    return Description(name, **AnalysisFile().changeable())
 
 
-def describe(plan: Plan, facts: dict[str, Document]) -> None:
-    """Records the study file in the lake, and with it the settings that every new shard must have."""
-    store, name = plan.study.store, plan.study.name
+def description(study: Study, jobs: Sequence[Job], held: Contents, facts: Mapping[str, Document]) -> Description:
+    """What the file no longer names stays described, if the lake has data of it. `facts` are the configs', by label."""
+    before, settings, kinds = held.description, study.settings, one_of_each(jobs)
+    stored = {shard.part for shard in held.every_stored()}
+    done = held.described_as(replace(before, named=None, upgrade=Verdict())).amounts_done
+    planned: Counter[PlanPart] = Counter()
+    for job in jobs:
+        planned[job.plan_part] += _amount(job)
+    conditions = {part[1:] for part in stored}
+    prompts = {(row["paradigm"], row["condition"], row["role"]): row["template"] for row in before.prompts}
+    prompts = {key: template for key, template in prompts.items() if key[:2] in conditions}
+    for job in (job for job in kinds if isinstance(job, TrialJob)):
+        for role, template in job.paradigm.templates(condition := job.subject.series.condition).items():
+            prompts[job.part, condition, role.removesuffix("_prompt")] = template
+    labels = {part.model for part in stored}
+    return replace(
+        before,
+        **settings.changeable(),
+        file=study.file,
+        vocabulary=study.vocabulary if settings.vocabulary else before.vocabulary,
+        vocabulary_source=settings.vocabulary.recorded() if settings.vocabulary else before.vocabulary_source,
+        models={label: each for label, each in before.models.items() if label in labels}
+        | _models(study, before, facts),
+        revisions=before.revisions | study.revisions,
+        prompts=[
+            dict(zip(("paradigm", "condition", "role", "template"), (*key, prompts[key]), strict=True))
+            for key in sorted(prompts, key=str)
+        ],
+        plan={part: size for part, size in before.plan.items() if done[part]} | dict(+planned),
+        named=frozenset(job.plan_part.as_named._replace(model=job.model and job.model.written_label) for job in kinds),
+    )
 
-    def change(before: Document | None) -> Document:
-        # Another command may have committed shards since the plan was made.
-        held = Contents.load(store, name, must_exist=False).as_stored
-        refuse_changes(name, recorded_identity(name, held.every(), plan.upgrades), plan.identity)
-        return description(plan, held, facts)
 
-    store.update_study(name, change)
+def _amount(job: Job) -> int:
+    """Returns what the job adds to the table `completeness`, which leaves out work that only serves other jobs."""
+    if isinstance(job, SweepJob):
+        return len(job.cues)
+    if job.kind in REFERENCE_KINDS:
+        return 1
+    return job.size if job.kind in ("attempts", "option_scores", "offers", ACTIVATIONS, "surprisals") else 0
 
 
-def description(plan: Plan, held: Contents, facts: dict[str, Document]) -> Document:
-    """What the file no longer names stays described, if the lake has data of it."""
-    held = held.as_stored
-    study, settings, before = plan.study, plan.study.settings, held.description or blank_description(held.name)
-    series = [series_of(shard.key) for shard in held.every()]
-    models = {label: model for label, model in before["models"].items() if any(s.get("model") == label for s in series)}
-    for model in settings.models:
-        models[model.label] = {
-            **before["models"].get(model.label, {}),
+def _models(study: Study, before: Description, facts: Mapping[str, Document]) -> dict[str, Model]:
+    return {
+        model.label: replace(
+            before.models.get(model.label) or Model(model.family),
             **facts.get(model.label, {}),
             **model.model_dump(include={"id", "adapter", "family", "step", "backend"}),
-            "dtype": None if model.backend == "http" else model.dtype,
-            "commit": study.spec(model).commit,
-            **({"twin_of": trained.label} if (trained := settings.twin_of(model)) else {}),
-            **({"written_label": model.written_label, "date": model.date} if model.date else {}),
-        }
-    prompts = {(row["paradigm"], row["condition"], row["role"]): row["template"] for row in before["prompts"]}
-    planned = {
-        key: row["planned"]
-        for row in before["plan"]
-        if held.amounts_done[key := (row["model"], row["part"], row["condition"])]
+            commit=study.spec(model).commit,
+            is_served=model.runs_on.is_served,
+            dtype=None if model.runs_on.is_served else model.dtype,
+            twin_of=trained.label if (trained := study.settings.twin_of(model)) else None,
+            written_label=model.date and model.written_label,
+            date=model.date,
+        )
+        for model in study.settings.models
     }
-    amounts: Counter[tuple[str | None, str, str | None]] = Counter()
-    for job in plan.jobs:
-        amounts.update(job.planned)
-        prompts |= job.templates
-    named = [dict(each) for each in dict.fromkeys(tuple(series_of(job.key).items()) for job in plan.jobs) if each]
-    # A model's earlier dates are no leftovers.
-    watched = {model.written_label for model in settings.models if model.date}
-    earlier = {label for label, model in models.items() if model.get("written_label") in watched} - {
-        m.label for m in settings.models
-    }
-    named += [each for each in before.get("named", []) if each.get("model") in earlier]
-    conditions = {(each.get("paradigm"), each.get("condition")) for each in (*series, *named)}
-    source = settings.vocabulary and settings.vocabulary.recorded()
-    return {
-        **before,
-        **settings.changeable(),
-        **({"vocabulary": study.vocabulary, "vocabulary_source": source} if source else {}),
-        "file": study.file,
-        "identity": plan.identity,
-        "upgrades": plan.upgrades,
-        **({"upgrade": verdict} if (verdict := plan.held.description.get("upgrade")) else {}),
-        "named": named,
-        "models": dict(sorted(models.items())),
-        "revisions": before["revisions"] | study.revisions,
-        "prompts": _rows(
-            ("paradigm", "condition", "role", "template"), {k: v for k, v in prompts.items() if k[:2] in conditions}
-        ),
-        "plan": _rows(("model", "part", "condition", "planned"), planned | amounts),
-    }
-
-
-def _rows(columns: tuple[str, ...], values: dict) -> list[Document]:
-    return [dict(zip(columns, (*key, values[key]), strict=True)) for key in sorted(values, key=str)]

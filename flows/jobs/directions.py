@@ -19,8 +19,8 @@ from semlake.extract.interventions.swap import donors
 from semlake.extract.paradigms.asking import Intervene
 from semlake.extract.readers.properties import read_properties
 from semlake.flows.jobs.base import Inspected, Job
-from semlake.flows.jobs.states import StatesJob, WordStatesJob
-from semlake.flows.jobs.texts import TextStatesJob
+from semlake.flows.jobs.states import StatesJob
+from semlake.flows.jobs.texts import TextItems
 from semlake.flows.runtime import host
 from semlake.flows.study.resolved import Study
 from semlake.flows.study.settings.interventions import AppliedIntervention, InterventionSettings
@@ -55,16 +55,16 @@ class Intervening:
     def is_of_texts(self) -> bool:
         return self.strategy in TEXT_STRATEGIES
 
-    @property
+    @cached_property
     def source(self) -> StatesJob:
-        return (TextStatesJob if self.is_of_texts else WordStatesJob)(self.study, self.model, self.strategy)
+        return StatesJob(self.study, self.model, self.strategy)
 
     @property
     def key(self) -> dict[str, str]:
         return {"study": self.study.name, "model": self.model.label, "intervention": self.name}
 
     def identity(self, *work: str) -> Document:
-        """What its vectors depend on. With the work `sweep`, also what is tried with them."""
+        """Returns what its vectors depend on. With the work `sweep`, it adds what is tried with them."""
         settings, own = self.settings, dict[str, Any](strategy=self.strategy)
         if settings.kind == "steer":
             own["labels"] = f"digest {digest(self.contrast)[:16]}"
@@ -103,12 +103,12 @@ class Intervening:
         except ValueError as error:
             raise SemlakeError(f"In interventions.{self.name}, {label!r} {error}.") from None
 
-    @property
-    def texts(self) -> TextStatesJob:
-        return TextStatesJob(self.study, self.model, "generated")
+    @cached_property
+    def texts(self) -> TextItems:
+        return TextItems(self.study, self.model, "generated")
 
     def layers(self, n_blocks: int) -> list[int]:
-        """Those to try. A shallower model takes those of the listed layers that it has."""
+        """Returns the layers to try. A shallower model takes those of the listed layers that it has."""
         stored = self.source.layers(n_blocks)
         if listed := [layer for layer in self.settings.layers if layer <= n_blocks] or self.settings.layers[:1]:
             return [self.stored_layer(layer, n_blocks) for layer in listed]
@@ -143,7 +143,7 @@ class Intervening:
 
     @cached_property
     def with_states(self) -> Sequence[str]:
-        """The words that have a state. One that the corpus lacks, or whose tokens are all outliers, does not."""
+        """These words have a state. One that the corpus lacks, or whose tokens are all outliers, does not."""
         if self.is_rehearsal:
             return self.study.words
         return Activations(self.ready(self.source)).items
@@ -161,7 +161,7 @@ class Intervening:
         return states[[places.get(item, -1) for item in items]]
 
     def directions(self, layer: int, n_permutations: int = 0) -> np.ndarray:
-        """[1 + permutation, dim]. The first is the one that the lake stores."""
+        """Returns [1 + permutation, dim]. The first is the one that the lake stores."""
         found = self.contrast.directions(
             self.states(layer, self.contrast.fitted_on), n_permutations, self.study.settings.seed
         )
@@ -175,7 +175,7 @@ class Intervening:
         return DirectionJob(self.study, self.model, self.name, self)
 
     def stored_identity(self) -> Document:
-        """The very direction, so that answers under two versions of it can never mix."""
+        """Names the very direction, so that answers under two versions of it can never mix."""
         if self.settings.kind != "steer" or self.is_rehearsal:
             return {}
         return {
@@ -183,7 +183,7 @@ class Intervening:
         }
 
     def applied(self, how: AppliedIntervention) -> Intervene:
-        """For the trials of a condition."""
+        """Returns the change for each cue in the trials of a condition."""
         if self.settings.kind == "steer":
             change = Change(how.layer, how.strength * self.directions(how.layer)[0])
             return lambda cue: change
@@ -196,7 +196,7 @@ class Intervening:
         return cache(lambda cue: Change(how.layer, how.strength * (states[self.donors[cue]] - states[cue])))
 
     def ready(self, job: Job) -> Any:
-        """The shard of a job that this rests on. `collect` alone, or another worker's share, may come before it."""
+        """Returns the shard of a job that this rests on. Under `collect`, or in a share, it may not be made yet."""
         if not self.study.store.shards(job.kind, **job.key):
             with host.local_model(self.study.spec(self.model)):
                 job.run_unless_done(ignore_progress)
@@ -238,7 +238,7 @@ def _value(row: Document) -> Any:
 
 @dataclass(frozen=True)
 class DirectionJob(Job):
-    """A direction at every stored layer, with the words or texts that it was fitted on."""
+    """It stores a direction at every stored layer, with the words or texts that it was fitted on."""
 
     model: ModelSettings
     intervening: Intervening
@@ -273,7 +273,6 @@ class DirectionJob(Job):
             }
             for layer in stored.layers
         ]
-        self.study.store.write(
-            self.kind, self.key, pa.Table.from_pylist(rows), self.identity, {"contrast": contrast._asdict()}
-        )
+        table = pa.Table.from_pylist(rows)
+        self.study.store.write(self.kind, self.key, table, self.identity, contrast=contrast._asdict())
         progress(1)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -37,6 +38,7 @@ from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.identity import first_conflict, recorded_identity
 from semlake.lake.layout import ACTIVATIONS
+from semlake.lake.records import Description, Model
 from semlake.lake.runs import recorded_run
 from semlake.lake.schemas.raw import ATTEMPTS, MASKED, TEXT_STRATEGIES
 from semlake.lake.sealed import Document, checksum, digest
@@ -68,8 +70,8 @@ def _words(store: Store, study: str) -> list[str]:
 
 
 def _spellings(store: Store, study: str) -> list[str] | None:
-    """The spellings that participants' words are to take. None if the study tells all letter cases apart."""
-    return None if (store.find_study(study) or {}).get("keep_case") else _words(store, study)
+    """Returns the spellings that participants' words are to take, or None if the study tells letter cases apart."""
+    return None if (store.find_study(study) or Description(study)).keep_case else _words(store, study)
 
 
 def _read(file: InputFile | Path, n_rows: int, words: Sequence[str] = (), n_covered: int = 0) -> str:
@@ -124,8 +126,8 @@ def _import_attempts(
     words = pc.unique(
         pc.list_flatten(trials["candidates"]) if kind["items"] == "triplets" else trials["cue"]
     ).to_pylist()
-    notes = {"trials": n_rows, "paradigm": kind, "words": words}
-    target.fill("trials", lambda: store.write("attempts", key, pa.table(columns), identity, notes), words, facts)
+    notes = {"trials": n_rows, "paradigm": kind, "words": words, "is_imported": True}
+    target.fill("trials", lambda: store.write("attempts", key, pa.table(columns), identity, **notes), words, facts)
     n_people = len(pc.unique(trials["participant"].drop_null()))
     return Imported(
         f"{n_rows:,} {series.paradigm} trials of {series.model}" + f", from {n_people:,} participants" * bool(n_people),
@@ -168,12 +170,11 @@ def import_activations(store: Store, path: Path, study: str, model: str, strateg
         raise SemlakeError(f"{path} must name each text once, by its id in the study, such as {ids[0]!r}.")
     new_words, known = ([], []) if of_texts else (words, _words(store, study))
     key = {"study": study, "model": model, "strategy": strategy}
-    identity = origin(model, strategy, f"imported, sha256 {checksum(path)[:16]}")
+    known_by = f"imported, sha256 {checksum(path)[:16]}"
+    identity, notes = origin(model, strategy, known_by), {"words": new_words, "weights": known_by, "is_imported": True}
     target = Target(store, ACTIVATIONS, key, identity, f"has other states of {model} under {strategy}")
     blocks = (states[start : start + ITEMS_PER_CHUNK] for start in range(0, len(words), ITEMS_PER_CHUNK))
-    write = partial(
-        write_activations, store, key, words, range(states.shape[1]), blocks, identity, lambda _: {"words": new_words}
-    )
+    write = partial(write_activations, store, key, words, range(states.shape[1]), blocks, identity, lambda _: notes)
     target.fill("activations", write, new_words, facts)
     return Imported(
         f"the states of {len(words):,} {'texts' if of_texts else 'words'} at {states.shape[1]} layers of {model}",
@@ -199,7 +200,9 @@ def import_reference(
         reference_key(study, kind, name, words),
         file_identity(kind, name, path),
     )
-    write = partial(store.write, kind, key, table, identity, {"sought": words} if kind == "vectors" else {})
+    write = partial(
+        store.write, kind, key, table, identity, sought=words if kind == "vectors" else None, is_imported=True
+    )
     Target(store, kind, key, identity, f"has another file as {name!r}").fill(kind, write)
     return Imported(
         f"vectors of {len(table):,} of the {len(words):,} words"
@@ -213,20 +216,20 @@ def import_texts(store: Store, path: InputFile, study: str) -> Imported:
     items = read_texts(path)
     key, identity = {"study": study, "shard": "all"}, items_identity(items)
     Target(store, "items", key, identity, "has other texts").fill(
-        "texts", partial(store.write, "items", key, items, identity)
+        "texts", partial(store.write, "items", key, items, identity, is_imported=True)
     )
     labels = ", ".join(dict(items["labels"][0].as_py())) or "(none)"
     return Imported(f"{len(items):,} texts with the columns {labels}", _read(path, len(items)))
 
 
 class Target:
-    """The shard that a file is to become. `conflict` says what the study has, if that bars it."""
+    """A target is the shard that a file is to become. `conflict` says what the study has, if that bars it."""
 
     def __init__(self, store: Store, kind: str, key: dict[str, str], identity: Document, conflict: str) -> None:
-        self._store, self._key, self._is_new = store, key, not store.shards(kind, **key)
+        self._store, self._key, self._standing = store, key, store.shards(kind, **key)
         self._held = held = Contents.load(store, key["study"], must_exist=False)
         self._upgrades, self._identity = find_upgrades(held, identity), identity
-        if first_conflict(recorded_identity(held.name, held.as_stored.every(), self._upgrades), identity):
+        if first_conflict(recorded_identity(held.name, held.every_stored(), self._upgrades), identity):
             raise SemlakeError(
                 f"The study {held.name!r} already {conflict}. Raw data is never replaced: import under another name, "
                 "or first take the old data out with `semlake remove`."
@@ -235,35 +238,35 @@ class Target:
     def fill(
         self, what: str, write: Callable[[], object], words: Collection[str] = (), facts: Document | None = None
     ) -> None:
-        store, name, before = self._store, self._held.name, self._held.description
-        if before.get("vocabulary_source") and (unknown := set(words) - {row["word"] for row in before["vocabulary"]}):
+        store, name, before = self._store, self._held.name, self._store.find_study(self._held.name)
+        if before and before.vocabulary_source and (unknown := set(words) - {row["word"] for row in before.vocabulary}):
             raise SemlakeError(
                 f"{len(unknown)} words of the file, such as {min(unknown)!r}, are not in the vocabulary of {name!r}."
             )
-        if self._described(before, facts) == before and not self._is_new:
+        # A study file may have brought the same file once. As an import, it comes back into the results to stay.
+        is_new = not any(map(self._held.is_named, self._standing))
+        if self._described(before, facts) == before and not is_new:
             return
         if not before:
             others = store.study_names()
             say(f"Making a new study, {name!r}." + f" The lake's other studies: {', '.join(others)}." * bool(others))
         store.update_study(name, lambda description: self._described(description, facts))
         with recorded_run(store, name, f"import {what}"):
-            if self._is_new:
+            if is_new:
+                store.storage.delete(shard.folder for shard in self._standing)
                 write()
 
-    def _described(self, before: Document | None, facts: Document | None) -> Document:
-        after, model = {**(before or blank_description(self._held.name))}, self._key.get("model")
-        if self._upgrades:
-            after["upgrades"] = self._upgrades
-        if first_conflict(after.get("identity", {}), self._identity):  # with what a study file only planned
-            after["identity"] = after["identity"] | self._identity
-        if model is not None:
-            if clash := [
-                label for label in self._held.models if label != model and label.casefold() == model.casefold()
-            ]:
-                raise SemlakeError(
-                    f"The study has the model {clash[0]!r}. Spell --model the same way, or choose another label."
-                )
-            given = {name: value for name, value in (facts or {}).items() if value is not None}
-            known = after["models"].get(model, {}) if model in self._held.models else {}
-            after["models"] = {**after["models"], model: {"family": model, **known, **given}}
-        return after
+    def _described(self, before: Description | None, facts: Document | None) -> Description:
+        after = replace(before or blank_description(self._held.name), upgrades=self._upgrades)
+        if first_conflict(after.identity, self._identity):  # with what a study file only planned
+            after = replace(after, identity=after.identity | self._identity)
+        if (model := self._key.get("model")) is None:
+            return after
+        labels = {*self._held.models, *(shard.key.get("model", "") for shard in self._held.every_stored())}
+        if clash := [label for label in labels if label != model and label.casefold() == model.casefold()]:
+            raise SemlakeError(
+                f"The study has the model {clash[0]!r}. Spell --model the same way, or choose another label."
+            )
+        known = (model in labels and after.models.get(model)) or Model(model)
+        given = {name: value for name, value in (facts or {}).items() if value is not None}
+        return replace(after, models=after.models | {model: replace(known, **given)})

@@ -1,16 +1,17 @@
 """From a study file to the jobs that are left. Nothing here writes to the lake."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from semlake.extract.digests import Content
-from semlake.flows.jobs.base import Job
+from semlake.flows.jobs.base import Job, one_of_each
+from semlake.flows.jobs.description import description
 from semlake.flows.jobs.directions import Intervening
 from semlake.flows.jobs.references import shared_jobs
 from semlake.flows.jobs.remaking import examined
-from semlake.flows.jobs.states import WordStatesJob
+from semlake.flows.jobs.states import states_jobs
+from semlake.flows.jobs.surprisal import SurprisalJob
 from semlake.flows.jobs.sweeps import intervention_jobs
-from semlake.flows.jobs.texts import SurprisalJob, text_jobs
 from semlake.flows.jobs.trials import trial_jobs
 from semlake.flows.runtime.environment import quiet_libraries
 from semlake.flows.study.resolved import Study, StudySource, Warn, resolve
@@ -18,7 +19,7 @@ from semlake.flows.study.settings.models import ModelSettings
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.identity import recorded_identity, refuse_changes
-from semlake.lake.schemas.raw import TEXT_STRATEGIES, TRIAL_KINDS
+from semlake.lake.schemas.raw import TRIAL_KINDS
 from semlake.lake.sealed import Document
 from semlake.lake.store import Store
 
@@ -27,13 +28,16 @@ from semlake.lake.store import Store
 class Plan:
     study: Study
     held: Contents
+    """What the lake has, under the description that this study file gives it."""
     jobs: list[Job]
-    """All of the study's, done or not, in a fixed order."""
-    identity: Document
-    upgrades: dict[str, list[str]]
+    """All of the study's jobs, done or not, in a fixed order."""
+
+    @property
+    def identity(self) -> Document:
+        return self.held.description.identity
 
     def select(self, stage: str | None = None, model: str | None = None, share: tuple[int, int] = (0, 1)) -> list[Job]:
-        """What is left of one stage, model and share. Shares are dealt from the whole plan, done or not."""
+        """Returns what is left of one stage, model and share. Shares are dealt from the whole plan, done or not."""
         labels = {name: each.label for each in self.study.settings.models for name in (each.label, each.written_label)}
         if model is not None and model not in labels:
             raise SemlakeError(f"The study has no model labelled {model!r}. Its models: {', '.join(labels)}.")
@@ -50,20 +54,27 @@ class Plan:
 def make_plan(study_file: StudySource, store: Store, offline: Warn | None = None) -> Plan:
     quiet_libraries()
     study, held = resolve(study_file, store, offline)
-    jobs = list(shared_jobs(study))
-    for model in study.settings.models:
-        trials = list(trial_jobs(study, model))
-        # An intervention's vectors come from the states, so all that applies one comes after those.
-        jobs += [*(job for job in trials if not job.applied), *_states_jobs(study, model)]
-        for name, settings in study.settings.interventions.items():
-            jobs += intervention_jobs(Intervening(study, model, name)) if model.is_among(settings.models) else ()
-        jobs += [job for job in trials if job.applied]
-    identity = {setting: value for job in jobs for setting, value in job.identity.items()}
+    jobs = [*shared_jobs(study), *(job for model in study.settings.models for job in _jobs_of(study, model))]
+    identity = {setting: value for job in one_of_each(jobs) for setting, value in job.identity.items()}
     held = examined(held, {model.label: study.spec(model) for model in study.settings.models}, identity)
     upgrades = find_upgrades(held, identity)
-    refuse_changes(study.name, recorded_identity(study.name, held.as_stored.every(), upgrades), identity)
+    refuse_changes(study.name, recorded_identity(study.name, held.every_stored(), upgrades), identity)
+    held = held.described_as(replace(description(study, jobs, held, {}), identity=identity, upgrades=upgrades))
     _refuse_fewer_runs(study, held)
-    return Plan(study, held, jobs, identity, upgrades)
+    return Plan(study, held, jobs)
+
+
+def _jobs_of(study: Study, model: ModelSettings) -> Iterator[Job]:
+    trials, texts = list(trial_jobs(study, model)), study.settings.texts
+    yield from (job for job in trials if not job.applied)
+    if not model.runs_on.is_served:
+        if texts and texts.surprisal and model.weights == "trained":
+            yield SurprisalJob(study, model, "surprisal")
+        yield from states_jobs(study, model)
+    # An intervention's vectors come from the states, so all that applies one comes after those.
+    for name, settings in study.settings.interventions.items():
+        yield from intervention_jobs(Intervening(study, model, name)) if model.is_among(settings.models) else ()
+    yield from (job for job in trials if job.applied)
 
 
 def find_upgrades(held: Contents, identity: Document) -> dict[str, list[str]]:
@@ -74,26 +85,15 @@ def find_upgrades(held: Contents, identity: Document) -> dict[str, list[str]]:
         if isinstance(value, Content) and held.identity.get(setting, value) != value
         if held.identity[setting] in value.earlier()
     }
-    return held.description.get("upgrades", {}) | found
+    return held.description.upgrades | found
 
 
 def _refuse_fewer_runs(study: Study, held: Contents) -> None:
-    for shard in held.as_stored.every(*TRIAL_KINDS):
-        name, n_done = shard.key["paradigm"], shard.notes.get("runs", [0, 0])[1]
-        if (paradigm := study.settings.paradigms.get(name)) and n_done > paradigm.n_runs:
+    paradigms = study.settings.paradigms
+    for shard in filter(held.is_named, held.every_stored(*TRIAL_KINDS)):
+        name, n_done = shard.key["paradigm"], shard.notes.runs[1]
+        if (paradigm := paradigms.get(name)) and n_done > paradigm.n_runs:
             raise SemlakeError(
                 f"{name}.{paradigm.runs_setting} is {paradigm.n_runs}, and the study {study.name!r} already has "
                 f"{n_done}. It can only grow. Put it back, or give the study a new name."
             )
-
-
-def _states_jobs(study: Study, model: ModelSettings) -> Iterator[Job]:
-    if model.backend == "http":
-        return
-    if study.settings.texts and study.settings.texts.surprisal and model.weights == "trained":
-        yield SurprisalJob(study, model, "surprisal")
-    for strategy in dict.fromkeys(study.settings.states.strategies):
-        if strategy in TEXT_STRATEGIES:
-            yield from text_jobs(study, model, strategy)
-        else:
-            yield WordStatesJob(study, model, strategy)

@@ -18,17 +18,16 @@ from semlake.extract.readers.ratings import read_ratings
 from semlake.extract.readers.sentences import corpus_dataset, corpus_files, find_sentences
 from semlake.extract.readers.vectors import read_vectors
 from semlake.extract.states.contexts import framed
-from semlake.flows.jobs.base import Inspected, Job, Shapes
+from semlake.flows.jobs.base import Inspected, Job
 from semlake.flows.runtime import host
 from semlake.flows.runtime.progress import warn
 from semlake.flows.study.resolved import Study
 from semlake.flows.study.settings.sources import BertSettings, ReferenceFile, SentenceSettings
 from semlake.flows.study.sources import local_file
 from semlake.lake.errors import SemlakeError
+from semlake.lake.schemas.raw import REFERENCE_KINDS
 from semlake.lake.sealed import Document, digest
 from semlake.lake.spelling import places_among
-
-BYTES_PER_SENTENCE = 80
 
 
 def items_identity(items: pa.Table) -> Document:
@@ -55,7 +54,7 @@ def read_reference(kind: str, path: InputFile, words: Sequence[str]) -> pa.Table
 
 
 def covered(kind: str, table: pa.Table, words: Sequence[str]) -> int:
-    """How many of the words a reference has."""
+    """Returns how many of the words a reference has."""
     columns = {"norms": ["cue"], "ratings": ["word1", "word2"]}.get(kind, ["word"])
     among = [word for column in columns for word in table[column].unique().to_pylist()]
     return sum(place >= 0 for place in places_among(words, among))
@@ -83,11 +82,9 @@ class SharedJob(Job):
 
     @property
     def key(self) -> dict[str, str]:
+        if self.kind in REFERENCE_KINDS:
+            return reference_key(self.study.name, self.kind, self.part, self.study.words)
         return {"study": self.study.name, "shard": "all"}
-
-    @property
-    def name(self) -> str:
-        return self.part
 
     @property
     def size(self) -> int:
@@ -95,7 +92,7 @@ class SharedJob(Job):
 
 
 @dataclass(frozen=True)
-class ItemsJob(SharedJob):
+class TextsJob(SharedJob):
     kind, is_for_every_share = "items", True
     unit = "texts"
 
@@ -131,9 +128,6 @@ class SentenceJob(SharedJob):
         files = Content.of(f"{file_options(self.settings)}digest ", 16, list(map(existing_file, self.settings.files)))
         return {**self.study.words_identity, **self.settings.identity("sentences"), "sentences.files": files}
 
-    def disk_bytes(self, shapes: Shapes) -> int:
-        return self.size * BYTES_PER_SENTENCE
-
     def run(self, progress: Progress) -> None:
         source = self.settings
         if source.dataset:
@@ -148,18 +142,7 @@ class SentenceJob(SharedJob):
 
 
 @dataclass(frozen=True)
-class ReferenceJob(SharedJob):
-    @property
-    def key(self) -> dict[str, str]:
-        return reference_key(self.study.name, self.kind, self.part, self.study.words)
-
-    @property
-    def planned(self) -> dict[tuple[str | None, str, str | None], int]:
-        return {(None, self.part, None): 1}
-
-
-@dataclass(frozen=True)
-class FileJob(ReferenceJob):
+class FileJob(SharedJob):
     file_kind: str
     source: ReferenceFile
 
@@ -174,15 +157,6 @@ class FileJob(ReferenceJob):
             return {f"references.{self.part}": f"{self.kind}, {file_options(self.source)}{known_by}"}
         return file_identity(self.kind, self.part, self.source.input_file(self.source.file))
 
-    @property
-    def provides(self) -> list[str]:
-        is_at_hand = self.kind == "properties" and not self.study.store.shards(self.kind, **self.key)
-        return self.table["property"].unique().to_pylist() if is_at_hand else []
-
-    def read_inputs(self) -> None:
-        if self.source.file:
-            _ = self.table  # and kept for when the job runs
-
     @cached_property
     def table(self) -> pa.Table:
         return read_reference(self.kind, self.source.input_file(local_file(self.source)), self.study.words)
@@ -190,12 +164,12 @@ class FileJob(ReferenceJob):
     def run(self, progress: Progress) -> None:
         if not covered(self.kind, self.table, self.study.words):
             warn_of_no_words(self.source.file or self.source.url, self.study.words)
-        self.study.store.write(self.kind, self.key, self.table, self.identity, {"sought": self.study.words})
+        self.study.store.write(self.kind, self.key, self.table, self.identity, sought=self.study.words)
         progress(self.size)
 
 
 @dataclass(frozen=True)
-class BertJob(ReferenceJob):
+class BertJob(SharedJob):
     kind = "vectors"
 
     @property
@@ -232,13 +206,13 @@ class BertJob(ReferenceJob):
             last_layer = [backend.model.config.num_hidden_layers]
             vectors = np.concatenate(list(word_states(backend.model, contexts, last_layer, progress)))[:, 0]
         table = pa.table({"word": words, "vector": list(vectors)})
-        self.study.store.write(self.kind, self.key, table, self.identity, {"sought": self.study.words})
+        self.study.store.write(self.kind, self.key, table, self.identity, sought=self.study.words)
 
 
 def shared_jobs(study: Study) -> Iterator[Job]:
     settings = study.settings
     if study.items:
-        yield ItemsJob(study, None, "texts")
+        yield TextsJob(study, None, "texts")
     if "averaged" in settings.states.strategies:
         yield SentenceJob(study, None, "sentences")
     for kind, file in settings.reference_files:

@@ -13,8 +13,10 @@ from semlake.extract.backends.architecture import Architecture
 from semlake.extract.backends.protocol import ModelSpec, ignore_progress
 from semlake.flows.jobs.base import Job
 from semlake.flows.jobs.planning import Plan
+from semlake.flows.jobs.sweeps import SweepJob
 from semlake.flows.jobs.trials import TrialJob
 from semlake.flows.runtime import host
+from semlake.lake.records import Description
 from semlake.lake.sealed import Document
 
 SECONDS_FOR_A_MODEL = 45
@@ -36,7 +38,7 @@ class Rehearsal(NamedTuple):
 
 def rehearse(plan: Plan) -> Iterator[Rehearsal]:
     """Rehearses each model that semlake runs itself."""
-    local = [job for job in plan.jobs if job.spec and job.backend_kind == "transformers"]
+    local = [job for job in plan.jobs if job.spec and job.runs_on.is_own_engine]
     try:
         for spec, jobs in itertools.groupby(local, lambda job: job.spec):
             assert spec
@@ -51,6 +53,7 @@ def _rehearse_model(plan: Plan, spec: ModelSpec, jobs: Sequence[Job]) -> Rehears
     with host.local_model(spec) as backend, tempfile.TemporaryDirectory() as folder:
         model, parts = backend.model, []
         study = replace(plan.study, lake=folder)
+        study.store.update_study(study.name, lambda _: Description(study.name))
         if sentences := plan.held.shards["sentences"]:
             study.store.write("sentences", sentences[0].key, sentences[0].read(), {})
         gpus = [device for device in model.devices if device.type == "cuda"]
@@ -98,7 +101,7 @@ def _sample(job: Job, n_tokens: float, *, on_cpu: bool) -> Job:
     """Returns as much of the job as takes about so many tokens."""
     size = min(int(n_tokens / _tokens_each(job)), LARGEST_SAMPLES[job.unit] * (1 if on_cpu else GPU_FACTOR))
     size = max(size, FEWEST_TRIALS if job.unit == "trials" else 1)
-    sample = job.shortened(size)
+    sample = _shortened(job, size)
     if isinstance(sample, TrialJob) and job.unit == "trials" and sample.size > size:
         # Even one cue has too many trials, so it gets fewer runs, and then fewer words to choose from.
         runs = sample.work.runs[: max(1, len(sample.work.runs) * size // sample.size)]
@@ -108,6 +111,18 @@ def _sample(job: Job, n_tokens: float, *, on_cpu: bool) -> Job:
             words = (*sample.work.cues, *others[: len(others) * size // sample.size])
             sample = replace(sample, subject=replace(sample.subject, words=words))
     return sample
+
+
+def _shortened(job: Job, size: int) -> Job:
+    if not isinstance(job, TrialJob | SweepJob):
+        items = job.study.items and job.study.items[:size]
+        return replace(job, study=replace(job.study, vocabulary=job.study.vocabulary[:size], items=items))
+    cues = job.work.cues if isinstance(job, TrialJob) else job.cues
+    cues = cues[: max(1, size * len(cues) // job.size)]
+    if isinstance(job, SweepJob):
+        return replace(job, cues=cues, intervening=replace(job.intervening, is_rehearsal=True))
+    intervening = job.intervening and replace(job.intervening, is_rehearsal=True)
+    return replace(job, work=job.work._replace(cues=cues), intervening=intervening)
 
 
 def _tokens_each(job: Job) -> int:

@@ -4,6 +4,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from semlake.extract.backends.adapters import has_adapter
@@ -16,7 +17,7 @@ from semlake.lake import upgrade
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.manifest import publish
-from semlake.lake.removal import series_of
+from semlake.lake.records import Model, PlanPart, Verdict
 from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
 
@@ -28,23 +29,24 @@ def examined(
 
     Without them, the models are looked for where the lake last saw them. Nothing is written.
     """
-    if not (labels := {shard.key["model"] for shard in held.as_stored.every() if upgrade.is_older(shard)}):
+    if not (labels := {shard.key["model"] for shard in held.every_stored() if upgrade.is_older(shard)}):
         return held
-    before = held.description.get("upgrade", {})
-    known, chosen = before.get("traits", {}), before.get("chosen", {}) | upgrade.choices(identity or {})
-    unknown = {label for label in labels - known.keys() if held.models[label].get("backend") != "http"}
-    specs = {**_recorded_specs(held, unknown), **(specs or {})}
-    traits = known | {label: found for label in unknown & specs.keys() if (found := _traits(specs[label]))}
-    if before and (traits, chosen) == (known, before["chosen"]):
+    described, before = held.description, held.description.upgrade or Verdict()
+    unknown = {label: described.models.get(label) or Model(label) for label in labels - before.traits.keys()}
+    specs = {**{label: spec for label, model in unknown.items() if (spec := _recorded_spec(model))}, **(specs or {})}
+    at_hand = (label for label, model in unknown.items() if label in specs and not model.is_served)
+    traits = before.traits | {label: found for label in at_hand if (found := _traits(specs[label]))}
+    chosen = before.chosen | upgrade.choices(identity or {})
+    if described.upgrade and (traits, chosen) == (before.traits, before.chosen):
         return held
-    withheld = upgrade.withheld(held.as_stored.shards, held.description, traits, chosen)
-    return held.described_as(held.description | {"upgrade": {"traits": traits, "chosen": chosen, "withheld": withheld}})
+    verdict = Verdict(upgrade.withheld(held.stored, described, traits, chosen), traits, chosen)
+    return held.described_as(replace(described, upgrade=verdict))
 
 
-def set_aside(held: Contents, named: Collection[Mapping[str, str]]) -> list[str]:
-    """Clears the places of the withheld shards of these series, and returns a sentence for each reason."""
+def set_aside(held: Contents, parts: Collection[PlanPart]) -> list[str]:
+    """Clears the places of the withheld shards of these parts, and returns a sentence for each reason."""
     store, layout = held.store, held.store.layout
-    going = [each for each in held.withheld if series_of(each.shard.key) in named and not upgrade.is_paid(each.shard)]
+    going = [each for each in held.withheld if each.shard.part.as_named in parts and not each.shard.notes.is_served]
     if not going:
         return []
     gone = {layout.relative(each.shard.folder) for each in going}
@@ -64,7 +66,7 @@ def withheld_notes(held: Contents) -> list[str]:
     """Returns a sentence for each reason why some of the study's data enters no result, with the way forward."""
     notes = []
     for is_paid in (False, True):
-        own = [(shard, reason) for _, shard, reason in held.withheld if upgrade.is_paid(shard) == is_paid]
+        own = [(shard, reason) for _, shard, reason in held.withheld if shard.notes.is_served == is_paid]
         for reason, what in _by_reason(own).items():
             remove = f"`semlake remove {shlex.quote(held.name)}` with --model and --paradigm"
             way = (
@@ -80,19 +82,15 @@ def withheld_notes(held: Contents) -> list[str]:
 def _by_reason(shards: list[tuple[Shard, str]]) -> dict[str, str]:
     names: dict[str, dict[str, None]] = defaultdict(dict)
     for shard, reason in shards:
-        model, part, *_ = series_of(shard.key).values()
+        model, part, _ = shard.part.as_named
         names[reason][f"{part} of {model}"] = None
     return {reason: f"the data for {', '.join(own)}" for reason, own in names.items()}
 
 
-def _recorded_specs(held: Contents, labels: Collection[str]) -> dict[str, ModelSpec]:
-    models = {label: held.models[label] for label in labels}
-    return {
-        label: ModelSpec(model["id"], model["commit"])
-        for label, model in models.items()
-        if model.get("commit")
-        if not model["commit"].startswith("folder-") or Path(model["id"]).is_dir()
-    }
+def _recorded_spec(model: Model) -> ModelSpec | None:
+    if not model.id or not model.commit or (model.commit.startswith("folder-") and not Path(model.id).is_dir()):
+        return None
+    return ModelSpec(model.id, model.commit)
 
 
 def _traits(spec: ModelSpec) -> Document | None:

@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -12,9 +13,9 @@ from semlake.extract.backends.protocol import Change, Decoding, Progress, Reques
 from semlake.extract.interventions.swap import arm_vectors, donors
 from semlake.extract.paradigms.asking import cue_spans, render
 from semlake.extract.paradigms.trials import Trial
-from semlake.flows.jobs.base import Inspected, Job, Shapes
+from semlake.flows.jobs.base import Inspected, Job
 from semlake.flows.jobs.directions import N_SWAPPED_LAYERS, STEERED_DEPTHS, Intervening
-from semlake.flows.jobs.texts import EncodingJob, TextStatesJob
+from semlake.flows.jobs.texts import EncodingJob, TextItems
 from semlake.flows.runtime import host
 from semlake.flows.study.paradigms.choice import ScoredChoice
 from semlake.flows.study.settings.models import ModelSettings
@@ -25,9 +26,8 @@ from semlake.lake.sealed import Document
 if TYPE_CHECKING:
     from semlake.extract.backends.local.backend import LocalBackend
 
-BYTES_PER_SCORE = 5
 LEAST_OTHER_CUES = 4
-"""Beside the directions of a subspace. A cue and its donor are left out of each fit."""
+"""A swap needs these beside the directions of a subspace. A cue and its donor are left out of each fit."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class SweepJob(Job):
     intervening: Intervening
     block: int
     cues: tuple[str, ...]
-    """Or the items of the texts."""
+    """They are words, or the ids of texts."""
 
     kind, unit = "changed_scores", "prompts"
     cues_per_shard: ClassVar[int] = 4
@@ -70,34 +70,19 @@ class SweepJob(Job):
             * (1 + settings.permutations)
         )
 
-    @property
-    def planned(self) -> dict[tuple[str | None, str, str | None], int]:
-        return {(self.model.label, self.part, None): len(self.cues)}
-
-    def disk_bytes(self, shapes: Shapes) -> int:
-        return self.size * self.intervening.settings.n_words * BYTES_PER_SCORE
-
     def check(self, model: Inspected) -> Iterator[str]:
         self.intervening.check(model)
         return iter(())
-
-    def shortened(self, size: int) -> Job:
-        cues = self.cues[: max(1, size * len(self.cues) // self.size)]
-        return replace(self, cues=cues, intervening=replace(self.intervening, is_rehearsal=True))
 
     def run(self, progress: Progress) -> None:
         source = self.intervening
         with host.local_model(self.study.spec(self.model)) as backend:
             layers = source.layers(backend.model.config.num_hidden_layers)
             rows = [source.key | row for row in self.rows(backend, layers, lambda share: progress(share * self.size))]
-            notes = {
-                **backend.how_it_ran,
-                "cues": len(self.cues),
-                "kind": source.settings.kind,
-                "strategy": source.strategy,
-            }
+            notes = backend.how_it_ran | {"cues": len(self.cues), "kind": source.settings.kind}
         table = pa.Table.from_pylist(rows, RAW[self.kind])
-        self.study.store.write(self.kind, self.key, table, self.identity | source.stored_identity(), notes)
+        identity = self.identity | source.stored_identity()
+        self.study.store.write(self.kind, self.key, table, identity, strategy=source.strategy, **notes)
 
 
 @dataclass(frozen=True)
@@ -117,11 +102,8 @@ class ScoringSweepJob(SweepJob):
         yield from super().check(model)
         self.intervening.check_prompt(model, self.template)
 
-    def samples(self) -> dict[str, str]:
-        return {self.part: self.prompts(self.cues[:1])[0][0]}
-
     def prompts(self, cues: Sequence[str]) -> tuple[list[str], list[Any]]:
-        """With where the cue stands in each."""
+        """Returns the prompts, and where the cue stands in each."""
         picks = (self.study.settings.scored_choice or ScoredChoice()).picks
         arguments = [(self.template, Trial(cue, 0), picks) for cue in cues]
         return [render(*each) for each in arguments], [cue_spans(*each) for each in arguments]
@@ -217,9 +199,9 @@ class SteerTextsJob(SweepJob):
         outside = {texts[item]: item for item in contrast.held_out if contrast.classes[item] != contrast.toward}
         return list(outside.values())[: intervening.settings.n_cues]
 
-    @property
-    def masked(self) -> TextStatesJob:
-        return TextStatesJob(self.study, self.model, "generated" + MASKED)
+    @cached_property
+    def masked(self) -> TextItems:
+        return TextItems(self.study, self.model, "generated" + MASKED)
 
     @property
     def identity(self) -> Document:
@@ -229,13 +211,7 @@ class SteerTextsJob(SweepJob):
         source, settings, model = self.intervening, self.intervening.settings, backend.model
         if not source.is_rehearsal:
             source.ready(EncodingJob(self.study, self.model, "generated"))  # the answers that the judge learns from
-        encoded = dict(
-            zip(
-                (row["item"] for row in self.masked.rows),
-                self.masked.encode(model.tokenizer, model.config),
-                strict=True,
-            )
-        )
+        encoded = dict(zip(self.masked.names, self.masked.encode(model.tokenizer, model.config)[0], strict=True))
         tried: list[tuple[Document, Change | None]] = [({"arm": "unchanged"}, None)]
         for layer in layers:
             for permutation, direction in enumerate(source.directions(layer, settings.permutations)):
@@ -246,7 +222,7 @@ class SteerTextsJob(SweepJob):
             [encoded[item].ids for item, *_ in trials],
             [Request(item, 0, change=change) for item, _, change in trials],
         )
-        decoding = Decoding(chat=False, max_new_tokens=self.masked.texts.generated_tokens)
+        decoding = Decoding(chat=False, max_new_tokens=self.masked.window)
         answers, has_stopped = backend.generate_ids(prompts, requests, decoding, lambda n: progress(n / len(trials)))
         answers = [ids[:-1] if stopped else ids for ids, stopped in zip(answers, has_stopped, strict=True)]
         for (item, key, _), ids, text in zip(trials, answers, backend.vocabulary.decode(answers), strict=True):

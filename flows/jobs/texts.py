@@ -1,34 +1,35 @@
-"""Jobs that take one model's answers to labelled texts, and its states of them."""
+"""The study's labelled texts as items, and the job that records how a model reads them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from semlake.extract.backends.architecture import generates, max_length
 from semlake.extract.backends.chat import check_chat_template
 from semlake.extract.backends.presentation import NONE, Presentation, start_for_states
-from semlake.extract.backends.protocol import Progress
+from semlake.extract.backends.protocol import Progress, ignore_progress
 from semlake.extract.backends.tokenizer import added_tokens, start_token, unreadable_tokens, unspellable
 from semlake.extract.readers.prose import find_target
 from semlake.extract.states.encoding import EncodedText, Framed, encode_texts
 from semlake.extract.stimuli.prompts import fill
 from semlake.flows.jobs.base import Inspected
+from semlake.flows.jobs.items import Items, ItemsJob
 from semlake.flows.jobs.references import items_identity
-from semlake.flows.jobs.states import StatesJob, start_note
 from semlake.flows.runtime import host
-from semlake.flows.study.resolved import Study
-from semlake.flows.study.settings.models import ModelSettings
 from semlake.flows.study.settings.sources import TextSettings
-from semlake.lake.activations import write_activations
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.raw import MASKED
 from semlake.lake.sealed import Document
 
+if TYPE_CHECKING:
+    from semlake.extract.states.shown import Shown
+
 
 @dataclass(frozen=True)
-class TextStatesJob(StatesJob):
+class TextItems(Items):
     unit = "texts"
 
     @property
@@ -36,32 +37,27 @@ class TextStatesJob(StatesJob):
         assert self.study.settings.texts
         return self.study.settings.texts
 
-    @property
+    @cached_property
     def rows(self) -> list[Document]:
         """Blank texts are left out, and counted by the audit."""
         assert self.study.items
         return [row for row in self.study.items.to_pylist() if row["text"].strip()]
 
     @property
-    def size(self) -> int:
-        return len(self.rows)
+    def names(self) -> Sequence[str]:
+        return [row["item"] for row in self.rows]
 
     @property
     def strategy(self) -> str:
         return self.part.removesuffix(MASKED)
 
     @property
-    def vectors_per_item(self) -> int:
-        return self.texts.generated_tokens if self.strategy == "generated" else 1
+    def window(self) -> int:
+        return self.texts.generated_tokens if self.strategy == "generated" else 0
 
     @property
     def identity(self) -> Document:
-        work = [
-            self.strategy,
-            *["target"] * self.has_target,
-            *["masked"] * self.part.endswith(MASKED),
-            "prompts",
-        ]
+        work = [self.strategy, *["target"] * self.has_target, *["masked"] * self.part.endswith(MASKED), "prompts"]
         assert self.study.items
         return {
             **super().identity,
@@ -83,9 +79,8 @@ class TextStatesJob(StatesJob):
                 f"[texts] names the column {unknown.pop()!r}, and the texts have: {', '.join(labels) or 'none'}."
             )
         try:
-            if not labels[texts.target]:
-                raise ValueError(f"has nothing in the column {texts.target!r}")
-            return find_target(row["text"], labels[texts.target], labels.get(texts.target_offset))
+            word = labels[texts.target]
+            return find_target(row["text"], word, labels.get(texts.target_offset)) if word else None
         except ValueError as error:
             raise SemlakeError(f"The text {row['item']!r} {error}.") from None
 
@@ -99,11 +94,11 @@ class TextStatesJob(StatesJob):
         before, after = (fill(part, instruction=instruction or "") for part in texts.frame.split("{text}"))
         return Framed(before, row["text"], after, self.target(row))
 
-    def samples(self) -> dict[str, str]:
-        return {self.part: "".join(self.framed(self.rows[0])[:3])}
+    @property
+    def sample(self) -> str:
+        return "".join(self.framed(self.rows[0])[:3])
 
     def check(self, model: Inspected) -> Iterator[str]:
-        yield from super().check(model)
         label, config, frame = self.model.label, model.architecture.config, self.texts.frame
         if frame and ("{instruction}" in frame) != any(row["instruction"] for row in self.rows):
             raise SemlakeError("texts.frame needs the slot {instruction} exactly if there are instructions.")
@@ -116,20 +111,17 @@ class TextStatesJob(StatesJob):
                 label, model.tokenizer, self.model.system_prompt, False, 'Set style = "plain" under [texts].'
             )
         unreadable = unreadable_tokens(model.tokenizer)
-        texts = zip(self.rows, self.encode(model.tokenizer, config), strict=True)
-        gaps = [
-            row["item"] for row, text in texts if not unreadable.isdisjoint(text.ids[text.own.start : text.own.stop])
-        ]
+        texts = zip(self.names, self.encode(model.tokenizer, config)[0], strict=True)
+        gaps = [name for name, text in texts if not unreadable.isdisjoint(text.ids[text.own.start : text.own.stop])]
         if gaps and not self.part.endswith(MASKED):
             yield f"{len(gaps)} of the texts, first {gaps[0]!r}, have characters that {label} cannot spell."
 
-    def start(self, tokenizer: Any, config: Any) -> int | None:
-        """Returns the token to put before every text, beyond what the tokenizer or the chat template does."""
+    def _start(self, tokenizer: Any, config: Any, framed: list[Framed]) -> int | None:
         if self.texts.style == "chat":
             return None
         if self.strategy == "surprisal":
             return None if added_tokens(tokenizer)[0] else start_token(tokenizer, config)
-        bare = encode_texts(tokenizer, list(map(self.framed, self.rows)), None, self._presentation(None))
+        bare = encode_texts(tokenizer, framed, None, self._presentation(None))
         pools_first = any(0 in text.pooled(self.strategy) for text in bare)
         return start_for_states(self.model.label, tokenizer, config, self.study.settings.states.start, pools_first)
 
@@ -137,29 +129,21 @@ class TextStatesJob(StatesJob):
         is_prompt = self.strategy in ("generated", "surprisal")
         return Presentation(self.texts.style == "chat", self.model.system_prompt, start=start, is_prompt=is_prompt)
 
-    def encode(self, tokenizer: Any, config: Any) -> list[EncodedText]:
-        texts, rows, framed = self.texts, self.rows, list(map(self.framed, self.rows))
-        limit = max_length(config, tokenizer)
-        if limit and self.strategy == "generated":
-            limit -= texts.generated_tokens
-        encoded = encode_texts(tokenizer, framed, limit, self._presentation(self.start(tokenizer, config)))
+    def encode(self, tokenizer: Any, config: Any) -> tuple[list[EncodedText], int | None]:
+        """Returns the texts, and the token that was put before each beyond what the tokenizer or template does."""
+        rows, framed, limit = self.rows, list(map(self.framed, self.rows)), max_length(config, tokenizer)
+        limit, start = limit and limit - self.window, self._start(tokenizer, config, framed)
+        encoded = encode_texts(tokenizer, framed, limit, self._presentation(start))
         too_long = [row["item"] for row, text in zip(rows, encoded, strict=True) if text.is_cut]
-        if too_long and texts.too_long == "refuse":
+        if too_long and self.texts.too_long == "refuse":
             raise SemlakeError(
                 f"{len(too_long)} of the texts, first {too_long[0]!r}, are past the {limit} tokens that "
                 f'{self.model.label} takes. Shorten them, or set too_long = "cut" under [texts].'
             )
         unreadable = unreadable_tokens(tokenizer)
         for row, text in zip(rows, encoded, strict=True):
-            if (
-                not text.own
-                or not tokenizer.decode([text.ids[p] for p in text.own if text.ids[p] not in unreadable]).strip()
-            ):
+            if not tokenizer.decode([text.ids[p] for p in text.own if text.ids[p] not in unreadable]).strip():
                 raise SemlakeError(f"The tokenizer of {self.model.label} can spell none of the text {row['item']!r}.")
-        if lost := [row["item"] for row, text in zip(rows, encoded, strict=True) if text.target == range(0)]:
-            raise SemlakeError(
-                f"{self.model.label} would not see the target of the text {lost[0]!r}: it is dropped or cut off."
-            )
         targets = {
             each.text[slice(*each.target)]: text for each, text in zip(framed, encoded, strict=True) if each.target
         }
@@ -171,56 +155,45 @@ class TextStatesJob(StatesJob):
                 f"The tokenizer of {self.model.label} cannot spell {len(unspelled)} of the targets, so the model would "
                 f"never see them: {', '.join(unspelled[:10])}. Take their texts out, or use a model of their language."
             )
-        return encoded
-
-    def run(self, progress: Progress) -> None:
-        from semlake.extract.states.texts import text_states, window_states
-
-        store, names = self.study.store, [row["item"] for row in self.rows]
-        with host.local_model(self.study.spec(self.model)) as backend:
-            model = backend.model
-            layers = self.layers(model.config.num_hidden_layers)
-            texts = self.encode(model.tokenizer, model.config)
-            if self.strategy == "generated":
-                encoding = EncodingJob(self.study, self.model, self.strategy)
-                encoding.run_unless_done(lambda _: progress(0))
-                answers = store.read(encoding.kind, **encoding.key)["output_ids"].to_pylist()
-                blocks = window_states(model, texts, answers, self.texts.generated_tokens, layers, progress)
-            else:
-                keeps = self.study.settings.states.start == NONE
-                blocks = text_states(model, texts, self.strategy, layers, progress, keeps_outliers=keeps)
-            notes = start_note(model.tokenizer, self.start(model.tokenizer, model.config))
-            shard = write_activations(
-                store, self.key, names, layers, blocks, self.identity, lambda _: backend.how_it_ran | notes
+        if self.has_target and self.texts.target and not any(text.target for text in encoded):
+            raise SemlakeError(
+                f"In none of the texts would {self.model.label} see the word of the column {self.texts.target!r}. "
+                "It must stand in its text as a whole word, and before any cut."
             )
-            self.say_left_out(shard, names)
+        return encoded, start
+
+    def shown(self, tokenizer: Any, config: Any) -> "Shown":
+        from semlake.extract.states.texts import shown_answers, shown_texts
+
+        texts, start = self.encode(tokenizer, config)
+        if not self.window:
+            return shown_texts(texts, self.strategy, start, keeps_outliers=self.study.settings.states.start == NONE)
+        (job := EncodingJob(self.study, self.model, self.strategy)).run_unless_done(ignore_progress)
+        answers = self.study.store.read(job.kind, **job.key)["output_ids"].to_pylist()
+        return shown_answers(texts, answers, self.window, start)
 
 
 @dataclass(frozen=True)
-class EncodingJob(TextStatesJob):
-    """How a model reads the texts, and what it generates. Masked and unmasked states rest on these ids."""
+class EncodingJob(ItemsJob):
+    """It records how a model reads the texts, and what it generates. Masked and unmasked states rest on these ids."""
 
     kind = "encodings"
 
-    @property
-    def key(self) -> dict[str, str]:
-        return {**super().key, "shard": "all"}
+    @cached_property
+    def items(self) -> TextItems:
+        return TextItems(self.study, self.model, self.part)
 
     @property
     def title(self) -> str:
-        return f"{self.model.label} {'answers' if self.part == 'generated' else 'tokens'}"
-
-    @property
-    def row_in_plan(self) -> tuple[str, str]:
-        return self.part, "answers"
+        return f"{self.model.label} {'answers' if self.items.window else 'tokens'}"
 
     def run(self, progress: Progress) -> None:
         from semlake.extract.states.texts import generate_window
 
-        window, answers, outputs = self.texts.generated_tokens, [], []
+        window, answers, outputs = self.items.window, [], []
         with host.local_model(self.study.spec(self.model)) as backend:
-            texts = self.encode(backend.model.tokenizer, backend.model.config)
-            if self.part == "generated":
+            texts, _ = self.items.encode(backend.model.tokenizer, backend.model.config)
+            if window:
                 answers = generate_window(backend, texts, window, progress)
                 outputs = backend.vocabulary.decode(answers)
             else:
@@ -231,7 +204,7 @@ class EncodingJob(TextStatesJob):
             {
                 "model": [self.model.label] * len(texts),
                 "strategy": [self.part] * len(texts),
-                "item": [row["item"] for row in self.rows],
+                "item": self.items.names,
                 "n_tokens": [text.n_tokens for text in texts],
                 "is_cut": [text.is_cut for text in texts],
                 "output": outputs or nothing,
@@ -239,37 +212,4 @@ class EncodingJob(TextStatesJob):
                 "is_short": [len(answer) < window for answer in answers] or [False] * len(texts),
             }
         )
-        self.study.store.write(self.kind, self.key, table, self.identity, notes)
-
-
-@dataclass(frozen=True)
-class SurprisalJob(TextStatesJob):
-    kind = "surprisals"
-
-    @property
-    def key(self) -> dict[str, str]:
-        return {**super().key, "shard": "all"}
-
-    @property
-    def planned(self) -> dict[tuple[str | None, str, str | None], int]:
-        return {(self.model.label, self.part, None): self.size}
-
-    def run(self, progress: Progress) -> None:
-        from semlake.extract.states.texts import surprisals
-
-        with host.local_model(self.study.spec(self.model)) as backend:
-            tokenizer, config = backend.model.tokenizer, backend.model.config
-            found = surprisals(backend, self.encode(tokenizer, config), progress)
-            rows = [
-                {"model": self.model.label, "item": row["item"], **each}
-                for row, each in zip(self.rows, found, strict=True)
-            ]
-            notes = backend.how_it_ran | start_note(tokenizer, self.start(tokenizer, config))
-            self.study.store.write(self.kind, self.key, pa.Table.from_pylist(rows), self.identity, notes)
-
-
-def text_jobs(study: Study, model: ModelSettings, strategy: str) -> Iterator[TextStatesJob]:
-    yield EncodingJob(study, model, strategy)
-    yield TextStatesJob(study, model, strategy)
-    if study.items and study.items["instruction"].null_count < len(study.items):
-        yield TextStatesJob(study, model, strategy + MASKED)
+        self.study.store.write(self.kind, self.key, table, self.identity, **notes)

@@ -1,9 +1,9 @@
 """Jobs that collect a block of cues by a range of runs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +11,11 @@ import pyarrow as pa
 from semlake.extract.backends.architecture import generates
 from semlake.extract.backends.chat import check_chat_template
 from semlake.extract.backends.journal import Journaled
-from semlake.extract.backends.protocol import Backend, ModelSpec, Progress
+from semlake.extract.backends.kinds import BackendKind
+from semlake.extract.backends.protocol import ModelSpec, Progress
 from semlake.extract.backends.tokenizer import load_tokenizer, stop_tokens
 from semlake.extract.paradigms.trials import shuffled
-from semlake.flows.jobs.base import Inspected, Job, Shapes, check_spelling, origin
+from semlake.flows.jobs.base import Inspected, Job, check_spelling, origin
 from semlake.flows.jobs.directions import Intervening
 from semlake.flows.runtime import host
 from semlake.flows.study.paradigms.base import Paradigm, Subject, Work
@@ -25,20 +26,20 @@ from semlake.flows.tables.judge import judge
 from semlake.flows.tables.reading import Reading
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
-from semlake.lake.schemas.raw import RETEST_RUN, rating_name
+from semlake.lake.records import RETEST, Description, PlanPart
+from semlake.lake.schemas.raw import RETEST_RUN
 from semlake.lake.sealed import Document
-from semlake.lake.upgrade import is_paid, journal_name
+from semlake.lake.upgrade import journal_name
 
-BYTES_PER_SCORE, BYTES_PER_TOKEN = 6, 4
 LEAST_BYTES_PER_TOKEN = 2
-"""Stands in for a hosted model's tokenizer. Even rare words seldom have shorter tokens."""
+"""It stands in for a hosted model's tokenizer. Even rare words seldom have shorter tokens."""
 REPEATED_TRIALS = 200
+"""So many greedy trials of a watched model are asked twice. Servers do not quite repeat, and drift must exceed that."""
 
 
 @dataclass(frozen=True)
 class TrialJob(Job):
     stage = "collect"
-    most_stages: ClassVar[int | None] = None
 
     model: ModelSettings
     paradigm: Paradigm
@@ -53,11 +54,11 @@ class TrialJob(Job):
 
     @property
     def sized_subject(self) -> Subject:
-        """The subject with the room that its answers need."""
+        """This is the subject with the room that its answers need."""
         is_kept = {"model": self.model.written_label, "paradigm": self.part} in self.study.kept_token_limits
         if is_kept or not self.paradigm.stages(self.subject):
             return self.subject
-        spec = None if self.backend_kind == "http" else self.study.spec(self.model)
+        spec = None if self.runs_on.is_served else self.study.spec(self.model)
         needed = self.paradigm.tokens_needed(self.subject, lambda texts: _count_tokens(spec, tuple(texts)))
         return replace(self.subject, tokens_needed=needed)
 
@@ -87,20 +88,16 @@ class TrialJob(Job):
         )
 
     @property
-    def provides(self) -> list[str]:
-        is_property = (self.row["items"], self.row["answer_kind"]) == ("words", "number")
-        return [rating_name(self.part, self.subject.series.condition)] * is_property
-
-    @property
     def key(self) -> dict[str, str]:
-        """Named by its first run alone, so that two shards which would overlap collide."""
+        """A shard is named by its first run alone, so that two shards which would overlap collide."""
         runs = "retest" if self.is_retest else f"run{self.work.runs.start:04}"
         return {**vars(self.subject.series), "shard": f"cues{self.block:04}-{runs}"}
 
     @property
     def size(self) -> int:
         per_run = self.paradigm.trials_per_run(self.subject) if self.unit == "trials" else 1
-        return len(self.work.cues) * len(self.work.runs) * per_run
+        size = len(self.work.cues) * len(self.work.runs) * per_run
+        return min(size, REPEATED_TRIALS) if self.kind == "repeats" else size
 
     @property
     def identity(self) -> Document:
@@ -121,49 +118,12 @@ class TrialJob(Job):
         return None if self.kind == "offers" else super().spec
 
     @property
-    def backend_kind(self) -> str:
-        return self.model.backend
+    def runs_on(self) -> BackendKind:
+        return self.model.runs_on
 
     @property
-    def row_in_plan(self) -> tuple[str, str]:
-        return self.part + " (reliability)" * self.is_retest, self.unit
-
-    @property
-    def planned(self) -> dict[tuple[str | None, str, str | None], int]:
-        key = (self.model.label, self.part + " retest" * self.is_retest, self.subject.series.condition)
-        return {key: self.size} if self.unit == "trials" else {}
-
-    @property
-    def templates(self) -> dict[tuple[str, str, str], str]:
-        condition = self.subject.series.condition
-        templates = self.paradigm.templates(condition).items()
-        return {(self.part, condition, role.removesuffix("_prompt")): template for role, template in templates}
-
-    @property
-    def floor_series(self) -> object | None:
-        return (
-            self.subject.series if self.kind == "attempts" and self.work.runs.start == 0 and not self.applied else None
-        )
-
-    @property
-    def hosted_cost(self) -> dict[str, int]:
-        if self.backend_kind != "http" or not (stages := self.paradigm.stages(self.sized_subject)):
-            return {}
-        prompt = (self.model.system_prompt or "") + self.paradigm.samples(self.subject)[""]
-        return {
-            "requests": self.size,
-            "input tokens": round(self.size * len(prompt.encode()) / BYTES_PER_TOKEN),
-            "output tokens": self.size * stages[0].decoding.max_new_tokens,
-            "most requests": self.size * len(stages[: self.most_stages]),
-        }
-
-    def samples(self) -> dict[str, str]:
-        title = f"{self.part}, {self.subject.series.condition}"
-        return {title + more: prompt for more, prompt in self.paradigm.samples(self.subject).items()}
-
-    def disk_bytes(self, shapes: Shapes) -> int:
-        each = self.paradigm.bytes_per_trial if self.unit == "trials" else BYTES_PER_SCORE * len(self.study.words)
-        return self.size * each
+    def plan_part(self) -> PlanPart:
+        return PlanPart(self.model.label, self.part + RETEST * self.is_retest, self.subject.series.condition)
 
     def check(self, model: Inspected) -> Iterator[str]:
         if not generates(model.architecture.config):
@@ -181,32 +141,21 @@ class TrialJob(Job):
         yield from check_spelling(self.model.label, model.tokenizer, self.study.words)
         yield from self.paradigm.check(self.subject, model.tokenizer)
 
-    def shortened(self, size: int) -> Job:
-        n_cues = max(1, size * len(self.work.cues) // self.size)
-        intervening = self.intervening and replace(self.intervening, is_rehearsal=True)
-        return replace(self, work=self.work._replace(cues=self.work.cues[:n_cues]), intervening=intervening)
-
     def remaining(self, held: Contents) -> list[Job]:
-        """The stretches of its runs that no shard covers."""
-        series, runs = vars(self.subject.series).items(), self.work.runs
-        paid = [each.shard for each in held.withheld if each.kind == self.kind and is_paid(each.shard)]
-        found = [
-            s
-            for s in (*held.shards[self.kind], *paid)
-            if s.notes.get("block") == self.block and series <= s.key.items()
-        ]
-        done = {run for shard in found for run in range(*shard.notes["runs"])}
+        """Returns the stretches of its runs that no shard covers."""
+        runs, covered = self.work.runs, [range(*shard.notes.runs) for shard in held.of_block(self.kind, self.key)]
+        done = {run for each in covered for run in range(max(each.start, runs.start), min(each.stop, runs.stop))}
         starts = [run for run in runs if run not in done and (run == runs.start or run - 1 in done)]
         stops = [run + 1 for run in runs if run not in done and (run + 1 == runs.stop or run + 1 in done)]
         return [replace(self, work=self.work._replace(runs=range(*ends))) for ends in zip(starts, stops, strict=True)]
 
     @property
     def reading(self) -> Reading:
-        return Reading.of(self.study.settings.changeable())
+        return Reading.of(Description(self.study.name, **self.study.settings.changeable()))
 
     @property
     def judged_with(self) -> Document:
-        """The settings that decide which of its answers are asked again, beyond those of its identity.
+        """These settings decide which of its answers are asked again, beyond those of its identity.
 
         They are not part of it, because answers that are all in may be read again under other values.
         """
@@ -226,60 +175,38 @@ class TrialJob(Job):
         journal = store.layout.paid_answers(self.study.name) / journal_name(self.kind, self.key, identity)
 
         def backend() -> Any:
-            opened = host.backend(self.model.backend, self.study.spec(self.model), self.study.needs(self.model))
-            return (
-                Journaled(opened, journal, *self.study.served_as(self.model))
-                if self.model.backend == "http"
-                else opened
-            )
+            opened = host.backend(self.runs_on, self.study.spec(self.model), self.study.needs(self.model))
+            return Journaled(opened, journal, *self.study.served_as(self.model)) if self.runs_on.is_served else opened
 
-        table = self.collect(subject, backend, progress)
-        said = _said_by_server(table) if self.model.backend == "http" else {}
+        if self.kind == "repeats":
+            trials = _sample(self.paradigm.trials(subject, self.work.cues, self.work.runs), subject.seed)
+            table = self.paradigm.ask(subject, trials, backend(), self.judge, progress, 1)
+        else:
+            table = self.paradigm.collect(subject, self.work, backend, self.judge, progress)
+        said = _said_by_server(table) if self.runs_on.is_served else {}
         if name := said.get("server_model"):
             # As part of the identity, it also keeps apart the shards of workers that met different models.
             identity |= {f"models.{self.model.label}.server_model": name}
         stages = self.paradigm.stages(subject)
-        notes = {
-            "raised_token_limit": None
+        store.write(
+            self.kind,
+            self.key,
+            table,
+            identity,
+            trials=self.size,
+            paradigm=self.row,
+            block=self.block,
+            runs=[self.work.runs.start, self.work.runs.stop],
+            is_retest=self.is_retest,
+            raised_token_limit=None
             if stages == self.paradigm.stages(self.subject)
             else stages[0].decoding.max_new_tokens,
-            "provider": said.get("provider"),
-            "block": self.block,
-            "runs": [self.work.runs.start, self.work.runs.stop],
-            "trials": self.size,
-            "is_retest": self.is_retest,
-            "paradigm": self.row,
-            "judged_with": self.judged_with,
+            judged_with=self.judged_with,
+            is_served=self.runs_on.is_served,
+            provider=said.get("provider"),
             **(backend().how_it_ran if self.spec else {}),
-        }
-        store.write(self.kind, self.key, table, identity, notes | {"is_served": self.model.backend == "http"})
+        )
         journal.unlink(missing_ok=True)
-
-    def collect(self, subject: Subject, backend: Callable[[], Backend], progress: Progress) -> pa.Table:
-        return self.paradigm.collect(subject, self.work, backend, self.judge, progress)
-
-
-@dataclass(frozen=True)
-class RepeatJob(TrialJob):
-    """Asks a sample of greedy trials a second time. Servers are not quite repeatable, and drift must exceed that."""
-
-    most_stages = 1
-
-    @property
-    def size(self) -> int:
-        return min(REPEATED_TRIALS, super().size)
-
-    @property
-    def row_in_plan(self) -> tuple[str, str]:
-        return f"{self.part} (asked twice)", self.unit
-
-    @property
-    def planned(self) -> dict[tuple[str | None, str, str | None], int]:
-        return {}
-
-    def collect(self, subject: Subject, backend: Callable[[], Backend], progress: Progress) -> pa.Table:
-        trials = _sample(self.paradigm.trials(subject, self.work.cues, self.work.runs), subject.seed)
-        return self.paradigm.ask(subject, trials, backend(), self.judge, progress, self.most_stages)
 
 
 def trial_jobs(study: Study, model: ModelSettings) -> Iterator[TrialJob]:
@@ -289,7 +216,7 @@ def trial_jobs(study: Study, model: ModelSettings) -> Iterator[TrialJob]:
         intervening = Intervening(study, model, applied.name) if applied else None
         if model.date and stages and not stages[0].decoding.temperature:
             cues = _sample(next(paradigm.work(subject)).cues, subject.seed)
-            yield RepeatJob(study, model, name, paradigm, subject, 0, Work("repeats", cues, range(1)), intervening)
+            yield TrialJob(study, model, name, paradigm, subject, 0, Work("repeats", cues, range(1)), intervening)
         for work in paradigm.work(subject):
             size = study.cues_per_shard * paradigm.cues_per_word
             for block, start in enumerate(range(0, len(work.cues), size)):

@@ -3,8 +3,9 @@
 import shlex
 
 from semlake.lake.contents import Contents
-from semlake.lake.removal import series_of
+from semlake.lake.removal import is_selected, series_of
 
+MOST_NAMED = 10
 # From the broadest, so that a model which is gone is named once and not for each of its paradigms.
 SELECTIONS = (
     ("model",),
@@ -21,22 +22,18 @@ SELECTIONS = (
 
 
 def leftovers(study: Contents) -> list[str]:
-    """A sentence for each, with the command that removes it. None for a study that has no file.
-
-    Imported trials and states are left out, since no study file can name them.
-    """
-    named, found = study.description.get("named"), {}
-    for series in (
-        (series_of(shard.key) for shard in study.every() if not shard.is_imported) if named is not None else ()
-    ):
+    """Returns a sentence for each, with a command that removes it and nothing that is in the results."""
+    left = {shard.part: series_of(shard.key) for shard in study.every_stored() if not study.is_named(shard)}
+    kept, found = {*study.plan, *(shard.part for shard in study.every_stored() if study.is_named(shard))}, {}
+    for series in left.values():
         selections = ({part: series[part] for part in parts} for parts in SELECTIONS if set(parts) <= series.keys())
-        for selection in selections:
-            if not any(selection.items() <= each.items() for each in named or ()):
-                what = " in ".join(f"the {part} {value}" for part, value in reversed(selection.items()))
-                options = " ".join(f"--{part}={shlex.quote(value)}" for part, value in selection.items())
-                found[what] = f"semlake remove {options} {'-- ' * study.name.startswith('-')}{shlex.quote(study.name)}"
-                break
-    return [
-        f"The lake also has {what}, which the study file does not name. The results include it until you run: {command}"
+        selection = next((each for each in selections if not any(is_selected(part, each) for part in kept)), series)
+        what = " in ".join(f"the {part} {value}" for part, value in reversed(selection.items()))
+        options = " ".join(f"--{part}={shlex.quote(value)}" for part, value in selection.items())
+        found[what] = f"semlake remove {options} {'-- ' * study.name.startswith('-')}{shlex.quote(study.name)}"
+    sentences = [
+        f"The results leave out {what}, which the study file no longer names. Its data stays until you run: {command}"
         for what, command in found.items()
     ]
+    n_more = len(sentences) - MOST_NAMED
+    return sentences[:MOST_NAMED] + [f"The same holds for {n_more} more, which `semlake list` shows."] * (n_more > 0)

@@ -118,6 +118,7 @@ LIVE = {
         STUDY,
         flag("is_current", "Whether its results are those of its present data and settings."),
         text("reason", "Why its results are out of date."),
+        flag("is_complete", "Whether the lake has all that its study file asks for. `completeness` has the parts."),
         texts("models", "The labels of the models that have data."),
         texts("paradigms", "The paradigms that have trials."),
         texts("strategies", "The strategies that have states."),

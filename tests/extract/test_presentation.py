@@ -17,7 +17,7 @@ from semlake.extract.backends.presentation import Presentation, start_for_states
 from semlake.extract.backends.protocol import Choice, Decoding, Request, Scoring
 from semlake.extract.backends.tokenizer import start_token
 from semlake.extract.states.contexts import Context, framed
-from semlake.extract.states.words import ShownWords
+from semlake.extract.states.words import shown_words
 from support.models import BOS, EOS, make_module, make_tokenizer
 
 TURNS = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"
@@ -126,13 +126,13 @@ def test_one_first_position_gives_all_texts_a_start_token_that_is_not_pooled(tok
         return hidden[1][0, len(put_first) :][own].mean(0).detach().numpy()
 
     model = backend_of(tokenizer()).model
-    [found] = ShownWords.of("m", model.tokenizer, CONFIG, contexts, setting).states(model, [1])
+    [found] = shown_words("m", model.tokenizer, CONFIG, contexts, setting).states(model, [1])
     np.testing.assert_allclose(found[:, 0], [np.mean(list(map(plain, own)), axis=0) for own in contexts], atol=2e-4)
 
 
 def test_a_word_with_no_context_that_can_be_spelled_is_left_out():
     contexts = [[], [Context("a <end> b", 2, 7)], [Context("a <end> b", 2, 7), INSIDE]]
-    shown = ShownWords.of("m", make_tokenizer(), CONFIG, contexts)
+    shown = shown_words("m", make_tokenizer(), CONFIG, contexts)
     assert {word: len(spans) for word, spans in shown.spans.items()} == {2: 1}
 
 

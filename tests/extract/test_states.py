@@ -8,7 +8,7 @@ import torch
 from semlake.extract.backends.presentation import Presentation
 from semlake.extract.states.contexts import Context, framed, in_sentences
 from semlake.extract.states.encoding import Framed, encode_texts
-from semlake.extract.states.texts import generate_window, text_states, window_states
+from semlake.extract.states.texts import generate_window, shown_answers, shown_texts
 from semlake.extract.states.words import word_states
 from support.models import CHAT_TEMPLATE, FAST, make_backend, make_module, make_tokenizer
 
@@ -65,7 +65,7 @@ def test_text_states_equal_a_plain_forward_pass(architecture, pooling):
     module, model = make_module(architecture), make_backend(architecture).model
     texts = encode_texts(model.tokenizer, ending_in("", "the dog", "the dog and the cat", "a hat"), None, PLAIN)
     pool = {"cls": lambda s: s[0], "last": lambda s: s[-1], "mean": lambda s: s[1:].mean(axis=0)}[pooling]
-    [found] = text_states(model, texts, pooling, LAYERS)
+    [found] = shown_texts(texts, pooling).states(model, LAYERS)
     np.testing.assert_allclose(found, [pool(plain_states(module, text.ids)) for text in texts], atol=2e-4)
 
 
@@ -80,7 +80,7 @@ def test_masking_leaves_layer_0_of_a_rotary_model_unchanged_and_changes_later_la
     masked = encode_texts(backend.model.tokenizer, ending_in(" Go.", *contents), None, PLAIN)
     answers = generate_window(backend, texts, 5)
     answers[1] = answers[1][:3]
-    [seen], [hidden] = (window_states(backend.model, each, answers, 5, LAYERS) for each in (texts, masked))
+    [seen], [hidden] = (shown_answers(each, answers, 5).states(backend.model, LAYERS) for each in (texts, masked))
     np.testing.assert_allclose(
         seen[0].swapaxes(0, 1), plain_states(make_module(), texts[0].ids + answers[0])[-5:], atol=2e-4
     )

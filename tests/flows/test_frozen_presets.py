@@ -8,10 +8,10 @@ import pytest
 
 from semlake.extract.backends.protocol import Answer, ignore_progress
 from semlake.flows.jobs.planning import make_plan
-from semlake.flows.jobs.states import WordStatesJob
 from semlake.flows.jobs.sweeps import ScoringSweepJob
-from semlake.flows.jobs.texts import TextStatesJob
+from semlake.flows.jobs.texts import TextItems
 from semlake.flows.jobs.trials import TrialJob
+from semlake.flows.jobs.words import WordItems
 from semlake.flows.study import resolved
 from semlake.flows.study.settings.file import preset_names
 from semlake.lake.sealed import digest
@@ -46,10 +46,10 @@ def what_is_asked(job):
         )
         kept = [name for name in ("trial_id", "cue", "run", "candidates", "seed") if name in rows.column_names]
         return model.asked, rows.select(kept).to_pydict()
-    if isinstance(job, TextStatesJob):
-        return [(row["item"], "".join(job.framed(row)[:3])) for row in job.rows]
-    if isinstance(job, WordStatesJob):
-        return job.frame
+    if isinstance(items := getattr(job, "items", None), TextItems):
+        return [(row["item"], "".join(items.framed(row)[:3])) for row in items.rows]
+    if isinstance(items, WordItems):
+        return items.frame
     return job.prompts(job.cues) if isinstance(job, ScoringSweepJob) else getattr(job, "cues", None)
 
 

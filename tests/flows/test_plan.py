@@ -93,7 +93,7 @@ def test_what_shares_a_disk_is_summed_and_must_fit(semlake_, models, tmp_path, m
     monkeypatch.setattr(hub, "cache_folder", lambda: tmp_path / "hub")
     monkeypatch.setattr(hub, "bytes_to_download", lambda _: 10**9)
     plan = planning.make_plan(write_study(tmp_path / "s.toml", [models["llama"]]), Store(semlake_.lake))
-    data = sum(job.disk_bytes({}) for job in plan.jobs)
+    data = sum(budget.disk_bytes(job, {}) for job in plan.jobs)
     monkeypatch.setattr(Store, "free_bytes", lambda _: 10**9 + data)
     budget.check_disks(plan, plan.jobs, {}, runs_here=True, analyses=False)
     budget.check_disks(plan, plan.jobs, {}, runs_here=False, analyses=True)

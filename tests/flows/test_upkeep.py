@@ -20,7 +20,7 @@ from semlake.analysis.inputs import supersenses
 from semlake.analysis.steps.neighbors import NeighborOverlap
 from semlake.analysis.steps.rsa import Rsa
 from semlake.extract import digests
-from semlake.flows.jobs.description import describe
+from semlake.flows.jobs.beginning import describe
 from semlake.flows.jobs.estimate import Estimate
 from semlake.flows.jobs.planning import make_plan
 from semlake.flows.results import analyze

@@ -8,25 +8,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, JsonValue, NonNegativeInt, PositiveInt, PrivateAttr, ValidationInfo, model_validator
 
 from semlake.extract.backends.keys import key_variable
+from semlake.extract.backends.kinds import BACKENDS, BackendKind
 from semlake.extract.backends.protocol import ModelSpec
 from semlake.flows.study.settings.sources import locate_model
 from semlake.lake.settings import ADDS, BY_CONTENT, NO_EFFECT, RECOMPUTES, Section, only_for
 
 DATE = "{date}"
-OWN_FIELDS = {
-    "model",
-    "messages",
-    "prompt",
-    "temperature",
-    "top_p",
-    "max_tokens",
-    "max_completion_tokens",
-    "seed",
-    "stop",
-    "stream",
-    "n",
-}
-"""Of a request. They come from the study's own settings."""
+OWN_FIELDS = set("model messages prompt temperature top_p max_tokens max_completion_tokens seed stop stream n".split())
+"""These fields of a request come from the study's own settings."""
 
 
 class ModelSettings(Section):
@@ -94,8 +83,12 @@ class ModelSettings(Section):
     _dated: tuple[str, str] | None = PrivateAttr(None)
 
     @property
+    def runs_on(self) -> BackendKind:
+        return BACKENDS[self.backend]
+
+    @property
     def written_label(self) -> str:
-        """As the study file has it, with `{date}` not filled in."""
+        """This is the label as the study file has it, with `{date}` not filled in."""
         return self._dated[0] if self._dated else self.label
 
     @property
@@ -113,16 +106,16 @@ class ModelSettings(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.weights == "random" and self.backend != "transformers":
+        if self.weights == "random" and not self.runs_on.is_own_engine:
             raise ValueError("only the transformers back end can give a model random weights")
         if self.seed and self.weights != "random":
             raise ValueError(
                 'a model\'s `seed` is for weights = "random". The seed of the sampling stands at the top of the file'
             )
         for name in ("adapter", "thinking"):
-            if getattr(self, name) and (self.backend != "transformers" or self.weights == "random"):
+            if getattr(self, name) and (not self.runs_on.is_own_engine or self.weights == "random"):
                 raise ValueError(f"`{name}` needs a trained model and the transformers back end")
-        if self.extra_fields and self.backend != "http":
+        if self.extra_fields and not self.runs_on.is_served:
             raise ValueError('`extra_fields` go to a server, so they need backend = "http"')
         if own := OWN_FIELDS & self.extra_fields.keys():
             raise ValueError(f"`extra_fields` cannot set {min(own)!r}, which comes from the study's own settings")
@@ -134,7 +127,8 @@ class ModelSettings(Section):
         values = {"id": values} if isinstance(values, str) else values
         if not isinstance(values, dict) or not isinstance(values.get("id"), str):
             return values
-        if values.get("base_url") and values.get("backend") != "http":
+        is_served = any(kind.is_served for name, kind in BACKENDS.items() if name == values.get("backend"))
+        if values.get("base_url") and not is_served:
             raise ValueError('a model with a base_url needs backend = "http"')
         if "api_key_env" in values:
             raise ValueError(
@@ -144,7 +138,7 @@ class ModelSettings(Section):
         stem = Path(values["id"]).name
         if isinstance(adapter := values.get("adapter"), str) and adapter:
             values, stem = values | {"adapter": locate_model(adapter, info)}, f"{stem}-{Path(adapter).name}"
-        name = values["id"] if values.get("backend") == "http" else locate_model(values["id"], info)
+        name = values["id"] if is_served else locate_model(values["id"], info)
         label = values.get("label") or stem + "-untrained" * (values.get("weights") == "random")
         family = values.get("family") or str(label).replace(DATE, "").strip("-_ ") or label
         return {**values, "id": name, "label": label, "family": family}

@@ -44,7 +44,7 @@ def plan(study: StudyArgument, lake: LakeOption = None) -> None:
             "Answers that an interrupted run kept are counted too, and are not asked for again. "
             "Checking a server takes up to 60 short requests a run."
         )
-        for model in (model for model in planned.study.settings.models if model.backend == "http"):
+        for model in (model for model in planned.study.settings.models if model.runs_on.is_served):
             print(key_notice(model.base_url))
     total = sum(row["bytes"] for row in parts) / 1e9
     print(f"\nThe study's data will take about {total:,.2f} GB in all.")
@@ -87,7 +87,7 @@ def check(study: StudyArgument, lake: LakeOption = None) -> None:
     print(f"\nThe work left for these models takes about {minutes:,.1f} minutes on one such device.")
     if any(part["per second"] is None for part in parts):
         print("That leaves out `averaged`, which can be timed only once `semlake fetch` has found its sentences.")
-    if others := [model.label for model in planned.study.settings.models if model.backend != "transformers"]:
+    if others := [model.label for model in planned.study.settings.models if not model.runs_on.is_own_engine]:
         print(f"The answers of {', '.join(others)} come from another back end, and were not timed.")
 
 

@@ -72,14 +72,18 @@ def methods(name: NameArgument, lake: LakeOption = None) -> None:
 
 @app.command("list")
 def list_studies(lake: LakeOption = None) -> None:
-    """Show the lake's studies: what each holds, its size, and whether its results are current."""
+    """Show the lake's studies: what each holds, its size, and whether its results are complete and current."""
     from semlake.api import open_catalog
     from semlake.cli.output import print_table
 
     query = """
         select study, list_aggr(models, 'string_agg', ', ') as models,
             list_aggr(paradigms || strategies || "references", 'string_agg', ', ') as contents,
-            format_bytes(n_bytes) as size, if(is_current, 'current', 'out of date: ' || reason) as results
+            format_bytes(n_bytes) as size,
+            case
+                when is_current then if(is_complete, 'current', 'incomplete')
+                else if(is_complete, '', 'incomplete, and ') || 'out of date: ' || reason
+            end as results
         from studies order by study"""
     print_table(open_catalog(open_store(lake), _warn_once()).sql(query).to_arrow_table())
 
