@@ -28,7 +28,7 @@ class Record:
         return self.document().get(name)
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self.document().get(name, default)
+        return default if (value := self.document().get(name)) is None else value
 
     def keys(self) -> Any:
         return self.document().keys()

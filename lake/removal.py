@@ -50,13 +50,14 @@ class Removal:
         # The sentences serve this strategy alone, and would bar another corpus.
         if selection == {"strategy": "averaged"}:
             going |= {folder: kind for folder, kind in every.items() if kind == "sentences"}
-        if not going and not any(key[1:2] == (study,) and not selection for key in published_parts(store)):
-            if not any(is_selected(part, selection) for part in store.study(study).plan) and selection:
-                known = (
-                    f"{part}: {', '.join(sorted({each[part] for each in series.values() if each.get(part)})) or 'none'}"
-                    for part in selection
-                )
-                raise SemlakeError(f"The study {study!r} has no such data. What it has, by {'; by '.join(known)}.")
+        is_left = not selection and any(key[1:2] == (study,) for key in published_parts(store))
+        planned = {} if going or is_left else store.study(study).plan
+        if selection and not going and not any(is_selected(part, selection) for part in planned):
+            known = (
+                f"{part}: {', '.join(sorted({each[part] for each in series.values() if each.get(part)})) or 'none'}"
+                for part in selection
+            )
+            raise SemlakeError(f"The study {study!r} has no such data. What it has, by {'; by '.join(known)}.")
         return cls(store, study, selection, going)
 
     @property

@@ -76,7 +76,7 @@ class Store:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """The lock is held for a moment around each commit, and each change of the manifest or of a study's description."""
+        """Holds the lock that goes around each commit, and each change of the manifest or of a description."""
         self.create()
         with self.storage.locked(LOCK_LIMIT_SECONDS):
             yield

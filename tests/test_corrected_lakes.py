@@ -6,7 +6,8 @@ import shutil
 from types import SimpleNamespace
 
 import numpy as np
-import pyarrow as pa
+import pyarrow as pafrom dataclasses import replace
+
 import pytest
 
 import semlake
@@ -57,9 +58,8 @@ def test_it_opens_as_stored_and_says_what_is_wrong_with_its_states(old):
 
 def test_an_analysis_alone_leaves_it_out_and_is_incomplete(old, tmp_path):
     def moved(study):
-        return study | {
-            "models": {label: each | {"id": str(tmp_path / "bare")} for label, each in study["models"].items()}
-        }
+        models = {label: replace(each, id=str(tmp_path / "bare")) for label, each in study.models.items()}
+        return replace(study, models=models)
 
     Store(old.lake).update_study("bare", moved)
     old("analyze", "bare")

@@ -81,6 +81,15 @@ class Job(ABC):
     def runs_on(self) -> BackendKind:
         return OWN_ENGINE
 
+    @property
+    def backend_kind(self) -> str:  # SHIM
+        return "http" if self.runs_on.is_served else "transformers" if self.runs_on.is_own_engine else "vllm"
+
+    @property
+    def floor_series(self) -> object | None:  # SHIM
+        job: Any = self
+        return job.subject.series if self.kind == "attempts" and job.work.runs.start == 0 and not job.applied else None
+
     def check(self, model: Inspected) -> Iterator[str]:
         """Raises if the model cannot do it, and yields what its user should know first."""
         return iter(())

@@ -35,22 +35,26 @@ def description(study: Study, jobs: Sequence[Job], held: Contents, facts: Mappin
         for role, template in job.paradigm.templates(condition := job.subject.series.condition).items():
             prompts[job.part, condition, role.removesuffix("_prompt")] = template
     labels = {part.model for part in stored}
+    models = {label: model for label, model in before.models.items() if label in labels}
     return replace(
         before,
         **settings.changeable(),
         file=study.file,
         vocabulary=study.vocabulary if settings.vocabulary else before.vocabulary,
         vocabulary_source=settings.vocabulary.recorded() if settings.vocabulary else before.vocabulary_source,
-        models={label: each for label, each in before.models.items() if label in labels}
-        | _models(study, before, facts),
+        models=models | _models(study, before, facts),
         revisions=before.revisions | study.revisions,
         prompts=[
             dict(zip(("paradigm", "condition", "role", "template"), (*key, prompts[key]), strict=True))
             for key in sorted(prompts, key=str)
         ],
         plan={part: size for part, size in before.plan.items() if done[part]} | dict(+planned),
-        named=frozenset(job.plan_part.as_named._replace(model=job.model and job.model.written_label) for job in kinds),
+        named=frozenset(map(_named, kinds)),
     )
+
+
+def _named(job: Job) -> PlanPart:
+    return job.plan_part.as_named._replace(model=job.model.written_label if job.model else None)
 
 
 def _amount(job: Job) -> int:

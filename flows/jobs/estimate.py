@@ -28,10 +28,8 @@ class Estimate:
     def rows(self) -> list[dict]:
         rows: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         for job in self._plan.jobs:
-            n_bytes = budget.disk_bytes(job, self._shapes)
-            rows[_row(job)].update(
-                {"planned": job.size, "done": job.size, "to do": 0, "bytes": n_bytes, "bytes to do": 0}
-            )
+            size, n_bytes = job.size, budget.disk_bytes(job, self._shapes)
+            rows[_row(job)].update({"planned": size, "done": size, "to do": 0, "bytes": n_bytes, "bytes to do": 0})
         for job in self._left:
             n_bytes = budget.disk_bytes(job, self._shapes)
             rows[_row(job)].update({"done": -job.size, "to do": job.size, "bytes to do": n_bytes})
@@ -57,7 +55,7 @@ class Estimate:
 
     def prompts(self) -> dict[str, str]:
         """Returns texts as the models will get them, by title."""
-        found = {}
+        found: dict[str, str] = {}
         for job in one_of_each(self._plan.jobs):
             match job:
                 case TrialJob():

@@ -111,7 +111,7 @@ def test_a_damaged_file_is_never_read_as_data(copied, semlake_):
 def test_a_build_whose_tests_fail_publishes_nothing(copied, semlake_):
     store, before = Store(semlake_.lake), semlake_.counts()
     shard = store.shards("attempts", study="tiny")[0]
-    store.write("attempts", {**shard.key, "shard": "doubled"}, shard.read(), shard.identity, shard.notes)
+    store.write("attempts", {**shard.key, "shard": "doubled"}, shard.read(), shard.identity, **vars(shard.notes))
     with pytest.raises(semlake.SemlakeError, match=r"(?s)published tables stay as they were.*FAIL"):
         semlake_("build")
     assert semlake_.counts() == before

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -128,15 +129,13 @@ def machine(tmp_path, models, monkeypatch):
     def fresh(lake):
         """The raw data and today's settings, and nothing else that the history left."""
         old = Store(lake).study("s")
-        kept = {
-            name: old[name] for name in ("count_with", "analysis", "vocabulary", "vocabulary_source") if name in old
-        }
+        kept = {name: getattr(old, name) for name in ("count_with", "analysis", "vocabulary", "vocabulary_source")}
         key = digest([Contents.load(Store(lake), "s").data, kept])
         if key not in fresh_results:
             run = Commands(tmp_path / f"fresh{next(lakes)}")
             for folder in (name for name in ("raw", "activations") if (lake / name).exists()):
                 shutil.copytree(lake / folder, run.lake / folder)
-            Store(run.lake).update_study("s", lambda _: blank_description("s") | kept)
+            Store(run.lake).update_study("s", lambda _: replace(blank_description("s"), **kept))
             run("build")
             fresh_results[key] = read(run.lake, ["counts", "ppmi", "vocabulary"]), None
             with contextlib.suppress(semlake.SemlakeError):

@@ -19,7 +19,7 @@ import pyarrow as pa
 import semlake.lake.storage.bucket  # noqa: F401
 from semlake.lake import manifest
 from semlake.lake.activations import write_activations
-from semlake.lake.layout import FORMAT
+from semlake.lake.records import Description
 from semlake.lake.storage import lock
 from semlake.lake.store import Store
 
@@ -32,20 +32,18 @@ def step(store, number, confirm):
     if number % 4 == 3:
         states = np.full((2, 3, 2), value, np.float32)
         key |= {"strategy": "meaning"}
-        shard = write_activations(store, key, ["a", "b"], range(3), [states], {}, lambda _: {"value": value})
+        shard = write_activations(store, key, ["a", "b"], range(3), [states], {}, lambda _: {"trials": value})
     else:
         table = pa.table({"word1": ["a"], "word2": ["b"], "rating": [value]})
-        shard = store.write("ratings", key | {"shard": "all"}, table, {}, {"value": value})
-    confirm("shard", number, shard.notes["value"])
-    store.update_study(
-        "s", lambda old: {"name": "s", "format": FORMAT, "done": sorted({*(old or {}).get("done", []), number})}
-    )
-    confirm("study", number, shard.notes["value"])
+        shard = store.write("ratings", key | {"shard": "all"}, table, {}, trials=value)
+    confirm("shard", number, shard.notes.trials)
+    store.update_study("s", lambda old: Description("s", upgrades=(old.upgrades if old else {}) | {str(number): []}))
+    confirm("study", number, shard.notes.trials)
     with store.scratch() as scratch:
-        row = {"number": [number], "value": [shard.notes["value"]]}
+        row = {"number": [number], "value": [shard.notes.trials]}
         files = manifest.stage_tables(scratch, {name: pa.table(row) for name in ("first", "second")})
         manifest.publish(store, [manifest.Part((f"{number:04}",), "", files, [shard.folder])])
-    confirm("tables", number, shard.notes["value"])
+    confirm("tables", number, shard.notes.trials)
 
 
 def write_for_ever(address, pipe):

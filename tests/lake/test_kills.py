@@ -16,6 +16,7 @@ import pytest
 from semlake.lake import manifest
 from semlake.lake.activations import Activations
 from semlake.lake.errors import BucketError
+from semlake.lake.records import Description
 from semlake.lake.sql import Snapshot
 from semlake.lake.storage import client
 from semlake.lake.store import Store
@@ -56,7 +57,7 @@ def check_lake(store, confirmed):
     stored = {number: value for number, [value] in values}
     rows = Snapshot(store).sql("from first order by all").fetchall()
     assert rows == sorted(stored.items())[: len(rows)] and len(stored) - len(rows) <= 1
-    have = {"shard": stored, "study": store.study("s")["done"], "tables": dict(rows)}
+    have = {"shard": stored, "study": set(map(int, store.study("s").upgrades)), "tables": dict(rows)}
     for stage, number, value, _ in confirmed:
         assert stage == "start" or (number in have[stage] and stored[number] == value)
     assert not verify(store).damage
@@ -85,7 +86,7 @@ def test_killed_writers_lose_and_double_nothing(place, n_kills, tmp_path, reques
 def add_number(store, number):
     table = pa.table({"word1": ["a"], "word2": ["b"], "rating": [number]})
     shard = store.write("ratings", {"study": "s", "model": f"{number:04}", "shard": "all"}, table, {})
-    store.update_study("s", lambda _: {"name": "s", "done": list(range(number + 1))})
+    store.update_study("s", lambda _: Description("s", upgrades={str(each): [] for each in range(number + 1)}))
     with store.scratch() as scratch:
         row = pa.table({"number": [number], "value": [number]})
         files = manifest.stage_tables(scratch, {"first": row, "second": row})
