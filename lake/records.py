@@ -37,7 +37,7 @@ class Record:
         return self.document().items()
 
     def __or__(self, other: Document) -> Self:
-        return replace(self, **other)
+        return self.of(self.document() | other)
 
     # END SHIM
 

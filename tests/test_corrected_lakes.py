@@ -3,11 +3,11 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
-import pyarrow as pafrom dataclasses import replace
-
+import pyarrow as pa
 import pytest
 
 import semlake
