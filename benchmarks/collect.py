@@ -72,7 +72,7 @@ def first_attempts(study: Path, paradigm: str) -> list[Work]:
     for job in make_plan(study, Store(study.with_name("unused"))).jobs:
         if isinstance(job, TrialJob) and job.part == paradigm:
             trials, stage = (
-                job.paradigm.trials(job.subject, job.work.cues, job.work.runs),
+                job.subject.items.trials(job.work.cues, job.work.runs),
                 job.paradigm.stages(job.subject)[0],
             )
             seeds = [attempt_seed(0, trial_id, 1) for trial_id in job.subject.series.trial_ids(trials)]

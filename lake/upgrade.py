@@ -9,6 +9,7 @@ stored, enters no new result, and is made again by the next run, unless it holds
 
 import hashlib
 import json
+import math
 import re
 import tomllib
 from collections import defaultdict
@@ -326,6 +327,15 @@ def _has_wrong_space(case: _Case) -> bool:
     )
 
 
+def _has_faulty_lists(case: _Case) -> bool:
+    """Only a paradigm of the user's own has `items`. Its lists were padded wrongly if none of them left a choice."""
+    if case.setting(f"{case.paradigm}.items") != "lists":
+        return False
+    n_others = int(case.setting("vocabulary").split()[0]) - 1
+    n_lists = math.ceil(n_others / case.setting(f"{case.paradigm}.candidates"))
+    return math.ceil(n_others / n_lists) <= (case.setting(f"{case.paradigm}.picks") or 1)
+
+
 def _has_rounded_scores(case: _Case) -> bool:
     """It happened only on CUDA, and format 1 did not record the device."""
     is_half = case.of_model("dtype") in ("bfloat16", "float16") and case.of_model("backend") == "transformers"
@@ -340,6 +350,7 @@ CORRECTIONS: dict[str, Callable[[_Case], bool]] = {
     "ratings were misread where they were written as decimals or with a plus sign": lambda case: (
         case.kind == "option_scores" and case.shard.notes.paradigm["answer_kind"] == "number"
     ),
+    "a list repeated a candidate or offered its cue": _has_faulty_lists,
     "answers were spelled with the wrong space before them": _has_wrong_space,
     "the chat template left the model thinking where it should answer": lambda case: (
         case.is_chat and bool(case.traits.get("keeps_thinking"))

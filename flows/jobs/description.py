@@ -32,8 +32,8 @@ def description(study: Study, jobs: Sequence[Job], held: Contents, facts: Mappin
     prompts = {(row["paradigm"], row["condition"], row["role"]): row["template"] for row in before.prompts}
     prompts = {key: template for key, template in prompts.items() if key[:2] in conditions}
     for job in (job for job in kinds if isinstance(job, TrialJob)):
-        for role, template in job.paradigm.templates(condition := job.subject.series.condition).items():
-            prompts[job.part, condition, role.removesuffix("_prompt")] = template
+        for role, template in job.subject.templates.items():
+            prompts[job.part, job.subject.series.condition, role.removesuffix("_prompt")] = template
     labels = {part.model for part in stored}
     models = {label: model for label, model in before.models.items() if label in labels}
     return replace(

@@ -82,5 +82,5 @@ def _cost(job: TrialJob) -> dict[str, float]:
         "requests": 1,
         "input tokens": len(prompt.encode()) / BYTES_PER_TOKEN,
         "output tokens": stages[0].decoding.max_new_tokens,
-        "most requests": 1 if job.kind == "repeats" else len(stages),
+        "most requests": len(stages),
     }

@@ -107,9 +107,10 @@ def _sample(job: Job, n_tokens: float, *, on_cpu: bool) -> Job:
         runs = sample.work.runs[: max(1, len(sample.work.runs) * size // sample.size)]
         sample = replace(sample, work=sample.work._replace(runs=runs))
         if sample.size > size:
-            others = [word for word in sample.subject.words if word not in sample.work.cues]
+            items = sample.subject.items
+            others = [word for word in items.words if word not in sample.work.cues]
             words = (*sample.work.cues, *others[: len(others) * size // sample.size])
-            sample = replace(sample, subject=replace(sample.subject, words=words))
+            sample = replace(sample, subject=replace(sample.subject, items=replace(items, words=words), words=()))
     return sample
 
 
@@ -130,5 +131,5 @@ def _tokens_each(job: Job) -> int:
         return len(job.study.words)
     if job.part == "averaged" and job.study.settings.sentences:
         return TOKENS["sentences"] * job.study.settings.sentences.per_word
-    offers_lists = isinstance(job, TrialJob) and job.paradigm.trials_per_run(job.subject) > 1
+    offers_lists = isinstance(job, TrialJob) and job.subject.items.per_run > 1
     return TOKENS["lists" if offers_lists else job.unit]

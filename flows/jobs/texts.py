@@ -12,7 +12,6 @@ from semlake.extract.backends.chat import check_chat_template
 from semlake.extract.backends.presentation import NONE, Presentation, start_for_states
 from semlake.extract.backends.protocol import Progress, ignore_progress
 from semlake.extract.backends.tokenizer import added_tokens, start_token, unreadable_tokens, unspellable
-from semlake.extract.readers.prose import find_target
 from semlake.extract.states.encoding import EncodedText, Framed, encode_texts
 from semlake.extract.stimuli.prompts import fill
 from semlake.flows.jobs.base import Inspected
@@ -70,29 +69,14 @@ class TextItems(Items):
     def has_target(self) -> bool:
         return self.strategy in ("target", "surprisal")
 
-    def target(self, row: Document) -> tuple[int, int] | None:
-        texts, labels = self.texts, dict(row["labels"])
-        if not self.has_target or not texts.target:
-            return None
-        if unknown := {texts.target, texts.target_offset} - {None, *labels}:
-            raise SemlakeError(
-                f"[texts] names the column {unknown.pop()!r}, and the texts have: {', '.join(labels) or 'none'}."
-            )
-        try:
-            word = labels[texts.target]
-            return find_target(row["text"], word, labels.get(texts.target_offset)) if word else None
-        except ValueError as error:
-            raise SemlakeError(f"The text {row['item']!r} {error}.") from None
-
     def framed(self, row: Document) -> Framed:
         texts = self.texts
         instruction = row["instruction"] and (texts.placeholder if self.part.endswith(MASKED) else row["instruction"])
+        target = self.study.targets.get(row["item"]) if self.has_target else None
         if texts.frame is None:
-            return Framed(
-                "", row["text"], texts.separator + instruction + texts.ending if instruction else "", self.target(row)
-            )
+            return Framed("", row["text"], texts.separator + instruction + texts.ending if instruction else "", target)
         before, after = (fill(part, instruction=instruction or "") for part in texts.frame.split("{text}"))
-        return Framed(before, row["text"], after, self.target(row))
+        return Framed(before, row["text"], after, target)
 
     @property
     def sample(self) -> str:
@@ -157,8 +141,7 @@ class TextItems(Items):
             )
         if self.has_target and self.texts.target and not any(text.target for text in encoded):
             raise SemlakeError(
-                f"In none of the texts would {self.model.label} see the word of the column {self.texts.target!r}. "
-                "It must stand in its text as a whole word, and before any cut."
+                f"{self.model.label} would see the target of none of the texts, since all of them are cut off."
             )
         return encoded, start
 

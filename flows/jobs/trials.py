@@ -18,7 +18,8 @@ from semlake.extract.paradigms.trials import shuffled
 from semlake.flows.jobs.base import Inspected, Job, check_spelling, origin
 from semlake.flows.jobs.directions import Intervening
 from semlake.flows.runtime import host
-from semlake.flows.study.paradigms.base import Paradigm, Subject, Work
+from semlake.flows.study.paradigms.base import Paradigm, Work
+from semlake.flows.study.paradigms.reading import Subject
 from semlake.flows.study.resolved import Study
 from semlake.flows.study.settings.interventions import AppliedIntervention
 from semlake.flows.study.settings.models import ModelSettings
@@ -59,7 +60,7 @@ class TrialJob(Job):
         if is_kept or not self.paradigm.stages(self.subject):
             return self.subject
         spec = None if self.runs_on.is_served else self.study.spec(self.model)
-        needed = self.paradigm.tokens_needed(self.subject, lambda texts: _count_tokens(spec, tuple(texts)))
+        needed = self.paradigm.reader.tokens_needed(self.subject, lambda texts: _count_tokens(spec, tuple(texts)))
         return replace(self.subject, tokens_needed=needed)
 
     @property
@@ -95,7 +96,7 @@ class TrialJob(Job):
 
     @property
     def size(self) -> int:
-        per_run = self.paradigm.trials_per_run(self.subject) if self.unit == "trials" else 1
+        per_run = self.subject.items.per_run if self.unit == "trials" else 1
         size = len(self.work.cues) * len(self.work.runs) * per_run
         return min(size, REPEATED_TRIALS) if self.kind == "repeats" else size
 
@@ -179,8 +180,8 @@ class TrialJob(Job):
             return Journaled(opened, journal, *self.study.served_as(self.model)) if self.runs_on.is_served else opened
 
         if self.kind == "repeats":
-            trials = _sample(self.paradigm.trials(subject, self.work.cues, self.work.runs), subject.seed)
-            table = self.paradigm.ask(subject, trials, backend(), self.judge, progress, 1)
+            trials = _sample(subject.items.trials(self.work.cues, self.work.runs), subject.seed)
+            table = self.paradigm.reader.collect(subject, trials, backend(), self.judge, progress)
         else:
             table = self.paradigm.collect(subject, self.work, backend, self.judge, progress)
         said = _said_by_server(table) if self.runs_on.is_served else {}
@@ -215,10 +216,10 @@ def trial_jobs(study: Study, model: ModelSettings) -> Iterator[TrialJob]:
         applied = paradigm.wordings[subject.series.condition].intervention
         intervening = Intervening(study, model, applied.name) if applied else None
         if model.date and stages and not stages[0].decoding.temperature:
-            cues = _sample(next(paradigm.work(subject)).cues, subject.seed)
-            yield TrialJob(study, model, name, paradigm, subject, 0, Work("repeats", cues, range(1)), intervening)
+            work = Work("repeats", _sample(subject.items.cues, subject.seed), range(1))
+            yield TrialJob(study, model, name, paradigm, replace(subject, most_stages=1), 0, work, intervening)
         for work in paradigm.work(subject):
-            size = study.cues_per_shard * paradigm.cues_per_word
+            size = study.cues_per_shard * subject.items.cues_per_word
             for block, start in enumerate(range(0, len(work.cues), size)):
                 own = work._replace(cues=work.cues[start : start + size])
                 yield TrialJob(study, model, name, paradigm, subject, block, own, intervening)

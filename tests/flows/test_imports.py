@@ -3,8 +3,9 @@
 import pytest
 
 from semlake import Lake, SemlakeError
-from semlake.analysis.report.findings.answers import quality
+from semlake.analysis.report.finding import tell
 from semlake.analysis.report.rows import Source
+from semlake.analysis.report.topics.answers import quality
 from semlake.lake.store import Store
 
 TRIALS = ("--study", "s", "--model", "people", "--paradigm", "free_association")
@@ -58,6 +59,8 @@ def test_imported_trials_are_no_leftovers_and_are_not_pooled_with_a_models(copie
     semlake_("import", "trials", tmp_path / "a.csv", *TRIALS[2:], "--study", "tiny")
     semlake_("run", copied)
     assert "does not name" not in capsys.readouterr().err
-    collected, imported = (each for each in quality(Source(Lake(semlake_.lake).sql, "tiny")) if "free" in each)
+    collected, imported = (
+        each for each in tell(Source(Lake(semlake_.lake).sql, "tiny"), quality).sentences if "free" in each
+    )
     assert collected.startswith("In 96 trials of free association, ")
     assert imported.startswith("In 2 trials of free association by people, 100.0% ")

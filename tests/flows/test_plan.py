@@ -108,4 +108,4 @@ def test_a_rehearsal_fits_its_budget_though_one_cue_has_more_trials(semlake_, mo
     for job in {job.part: job for job in planning.make_plan(study, Store(semlake_.lake)).jobs[::-1]}.values():
         sample = rehearsal._sample(job, n_tokens, on_cpu=True)
         assert most / 3 <= sample.size <= most
-        assert len(sample.paradigm.trials(sample.subject, sample.work.cues, sample.work.runs)) == sample.size
+        assert len(sample.subject.items.trials(sample.work.cues, sample.work.runs)) == sample.size
