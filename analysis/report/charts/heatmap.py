@@ -45,6 +45,7 @@ class Heatmap(Chart):
             for row in own if has_room else ():
                 self._write(axes, list(xs).index(row[self.x]), list(ys).index(row[self.y]), row[self.value], largest)
             slant = {"rotation": 38, "ha": "right", "rotation_mode": "anchor"} if is_slanted else {}
+            axes.tick_params(bottom=False, length=0)
             axes.set_xticks(np.arange(len(xs)) + 0.5, xs.values(), **slant)
             axes.set(ylim=(len(ys), 0), frame_on=False)
             axes.yaxis.set_visible(begins_line)
@@ -71,14 +72,13 @@ class Shades(Heatmap):
 
     def draw(self, rows: Rows, palette: Palette) -> Figure:
         require_unique(rows, self.blocks, self.panels, self.x, self.y)
-        figure, panels = self.grid(rows, (3.9, 2), 1, most=2)
-        add_note(figure, self.key)
+        figure, panels = self.grid(rows, (3.9, 2), 0.4, most=2)
+        # A colorbar would nearly double the time that such a figure takes.
+        add_note(figure, f"{self.key} White is 0, and the darkest blue is 1.")
         for axes, own, _ in panels:
             xs, ys = (sorted({row[column] for row in own}) for column in (self.x, self.y))
-            image = axes.imshow(self._cells(own, xs, ys), _SHADES, vmin=-1, vmax=1, aspect="auto", interpolation="none")
+            axes.imshow(self._cells(own, xs, ys), _SHADES, vmin=-1, vmax=1, aspect="auto", interpolation="none")
             for axis, keys in ((axes.xaxis, xs), (axes.yaxis, ys)):
                 every = 1 + (len(keys) - 1) // 6
                 axis.set_ticks(range(0, len(keys), every), map(str, keys[::every]))
-        scale = {"boundaries": np.linspace(0, 1, 21), "ticks": [0, 0.5, 1], "aspect": 10 * figure.get_figheight()}
-        figure.subfigs[-1].colorbar(image, ax=figure.subfigs[-1].axes, pad=0.02, **scale)
         return figure

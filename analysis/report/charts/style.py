@@ -65,6 +65,7 @@ _SETTINGS = {
     **{f"{axis}tick.labelcolor": MUTED for axis in "xy"},
     **{f"{axis}tick.labelsize": FONT_SIZE - 1 for axis in "xy"},
     "xtick.color": RULE,
+    "ytick.left": False,
     "ytick.major.size": 0,
 }
 
