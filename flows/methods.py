@@ -11,6 +11,7 @@ from semlake.flows.study.paradigms.own import ONLY_FOR_TEXT
 from semlake.flows.tables.design import model_rows
 from semlake.lake.contents import Contents
 from semlake.lake.layout import ACTIVATIONS
+from semlake.lake.records import PlanPart
 from semlake.lake.runs import read_runs
 from semlake.lake.schemas.raw import REFERENCE_KINDS, TRIAL_KINDS
 from semlake.lake.shards import Shard
@@ -21,6 +22,7 @@ ASSOCIATIONS = (
 )
 OPERATORS = 'Soliman (2025). "Measuring Latent Operator States in Transformer Mid-Layers".'
 NARRATIVES = 'Krauss and others (2024). "Analyzing Narrative Processing in Large Language Models". arXiv 2405.02024.'
+MODEL_SETTINGS = ("system_prompt", "thinking", "stop", "retry_temperature", "retry_top_p", "extra_fields")
 PROMPT_SETTINGS = re.compile(r"(^|\.)(prompt|corrective_prompt|listed|max_new_tokens_is_set)$|^conditions\.")
 
 
@@ -49,12 +51,12 @@ def _materials(study: Contents) -> Iterator[str]:
     if words := [row["word"] for row in study.vocabulary]:
         yield f"The vocabulary had {len(words):,} words, such as {', '.join(map(_code, words[:5]))}."
     for shard in study.shards["items"]:
-        yield f"There were {shard.notes['rows']:,} labelled texts.{_settings(study, 'texts')}"
-    for shard in study.shards["sentences"]:
-        yield f"A corpus gave {shard.notes['rows']:,} sentences for the words.{_settings(study, 'sentences')}"
+        yield f"There were {shard.notes.rows:,} labelled texts.{_settings(study, 'texts')}"
+    for shard in study.shards["sentences"] if "averaged" in _strategies(study) else ():
+        yield f"A corpus gave {shard.notes.rows:,} sentences for the words.{_settings(study, 'sentences')}"
     kinds = {shard.key["reference"]: kind for kind in REFERENCE_KINDS for shard in study.shards[kind]}
     for name, kind in kinds.items():
-        if (bert := study.description["revisions"].get(name)) and name == "bert":
+        if (bert := study.description.revisions.get(name)) and name == "bert":
             yield f"The reference `bert` was the last layer of {_code(bert['id'])}.{_settings(study, 'bert')}"
         else:
             yield (
@@ -64,45 +66,39 @@ def _materials(study: Contents) -> Iterator[str]:
 
 
 def _models(study: Contents) -> Iterator[str]:
-    for model in model_rows(study):
-        label = model["model"]
-        if not model.get("id"):
+    for row in model_rows(study):
+        label, model = row["model"], study.models[row["model"]]
+        if not model.id:
             yield f"The data of {_code(label)} were imported."
-            continue
-        if trained := model.get("twin_of"):
-            seed = study.identity.get(f"models.{label}.seed")
-            yield f"{_code(label)} had the shape and tokenizer of {_code(trained)}, and random weights (seed {seed})."
-            continue
-        size = (
-            f", with {model['n_parameters']:,} parameters in {model['n_layers']} blocks"
-            if model.get("n_parameters")
-            else ""
-        )
-        where = f" on {model['device']} (the {model['path']} path)" if model.get("device") else ""
-        commit = f" at {_code(model['commit'])}" if model.get("commit") else ""
-        ran = (
-            f"It ran through the {model['backend']} back "
-            f"end{where}{f' in {dtype}' if (dtype := model.get('dtype')) else ''}."
-        )
-        own = {
-            name: study.identity.get(f"models.{model.get('written_label', label)}.{name}")
-            for name in ("system_prompt", "thinking", "stop", "retry_temperature", "retry_top_p", "extra_fields")
-        }
-        if model.get("adapter"):
-            added = study.identity.get(f"models.{label}.adapter", "unrecorded")
-            size += f", and the adapter {_code(model['adapter'])} at {_code(added)}"
-        used = _listed({name: value for name, value in own.items() if value})
-        if own["system_prompt"]:
-            used += " Plain text began with the system prompt."
-            used += " The states of words were taken without it." * _has_word_states(study)
-        yield f"{_code(label)} was {_code(model['id'])}{commit}{size}. {ran}{used}"
+        elif model.twin_of:
+            trained, seed = _code(model.twin_of), study.identity.get(f"models.{label}.seed")
+            yield f"{_code(label)} had the shape and tokenizer of {trained}, and random weights (seed {seed})."
+        else:
+            what = _code(model.id) + (f" at {_code(model.commit)}" if model.commit else "")
+            if model.n_parameters:
+                what += f", with {model.n_parameters:,} parameters in {model.n_layers} blocks"
+            if model.adapter:
+                added = study.identity.get(f"models.{label}.adapter", "unrecorded")
+                what += f", and the adapter {_code(model.adapter)} at {_code(added)}"
+            how = f" on {row['device']} (the {row['path']} path)" if row["device"] else ""
+            how += f" in {model.dtype}" if model.dtype else ""
+            used = _own_settings(study, model.written_label or label)
+            yield f"{_code(label)} was {what}. It ran through the {model.backend} back end{how}.{used}"
+
+
+def _own_settings(study: Contents, label: str) -> str:
+    own = {name: value for name in MODEL_SETTINGS if (value := study.identity.get(f"models.{label}.{name}"))}
+    if "system_prompt" not in own:
+        return _listed(own)
+    without = " The states of words were taken without it." if _has_word_states(study) else ""
+    return f"{_listed(own)} Plain text began with the system prompt.{without}"
 
 
 def _behaviour(study: Contents) -> Iterator[str]:
     for paradigm in dict.fromkeys(row["paradigm"] for row in study.series):
         rows = [row for row in study.series if row["paradigm"] == paradigm]
         amounts = (
-            f"{study.amounts_done[row['model'], paradigm, row['condition']]:,} of "
+            f"{study.amounts_done[PlanPart(row['model'], paradigm, row['condition'])]:,} of "
             f"{_code(row['model'])} under {_code(row['condition'])}"
             for row in rows
         )
@@ -110,14 +106,14 @@ def _behaviour(study: Contents) -> Iterator[str]:
         yield f"### {_code(paradigm)}"
         yield f"Answers were read as {read}. The trials were {'; '.join(amounts)}.{_settings(study, paradigm)}"
         limits = {
-            s.key["model"]: s.notes.get("raised_token_limit")
+            s.key["model"]: s.notes.raised_token_limit
             for s in study.shards["attempts"]
             if s.key["paradigm"] == paradigm
         }
         for model, limit in limits.items():
             if limit:
                 yield f"For {_code(model)}, `max_new_tokens` was raised to {limit}, to fit the longest words."
-        for row in study.description["prompts"]:
+        for row in study.description.prompts:
             if row["paradigm"] == paradigm and any(each["condition"] == row["condition"] for each in rows):
                 fence = "`" * max(3, 1 + _longest_ticks(row["template"]))
                 role = "prompt" if row["role"] == "prompt" else "prompt for asking again"
@@ -128,12 +124,12 @@ def _behaviour(study: Contents) -> Iterator[str]:
             if "seed" in study.identity
             else ""
         )
-        yield f"Answers were counted under the {study.description['count_with']} reading.{seed}"
+        yield f"Answers were counted under the {study.description.count_with} reading.{seed}"
 
 
 def _states(study: Contents) -> Iterator[str]:
     for shard in study.shards[ACTIVATIONS]:
-        strategy, layers = shard.key["strategy"], shard.notes["layers"]
+        strategy, layers = shard.key["strategy"], shard.notes.layers
         frame = study.identity.get(f"states.{strategy}_frame") if strategy != "averaged" else None
         kept = (
             f"{layers[0]} to {layers[-1]}" if len(layers) == layers[-1] - layers[0] + 1 else ", ".join(map(str, layers))
@@ -155,18 +151,25 @@ def _states(study: Contents) -> Iterator[str]:
         yield f"The surprisals of {_code(shard.key['model'])} are in nats.{first}"
 
 
+def _strategies(study: Contents) -> set[str]:
+    return {shard.key["strategy"] for shard in study.shards[ACTIVATIONS]}
+
+
 def _has_word_states(study: Contents) -> bool:
     return not all(map(study.is_of_texts, study.shards[ACTIVATIONS]))
 
 
 def _start(shard: Shard) -> str:
-    token = shard.notes.get("start_token")
+    token = shard.notes.start_token
     return f" The token {_code(json.dumps(token, ensure_ascii=False))} came before every text." if token else ""
 
 
 def _left_out(shard: Shard) -> str:
-    n_words = shard.notes.get("asked", 0) - shard.notes["rows"]
-    why = "had no usable sentence" if shard.key["strategy"] == "averaged" else "had only outliers among their tokens"
+    n_words = shard.notes.asked - shard.notes.rows
+    why = {
+        "averaged": "had no usable sentence",
+        "target": "had no target that the model saw, or only outliers among their tokens,",
+    }.get(shard.key["strategy"], "had only outliers among their tokens")
     return f" Of the words or texts, {n_words:,} {why} and were left out." if n_words > 0 else ""
 
 
@@ -195,7 +198,7 @@ def _analysis(study: Contents) -> Iterator[str]:
     yield from methods_of_analysis(Source(Snapshot(study.store, result_schemas).sql, study.name))
     chosen = {
         name: value
-        for name, value in study.description["analysis"].items()
+        for name, value in study.description.analysis.items()
         if value not in (None, []) and name not in ("wordnet", "test_words")
     }
     yield f"The analysis had semlake's documented methods.{_listed(chosen)}"
@@ -207,7 +210,7 @@ def _software(study: Contents) -> Iterator[str]:
         if run["command"].startswith(("run", "collect", "extract", "import")) and run["outcome"] != "refused":
             versions = {"semlake": run["semlake_version"], **run["versions"]}
             days.setdefault(", ".join(map(" ".join, versions.items())), []).append(run["started_at"][:10])
-    if any(study.every()) and (not days or study.description.get("upgrades")):
+    if any(study.every()) and (not days or study.description.upgrades):
         yield "Some of the data come from semlake 0.1, which recorded no dates or versions."
     for software, dates in days.items():
         when = f"on {dates[0]}" if min(dates) == max(dates) else f"from {min(dates)} to {max(dates)}"
@@ -218,8 +221,8 @@ def _references(study: Contents) -> Iterable[str]:
     cited = {
         "semlake: a data lake for studying what language models represent.": True,
         ASSOCIATIONS: any(row["has_counts"] for row in study.series),
-        OPERATORS: any(shard.key["strategy"] == "generated" for shard in study.shards[ACTIVATIONS]),
-        NARRATIVES: study.description["analysis"].get("separation"),
+        OPERATORS: "generated" in _strategies(study),
+        NARRATIVES: study.description.analysis.get("separation"),
     }
     return ["\n".join(f"- {reference}" for reference, is_used in cited.items() if is_used)]
 

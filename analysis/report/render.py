@@ -27,8 +27,8 @@ _SIZES = """
     """
 _REFERENCES = "select distinct reference from rsa where study = $study"
 _ONLY_NEWEST = (
-    f"Where findings and figures go model by model, they have a watched model's newest {DATES_IN_VIEW} dates. "
-    "“Over time”, totals and means over models have every date."
+    f"Most findings, and the figures that go model by model, have only a watched model's newest {DATES_IN_VIEW} dates. "
+    "The section “Over time” and the lake's tables have them all."
 )
 
 

@@ -81,7 +81,8 @@ class Chart:
         heights = [n * (size[1] + 2.3 * _LINE) + _LINE * (bool(blocks) + bool(labels[0])) for n in n_lines]
         width = min(WIDTH, max(_LEAST_WIDTH, margin + per_line * size[0]))
 
-        figure, found = Figure((width, sum(heights)), dpi=72, layout="constrained"), []
+        figure = Figure((width, sum(heights)), dpi=72, layout="constrained")
+        found: list[tuple[Axes, Rows, bool]] = []
         parts = figure.subfigures(len(headings), squeeze=False, height_ratios=heights).flat
         for part, heading, present, keys, n in zip(parts, headings.values(), contents, slots, n_lines, strict=True):
             if heading:

@@ -8,7 +8,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from semlake.analysis.report.charts.canvas import WIDTH, Chart, add_note, fit, text_width, values
-from semlake.analysis.report.charts.style import CENTRED, INK, UNDEFINED, Palette
+from semlake.analysis.report.charts.style import CENTRED, INK, UNDEFINED, Palette, Style
 from semlake.analysis.report.rows import Rows, defined, require_unique
 from semlake.analysis.report.wording import levels, number
 
@@ -44,7 +44,7 @@ class Heatmap(Chart):
             axes.pcolormesh(cells, cmap=_SHADES, vmin=-largest, vmax=largest, edgecolors="white")
             for row in own if has_room else ():
                 self._write(axes, list(xs).index(row[self.x]), list(ys).index(row[self.y]), row[self.value], largest)
-            slant = {"rotation": 38, "ha": "right", "rotation_mode": "anchor"} if is_slanted else {}
+            slant: Style = {"rotation": 38, "ha": "right", "rotation_mode": "anchor"} if is_slanted else {}
             axes.tick_params(bottom=False, length=0)
             axes.set_xticks(np.arange(len(xs)) + 0.5, xs.values(), **slant)
             axes.set(ylim=(len(ys), 0), frame_on=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from matplotlib.figure import Figure
 
 from semlake.analysis.report.charts.canvas import Chart, add_legend, values
-from semlake.analysis.report.charts.style import Palette, colours, legend_entries
+from semlake.analysis.report.charts.style import Palette, Style, colours, legend_entries
 from semlake.analysis.report.rows import Columns, Rows, defined, group
 
 
@@ -18,7 +18,7 @@ class Scatter(Chart):
         colour = colours(rows, self.colour, palette)
         figure, panels = self.grid(defined(rows, self.value), (2.25, 1.9), 0)
         add_legend(figure, legend_entries(rows, self.colour, colour), linestyle="none", markersize=6)
-        dots = {"linestyle": "none", "markersize": 4.5 if len(rows) < 300 * len(panels) else 2, "alpha": 0.85}
+        dots: Style = {"linestyle": "none", "markersize": 4.5 if len(rows) < 300 * len(panels) else 2, "alpha": 0.85}
         for axes, own, _ in panels:
             axes.set(aspect="equal", adjustable="datalim")
             axes.xaxis.set_visible(False)
