@@ -17,7 +17,7 @@ SETTLED_AFTER_SECONDS = 2  # a file that was just written could change again wit
 
 
 class Content(str):
-    """The value of a setting that stands for files. It also knows what format 1 would have recorded."""
+    """This is the value of a setting that stands for files. It also knows what format 1 would have recorded."""
 
     earlier: Callable[[], list[str]]
 
@@ -30,7 +30,7 @@ class Content(str):
 
 
 def file_digest(path: Path) -> str:
-    """The SHA-256 of every byte. A large file is read once, until its size or one of its times changes."""
+    """Returns the SHA-256 of every byte. A large file is read once, until its size or one of its times changes."""
     status = path.stat()
     if status.st_size < CACHED_FROM_BYTES:
         return checksum(path)

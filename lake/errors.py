@@ -4,7 +4,7 @@ from pathlib import Path
 
 
 class SemlakeError(Exception):
-    """Bad input or a refused request. The message names the cause and the way forward."""
+    """The input is bad, or the request is refused. The message names the cause and the way forward."""
 
 
 class BucketError(SemlakeError):

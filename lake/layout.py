@@ -14,7 +14,7 @@ MAX_NAME_BYTES = 200
 
 
 def folder_name(name: str) -> str:
-    """Any name as one harmless path component."""
+    """Returns any name as one harmless path component."""
     encoded = quote(name, safe="")
     if not name.strip() or len(encoded) > MAX_NAME_BYTES:
         raise SemlakeError(f"The name {name!r} is empty or too long. Choose a short one.")
@@ -27,7 +27,6 @@ def stays_inside(name: str) -> bool:
 
 
 def last_part(kind: str) -> str:
-    """Of the key of a shard of this kind."""
     return "strategy" if kind == ACTIVATIONS else "shard"
 
 
@@ -85,7 +84,7 @@ class Layout:
         return self.root / kind if kind == ACTIVATIONS else self.root / "raw" / kind
 
     def shard(self, kind: str, key: Mapping[str, str]) -> Path:
-        """A shard's folder. The first parts of a key give the folder above its shards."""
+        """Returns a shard's folder. The first parts of a key give the folder above its shards."""
         return self.kind(kind).joinpath(*(f"{part}={folder_name(value)}" for part, value in key.items()))
 
     def key_of(self, folder: Path) -> dict[str, str]:

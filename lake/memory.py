@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def machine_memory() -> int:
-    """In bytes: the least of the machine's memory, `ulimit -v`, and a container's or cluster job's limit."""
+    """Returns in bytes the least of the machine's memory, `ulimit -v`, and a container's or cluster job's limit."""
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), resource.getrlimit(resource.RLIMIT_AS)[0]]
     own = Path("/proc/self/cgroup")
     for line in own.read_text().splitlines() if own.exists() else ():

@@ -14,7 +14,7 @@ Document = dict[str, Any]
 
 
 def digest(value: Any) -> str:
-    """A fingerprint of anything that JSON can hold."""
+    """Returns a fingerprint of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
@@ -30,7 +30,7 @@ def remembered_checksum(path: Path) -> str:
 
 
 def check_file(path: Path, expected: str) -> Path:
-    """The path, once its content is known to be sound."""
+    """Returns the path, once its content is known to be sound."""
     try:
         found = remembered_checksum(path)
     except FileNotFoundError:
@@ -74,7 +74,7 @@ def read_document(path: Path) -> Document:
 
 
 def serialize(document: Document) -> bytes:
-    """JSON that carries its own checksum."""
+    """Returns JSON that carries its own checksum."""
     return json.dumps({**document, "checksum": digest(document)}, indent=1).encode()
 
 

@@ -15,14 +15,14 @@ _RUNS_ON = regex.compile(
 
 
 def lower_forms(word: str) -> tuple[str, ...]:
-    """What the word may be in lower case. A capital I stands for i, or in Turkish for the i without a dot."""
+    """Returns what the word may be in lower case. A capital I stands for i, or in Turkish for the i without a dot."""
     word = word.replace("İ", "i")
     forms = (word, word.replace("I", "ı")) if "I" in word else (word,)
     return tuple(form.lower().replace("ς", "σ") for form in forms)
 
 
 def places_among(words: Iterable[str], among: Iterable[str]) -> list[int]:
-    """Each word's first place in `among`: exactly, or else without regard to case, or else -1."""
+    """Returns each word's first place in `among`: exactly, or else without regard to case, or else -1."""
     exact: dict[str, int] = {}
     caseless: dict[str, int] = {}
     for place, word in enumerate(among):

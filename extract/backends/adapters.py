@@ -44,11 +44,6 @@ def holds_adapter(folder: Path) -> bool:
     return (folder / CONFIG).exists()
 
 
-def adapter_folder(spec: ModelSpec) -> Path:
-    """Downloads the adapter if it is not in the cache."""
-    return _files_of(spec)[0].parent
-
-
 def tokenizer_files(spec: ModelSpec) -> dict[str, Path]:
     """Returns by name those that came with a named adapter. Training often gives a base model its chat template."""
     return _tokenizer_files(spec.adapter, spec.adapter_commit) if spec.adapter else {}

@@ -14,7 +14,7 @@ from semlake.lake.sealed import digest
 
 @dataclass(frozen=True)
 class Journaled:
-    """A server's back end that asks only for what its file, a line an answer, does not have yet."""
+    """It asks a server only for what its file, a line an answer, does not have yet."""
 
     backend: Any
     path: Path

@@ -17,7 +17,7 @@ _SIGN = re.compile(rf"(?<!\w)[+{MINUS_SIGNS}](?=\d)")
 
 
 class Ending(IntEnum):
-    """What must come after an answer's tokens for it to be over."""
+    """An ending is what must come after an answer's tokens for it to be over."""
 
     WORD = 0
     """Anything that cannot be part of a word, so that `car` is not the start of `carpet`."""
@@ -33,7 +33,7 @@ class Spelling(NamedTuple):
 
 
 class _Place(NamedTuple):
-    """All about a prompt that decides how answers to it are written."""
+    """A place holds all about a prompt that decides how answers to it are written."""
 
     last_character: str
     space: str

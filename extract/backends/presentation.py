@@ -27,7 +27,7 @@ class Encoded(NamedTuple):
 
     @property
     def own(self) -> range:
-        """The places of the text's tokens, without a tokenizer's or a template's around them."""
+        """These are the places of the text's tokens, without a tokenizer's or a template's around them."""
         before, after = self.around
         return self._places(before or -1, len(self.whole) - (after or -1))
 

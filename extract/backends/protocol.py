@@ -8,11 +8,11 @@ import numpy as np
 
 Tokens = Sequence[int]
 Progress = Callable[[float], None]
-"""Told how many more requests are finished. It may raise, to stop the work."""
+"""It is told how many more requests are finished. It may raise, to stop the work."""
 
 
 def ignore_progress(count: float) -> None:
-    """The `Progress` of a caller that shows none."""
+    """This is the `Progress` of a caller that shows none."""
 
 
 def plain_opening(system_prompt: str | None) -> str:
@@ -22,7 +22,7 @@ def plain_opening(system_prompt: str | None) -> str:
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """A model and how to run it."""
+    """A spec names a model, and says how to run it."""
 
     id: str
     """A Hugging Face id, a folder, or the name that a server knows the model by."""
@@ -51,7 +51,7 @@ class ModelSpec:
 
 @dataclass(frozen=True)
 class Choice:
-    """A constraint: the answer is `lead`, then `picks` different `options` joined by ", "."""
+    """Under this constraint, the answer is `lead`, then `picks` different `options` joined by ", "."""
 
     options: tuple[str, ...]
     picks: int
@@ -60,7 +60,7 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """A vector that is added to the states of one layer, as they enter the next block."""
+    """A change adds a vector to the states of one layer, as they enter the next block."""
 
     layer: int
     vector: np.ndarray
@@ -79,7 +79,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Decoding:
-    """The only sampling settings that apply: none is inherited from the model or the server."""
+    """Only these sampling settings apply: none is inherited from the model or the server."""
 
     chat: bool
     """Whether the prompt is a user turn in the chat template, or plain text to continue."""
@@ -111,7 +111,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Needs:
-    """What a study will ask of one model."""
+    """A study will ask this much of one model."""
 
     chat: bool = False
     plain_text: bool = False
@@ -133,12 +133,12 @@ class Backend(Protocol):
 
     @property
     def how_it_ran(self) -> dict[str, str]:
-        """What a shard's record should say of it, such as the device."""
+        """A shard's notes get these, such as the device."""
 
     def generate(
         self, requests: Sequence[Request], decoding: Decoding, progress: Progress = ignore_progress
     ) -> list[Answer]:
-        """One answer a request, in order."""
+        """Returns one answer a request, in order."""
 
     def score(
         self,
@@ -148,7 +148,7 @@ class Backend(Protocol):
         progress: Progress = ignore_progress,
         changes: Sequence[Change | None] = (),
     ) -> list[np.ndarray]:
-        """For each prompt, the log-probability of each of its options as a whole answer, under its change if any."""
+        """Returns each prompt's log-probability of each option as a whole answer, under its change if any."""
 
     def close(self) -> None:
         """Releases the device or the connections."""

@@ -14,7 +14,7 @@ END_SHARE = 1 / 3
 
 
 class Contrast(NamedTuple):
-    """What to steer toward. It is stored beside the direction."""
+    """A contrast says what to steer toward. It is stored beside the direction."""
 
     toward: str
     classes: dict[str, str]
@@ -28,7 +28,7 @@ class Contrast(NamedTuple):
 
     @classmethod
     def of(cls, labels: Mapping[str, Any], toward: str) -> "Contrast":
-        """Of items that are not split yet. Raises ValueError with what is wrong."""
+        """Returns the contrast of items that are not split yet. Raises ValueError with what is wrong."""
         known = {item: label for item, label in labels.items() if label is not None}
         classes, values = {item: str(label) for item, label in known.items()}, {}
         if toward not in classes.values():
@@ -70,7 +70,7 @@ class Contrast(NamedTuple):
         return self._replace(fitted_on=fitted_on, held_out=held_out, units=units)._checked()
 
     def directions(self, states: np.ndarray, n_permutations: int, seed: int) -> np.ndarray:
-        """[1 + permutation, dim] from the states of `fitted_on`: the true one, and others as long from permuted labels.
+        """Returns [1 + permutation, dim] from the states of `fitted_on`: the true one, then those of permuted labels.
 
         An item whose state is NaN is left out.
         """
@@ -92,7 +92,7 @@ class Contrast(NamedTuple):
         return (found * length / np.linalg.norm(found, axis=1, keepdims=True).clip(min=1e-30)).astype(np.float32)
 
     def tested_words(self, n_cues: int, n_words: int) -> tuple[list[str], list[str]]:
-        """Held-out cues outside the class, and held-out words to score, up to half of them inside it."""
+        """Returns held-out cues outside the class, and held-out words to score, up to half of them inside it."""
         inside, outside = (
             [w for w in self.held_out if (self.classes[w] == self.toward) == side] for side in (True, False)
         )

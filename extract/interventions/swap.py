@@ -14,7 +14,7 @@ PENALTY = 0.1
 
 
 def donors(words: Sequence[str], n_cues: int, seed: int) -> dict[str, str]:
-    """Each word's donor, which is never the word itself. The first `n_cues` are a sample, and donate to each other."""
+    """Returns another word as each word's donor. The first `n_cues` are a sample, and donate to each other."""
     order = [words[place] for place in shuffled(len(words), seed, "swap")]
     n_cues = min(n_cues, len(order))
     return {word: order[(place + 1) % (n_cues if place < n_cues else len(order))] for place, word in enumerate(order)}
@@ -28,7 +28,7 @@ def arm_vectors(
     rank: int = 8,
     seed: int = 0,
 ) -> np.ndarray:
-    """[arm, pair, dim] for states[cue, dim] and some pairs of a cue and its donor.
+    """Returns [arm, pair, dim] for states[cue, dim] and some pairs of a cue and its donor.
 
     The subspace arms need the cues' unchanged scores[cue, word]. Nothing is fitted on the pair itself.
     """
@@ -50,7 +50,7 @@ def arm_vectors(
 
 
 def predictive_directions(points: np.ndarray, scores: np.ndarray, rank: int) -> np.ndarray:
-    """[dim, rank]: the directions of centred `points` that a reduced-rank ridge regression predicts `scores` from."""
+    """Returns [dim, rank]: the directions of centred `points` from which a reduced-rank ridge predicts `scores`."""
     products = points @ points.T
     penalty = PENALTY * np.diagonal(products).mean() or 1
     dual = np.linalg.solve(products + penalty * np.eye(len(points)), scores - scores.mean(axis=0))

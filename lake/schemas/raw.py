@@ -32,7 +32,7 @@ MASKED = "_masked"
 
 
 def rating_name(paradigm: str, condition: str) -> str:
-    """The name under which a model's ratings of words can be probed."""
+    """Returns the name under which a model's ratings of words can be probed."""
     return (paradigm if condition == DEFAULT_CONDITION else f"{paradigm}/{condition}").lower()
 
 

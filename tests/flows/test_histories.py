@@ -3,6 +3,9 @@
 import contextlib
 import os
 import shutil
+import subprocess
+import sys
+import tomllib
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -41,7 +44,28 @@ IMPORTS = [
     ("activations", "one.npz", "--model", "twin", "--strategy", "meaning"),
     ("activations", "two.npz", "--model", "two", "--strategy", "meaning"),
     ("vectors", "words.vec", "--name", "vectors"),
+    ("trials", "people.csv", "--model", "people", "--paradigm", "free_association"),
+    ("ratings", "pairs.csv", "--name", "pairs"),
 ]
+IMPORTED = {"one", "twin", "two", "people", "vectors", "pairs"}
+RATING = {"items": "words", "answer": "number", "scale": [1, 5], "read": "probabilities", "prompt": "{cue} is"}
+PARTS = {
+    "two runs": {"free_association": {"runs": 2, "max_new_tokens": 4, "prompt": "{cue}"}},
+    "three runs": {"free_association": {"runs": 3, "max_new_tokens": 4, "prompt": "{cue}"}},
+    "own paradigm": {"paradigms": {"size": RATING}},
+    "intervention": {"interventions": {"swap": {"kind": "swap", "layers": [1], "arms": ["full"]}}},
+    "texts": {
+        "texts": {"file": "texts.csv"},
+        "states": {"strategies": ["meaning", "mean"]},
+        "analysis": {"strata": False, "separation": {"labels": ["kind"]}},
+    },
+}
+# Each is added to its file in a copy of semlake, and changes some results.
+OTHER_CODE = {
+    "lake/activations.py": "read = Activations.layer\nActivations.layer = lambda self, layer: read(self, layer) ** 2",
+    "analysis/step.py": "add, halved = Step.add, lambda row: row | {'r': row['r'] / 2} if row.get('r') else row\n"
+    "Step.add = lambda self, table, **row: add(self, table, **halved(row))",
+}
 CONFIGS = [
     'count_with = "strict"',
     'count_with = "repaired"',
@@ -56,6 +80,10 @@ REMOVALS = [
     ("--paradigm", "free_association"),
     ("--strategy", "meaning"),
     ("--reference", "vectors"),
+    ("--model", "people"),
+    ("--paradigm", "size"),
+    ("--strategy", "mean"),
+    ("--intervention", "swap"),
 ]
 KILLS = st.none() | st.none() | st.integers(0, 12)
 
@@ -85,8 +113,13 @@ def killed_at(n_renames):
         yield
 
 
+def names_in(study):
+    parts = [*study["states"]["strategies"], *study.get("paradigms", ()), *study.get("interventions", ())]
+    return ["s", "default", *(model["label"] for model in study["models"]), *parts, *study]
+
+
 def read(lake, tables):
-    """Without what depends on the plan, which a fresh lake need not have."""
+    """Returns the rows without what depends on the plan, which a fresh lake need not have."""
     snapshot = Snapshot(Store(lake), result_schemas)
     query = "select columns(lambda name: name != 'is_complete') from {} where study = 's'"
     rounded = lambda row: [round(value, 6) if isinstance(value, float) else value for value in row]  # noqa: E731
@@ -102,6 +135,12 @@ def machine(tmp_path, models, monkeypatch):
     for name, words in [("one", VOCABULARY[:11]), ("two", VOCABULARY)]:
         np.savez(tmp_path / name, words=np.array(words), states=rng.normal(size=(len(words), 3, 4)))
     (tmp_path / "words.vec").write_text("".join(f"{word} {rng.normal()} {rng.normal()}\n" for word in VOCABULARY))
+    people = (f"p{n},{cue},{','.join(rng.choice(WORDS, 3, replace=False))}" for n in range(4) for cue in VOCABULARY)
+    (tmp_path / "people.csv").write_text("\n".join(["participant,cue,R1,R2,R3", *people]))
+    pairs = (f"{a},{b},{rng.uniform(0, 9):.2f}" for a in VOCABULARY[:4] for b in VOCABULARY[4:9])
+    (tmp_path / "pairs.csv").write_text("\n".join(["word1,word2,rating", *pairs]))
+    texts = (f"the {word} and {kind},{kind}" for word in WORDS[:6] for kind in ("milk", "hill"))
+    (tmp_path / "texts.csv").write_text("\n".join(["text,kind", *texts]))
     monkeypatch.chdir(tmp_path)
     built, build_batch, fresh_results, lakes = {}, build._build_batch, {}, iter(range(10**6))
 
@@ -127,14 +166,19 @@ def machine(tmp_path, models, monkeypatch):
     monkeypatch.setattr(build, "_build_batch", build_each_once)
 
     def fresh(lake):
-        """The raw data and today's settings, and nothing else that the history left."""
+        """It has the imports, the data that the study file names and today's settings, and nothing else."""
         old = Store(lake).study("s")
         kept = {name: getattr(old, name) for name in ("count_with", "analysis", "vocabulary", "vocabulary_source")}
-        key = digest([Contents.load(Store(lake), "s").data, kept])
+        names = old.file and names_in(tomllib.loads(old.file["text"]))
+        key = digest([Contents.load(Store(lake), "s").data, kept, names])
         if key not in fresh_results:
             run = Commands(tmp_path / f"fresh{next(lakes)}")
             for folder in (name for name in ("raw", "activations") if (lake / name).exists()):
                 shutil.copytree(lake / folder, run.lake / folder)
+            for record in list(run.lake.glob("*/**/record.json")) if names else ():
+                of = {value for part, value in Store(run.lake).layout.key_of(record).items() if part != "shard"}
+                if not of & IMPORTED and not of <= set(names):
+                    shutil.rmtree(record.parent)
             Store(run.lake).update_study("s", lambda _: replace(blank_description("s"), **kept))
             run("build")
             fresh_results[key] = read(run.lake, ["counts", "ppmi", "vocabulary"]), None
@@ -162,8 +206,8 @@ def machine(tmp_path, models, monkeypatch):
             with killed_at(kill):
                 self.run("import", *arguments, "--study", "s")
 
-        @rule(label=st.sampled_from(["llama", "renamed"]), runs=st.sampled_from([0, 2, 3]), kill=KILLS)
-        def run_study(self, label, runs, kill):
+        @rule(label=st.sampled_from(["llama", "renamed"]), parts=st.sets(st.sampled_from(list(PARTS))), kill=KILLS)
+        def run_study(self, label, parts, kill):
             study = {
                 "name": "s",
                 "models": [{"id": models["llama"], "label": label}],
@@ -171,8 +215,8 @@ def machine(tmp_path, models, monkeypatch):
                 "states": {"strategies": ["meaning"]},
                 "analysis": {"strata": False},
             }
-            if runs and label == "llama":
-                study["free_association"] = {"runs": runs, "max_new_tokens": 4, "prompt": "{cue}"}
+            for part in sorted(parts):
+                study |= PARTS[part]
             with killed_at(kill):
                 for stage in ("collect", "extract"):
                     run_stage(study, Store(self.run.lake), stage, None, (0, 1))
@@ -183,6 +227,17 @@ def machine(tmp_path, models, monkeypatch):
             Path("config.toml").write_text(config or "")
             with killed_at(kill):
                 self.run("analyze", "s", "--config", "config.toml")
+
+        @precondition(has_study)
+        @rule(file=st.sampled_from(list(OTHER_CODE)))
+        def analyze_with_other_code(self, file):
+            if not (copy := tmp_path / file.replace("/", "-") / "semlake").exists():
+                shutil.copytree(Path(semlake.__file__).parent, copy)
+                (copy / file).write_text(f"{(copy / file).read_text()}\n{OTHER_CODE[file]}\n")
+            with contextlib.suppress(semlake.SemlakeError):
+                self.run("build")
+            command = [sys.executable, "-m", "semlake", "analyze", "s", "--lake", self.run.lake]
+            subprocess.run(command, env=os.environ | {"PYTHONPATH": str(copy.parent)}, capture_output=True)
 
         @rule(options=st.sampled_from(REMOVALS), kill=KILLS)
         def remove(self, options, kill):
@@ -243,3 +298,24 @@ def test_results_equal_a_fresh_lakes_or_are_flagged(machine, n_histories):
     )
     print(f"{machine.n_current} times current and equal, {machine.n_flagged} times flagged")
     assert machine.n_current and machine.n_flagged
+
+
+def test_one_history_with_every_kind_of_data_and_a_change_of_code(machine):
+    history, filled = machine(), set()
+    history.begin([*IMPORTS[:3], *IMPORTS[-2:]])
+    steps = [
+        (history.run_study, "llama", ["two runs", "own paradigm", "intervention", "texts"], None),
+        *((history.analyze_with_other_code, file) for file in OTHER_CODE),
+        (history.run_study, "llama", ["own paradigm"], None),
+        (history.remove, ("--model", "people"), None),
+        (history.run_study, "renamed", ["texts"], 3),
+        (history.run_study, "llama", ["two runs", "intervention"], None),
+    ]
+    for step, *arguments in steps:
+        before = read(history.run.lake, ["rsa"])
+        step(*arguments)
+        history.is_fresh_or_flagged()
+        assert step != history.analyze_with_other_code or read(history.run.lake, ["rsa"]) != before
+        history.teardown()
+        filled |= {name for name, rows in read(history.run.lake, result_schemas()).items() if rows}
+    assert {"rsa", "swap_effects", "separation", "rating_correlations", "behavior_comparisons"} <= filled

@@ -58,7 +58,7 @@ def test_imported_trials_are_no_leftovers_and_are_not_pooled_with_a_models(copie
     (tmp_path / "a.csv").write_text("subject,cue,R1,R2\n1,dog,cat,bone\n2,dog,cat,fur\n")
     semlake_("import", "trials", tmp_path / "a.csv", *TRIALS[2:], "--study", "tiny")
     semlake_("run", copied)
-    assert "does not name" not in capsys.readouterr().err
+    assert "no longer names" not in capsys.readouterr().err
     collected, imported = (
         each for each in tell(Source(Lake(semlake_.lake).sql, "tiny"), quality).sentences if "free" in each
     )

@@ -78,33 +78,30 @@ print(outcome.headlines[0], {{"prefect", "torch", "transformers"}} & set(sys.mod
     assert semlake_.files() == before and not list(semlake_.lake.glob("tmp/*@*"))
 
 
-def test_what_the_file_no_longer_names_is_named_with_the_command_that_removes_it(
+def test_what_the_file_no_longer_names_leaves_the_results_and_is_named_with_the_command_that_removes_it(
     copied, semlake_, models, tmp_path, capsys
 ):
     body = PARADIGMS[PARADIGMS.index("[free_association]") :].replace('"meaning"', '"isolated"')
     study = write_study(tmp_path / "s.toml", [models["llama"]], body)
     run_stage(study, Store(semlake_.lake), "extract", None, (0, 1))
     commands = [
-        line.partition("you run: semlake ")[2] for line in capsys.readouterr().err.splitlines() if "also has" in line
+        line.partition("you run: semlake ")[2] for line in capsys.readouterr().err.splitlines() if "no longer" in line
     ]
     assert commands == ["remove --paradigm=forced_choice tiny", "remove --strategy=meaning tiny"]
     semlake_("analyze", "tiny")
     semlake_("report", "tiny")
     assert all(command in (semlake_.lake / "reports/tiny/report.html").read_text() for command in commands)
+    results = semlake_.rows("select distinct strategy, reference, is_complete from rsa order by all")
+    assert results == [("isolated", "free_association", True), ("isolated", "scored_choice", True)]
+    prompts = semlake_.rows("select distinct paradigm from prompts order by all")
+    assert prompts == [("free_association",), ("scored_choice",)]
     assert "cannot be undone" in semlake_(*commands[0].split(), status=1)  # nobody answers the question
     assert semlake_.rows("select paradigms from studies") == [(["forced_choice", "free_association", "scored_choice"],)]
     for command in commands:
         semlake_(*command.split(), "--yes")
     analyze(Store(semlake_.lake), "tiny")
-    assert "also has" not in capsys.readouterr().err
-    assert semlake_.rows("select distinct strategy, reference, is_complete from rsa order by all") == [
-        ("isolated", "free_association", True),
-        ("isolated", "scored_choice", True),
-    ]
-    assert semlake_.rows("select distinct paradigm from prompts order by all") == [
-        ("free_association",),
-        ("scored_choice",),
-    ]
+    assert "no longer" not in capsys.readouterr().err
+    assert semlake_.rows("select distinct strategy, reference, is_complete from rsa order by all") == results
     with pytest.raises(semlake.SemlakeError, match="by model: llama"):
         semlake_("remove", "tiny", "--model", "lama", "--yes")
     semlake_("remove", "tiny", "--yes")
@@ -147,7 +144,7 @@ def test_the_same_weights_are_one_family_whatever_their_labels(semlake_, models,
     copy = shutil.copytree(models["llama"], tmp_path / "copy")
     (copy / "generation_config.json").write_text('{"eos_token_id": 2}')
     semlake_("extract", write_study(tmp_path / "s.toml", [models["llama"], models["gpt2"]], STATES))
-    semlake_("extract", write_study(tmp_path / "s.toml", [copy], STATES))
+    semlake_("extract", write_study(tmp_path / "s.toml", [models["llama"], models["gpt2"], copy], STATES))
     semlake_("analyze", "tiny")
     assert semlake_.rows("select model, family from models order by all") == [
         ("copy", "copy"),

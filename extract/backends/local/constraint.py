@@ -11,7 +11,7 @@ Branch = tuple[tuple[str, ...], tuple[int, ...]]
 
 @dataclass(frozen=True)
 class Spelling:
-    """Every way in which an answer can go on."""
+    """A spelling holds every way in which an answer can go on."""
 
     choice: Choice
     vocabulary: TokenVocabulary

@@ -39,7 +39,7 @@ class Layers:
         self.changer = Changer(self.blocks, self.body)
 
     def read(self, forward: Callable[..., Any], layers: Sequence[int], take: Take) -> torch.Tensor:
-        """[position, layer, dim]. `forward` runs the model's body, and passes its options on."""
+        """Returns [position, layer, dim]. `forward` runs the model's body, and passes its options on."""
         found: dict[int, torch.Tensor] = {}
 
         def keep(layer: int, states: torch.Tensor) -> None:
@@ -106,7 +106,7 @@ class Layers:
 
     @torch.inference_mode()
     def _blocks_take_states(self) -> bool:
-        """Whether each block is entered once, with [batch, token, dim]. XLNet's, for one, have tokens first."""
+        """Says whether each block is entered once, with [batch, token, dim]. XLNet's, for one, have tokens first."""
         shapes: list[Any] = []
         ids = torch.arange(PROBE_TOKENS, device=self.body.device)[None]
         with self._entering(range(self.last), lambda _, states: shapes.append(getattr(states, "shape", ())[-3:])):

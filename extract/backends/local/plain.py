@@ -31,7 +31,7 @@ class _Group:
 
 
 class PlainRunner:
-    """The methods of `TreeRunner`. Without `pads`, only sequences of one length go together.
+    """It has the methods of `TreeRunner`. Without `pads`, only sequences of one length go together.
 
     Without `caches`, each step reads the whole sequence again.
     """
@@ -73,7 +73,7 @@ class PlainRunner:
         return self._logits()
 
     def states(self, sequences: Sequence[Tokens], positions: Sequence[range], layers: Sequence[int]) -> torch.Tensor:
-        """Never padded: an encoder's positions, or a recurrent model's state, may depend on it."""
+        """Nothing is padded: an encoder's positions, or a recurrent model's state, may depend on it."""
         found: dict[int, torch.Tensor] = {}
         for rows in self._passes(sequences):
             ids, lengths = self._tensor([sequences[row] for row in rows]), [len(positions[row]) for row in rows]
@@ -124,7 +124,7 @@ def _by_length(sequences: Sequence[Tokens]) -> list[list[int]]:
 
 
 def _cheapest_split(padded: np.ndarray) -> int:
-    """The column up to which rows that begin alike go through the model once.
+    """Returns the column up to which rows that begin alike go through the model once.
 
     It is in the second half even if that saves nothing, so that the self-check always covers the two passes.
     """

@@ -49,7 +49,7 @@ class Store:
 
 
 class _Sight(NamedTuple):
-    """What a pass's tokens see, under one window and on one device."""
+    """It says what a pass's tokens see, under one window and on one device."""
 
     paths: torch.Tensor
     cells: torch.Tensor | None
@@ -66,7 +66,7 @@ class _Sight(NamedTuple):
 
 @dataclass
 class Pass:
-    """How the packed tokens of one forward pass see each other."""
+    """A pass says how the packed tokens of one forward pass see each other."""
 
     prefix: dict[int, KeysAndValues]
     prefix_length: int

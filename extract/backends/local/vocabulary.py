@@ -38,7 +38,7 @@ class TokenVocabulary:
         return self._ends[stop]
 
     def may_complete(self, stop: tuple[str, ...]) -> np.ndarray:
-        """[token]: whether it could be the one that completes a stop string."""
+        """Says of each token whether it could be the one that completes a stop string."""
         if stop not in self._suspects:
             last = {text[-1] if text[-1].isascii() else PART_OF_A_CHARACTER for text in stop}
             last |= {text[-1] for text in stop}
@@ -48,14 +48,14 @@ class TokenVocabulary:
 
     @cached_property
     def ends_word(self) -> np.ndarray:
-        """[token]: whether it shows that the word before it is over."""
+        """Says of each token whether it shows that the word before it is over."""
         found = np.array([bool(piece) and not _continues_word(piece[0]) for piece in self._pieces])
         found[list(self.end_tokens)] = True
         return found
 
     @cached_property
     def endings(self) -> np.ndarray:
-        """[ending, token]: whether the token is such an `Ending`."""
+        """Says for each [ending, token] whether the token is such an `Ending`."""
         no_digit = np.array([not piece[:1].isdigit() for piece in self._pieces])
         may_begin_decimals = np.array(
             [bool(piece) and piece[0] in DECIMAL_MARKS and (piece[1:2] or "0").isdigit() for piece in self._pieces]
