@@ -60,7 +60,7 @@ SECTIONS = {
 
 
 def audit(tables: Snapshot, study: str) -> Iterator[tuple[str, pa.Table]]:
-    """The sections that have rows."""
+    """Yields the sections that have rows."""
     for title, query in SECTIONS.items():
         if len(rows := tables.sql(f"from ({query}) order by all", {"study": study}).to_arrow_table()):
             yield title, rows

@@ -36,7 +36,7 @@ class Checkpoints:
         np.savez(self._path(key), *arrays, document=document)
 
     def load(self, key: Any) -> Any:
-        """None if there is none."""
+        """Returns None if there is none."""
         with suppress(OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile), np.load(self._path(key)) as file:
 
             def decode(part: dict) -> Any:

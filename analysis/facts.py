@@ -1,15 +1,24 @@
 """What the analysis will meet in a study. It is known before any model runs, so that is when it is checked."""
 
-from collections.abc import Collection, Iterable
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from semlake.analysis.items import Items, matches
+from semlake.analysis.stats.sampling import first_by_chance
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import ACTIVATIONS
+from semlake.lake.records import Description
 from semlake.lake.schemas.raw import MASKED, TEXT_STRATEGIES, rating_name
 from semlake.lake.sealed import Document
+from semlake.lake.shards import Shard
 
 MIN_WORDS = 10
 USUAL_WIDTH = 4096
@@ -18,66 +27,91 @@ USUAL_WIDTH = 4096
 @dataclass(frozen=True)
 class Facts:
     settings: Document
-    """The `[analysis]` table."""
-    words: list[str]
+    """This is the `[analysis]` table."""
+    vocabulary: list[Document]
     n_words: int
-    """How many of them are analysed."""
+    """So many of the words are analysed."""
     items: pa.Table | None
     models: set[str]
     vectors: set[str]
     most_trials: int
-    """Of one model in one paradigm and condition."""
+    """No model has more in one paradigm and condition."""
     width: int
-    """Of the widest states. 0 if there are none."""
+    """No states are wider. It is 0 if there are none."""
     strategies: set[str]
-    """Of the states, and `surprisal`."""
-    properties: set[str]
-    """What is known of the words, by name."""
+    """These strategies have states. `surprisal` is among them if it is measured."""
+    property_files: list[pa.Table]
+    coming_properties: set[str]
+    """The words will also have these properties, such as a model's ratings, whose values are not known yet."""
 
     @classmethod
     def of(
         cls,
         held: Contents,
-        description: Document,
+        description: Description,
         planned: Iterable[tuple[str, dict[str, str]]] = (),
         items: pa.Table | None = None,
         properties: Iterable[str] = (),
+        property_files: Iterable[pa.Table] = (),
     ) -> "Facts":
-        """Of what the lake has, under `description`, and of the `planned` shards, each a kind and a key."""
+        """Takes what the lake has under `description`, and the `planned` shards, each a kind and a key."""
+        held = held if description is held.description else held.described_as(description)
         keys = [*planned, *((kind, shard.key) for kind, shards in held.shards.items() for shard in shards)]
-        words = [
-            row["word"]
-            for row in (description["vocabulary"] if description.get("vocabulary_source") else held.vocabulary)
-        ]
-        amounts = {
-            **held.amounts_done,
-            **{(r["model"], r["part"], r["condition"]): r["planned"] for r in description["plan"]},
-        }
-        known = {label: model.get("hidden_size") for label, model in description["models"].items()}
-        known |= {shard.key["model"]: shard.notes["hidden_size"] for shard in held.shards[ACTIVATIONS]}
+        widths = {label: model.hidden_size for label, model in held.models.items()}
+        widths |= {shard.key["model"]: shard.notes.hidden_size for shard in held.shards[ACTIVATIONS]}
         rated = (row for row in held.series if (row.get("items"), row.get("answer_kind")) == ("words", "number"))
-        named = {*properties, *(rating_name(row["paradigm"], row["condition"]) for row in rated)}
-        named |= {f"{name}/default" for name in named if "/" not in name}
-        named |= {name for shard in held.shards["properties"] for name in shard.read()["property"].unique().to_pylist()}
-        for word in description["vocabulary"] if description.get("vocabulary_source") else ():
-            named |= {name for name in ("frequency", "category") if word.get(name) is not None}
-            named |= {each["property"] for each in word.get("properties", ())}
+        coming = {*properties, *(rating_name(row["paradigm"], row["condition"]) for row in rated)}
         return cls(
-            description["analysis"],
-            words,
-            min(len(words), description["analysis"].get("max_words") or len(words)),
+            description.analysis,
+            held.vocabulary,
+            min(len(held.vocabulary), description.analysis.get("max_words") or len(held.vocabulary)),
             items or next((shard.read() for shard in held.shards["items"]), None),
             {*held.models, *(key["model"] for _, key in keys if "model" in key)},
             {key["reference"] for kind, key in keys if kind == "vectors"},
-            max((n for (_, _, condition), n in amounts.items() if condition), default=0),
-            max((known.get(key["model"]) or USUAL_WIDTH for kind, key in keys if kind == ACTIVATIONS), default=0),
+            max((n for part, n in {**held.amounts_done, **held.plan}.items() if part.condition), default=0),
+            max((widths.get(key["model"]) or USUAL_WIDTH for kind, key in keys if kind == ACTIVATIONS), default=0),
             {key["strategy"].removesuffix(MASKED) for _, key in keys if "strategy" in key},
-            named,
+            [*by_reference(held.shards["properties"]).values(), *property_files],
+            coming | {f"{name}/default" for name in coming if "/" not in name},
         )
 
+    @cached_property
+    def words(self) -> list[str]:
+        return [row["word"] for row in self.vocabulary]
+
+    @cached_property
+    def is_sampled(self) -> np.ndarray:
+        return first_by_chance(len(self.words), self.n_words, seed=len(self.words))
+
+    @cached_property
+    def sample(self) -> Items:
+        """These words are analysed."""
+        return Items(itertools.compress(self.words, self.is_sampled))
+
+    @cached_property
+    def properties(self) -> dict[str, list[Any]]:
+        """Each has a value for each word of the sample: a number, a class, or None."""
+        words = list(itertools.compress(self.vocabulary, self.is_sampled))
+        found = {name: values for name in ("frequency", "category") if any(values := [w.get(name) for w in words])}
+        own = [{"word": word["word"], **each} for word in words for each in word.get("properties", ())]
+        for rows in (own, *(table.to_pylist() for table in self.property_files)):
+            known = defaultdict(list)
+            for row in rows:
+                known[row["property"]].append((row["word"], row["value"] if row["number"] is None else row["number"]))
+            if twice := known.keys() & found.keys():
+                raise SemlakeError(
+                    f"Two of the study's files have the property {min(twice)!r}. "
+                    "Rename one of the columns, or remove its file."
+                )
+            found |= {name: self.by_word(*zip(*known[name], strict=True)) for name in sorted(known)}
+        return found
+
+    def by_word(self, words: Sequence[str], values: Sequence[Any]) -> list[Any]:
+        return [None if place < 0 else values[place] for place in matches(self.sample, words)]
+
     @property
-    def has_text_states(self) -> bool:
-        return bool(self.items and self.strategies & {*TEXT_STRATEGIES})
+    def texts_with_states(self) -> pa.Table | None:
+        return self.items if self.strategies & {*TEXT_STRATEGIES} else None
 
     @property
     def has_word_states(self) -> bool:
@@ -85,8 +119,17 @@ class Facts:
 
     @property
     def matrix_bytes(self) -> int:
-        """Of one word-by-word matrix."""
         return 4 * self.n_words**2
+
+    @property
+    def layer_bytes(self) -> int:
+        """A layer of words has its Gram matrix and its cosines, beside two copies of its states."""
+        return self.width and 2 * self.matrix_bytes + 8 * len(self.words) * self.width
+
+
+def by_reference(shards: Sequence[Shard]) -> dict[str, pa.Table]:
+    names = sorted({shard.key["reference"] for shard in shards})
+    return {name: pa.concat_tables(each.read() for each in shards if each.key["reference"] == name) for name in names}
 
 
 def check_known(setting: str, names: Collection[str], known: Collection[str], what: str) -> None:

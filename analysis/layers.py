@@ -1,12 +1,12 @@
 """A model's states under one strategy, and one layer of them as the steps get it."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Hashable
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from semlake.analysis.facts import Facts
+from semlake.analysis.items import Items
 from semlake.analysis.stats.correlation import correlate
 from semlake.analysis.stats.geometry import Geometry
 from semlake.analysis.stats.jackknife import Estimate
@@ -16,14 +16,12 @@ from semlake.lake.activations import Activations
 from semlake.lake.schemas.raw import MASKED
 from semlake.lake.shards import Shard
 
-if TYPE_CHECKING:
-    from semlake.analysis.workspace import Workspace
-
 Value = TypeVar("Value")
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Memo:
-    """Holds what steps derive from it, for as long as it is itself in use."""
+    """It holds what steps derive from it, for as long as it is itself in use."""
 
     def __init__(self) -> None:
         self.remembered: dict[Hashable, Any] = {}
@@ -34,25 +32,39 @@ class Memo:
         return self.remembered[key]
 
 
-class States(Memo):
-    def __init__(self, work: "Workspace", shard: Shard, *, is_of_texts: bool) -> None:
-        super().__init__()
-        self.work, self.shard, self.stored = work, shard, Activations(shard)
-        self.model, self.strategy = shard.key["model"], shard.key["strategy"].removesuffix(MASKED)
-        self.key: dict[str, Any] = {"model": self.model, "strategy": self.strategy}
-        """The columns that name it in a row."""
-        if is_of_texts:
-            self.kind, self.layers = "text states", self.stored.layers
-            self.key["is_masked"] = shard.key["strategy"] != self.strategy
-        else:
-            # Layer 0 is the embedding, which comparisons of geometry leave out.
-            self.kind, self.layers = "word states", [layer for layer in self.stored.layers if layer]
-            self.strategy = self.key["strategy"] = shard.key["strategy"]
+def remembered(method: Method) -> Method:
+    """Keeps a method's result in its first argument, which is a layer, its states or their subject."""
 
-    def each_layer(self, numbers: Sequence[int]) -> Iterator[Any]:
-        return (
-            TextLayer(self, number) if self.kind == "text states" else WordLayer(self, number) for number in numbers
-        )
+    @wraps(method)
+    def once(self: Any, memo: Memo, *more: Hashable) -> Any:
+        return memo.remember((self, method, *more), lambda: method(self, memo, *more))
+
+    return cast(Method, once)
+
+
+class Subject(Memo):
+    """It stands for one model, and remembers what serves all of that model's strategies."""
+
+    def __init__(self, model: str) -> None:
+        super().__init__()
+        self.model = model
+
+
+class States(Memo):
+    def __init__(self, shard: Shard, subject: Subject, words: Items | None) -> None:
+        """`words` are the study's, or None if these are the states of its texts."""
+        super().__init__()
+        self.shard, self.subject, self.model, self.stored = shard, subject, subject.model, Activations(shard)
+        self.is_of_words, self.strategy = words is not None, shard.key["strategy"]
+        self.items = Items(self.stored.items) if words is None else words
+        """A layer's similarities have a row for each of these, whether or not it has a state."""
+        # A word's layer 0 is its embedding, which comparisons of geometry leave out.
+        self.layers = [layer for layer in self.stored.layers if layer or words is None]
+        self.key: dict[str, Any] = {"model": self.model, "strategy": self.strategy}
+        """These columns name it in a row."""
+        if words is None:
+            self.strategy = self.strategy.removesuffix(MASKED)
+            self.key |= {"strategy": self.strategy, "is_masked": self.strategy != shard.key["strategy"]}
 
 
 class Layer(Memo):
@@ -62,44 +74,30 @@ class Layer(Memo):
 
     @cached_property
     def vectors(self) -> np.ndarray:
-        """In the order of the stored items."""
+        """It has a row for each stored item."""
         return self.states.stored.layer(self.number)
 
-    def features(self, kind: str) -> np.ndarray:
-        """What a probe reads: `states`, or of generated tokens also `deltas`."""
-        return self.vectors
-
-    def release(self) -> None:
-        """Frees its arrays, whoever still refers to it."""
-        vars(self).clear()
-
-
-class WordLayer(Layer):
     @cached_property
     def geometry(self) -> Geometry:
-        work, stored = self.states.work, self.states.stored
-        return Geometry(work.in_word_order(stored.items, stored.layer(self.number)), work.mask(stored.items))
-
-    @staticmethod
-    def peak_bytes(facts: Facts) -> float:
-        """Its Gram matrix and its cosines, beside two copies of its states."""
-        return 2 * facts.matrix_bytes + 8 * len(facts.words) * facts.width if facts.width else 0
+        items, stored = self.states.items, self.states.stored
+        vectors = items.arrange(stored.items, stored.layer(self.number))
+        return Geometry(vectors, items.mask(stored.items) & ~np.isnan(vectors[:, 0]))
 
     @cached_property
     def cosines(self) -> Similarity:
-        """Centred on all words."""
+        """They are centred on all items."""
         return self.geometry.centered()
 
     def rsa(self, reference: Similarity) -> Estimate:
         return self.remember(reference, lambda: correlate(self.cosines, reference))
 
-
-class TextLayer(Layer):
-    @cached_property
-    def tokens(self) -> np.ndarray:
-        return self.states.stored.tokens(self.number)
-
     def features(self, kind: str) -> np.ndarray:
-        if self.states.strategy != "generated":
+        """Returns what a probe reads: the `states`, or of generated tokens also their `deltas`."""
+        if not self.states.stored.has_tokens:
             return self.vectors
-        return self.remember(kind, lambda: (delta_features if kind == "deltas" else mean_features)(self.tokens))
+        tokens = self.remember("tokens", lambda: self.states.stored.tokens(self.number))
+        return self.remember(kind, lambda: (delta_features if kind == "deltas" else mean_features)(tokens))
+
+    def release(self) -> None:
+        """Frees its arrays, whoever still refers to it."""
+        vars(self).clear()

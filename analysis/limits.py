@@ -9,7 +9,7 @@ from semlake.lake.errors import SemlakeError
 from semlake.lake.memory import machine_memory
 
 BASE_BYTES = 1.3e9
-"""Python, its libraries and DuckDB."""
+"""Python, its libraries and DuckDB take this much."""
 MOST_SPARE_MATRICES = 2
 
 
@@ -30,7 +30,7 @@ def least_memory(facts: Facts) -> float:
 
 
 def spare_matrices(facts: Facts) -> int:
-    """How many more word-by-word matrices the analysis may hold, to save time."""
+    """Returns how many more word-by-word matrices the analysis may hold, to save time."""
     room = machine_memory() / 2 - least_memory(facts)
     return int(max(0, min(MOST_SPARE_MATRICES, room // max(1, facts.matrix_bytes))))
 
@@ -40,7 +40,7 @@ def peak_memory(facts: Facts) -> float:
 
 
 def memory_shortage(facts: Facts) -> str | None:
-    """What to tell the user, if the analysis cannot fit."""
+    """Returns what to tell the user, if the analysis cannot fit."""
     needed, room = least_memory(facts), float(machine_memory())
     if needed <= room:
         return None

@@ -4,35 +4,39 @@ A step gets only the settings and inputs that it declares. So its fingerprint ca
 computed again exactly when one of them, or its code, changes.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, overload
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar, overload
 
-import numpy as np
 import pyarrow as pa
 
 from semlake.analysis.facts import Facts
-from semlake.analysis.layers import States
+from semlake.analysis.layers import Layer, States
+from semlake.analysis.scopes import Scope
+from semlake.analysis.workspace import Workspace
 from semlake.lake.sealed import Document
 from semlake.lake.settings import Section
 
-if TYPE_CHECKING:
-    from semlake.analysis.workspace import Workspace
-
 Read = TypeVar("Read", bound="Input")
+Points = Iterable[tuple[Document, Any]]
+"""Each is the columns that name a curve over layers, and the curve's value at one layer."""
+Curve = dict[Any, Any]
 
 
 class Input:
-    """Something that steps read. It is made once, when the first of them asks for it."""
+    """Steps read it. It is made once, when the first of them asks for it."""
 
     Settings: ClassVar[Any] = Section
-    """Its part of the `[analysis]` table."""
+    """This is its part of the `[analysis]` table."""
     reads: ClassVar[tuple["type[Input] | str", ...]] = ()
-    """Other inputs, and parts of the study by their names in `Workspace.source`."""
+    """It reads these other inputs, and these parts of the study.
 
-    def __init__(self, work: "Workspace") -> None:
+    `trials` are the study's tables in SQL, `series` the rows of `paradigms`, and `states` its `States`. A kind of raw
+    data gives its shards, `models.FIELD` that field by label, and any other name that setting or the `vocabulary`.
+    """
+
+    def __init__(self, work: Workspace) -> None:
         self.work, self.settings = work, self.own_settings(work.facts.settings)
-        self.left_out: list[Document] = []
-        self.start()
 
     @classmethod
     def own_settings(cls, values: Document) -> Any:
@@ -40,19 +44,19 @@ class Input:
 
     @classmethod
     def check(cls, settings: Any, facts: Facts) -> None:
-        """Raises for settings that do not fit the study."""
+        """Raises for settings that do not fit the study. It is called before any model runs."""
 
     @classmethod
     def peak_bytes(cls, settings: Any, facts: Facts) -> float:
         return 0
 
     @classmethod
-    def outside_files(cls, settings: Any, work: "Workspace") -> list:
-        """The paths that it reads if they exist."""
+    def outside_files(cls, settings: Any, work: Workspace) -> list[Path]:
+        """Returns the files that it reads if they exist."""
         return []
 
     def start(self) -> None:
-        """Its work that needs no layer."""
+        """Does the work that needs no layer."""
 
     @overload
     def read(self, source: type[Read]) -> Read: ...
@@ -63,43 +67,66 @@ class Input:
             raise TypeError(f"{type(self).__name__} reads {source}, and does not declare it.")
         return self.work.read(source)
 
-    def leave_out(self, is_missing: np.ndarray, reason: str, **source: str | None) -> None:
-        self.left_out += [
-            {"word": self.work.words[place], "reason": reason, **source} for place in np.flatnonzero(is_missing)
-        ]
+    def read_all(self) -> None:
+        for source in self.reads:
+            if not isinstance(source, str):
+                self.read(source).read_all()
 
 
 class Step(Input):
-    """It takes each layer of the states that it reads, which are `word states` or `text states`."""
+    """It fills some tables of results. If it reads `states`, it is handed one layer after another."""
 
     tables: ClassVar[Mapping[str, pa.Schema]]
+    crosses_models: ClassVar[bool] = False
+    """If it sets one model against another's layers, a date's part needs those of the undated models too."""
 
-    def __init__(self, work: "Workspace") -> None:
-        self.rows: list[tuple[str, Document]] = []
+    def __init__(self, work: Workspace) -> None:
         super().__init__(work)
+        self.rows: list[tuple[str, Document]] = []
+        self.finished: dict[str, pa.Table] = {}
+        self.failure: str | None = None
+
+    @classmethod
+    def scopes(cls, work: Workspace) -> list[Scope]:
+        """Returns the parts of its results. Each has an instance and a fingerprint of its own."""
+        return work.dates
+
+    def covers(self, *values: Any) -> bool:
+        """Says whether a row with these values belongs to this part, which for a date it does if it names its model."""
+        scope = self.work.scope
+        return not scope.key or any(isinstance(value, str) and value in scope.models for value in values)
 
     def wants(self, states: States) -> bool:
-        return states.kind in self.reads
+        """By default it takes the states of words, which share their rows with behaviour and the references."""
+        return states.is_of_words
 
     def layers(self, states: States) -> Sequence[int]:
         return states.layers
 
     def prepare(self, states: States) -> None:
-        """Slow work before the layers of `states`. It is skipped if they were all saved."""
+        """Does work that needs much memory, before any layer of `states` is loaded."""
 
-    def on_layer(self, layer: Any) -> Any:
-        """Adds the layer's rows. What it returns is saved with them, and given to `after_layers`.
+    def on_layer(self, layer: Layer) -> Points | None:
+        """Adds the layer's rows, and may yield points of curves. Their values are JSON's types, arrays or estimates.
 
-        That may be JSON's types, arrays and estimates. A layer that was saved is not seen again.
+        Both are saved, so an interrupted analysis does not hand over this layer again.
         """
 
-    def after_layers(self, states: States, by_layer: dict[int, Any]) -> None:
-        """Ends one model's layers under one strategy."""
+    def on_curve(self, states: States, key: Document, curve: Curve) -> None:
+        """Takes one curve's values by layer. `key` has the columns that name the states and the curve."""
 
     def end(self) -> None:
-        """After every model."""
+        """Does the work that needs every model's layers."""
 
     def add(self, table: str, **columns: Any) -> None:
         if unknown := columns.keys() - self.tables[table].names:
             raise KeyError(f"The table {table} has no column {min(unknown)}.")
-        self.rows.append((table, columns))
+        if self.covers(*columns.values()):
+            self.rows.append((table, columns))
+
+    def finish(self) -> None:
+        """Makes its tables. The undated part keeps the empty ones too, which hold the columns."""
+        self.end()
+        for name, schema in self.tables.items():
+            if (rows := [row for table, row in self.rows if table == name]) or not self.work.scope.key:
+                self.finished[name] = pa.Table.from_pylist(rows, schema)

@@ -1,136 +1,100 @@
-"""What the steps of one analysis share: the study, its words, the inputs made so far, and a shelf on disk."""
+"""What the steps of one analysis share: the study as their scope sees it, and the inputs made so far."""
 
-import itertools
-import weakref
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from semlake.analysis.checkpoints import Checkpoints
 from semlake.analysis.facts import Facts
-from semlake.analysis.layers import States
-from semlake.analysis.stats.blocks import map_blocks
-from semlake.analysis.stats.sampling import first_by_chance
-from semlake.analysis.stats.similarity import Rows, in_memory
+from semlake.analysis.layers import Memo, States, Subject
+from semlake.analysis.scopes import Scope, by_date
+from semlake.analysis.shelf import shelve
 from semlake.lake.contents import Contents
 from semlake.lake.layout import ACTIVATIONS
+from semlake.lake.manifest import Key
 from semlake.lake.schemas.raw import RAW
 from semlake.lake.sealed import digest, remembered_checksum
 from semlake.lake.sql import Snapshot
-from semlake.lake.status import imported_code_digest
+from semlake.lake.status import code_digest
 
 Bar = Callable[[str, int, str], AbstractContextManager[Callable[[float], None]]]
-SHELVED_FROM_CELLS = 1 << 18
 
 
-class Workspace:
+class Workspace(Memo):
+    """It sees all of the study's models, until `within` narrows it."""
+
     def __init__(
         self, study: Contents, facts: Facts, spare_matrices: int, scratch: Path, bar: Bar, say: Callable[[str], None]
     ) -> None:
-        self._study, self.name, self.facts, self.spare_matrices = study, study.name, facts, spare_matrices
-        self.scratch, self.bar, self.say = scratch, bar, say
-        self._tables = Snapshot(study.store, memory_limit="1GB", temp_directory=str(scratch / "spill"))
+        super().__init__()
+        self._study, self.facts, self.words, self.spare_matrices = study, facts, facts.sample, spare_matrices
+        self.shelve, self.bar, self.say = partial(shelve, scratch), bar, cache(say)
+        self.tables = Snapshot(study.store, memory_limit="1GB", temp_directory=str(scratch / "spill"))
         self.checkpoints = Checkpoints(study.store.layout.checkpoints(study.name))
-        self.is_sampled = sampled_words(facts)
-        """[word of the vocabulary]: whether it is one of `words`."""
-        self.words = list(itertools.compress(facts.words, self.is_sampled))
-        self.states = [States(self, shard, is_of_texts=study.is_of_texts(shard)) for shard in study.shards[ACTIVATIONS]]
-        self._made: dict[Any, Any] = {}
-        self._fingerprints: dict[Any, str] = {}
-        self._numbers = itertools.count()
+        self.scope, self.dates = Scope((), frozenset(study.models)), by_date(study.models)
+        subjects = {model: Subject(model) for model in study.models}
+        self.states = [
+            States(shard, subjects[shard.key["model"]], None if study.is_of_texts(shard) else self.words)
+            for shard in study.shards[ACTIVATIONS]
+        ]
+        self._words_digest, self._fingerprints = digest([facts.words, facts.n_words]), dict[Any, str]()
 
-    def source(self, name: str) -> tuple[Any, Any]:
-        """A part of the study, and what it is known by."""
-        study = self._study
-        if name == "trials":
-            built = self._tables.parts.items()
-            return self._tables, [part["fingerprint"] for key, part in built if key[:2] == ("trials", self.name)]
-        if name in ("word states", "text states"):
-            states = [each for each in self.states if each.kind == name]
-            return states, [each.shard.fingerprint for each in states]
-        if name in RAW:
-            return study.shards[name], [shard.fingerprint for shard in study.shards[name]]
-        if name == "families":
-            value: Any = {label: model["family"] for label, model in study.models.items()}
-        elif name == "dates":
-            value = {
-                label: [each["written_label"], each["date"]] for label, each in study.models.items() if each.get("date")
-            }
-        elif name == "twins":
-            value = {label: model["twin_of"] for label, model in study.models.items() if model.get("twin_of")}
-        else:
-            value = study.vocabulary if name == "vocabulary" else study.description[name]
-        return value, value
+    def within(self, scope: Scope) -> "Workspace":
+        view = copy.copy(self)
+        view.scope, view._fingerprints = scope, self.remember(scope, dict)
+        return view
+
+    def sees(self, model: str | None) -> bool:
+        return model is None or model in self.scope.models or model in self.scope.beside
 
     def read(self, source: Any) -> Any:
-        if source not in self._made:
-            self._made[source] = self.source(source)[0] if isinstance(source, str) else source(self)
-        return self._made[source]
+        """An input is made once for all the scopes in which it has the same fingerprint."""
+        return self.remember(self.fingerprint(source), partial(self._make, source))
 
     def fingerprint(self, source: Any) -> str:
-        if isinstance(source, str):
-            return digest(self.source(source)[1])
         if source not in self._fingerprints:
-            settings = source.own_settings(self.facts.settings)
-            outside = [remembered_checksum(path) for path in source.outside_files(settings, self) if path.is_file()]
-            code = imported_code_digest(source.__module__, __name__)
-            read = [self.facts.words, self.facts.n_words, *map(self.fingerprint, source.reads)]
-            self._fingerprints[source] = digest(
-                [source.__name__, code, settings.model_dump(mode="json"), outside, read]
-            )
+            if isinstance(source, str):
+                known_by = [source, self._source(source)[1]]
+            else:
+                settings = source.own_settings(self.facts.settings)
+                files = [remembered_checksum(path) for path in source.outside_files(settings, self) if path.is_file()]
+                code = code_digest(source.__module__, "semlake.analysis.loop")
+                known_by = [source.__name__, code, settings.model_dump(mode="json"), files, self._words_digest]
+                known_by += map(self.fingerprint, source.reads)
+            self._fingerprints[source] = digest(known_by)
         return self._fingerprints[source]
 
-    @cached_property
-    def places(self) -> dict[str, int]:
-        return {word: place for place, word in enumerate(self.words)}
+    def _make(self, source: Any) -> Any:
+        if isinstance(source, str):
+            value = self._source(source)[0]
+            return self.tables.only(value) if source == "trials" else value
+        (made := source(self)).start()
+        return made
 
-    def mask(self, words: Sequence[str]) -> np.ndarray:
-        found = np.zeros(len(self.words), bool)
-        found[[self.places[word] for word in words if word in self.places]] = True
-        return found
+    def _source(self, name: str) -> tuple[Any, Any]:
+        """Returns what the scope sees of one part of the study, and what that is known by."""
+        study = self._study
+        if name == "trials":
+            parts = {key: part for key, part in self.tables.parts.items() if self._sees_part(key)}
+            return parts, [part["fingerprint"] for key, part in parts.items() if key[0] == "trials"]
+        if name == "states":
+            states = [each for each in self.states if self.sees(each.model)]
+            return states, [(each.shard.fingerprint, each.is_of_words) for each in states]
+        if name in RAW:
+            shards = [shard for shard in study.shards[name] if self.sees(shard.key.get("model"))]
+            return shards, [shard.fingerprint for shard in shards]
+        if name == "series":
+            value: Any = [row for row in study.series if self.sees(row["model"])]
+        elif name.startswith("models."):
+            known = ((label, getattr(model, name.removeprefix("models."))) for label, model in study.models.items())
+            value = {label: each for label, each in known if each and self.sees(label)}
+        else:
+            value = study.vocabulary if name == "vocabulary" else getattr(study.description, name)
+        return value, value
 
-    def in_word_order(self, words: Sequence[str], values: np.ndarray) -> np.ndarray:
-        """Rows of 0 stand for the words that are not there."""
-        if list(words) == self.words:
-            return values
-        places = np.array([self.places.get(word, -1) for word in words], np.int64)
-        spread = np.zeros((len(self.words), *values.shape[1:]), values.dtype)
-        spread[places[places >= 0]] = values[places >= 0]
-        return spread
-
-    def shelve(self, rows: Rows, shape: tuple[int, int]) -> Rows:
-        """On disk, and read back in blocks. So memory does not grow with models or references."""
-        if shape[0] * shape[1] < SHELVED_FROM_CELLS:
-            return in_memory(rows, shape)
-        (path := self.scratch / f"{next(self._numbers)}.float32").touch()
-
-        def write(block: slice) -> None:
-            with path.open("r+b") as file:
-                file.seek(4 * shape[1] * block.start)
-                file.write(np.ascontiguousarray(rows(block)).data)
-
-        map_blocks(write, *shape)
-        return shelved(path, shape[1])
-
-
-def shelved(path: Path, n_columns: int) -> Rows:
-    """The file is deleted with the function that reads it."""
-
-    def read(rows: slice) -> np.ndarray:
-        block = np.empty((rows.stop - rows.start, n_columns), np.float32)
-        with path.open("rb", buffering=0) as file:
-            file.seek(4 * n_columns * rows.start)
-            if file.readinto(block.data) != block.nbytes:
-                raise OSError(f"{path} was cut short.")
-        return block
-
-    weakref.finalize(read, path.unlink, missing_ok=True)
-    return read
-
-
-def sampled_words(facts: Facts) -> np.ndarray:
-    return first_by_chance(len(facts.words), facts.n_words, seed=len(facts.words))
+    def _sees_part(self, key: Key) -> bool:
+        is_own = key[1:2] == (self._study.name,)
+        return key == ("columns",) or (is_own and (self.sees(key[2]) if key[0] == "trials" else key[0] == "design"))

@@ -36,7 +36,7 @@ Figures = dict[str, Any]
 
 
 def seconds(function: Callable[[], object], repeats: int = 1) -> float:
-    """The median of `repeats`."""
+    """Returns the median of `repeats`."""
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
@@ -51,7 +51,7 @@ def gram_seconds(n_words: int, width: int) -> float:
 
 
 def command(lake: Path, *arguments: str) -> Figures:
-    """Its time from start to exit, and the peak memory of it and its children together."""
+    """Returns its time from start to exit, and the peak memory of it and its children together."""
     start, peak = time.perf_counter(), 0
     process = psutil.Popen([sys.executable, "-m", "semlake", *arguments, "--lake", lake], stdout=subprocess.DEVNULL)
     while process.poll() is None:
@@ -66,7 +66,7 @@ def command(lake: Path, *arguments: str) -> Figures:
 
 
 def layer(n_words: int, width: int) -> Figures:
-    """RSA against five references, every NN@k and both ridges. Each side prepares its references first."""
+    """Times RSA against five references, every NN@k and both ridges. Each side prepares its references first."""
     rng = np.random.default_rng(0)
     latent = rng.standard_normal((n_words, 48), np.float32)
 
@@ -122,7 +122,7 @@ def layer(n_words: int, width: int) -> Figures:
 
 
 def copy_trials(store: Store, models: list[str]) -> None:
-    """More models in `trials`, without a build of each: the first one's rows under other labels and ids."""
+    """Puts more models in `trials`, without a build of each: the first one's rows under other labels and ids."""
     with store.scratch() as scratch:
         parts = []
         for model in models:

@@ -8,13 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from semlake.extract.paradigms.trials import CandidateLists, Series, Trial
-from semlake.flows.jobs.description import blank_description
 from semlake.lake.activations import write_activations
+from semlake.lake.records import Description, Model
 from semlake.lake.schemas.raw import ATTEMPTS
 from semlake.lake.store import Store
 
 STUDY = "made-up"
 LATENT_SIZE, CUES_PER_SHARD, N_RESPONSES, FA_RUNS = 48, 50, 40_000, 126
+PARADIGMS = {
+    "forced_choice": {"items": "lists", "answer_kind": "choice"},
+    "free_association": {"items": "words", "answer_kind": "words"},
+}
 WORDNET_NOUNS = Path("/usr/share/wordnet/index.noun")
 # (before, between, after) and its share. As in the paper, 85% of first answers are plain.
 FORMS = {
@@ -38,12 +42,11 @@ class MadeUp:
         self.words = self.responses[:n_words].to_pylist()
         self.latent = self.rng.standard_normal((N_RESPONSES, LATENT_SIZE), np.float32)
         vocabulary = [{"word": word, "frequency": 1e5 / rank} for rank, word in enumerate(self.words, start=1)]
-        store.update_study(
-            STUDY, lambda _: {**blank_description(STUDY), "vocabulary": vocabulary, "vocabulary_source": "made up"}
-        )
+        self.description = Description(STUDY, vocabulary=vocabulary, vocabulary_source={"words": "made up"})
 
     def add_model(self, model: str, n_cues: int | None = None) -> None:
-        self.store.update_study(STUDY, lambda old: {**old, "models": {**old["models"], model: {"family": model}}})  # type: ignore[dict-item, index]
+        self.description.models[model] = Model(model)
+        self.store.update_study(STUDY, lambda _: self.description)
         lists, cues = CandidateLists(tuple(self.words), 16, 0), self.words[:n_cues]
         for start in range(0, len(cues), CUES_PER_SHARD):
             block = cues[start : start + CUES_PER_SHARD]
@@ -74,9 +77,7 @@ class MadeUp:
             self.latent[:n] @ self.rng.standard_normal((LATENT_SIZE, 300)) + 9 * self.rng.standard_normal((n, 300)) + 2
         )
         table = pa.table({"word": self.words[:n], "vector": list(vectors)})
-        self.store.write(
-            "vectors", {"study": STUDY, "reference": name, "shard": "all"}, table, {}, {"sought": self.words}
-        )
+        self.store.write("vectors", {"study": STUDY, "reference": name, "shard": "all"}, table, {}, sought=self.words)
 
     def _forced_choice(self, series: Series, start: int, trials: list[Trial], closeness: np.ndarray) -> None:
         table = series.table(trials, 2)
@@ -119,7 +120,8 @@ class MadeUp:
         return pc.binary_join_element_wise(before, listed, after, ""), forms == 0
 
     def _write(self, series: Series, start: int, attempts: pa.Table, n_trials: int) -> None:
-        self.store.write("attempts", {**vars(series), "shard": f"{start:05}"}, attempts, {}, {"trials": n_trials})
+        key, paradigm = {**vars(series), "shard": f"{start:05}"}, PARADIGMS[series.paradigm]
+        self.store.write("attempts", key, attempts, {}, trials=n_trials, block=start, paradigm=paradigm)
 
 
 def _attempts(trials: pa.Table, attempt: int, outputs: pa.Array) -> pa.Table:

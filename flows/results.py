@@ -1,7 +1,9 @@
 """The stages that need no model: the analysis and the report. Each builds on what is current."""
 
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from pathlib import Path
 
 from semlake.analysis import limits
@@ -17,10 +19,10 @@ from semlake.flows.tables.build import build
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.manifest import Key, publish, published_parts
-from semlake.lake.runs import recorded_run
-from semlake.lake.sealed import Document, checksum
+from semlake.lake.runs import mark_stale_report, recorded_run
+from semlake.lake.sealed import Document
 from semlake.lake.sql import Snapshot
-from semlake.lake.status import FAILED, failed_steps, stamp, why_stale
+from semlake.lake.status import FAILED, failed_steps, refuse_replaced, stamp, unless_overtaken, why_stale
 from semlake.lake.store import Store
 
 MOST_SHORT_ANSWERS = 0.2
@@ -29,13 +31,13 @@ MOST_SHORT_ANSWERS = 0.2
 @dataclass(frozen=True)
 class Outcome:
     study: str
-    """Its name in the lake."""
+    """This is the study's name in the lake."""
     headlines: list[str]
-    """The findings, as sentences."""
+    """These sentences give the findings."""
     report: Path
-    """The HTML file. For a lake in a bucket, a local copy of it."""
+    """This is the HTML file, or for a lake in a bucket a local copy of it."""
     summary: list[dict[str, str]] = field(default_factory=list)
-    """The rows of the small table that the report opens with."""
+    """The report opens with a small table of these rows."""
 
 
 def is_current(store: Store, name: str, stage: str) -> bool:
@@ -43,33 +45,41 @@ def is_current(store: Store, name: str, stage: str) -> bool:
 
 
 def analyze(store: Store, name: str, config: Path | None = None) -> None:
-    """The command. The settings of `config` stay with the study, until another file replaces them."""
+    """Does `semlake analyze`. The settings of `config` stay with the study, until another file replaces them."""
     stored, changes = Contents.load(store, name), load_analysis_file(config) if config else {}
     held = examined(stored)
-    changes |= {"upgrade": held.description["upgrade"]} if held is not stored else {}
     for sentence in leftovers(held) + withheld_notes(held):
         say(sentence)
-    if changes.items() <= stored.description.items() and is_current(store, name, "results"):
+    changes |= {"upgrade": held.description.upgrade} if held is not stored else {}
+    wanted = replace(stored.description, **changes)
+    if wanted == stored.description and is_current(store, name, "results"):
         say("The results are up to date.")
         return
-    facts = Facts.of(held, held.description | changes)
-    limits.check_settings(facts)
+    limits.check_settings(facts := Facts.of(held, wanted))
     limits.check_memory(facts)
     with recorded_run(store, name, "analyze"):
-        store.update_study(name, lambda description: (description or held.description) | changes)
-        held = Contents.load(store, name)
-        build(store, [held])
+        store.update_study(name, lambda description: replace(description or wanted, **changes))
+        build(store, [held := held_with(store, name, changes)])
         if failed := analyze_study(held, bar, say):
             raise SemlakeError(" ".join([*failure_notes(failed), "The other results are in the lake."]))
 
 
+def held_with(store: Store, name: str, settings: Document) -> Contents:
+    """Loads the study, unless another command has replaced the `settings` that this one recorded."""
+    held = Contents.load(store, name)
+    refuse_replaced(replace(held.description, **settings), held.description, "report")
+    return held
+
+
 def failure_notes(failed: Mapping[str, str]) -> list[str]:
-    """Returns a sentence for each failed step, which names the tables that lack its rows."""
-    tables = {step.__name__: ", ".join(step.tables) for step in STEPS}
+    """Steps that fail on one input have one cause, so they share their sentences."""
+    steps = defaultdict(list)
+    for step in (step for step in STEPS if step.__name__ in failed):
+        steps[failed[step.__name__].rstrip(".")].append(step)
     return [
-        f"The step {name} of the analysis failed, so its rows are missing from {tables[name]}. "
-        f"The cause: {cause.rstrip('.')}."
-        for name, cause in failed.items()
+        f"The analysis failed in the step {' and in '.join(step.__name__ for step in own)}, so rows are missing from "
+        f"{', '.join(dict.fromkeys(table for step in own for table in step.tables))}. The cause: {cause}."
+        for cause, own in steps.items()
     ]
 
 
@@ -86,8 +96,10 @@ def _written_report(store: Store, parts: Mapping[Key, Document], name: str) -> O
     return Outcome(name, notes["headlines"], folder / "report.html", notes["summary"]) if folder else None
 
 
-def report(store: Store, name: str) -> Outcome:
+def report(store: Store, name: str, begun_with: Contents | None = None) -> Outcome:
+    """A run passes the contents that it analysed, so that it never reports what another command's settings gave."""
     held, tables = Contents.load(store, name), Snapshot(store, result_schemas)
+    refuse_replaced((begun_with or held).description, held.description, "report")
     if (reason := why_stale(store, tables.parts, name, "results")) and not reason.startswith(FAILED):
         raise SemlakeError(f"The results of {name!r} are out of date: {reason}. Run `semlake analyze` first.")
     if outcome := _written_report(store, tables.parts, name):
@@ -95,23 +107,24 @@ def report(store: Store, name: str) -> Outcome:
     from semlake.analysis.report.render import render_report
 
     query = "select model, n_short, n_items from text_audit where study = ? and n_short > ? * n_items order by all"
-    short = [
+    failed, results = failed_steps(tables.parts, name), tables.parts[key := ("stamp", name, "results")]
+    warnings = failure_notes(failed) + [
         f"Warning: {n_short} of the {n_items} answers of {model} ended early, so a probe has little to read. An "
         'instruction-tuned model needs style = "chat" under [texts]; otherwise, lower `generated_tokens`.'
         for model, n_short, n_items in tables.sql(query, [name, MOST_SHORT_ANSWERS]).fetchall()
     ]
-    failed = failed_steps(tables.parts, name)
-    short = failure_notes(failed) + short
     rendered = render_report(
         tables.sql,
         name,
-        compare_with=held.description["compare_with"],
-        notes=short + leftovers(held) + withheld_notes(held),
+        compare_with=held.description.compare_with,
+        notes=warnings + leftovers(held) + withheld_notes(held),
         methods=write_methods(held),
     )
-    folder, headlines = store.write_report(name, rendered.files), rendered.headlines + short
-    files = {file: checksum(folder / file) for file in rendered.files}
-    watched = [Path(path) for path in tables.parts["stamp", name, "results"]["notes"]["watched"]]
-    notes = {"headlines": headlines, "summary": rendered.summary, "files": files, "failed": failed}
-    publish(store, [stamp(name, "report", held.description, held.data, watched, **notes)])
-    return Outcome(name, headlines, folder / "report.html", rendered.summary)
+    notes = {"headlines": rendered.headlines + warnings, "summary": rendered.summary, "failed": failed}
+    notes["files"] = {file: sha256(content).hexdigest() for file, content in rendered.files.items()}
+    done = stamp(name, "report", held.description, held.data, [*map(Path, results["notes"]["watched"])], **notes)
+    # The stamp goes first, so that a command which was overtaken writes no page over the newer one.
+    publish(store, [done], check=unless_overtaken(store, "report", [held.description], {key: results["fingerprint"]}))
+    folder = store.write_report(name, rendered.files)
+    mark_stale_report(store, name)
+    return Outcome(name, rendered.headlines + warnings, folder / "report.html", rendered.summary)

@@ -9,6 +9,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 
 from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import ACTIVATIONS
+from semlake.lake.records import Notes
 from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
 from semlake.lake.store import Store
@@ -22,24 +23,24 @@ WINDOWS_PER_CHUNK = 16
 
 
 class Activations:
-    """One model's states under one strategy. Each chunk is checked as it is read."""
+    """These are one model's states under one strategy. Each chunk is checked as it is read."""
 
     def __init__(self, shard: Shard) -> None:
         self._shard = shard
         with shard.laid_out([METADATA]) as folder:
             array = zarr.open_array(folder, mode="r")
-        self._shape = array.shape
+        self._shape, self.has_tokens = array.shape, array.ndim == 4
         attributes: Document = dict(array.attrs)
         self.items: list[str] = attributes["items"]
-        """Words or text ids, in the order of the rows."""
+        """These words or text ids are in the order of the rows."""
         self.layers: list[int] = attributes["layers"]
-        """The layers that were kept. 0 is the embedding."""
+        """These layers were kept. 0 is the embedding."""
 
     def __repr__(self) -> str:
         return f"<Activations: {len(self.items)} items, {len(self.layers)} layers>"
 
     def layer(self, layer: int) -> np.ndarray:
-        """[item, dim] float32. For generated text, the mean over its tokens: NaN if it has none."""
+        """Returns float32 [item, dim]. For generated text that is the mean over its tokens, or NaN if it has none."""
         states = self._read(layer)
         if states.ndim == 2:
             return states
@@ -47,13 +48,13 @@ class Activations:
             return np.nansum(states, axis=1) / np.isfinite(states).sum(axis=1, dtype=np.float32)
 
     def tokens(self, layer: int) -> np.ndarray:
-        """[item, token, dim] float32 of generated text, NaN after an answer's end."""
-        if len(self._shape) != 4:
+        """Returns float32 [item, token, dim] of generated text, with NaN after an answer's end."""
+        if not self.has_tokens:
             raise SemlakeError("Only the strategy `generated` keeps the state of each token.")
         return self._read(layer)
 
     def to_xarray(self) -> "xarray.DataArray":
-        """[item, layer, dim], or with `token` before `dim`. A layer is read when its values are first needed."""
+        """Returns [item, layer, dim], or with `token` before `dim`. A layer is read when its values are needed."""
         import dask.array
         import xarray
 
@@ -117,5 +118,10 @@ def write_activations(
             )
         array.resize((len(kept), *array.shape[1:]))
         array.update_attributes({"items": [items[place] for place in kept], "layers": list(layers)})
-        size = {"asked": len(items), "rows": len(kept), "layers": list(layers), "hidden_size": array.shape[-1]}
-        return store.commit(staging, ACTIVATIONS, key, identity, {**size, **notes(kept)})
+        size: Document = {
+            "asked": len(items),
+            "rows": len(kept),
+            "layers": list(layers),
+            "hidden_size": array.shape[-1],
+        }
+        return store.commit(staging, ACTIVATIONS, key, identity, Notes(**size | notes(kept)))

@@ -56,7 +56,7 @@ class Catalog(Snapshot):
                 )
 
     def copy_into(self, database: Path, schema: str, tables: Iterable[str]) -> None:
-        """As views of the lake's own files, or as tables where there are none."""
+        """It makes views of the lake's own files, or tables where there are none."""
         self.connection.execute(f"attach {literal(database)} as copied; create schema copied.{schema}")
         for table in tables:
             kind = "view" if self._files.get(table) else "table"
@@ -87,7 +87,7 @@ class Catalog(Snapshot):
         return self._store.storage.find(self._store.layout.tables, "*/*.parquet")
 
     def _studies(self, name: str) -> list[Document]:
-        shards, reason = list(Contents.load(self._store, name).as_stored.every()), self.stale("results").get(name)
+        shards, reason = list(Contents.load(self._store, name).every_stored()), self.stale("results").get(name)
         named = {"models": "model", "paradigms": "paradigm", "strategies": "strategy", "references": "reference"}
         storage, own = self._store.storage, (part for key, part in self.parts.items() if key[1:2] == (name,))
         tables = {self._store.root / file["path"] for part in own for file in part["files"].values()}
@@ -103,7 +103,9 @@ class Catalog(Snapshot):
                 "is_current": reason is None,
                 "reason": reason,
                 "n_bytes": n_bytes,
-                "updated_at": max((run["started_at"] for run in self._runs(name)), default=None),
+                "updated_at": max(
+                    (run["started_at"] for run in self._runs(name) if run["outcome"] != "refused"), default=None
+                ),
             }
         ]
 

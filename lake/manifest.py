@@ -5,6 +5,7 @@ that it wants: those with another fingerprint in the lake are made again, and th
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,20 +19,20 @@ from semlake.lake.store import Store
 
 KEEP_SUPERSEDED_SECONDS = 24 * 3600
 Key = tuple[str, ...]
-"""A part's kind, its study, and whatever else tells it from the study's other parts."""
+"""A key has a part's kind, its study, and whatever else tells it from the study's other parts."""
 
 
 @dataclass(frozen=True)
 class Part:
-    """Rows of several tables that are built together, such as one model's in one paradigm."""
+    """A part holds rows of several tables that are built together, such as one model's in one paradigm."""
 
     key: Key
     fingerprint: str
-    """Of everything that the rows were built from."""
+    """It covers everything that the rows were built from."""
     files: Mapping[str, Path] = field(default_factory=dict)
-    """A private Parquet file for each table."""
+    """Each table has a private Parquet file."""
     inputs: list[Path] = field(default_factory=list)
-    """The raw shards among its sources, so that `verify` misses them when they are gone."""
+    """These are the raw shards among its sources, so that `verify` misses them when they are gone."""
     notes: Document = field(default_factory=dict)
 
 
@@ -46,11 +47,15 @@ def _parse(store: Store, content: bytes | None) -> Document:
 
 
 def published_parts(store: Store) -> dict[Key, Document]:
-    return {tuple(part["key"]): part for part in read_manifest(store)["parts"]}
+    return _by_key(read_manifest(store))
+
+
+def _by_key(manifest: Document) -> dict[Key, Document]:
+    return {tuple(part["key"]): part for part in manifest["parts"]}
 
 
 def outdated(published: Mapping[Key, Document], wanted: Mapping[Key, str]) -> set[Key]:
-    """Of the wanted parts, given with their fingerprints."""
+    """Returns the wanted parts, given with their fingerprints, that the lake lacks or has with another."""
     return {key for key, fingerprint in wanted.items() if published.get(key, {}).get("fingerprint") != fingerprint}
 
 
@@ -66,8 +71,16 @@ def stage_tables(folder: Path, tables: Mapping[str, pa.Table]) -> dict[str, Path
     return {name: folder / f"{name}.parquet" for name in tables}
 
 
-def publish(store: Store, parts: list[Part], withdraw: Callable[[Document], bool] = lambda _: False) -> None:
-    """Replaces the parts that have the same keys, and takes out those that `withdraw` picks."""
+def publish(
+    store: Store,
+    parts: list[Part],
+    withdraw: Callable[[Document], bool] = lambda _: False,
+    check: Callable[[Mapping[Key, Document]], None] = lambda _: None,
+) -> None:
+    """Replaces the parts that have the same keys, and takes out those that `withdraw` picks.
+
+    `check` sees the parts of the very manifest that is being replaced, and may refuse by raising.
+    """
     entries: list[Document] = []
     moves = {}
     for part in parts:
@@ -86,14 +99,14 @@ def publish(store: Store, parts: list[Part], withdraw: Callable[[Document], bool
 
     def merged(content: bytes | None) -> bytes:
         before = _parse(store, content)
+        check(_by_key(before))
         kept = [old for old in before["parts"] if tuple(old["key"]) not in replaced and not withdraw(old)]
         after = sorted(entries + kept, key=lambda entry: entry["key"])
-        tables: dict[str, list[str]] = {}
-        for entry in after:
-            for table, file in entry["files"].items():
-                if file["path"] not in tables.setdefault(table, []):
-                    tables[table].append(file["path"])
-        superseded = _retire(store, {path for paths in tables.values() for path in paths}, before["superseded"])
+        files = dict.fromkeys((table, file["path"]) for entry in after for table, file in entry["files"].items())
+        tables = defaultdict(list)
+        for table, path in files:
+            tables[table].append(path)
+        superseded = _retire(store, {path for _, path in files}, before["superseded"])
         return serialize({"format": FORMAT, "tables": tables, "parts": after, "superseded": superseded})
 
     with store.locked():

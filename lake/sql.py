@@ -1,6 +1,8 @@
 """SQL over the published tables."""
 
+import copy
 import re
+import uuid
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,13 +11,14 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from semlake.lake.manifest import published_parts
+from semlake.lake.manifest import Key, published_parts
 from semlake.lake.schemas.design import DESIGN
+from semlake.lake.sealed import Document
 from semlake.lake.store import Store
 
 
 def connect(database: str | Path = ":memory:", **settings: Any) -> duckdb.DuckDBPyConnection:
-    """A connection that downloads nothing and prints nothing."""
+    """Returns a connection that downloads nothing and prints nothing."""
     connection = duckdb.connect(database, config={"autoinstall_known_extensions": False, **settings})
     connection.execute("set enable_progress_bar = false")
     return connection
@@ -26,13 +29,13 @@ def literal(text: str | Path) -> str:
 
 
 def scan(paths: Iterable[Path]) -> str:
-    """The SQL that reads exactly these Parquet files."""
+    """Returns the SQL that reads exactly these Parquet files."""
     patterns = ", ".join(literal(re.sub(r"([\[*?])", r"[\1]", str(path))) for path in paths)
     return f"read_parquet([{patterns}], union_by_name = true, hive_partitioning = false)"
 
 
 class Snapshot:
-    """The tables as they are now. Later builds do not change what it shows.
+    """It shows the tables as they are now. Later builds do not change what it shows.
 
     `result_schemas` describes the tables of results, so that one with no rows yet is empty, not unknown.
     It is called only when it is needed, because importing the analysis takes a second.
@@ -42,14 +45,25 @@ class Snapshot:
         self, store: Store, result_schemas: Callable[[], Mapping[str, pa.Schema]] = dict, **settings: Any
     ) -> None:
         self.connection, self._result_schemas = connect(**settings), result_schemas
-        self.parts, self._storage = published_parts(store), store.storage
+        self._storage, self._root = store.storage, store.root
+        self._show(published_parts(store))
         if not self.parts:
             store.require()
+
+    def only(self, parts: Mapping[Key, Document]) -> "Snapshot":
+        """Returns a snapshot of just these parts, whose queries open no other file."""
+        narrow, schema = copy.copy(self), f"only_{uuid.uuid4().hex}"
+        narrow.connection = self.connection.cursor()
+        narrow.connection.execute(f"set enable_progress_bar = false; create schema {schema}; use {schema}")
+        narrow._show(parts)
+        return narrow
+
+    def _show(self, parts: Mapping[Key, Document]) -> None:
+        self.parts, self._opened = parts, set[str]()
         self._files: dict[str, dict[Path, str]] = {name: {} for name in DESIGN}
-        for part in self.parts.values():
+        for part in parts.values():
             for table, file in part["files"].items():
-                self._files.setdefault(table, {})[store.root / file["path"]] = file["sha256"]
-        self._opened: set[str] = set()
+                self._files.setdefault(table, {})[self._root / file["path"]] = file["sha256"]
 
     @property
     def tables(self) -> list[str]:
@@ -82,5 +96,5 @@ class Snapshot:
 
     def _constant(self, table: str, rows: pa.Table) -> str:
         self.connection.execute("attach if not exists ':memory:' as held")
-        self.connection.from_arrow(rows).create(f"held.main.{table}")
-        return f'from held.main."{table}"'
+        self.connection.from_arrow(rows).create(name := f"held.main.{table}_{uuid.uuid4().hex}")
+        return f"from {name}"

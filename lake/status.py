@@ -4,51 +4,51 @@ A stage that ends leaves a stamp in the manifest: digests of the study's data, i
 semlake's code. Comparing those needs none of the stages' own code, so every query can afford it.
 """
 
-import ast
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from semlake.lake import upgrade
-from semlake.lake.manifest import Key, Part
-from semlake.lake.sealed import Document, checksum, digest, remembered_checksum
+from semlake.lake.errors import SemlakeError
+from semlake.lake.identity import show
+from semlake.lake.manifest import Key, Part, outdated
+from semlake.lake.records import Description
+from semlake.lake.sealed import Document, digest, remembered_checksum
 from semlake.lake.storage.interface import Records
 from semlake.lake.store import KINDS, Store
 
 PACKAGE = Path(__file__).parents[1]
-# Each stage also rests on what the stages before it read.
-STAGES: dict[str, dict[str, tuple[str, ...]]] = {
-    "tables": {
-        "settings": (
-            *("vocabulary", "vocabulary_source", "models", "prompts", "plan"),
-            *("count_with", "language", "keep_case", "non_answers"),
-        ),
-        "code": ("dbt/m*/**/*.sql", "flows/tables/*.py", "lake/contents.py", "lake/upgrade.py", "lake/schemas/*.py"),
-    },
-    "results": {"settings": ("analysis",), "code": ("analysis/*.py", "analysis/[!r]*/**/*.py", "lake/spelling.py")},
-    "report": {"settings": ("compare_with", "named"), "code": ("analysis/report/**/*.*[!c]", "flows/methods.py")},
+STAGES = {
+    "tables": ("semlake.flows.tables.build", "semlake.dbt"),
+    "results": ("semlake.analysis.loop", "semlake.analysis.steps"),
+    "report": ("semlake.flows.results", "semlake.analysis.report"),
 }
+"""A stage's code is the module that runs it, the folder whose files it finds, and all that those import."""
+NOT_FOLLOWED = ("semlake.lake.storage", "semlake.flows.runtime", "semlake.flows.study")
+"""These only move checked bytes, show progress, or turn a study file into the description, which is itself digested."""
 REASONS = {
     "data": "its data has changed",
     "settings": "its settings have changed",
     "code": "another version of semlake made them",
 }
 FAILED = "a step of the analysis failed"
+_IMPORT = re.compile(r"^ *(?:from (semlake[\w.]*) )?import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def stamp(
-    study: str, stage: str, description: Document, data: str, watched: Sequence[Path] = (), **notes: object
+    study: str, stage: str, description: Description, data: str, watched: Sequence[Path] = (), **notes: Any
 ) -> Part:
     """`watched` are outside files that the stage read, or would have read if they had been there."""
-    digests = _digests(stage, description, data)
-    outside = {str(path): _version(path) for path in watched}
-    return Part(("stamp", study, stage), digest(digests), notes={**digests, "watched": outside, **notes})
+    notes |= _digests(stage, description, data) | {"watched": {str(path): _version(path) for path in watched}}
+    return Part(("stamp", study, stage), digest(notes), notes=notes)
 
 
 def why_stale(store: Store, parts: Mapping[Key, Document], study: str, stage: str) -> str | None:
-    """None if the stage's output equals a fresh lake's."""
+    """Returns None if the stage's output equals a fresh lake's."""
     description = store.find_study(study)
     if description is None:
         return REASONS["data"]
@@ -63,9 +63,9 @@ def why_stale(store: Store, parts: Mapping[Key, Document], study: str, stage: st
         if _version(Path(path)) not in (version, None):
             return f"{path} is new or has changed"
     failed = failed_steps(parts, study)
-    if stage == "report":
-        return None if notes.get("failed", {}) == failed else "its results have changed"
-    return f"{FAILED}: {', '.join(failed)}" if failed and stage == "results" else None
+    if stage == "report" and notes["failed"] != failed:
+        return "its results have changed"
+    return f"{FAILED} ({', '.join(failed)})" if failed and stage == "results" else None
 
 
 def failed_steps(parts: Mapping[Key, Document], study: str) -> dict[str, str]:
@@ -73,13 +73,40 @@ def failed_steps(parts: Mapping[Key, Document], study: str) -> dict[str, str]:
     return parts.get(("stamp", study, "results"), {}).get("notes", {}).get("failed", {})
 
 
+def unless_overtaken(
+    store: Store, stage: str, begun_with: Sequence[Description], relied_on: Mapping[Key, str]
+) -> Callable[[Mapping[Key, Document]], None]:
+    """Returns the condition for publishing a stage: that its settings, and the parts that it builds on, still stand."""
+
+    def check(published: Mapping[Key, Document]) -> None:
+        for description in begun_with:
+            refuse_replaced(description, store.find_study(description.name), stage)
+        if replaced := outdated(published, relied_on):
+            raise SemlakeError(
+                f"Another command has meanwhile replaced tables that this one builds on ({' / '.join(min(replaced))}), "
+                "so this one published nothing. Repeat it."
+            )
+
+    return check
+
+
+def refuse_replaced(ours: Description, now: Description | None, stage: str) -> None:
+    if now is None:
+        raise SemlakeError(f"Another command has meanwhile removed the study {ours.name!r}.")
+    for setting, before, after in _differences(ours.read_up_to(stage), now.read_up_to(stage)):
+        raise SemlakeError(
+            f"Another command has meanwhile changed {setting} of the study {ours.name!r} from {show(before)} to "
+            f"{show(after)}, so this one stopped. Repeat the command whose settings you want."
+        )
+
+
 def is_project(key: Sequence[str]) -> bool:
-    """Whether the part is a user's own dbt project, which belongs to no one study."""
+    """Says whether the part is a user's own dbt project, which belongs to no one study."""
     return key[0].startswith("project ")
 
 
 def sources_digest(parts: Mapping[Key, Document]) -> str:
-    """Of all the tables that such a project may read."""
+    """It covers all the tables that such a project may read."""
     return digest([part["files"] for key, part in parts.items() if part["files"] and not is_project(key)])
 
 
@@ -93,39 +120,57 @@ def data_digest(records: Records) -> str:
 
 
 @cache
-def code_digest(*patterns: str) -> str:
-    return digest([checksum(path) for pattern in patterns for path in sorted(PACKAGE.glob(pattern))])
+def code_digest(*names: str) -> str:
+    return digest({path.relative_to(PACKAGE).as_posix(): _read(path)[0] for path in code_files(names)})
 
 
-def imported_code_digest(*modules: str) -> str:
-    """Of these modules and all that they import, however indirectly, of the analysis and of the rules of spelling."""
-    found, pending = {}, list(modules)
+def code_files(names: Iterable[str]) -> set[Path]:
+    """Returns these modules, all files of these folders, and the modules that they import, however indirectly."""
+    pending = [path for name in names for path in (_path(name).with_suffix(".py"), *_path(name).rglob("[!.]*.*"))]
+    pending, found = [path for path in pending if path.is_file() and path.parent.name != "__pycache__"], set()
     while pending:
-        if (module := pending.pop()) not in found:
-            found[module], imported = _read_module(module)
-            pending += imported
-    return digest(found)
+        if (path := pending.pop()) not in found:
+            found.add(path)
+            pending += _read(path)[1]
+    return found
 
 
 @cache
-def _read_module(module: str) -> tuple[str | None, list[str]]:
-    path = PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
-    if not module.startswith(("semlake.analysis.", "semlake.lake.spelling")) or not path.is_file():
-        return None, []
-    imports = [node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.ImportFrom)]
-    return checksum(path), [
-        f"{node.module}{end}" for node in imports for end in ("", *(f".{n.name}" for n in node.names))
-    ]
+def _read(path: Path) -> tuple[str, set[Path]]:
+    """Returns a file's checksum, and the files that it imports. Parsing it would take longer than a query does."""
+    content, imported = path.read_bytes(), set()
+    for package, listed in _IMPORT.findall(content.decode() if path.suffix == ".py" else ""):
+        for name in re.findall(r"[\w.]+", re.sub(r" as \w+|#.*", "", listed)):
+            # What is imported is a module of that package, or else a name in it.
+            imported.add(_module(f"{package}.{name}".lstrip(".")) or _module(package))
+    return hashlib.sha256(content).hexdigest(), set(filter(None, imported))
 
 
-def _digests(stage: str, description: Document, data: str) -> dict[str, str]:
-    stages = [STAGES[name] for name in list(STAGES)[: list(STAGES).index(stage) + 1]]
-    withheld = description.get("upgrade", {}).get("withheld")
-    return {
-        "data": digest([data, withheld]) if withheld else data,
-        "settings": digest([description.get(name) for each in stages for name in each["settings"]]),
-        "code": code_digest(*(pattern for each in stages for pattern in each["code"])),
-    }
+@cache
+def _module(name: str) -> Path | None:
+    if not name.startswith("semlake.") or name.startswith(NOT_FOLLOWED):
+        return None
+    return next(
+        (path for path in (_path(name).with_suffix(".py"), _path(name) / "__init__.py") if path.is_file()), None
+    )
+
+
+def _path(name: str) -> Path:
+    return PACKAGE.joinpath(*name.removeprefix("semlake.").split("."))
+
+
+def _digests(stage: str, description: Description, data: str) -> dict[str, str]:
+    """Each stage also rests on what the stages before it read."""
+    code = [code_digest(*STAGES[each]) for each in list(STAGES)[: list(STAGES).index(stage) + 1]]
+    return {"data": data, "settings": digest(description.read_up_to(stage)), "code": digest(code)}
+
+
+def _differences(one: Any, other: Any, name: str = "") -> Iterator[tuple[str, Any, Any]]:
+    if isinstance(one, dict) and isinstance(other, dict):
+        for key in one | other:
+            yield from _differences(one.get(key), other.get(key), f"{name}.{key}".lstrip("."))
+    elif digest(one) != digest(other):
+        yield name, one, other
 
 
 def _why_unstamped(store: Store, parts: Mapping[Key, Document], study: str, stage: str) -> str:

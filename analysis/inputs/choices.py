@@ -6,33 +6,32 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from semlake.analysis.inputs.behavior import Series
-from semlake.analysis.inputs.references import matches
+from semlake.analysis.inputs.behavior import OF_SERIES, Series
+from semlake.analysis.items import matches
 from semlake.analysis.stats.choices import N_FOLDS, Choices
 from semlake.analysis.stats.sampling import first_by_chance, random_order
 from semlake.analysis.step import Input
 from semlake.lake.settings import Section
 
-_OF_SERIES = "study = $1 and model = $2 and paradigm = $3 and condition = $4"
 # The sample goes by what a trial is, not by its id, so that every model and study name gets the same one.
 _LISTS = f"""
     with sampled as (
         select trial_id, cue, candidates from attempts
-        where {_OF_SERIES} and is_final and not is_retest and trial_id in (
-            select trial_id from trials where {_OF_SERIES} and not is_retest
-            order by md5_number(concat_ws(',', cue, run, candidate_group)), trial_id limit $5
+        where {OF_SERIES} and is_final and not is_retest and trial_id in (
+            select trial_id from trials where {OF_SERIES} and not is_retest
+            order by md5_number(concat_ws(',', cue, run, candidate_group)), trial_id limit $n_trials
         )
     )
     select cue, candidates, list(candidate_position - 1 order by position)
-    from (select * exclude (cue) from responses where {_OF_SERIES}) join sampled using (trial_id)
-    where reading = $6 and is_usable and candidate_position is not null
+    from (select * exclude (cue) from responses where {OF_SERIES}) join sampled using (trial_id)
+    where reading = $reading and is_usable and candidate_position is not null
     group by trial_id, cue, candidates order by all"""
 _TRIPLETS = f"""select [word1, word2, word3], list_position([word1, word2, word3], odd) - 1
-    from triplet_choices where {_OF_SERIES} and odd is not null order by all"""
+    from triplet_choices where {OF_SERIES} and odd is not null order by all"""
 
 
 class SingleChoices(Input):
-    reads = ("trials", "count_with")
+    reads = ("trials", "series", "count_with")
 
     class Settings(Section):
         choice_trials: PositiveInt = 5000
@@ -42,14 +41,16 @@ class SingleChoices(Input):
     settings: Settings
 
     def start(self) -> None:
-        query = """select model, paradigm, condition, items from paradigms
-            where study = ? and (items = 'triplets' or items = 'lists' and is_text) order by all"""
-        found = self.read("trials").sql(query, [self.work.name]).fetchall()
-        self.items = {Series(*key): items for *key, items in found}
-        """Whether each series has `lists` or `triplets`."""
+        rows = sorted(self.read("series"), key=Series.of)
+        self.items = {
+            Series.of(row): row["items"]
+            for row in rows
+            if row.get("items") == "triplets" or (row.get("items") == "lists" and row["is_text"])
+        }
+        """Each series has `lists` or `triplets`."""
 
     def of(self, series: Series, has: np.ndarray) -> Choices | None:
-        """Among the words in the mask `has`. A logit's odds between the remaining options stay as they were."""
+        """Keeps the words in the mask `has`. A logit's odds between the remaining options stay as they were."""
         made = self._from_lists(series, has) if self.items[series] == "lists" else self._from_triplets(series, has)
         if made is None:
             return None
@@ -65,7 +66,7 @@ class SingleChoices(Input):
         return np.where(has[places], places, -1)
 
     def _from_lists(self, series: Series, has: np.ndarray) -> Choices | None:
-        values = [self.work.name, *series, self.settings.choice_trials, self.read("count_with")]
+        values = series._asdict() | {"n_trials": self.settings.choice_trials, "reading": self.read("count_with")}
         if not (trials := self.read("trials").sql(_LISTS, values).fetchall()):
             return None
         width = max(len(candidates) for _, candidates, _ in trials)
@@ -76,7 +77,7 @@ class SingleChoices(Input):
         return Choices(options, pairs, np.array(picked), np.array(previous), about, _folds(about))
 
     def _from_triplets(self, series: Series, has: np.ndarray) -> Choices | None:
-        if not (rows := self.read("trials").sql(_TRIPLETS, [self.work.name, *series]).fetchall()):
+        if not (rows := self.read("trials").sql(_TRIPLETS, series._asdict()).fetchall()):
             return None
         kept = first_by_chance(len(rows), self.settings.choice_trials)
         words = self._places([word for triplet, _ in rows for word in triplet], has).reshape(-1, 3)[kept]

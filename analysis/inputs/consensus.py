@@ -1,5 +1,6 @@
 """The consensus: what the layers of other families' models have in common."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, Literal
@@ -8,7 +9,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from semlake.analysis.facts import Facts, check_known
-from semlake.analysis.layers import States, WordLayer
+from semlake.analysis.layers import Layer, States
 from semlake.analysis.stats.blocks import map_blocks
 from semlake.analysis.stats.geometry import Geometry
 from semlake.analysis.stats.sampling import first_by_chance
@@ -17,13 +18,13 @@ from semlake.analysis.step import Input
 from semlake.lake.settings import Section
 
 Centering = Literal["all", "none"] | int
-"""On all words, on none, or on the training words of this seed."""
+"""States are centred on all words, on none, or on the training words of this seed."""
 
 
 class Members(Input):
-    """The states that enter a consensus, by strategy and family."""
+    """It holds the states that enter a consensus, by strategy and family."""
 
-    reads = ("word states", "families", "twins")
+    reads = ("states", "models.family", "models.twin_of")
 
     class Settings(Section):
         consensus: list[str] = []
@@ -37,17 +38,21 @@ class Members(Input):
         check_known("consensus", settings.consensus, facts.models, "study's models")
 
     def start(self) -> None:
-        self.families: dict[str, str] = self.read("families")
+        self._families, twins = self.read("models.family"), self.read("models.twin_of")
         self.states: dict[tuple[str, str], list[States]] = defaultdict(list)
-        trained = {family for label, family in self.families.items() if label not in self.read("twins")}
-        for states in self.read("word states") if len(trained) > 1 else ():
-            is_member = states.model in (self.settings.consensus or [states.model])
-            if is_member and states.layers and states.model not in self.read("twins"):
-                self.states[states.strategy, self.families[states.model]].append(states)
+        trained = {family for label, family in self._families.items() if label not in twins}
+        for states in self.read("states") if len(trained) > 1 else ():
+            is_member = states.model in (self.settings.consensus or [states.model]) and states.model not in twins
+            if is_member and states.is_of_words and states.layers:
+                self.states[states.strategy, self._families[states.model]].append(states)
+
+    def others(self, model: str, strategy: str | None) -> list[tuple[str, str]]:
+        """Returns the keys of the states behind this model's consensus: those of every family but its own."""
+        return [key for key in self.states if key[0] == strategy and key[1] != self._families[model]]
 
 
 class Splits(Input):
-    """Which words the ridge holds out under each seed."""
+    """It says which words the ridge holds out under each seed."""
 
     class Settings(Section):
         seeds: list[NonNegativeInt] = [0]
@@ -69,10 +74,10 @@ class Splits(Input):
         settings, n = self.settings, len(self.work.words)
         self.is_test = {seed: first_by_chance(n, round(n * settings.test_share), seed) for seed in settings.seeds}
         if settings.test_words:
-            self.is_test = {0: self.work.mask(settings.test_words)}
+            self.is_test = {0: self.work.words.mask(settings.test_words)}
 
     def cosines(self, geometry: Geometry, centering: Centering) -> Similarity:
-        """Made as they are read. But for `all`, only those above the diagonal are valid."""
+        """They are made as they are read. But for `all`, only those above the diagonal are valid."""
         if centering == "all":
             return geometry.centered(on_demand)
         if centering == "none":
@@ -87,44 +92,44 @@ class Consensus(Input):
 
     @classmethod
     def peak_bytes(cls, settings: Any, facts: Facts) -> float:
-        return WordLayer.peak_bytes(facts)
+        return facts.layer_bytes
 
     def start(self) -> None:
-        members, centerings = self.read(Members).states, ["all", "none", *self.read(Splits).is_test]
+        work, members = self.work, self.read(Members).states
         self.strategies = sorted({strategy for strategy, _ in members})
-        self._sums: dict[tuple[str, str, Centering], Similarity] = {}
         self._latest: dict[Centering, tuple[Any, Similarity | None]] = {}
-        at_once = 1 + self.work.spare_matrices
+        centerings, at_once = ["all", "none", *self.read(Splits).is_test], 1 + work.spare_matrices
         turns = [centerings[start : start + at_once] for start in range(0, len(centerings), at_once)]
-        if n_layers := sum(len(states.layers) for family in members.values() for states in family):
-            with self.work.bar("Consensus", n_layers * len(turns), "layers") as advance:
-                for key, family in members.items():
-                    for turn in turns:
-                        self._sum_family(key, family, turn, advance)
+        self._sums: dict[tuple[str, str], dict[Centering, Similarity]] = {
+            key: work.remember((Consensus, *family), dict) for key, family in members.items()
+        }
+        new = [key for key in members if not self._sums[key]]  # another date's part may have summed the others
+        if n_layers := sum(len(states.layers) for key in new for states in members[key]):
+            with work.bar("Consensus", n_layers * len(turns), "layers") as advance:
+                for key, turn in itertools.product(new, turns):
+                    self._sums[key] |= self._sum_family(members[key], turn, advance)
 
     def of(self, model: str, strategy: str, centering: Centering = "all") -> Similarity | None:
-        """Of every family but this model's. None if there is no other."""
-        own = self.read(Members).families[model]
-        if self._latest.get(centering, [None])[0] != (own, strategy):
-            others = [
-                each for key, each in self._sums.items() if (key[0], key[2]) == (strategy, centering) and key[1] != own
-            ]
+        """Returns None if no other family has states under this strategy."""
+        keys = self.read(Members).others(model, strategy)
+        if self._latest.get(centering, [None])[0] != keys:
+            others = [self._sums[key][centering] for key in keys if centering in self._sums[key]]
             total = others[0] if others else None
             if len(others) > 1:
                 has = np.logical_and.reduce([each.has for each in others])
                 total = Similarity(
                     lambda rows: np.sum([each.rows(rows) for each in others], axis=0), has, self.work.shelve
                 )
-            self._latest[centering] = (own, strategy), total
+            self._latest[centering] = keys, total
         return self._latest[centering][1]
 
     def _sum_family(
-        self, key: tuple[str, str], family: list[States], turn: list[Any], advance: Callable[[float], None]
-    ) -> None:
-        saved_as = [self.work.fingerprint(Consensus), key, turn]
+        self, family: list[States], turn: list[Any], advance: Callable[[float], None]
+    ) -> dict[Centering, Similarity]:
+        saved_as = [self.work.fingerprint(Splits), [states.shard.fingerprint for states in family], turn]
         if (totals := self.work.checkpoints.load(saved_as)) is None:
             totals = [[None, None] for _ in turn]
-            for layer in (layer for states in family for layer in states.each_layer(states.layers)):
+            for layer in (Layer(states, number) for states in family for number in states.layers):
                 for centering, total in zip(turn, totals, strict=True):
                     _add(total, self.read(Splits).cosines(layer.geometry, centering))
                 layer.release()
@@ -132,9 +137,11 @@ class Consensus(Input):
             self.work.checkpoints.save(saved_as, totals)
         else:
             advance(sum(len(states.layers) for states in family))
-        for centering, (matrix, has) in zip(turn, totals, strict=True):
-            if matrix is not None:
-                self._sums[*key, centering] = Similarity(matrix.__getitem__, has, self.work.shelve)
+        return {
+            centering: Similarity(matrix.__getitem__, has, self.work.shelve)
+            for centering, (matrix, has) in zip(turn, totals, strict=True)
+            if matrix is not None
+        }
 
 
 def _add(total: list[Any], similarity: Similarity) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from semlake.analysis.inputs.properties import Properties
-from semlake.analysis.layers import States, WordLayer
+from semlake.analysis.layers import Layer, States
 from semlake.analysis.stats.similarity import Similarity, on_demand, sample_of, typical
 from semlake.analysis.step import Input
 from semlake.lake.settings import Section
@@ -24,23 +24,20 @@ class Explanations(Input):
 
     settings: Settings
 
-    def start(self) -> None:
-        self._shared: dict[str, Similarity | None] = {}
-
     def of(self, states: States) -> dict[str, Similarity]:
-        """Those that are known for these states, and that tell some pairs of words from others."""
+        """Returns those that are known for these states, and that tell some pairs of words from others."""
         found = {name: self._make(name, states) for name in dict.fromkeys(self.settings.controls)}
         return {name: each for name, each in found.items() if each}
 
     def _make(self, name: str, states: States) -> Similarity | None:
         if name == "layer_0":
-            return WordLayer(states, 0).geometry.centered(self.work.shelve) if 0 in states.stored.layers else None
+            return Layer(states, 0).geometry.centered(self.work.shelve) if 0 in states.stored.layers else None
         if name == "token_count":
-            counts = dict(zip(states.stored.items, states.shard.notes.get("n_tokens", ()), strict=False))
+            counts = dict(zip(states.stored.items, states.shard.notes.n_tokens or (), strict=False))
             return _by_nearness(np.log(np.array([counts.get(word) for word in self.work.words], float)))
-        if name not in self._shared:
-            self._shared[name] = self._spelling() if name == "spelling" else self._of_property(name)
-        return self._shared[name]
+        return self.work.remember(
+            (Explanations, name), self._spelling if name == "spelling" else lambda: self._of_property(name)
+        )
 
     def _of_property(self, name: str) -> Similarity | None:
         values: list[Any] = self.read(Properties).shared.get(name, [None])
@@ -57,7 +54,7 @@ class Explanations(Input):
         return Similarity(lambda rows: (codes[rows, None] == codes).astype(np.float32), has, on_demand)
 
     def _spelling(self) -> Similarity:
-        """One less the edit distance over the longer word's length."""
+        """The similarity is one less the edit distance over the longer word's length."""
         from rapidfuzz.distance import Levenshtein
         from rapidfuzz.process import cdist
 

@@ -8,19 +8,19 @@ import pyarrow as pa
 import regex
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from semlake.analysis.facts import Facts, check_known
 from semlake.analysis.inputs.properties import Properties
-from semlake.analysis.layers import States
+from semlake.analysis.layers import States, remembered
 from semlake.analysis.stats.design import Design, make_design
-from semlake.analysis.stats.permutations import permute_labels, probe_permutations
+from semlake.analysis.stats.permutations import probe_permutations
 from semlake.analysis.stats.splits import Fold, groupings, make_folds
 from semlake.analysis.step import Input, Step
 from semlake.lake.errors import SemlakeError
+from semlake.lake.sealed import Document
 from semlake.lake.settings import Column, Section
 
 OPERATOR_SPLITS = {("content",): "loco", ("paraphrase",): "lopo", ("content", "paraphrase"): "both"}
 TOKEN = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+|\S")
-"""A word or a sign. Scripts without spaces go by their characters."""
+"""A token is a word or a sign. Scripts without spaces go by their characters."""
 
 
 class ProbeSettings(Section):
@@ -53,62 +53,53 @@ class ProbeSettings(Section):
     out together."""
 
 
-class SeparationSettings(Section):
-    labels: list[Column] = Field(min_length=1)
-    """The columns whose classes are measured by the generalised discrimination value (GDV), which says how far apart
-    they lie in a layer."""
-    permutations: NonNegativeInt = 999
-    """How often each label is shuffled, within the classes of the others, for the p-values."""
-    mds: bool = True
-    """Whether to draw a map of the texts at each layer, by multidimensional scaling."""
-
-
 class Split(NamedTuple):
     folds: list[Fold]
     labellings: np.ndarray
-    """[labelling, item]: the true one, and on the tested split its permutations."""
+    """The first of these [labelling, item] is the true one. The tested split also has its permutations."""
     groupings: list[np.ndarray]
-    """What its intervals leave out in turn."""
+    """Its intervals leave these out in turn."""
 
 
 class ProbePlan(NamedTuple):
     kept: np.ndarray
-    """The mask of the items that are usable and have the label."""
+    """This masks the items that are usable and have the label."""
     design: Design
     splits: dict[str, Split]
 
     @property
     def strictest(self) -> str:
-        """The split that is tested against permuted labels, or else the one that holds out the most."""
+        """This split is the one that is tested against permuted labels, or else the one that holds out the most."""
         return next((name for name, split in self.splits.items() if len(split.labellings) > 1), [*self.splits][-1])
 
 
 class Labels:
-    """The columns of some texts or words, by their lower-case names."""
+    """It holds the columns of some texts or words, by their lower-case names."""
 
     def __init__(self, columns: Mapping[str, Sequence[Any]]) -> None:
         self.columns = {name: np.array(values, dtype=object) for name, values in columns.items()}
 
     @classmethod
     def of_texts(cls, items: pa.Table, names: Sequence[str] | None = None) -> "Labels":
-        """By default of those that are not blank."""
+        """By default it takes the texts that are not blank."""
         rows = {row["item"]: dict(row["labels"]) for row in items.to_pylist() if names or row["text"].strip()}
         return cls({column: [rows[name][column] for name in names or rows] for column in next(iter(rows.values()))})
 
-    def labelled(self, label: str) -> np.ndarray:
-        """Texts with no value for the label are left out."""
-        return np.not_equal(self.columns[label], None)  # type: ignore[call-overload]
+    def labelled(self, *labels: str) -> np.ndarray:
+        """Returns the mask of the items that have a value in each of these columns."""
+        return np.array([[value is not None for value in self.columns[label]] for label in labels]).all(axis=0)
 
     def numbers(self, label: str) -> np.ndarray:
-        """NaN where there is none."""
+        """A missing number is NaN."""
         try:
             values = np.array(self.columns[label], dtype=float)
         except ValueError as error:
             raise SemlakeError(f"The label {label!r} is to be continuous, and is not all numbers: {error}.") from None
         return np.where(np.isfinite(values), values, np.nan)
 
-    def probe_plan(self, probes: ProbeSettings, kept: np.ndarray) -> tuple[Design, dict[str, Split]]:
-        design = self._design(probes.label, probes.held_out, probes.nested, kept)
+    def probe_plan(self, probes: ProbeSettings, usable: np.ndarray | bool = True) -> ProbePlan:
+        kept = usable & self.labelled(probes.label)
+        design = self.design(probes.label, probes.held_out, probes.nested, kept)
         held_out = [(), *((column,) for column in probes.held_out), tuple(probes.held_out)]
         splits = {
             self._name(columns): Split(
@@ -121,18 +112,9 @@ class Labels:
         if probes.permutations and probes.tested:
             test = probe_permutations(design, probes.permutations, max_folds=probes.max_folds)
             splits[self._name(test.held_out)] = Split(test.folds, test.labellings, groupings(design, test.held_out))
-        return design, splits
+        return ProbePlan(kept, design, splits)
 
-    def separation_plan(
-        self, separation: SeparationSettings, probes: ProbeSettings | None, label: str, kept: np.ndarray
-    ) -> tuple[Design, np.ndarray]:
-        groups, nested = [column for column in separation.labels if column != label], []
-        if probes and probes.label == label:
-            groups, nested = [*groups, *probes.held_out], probes.nested
-        design = self._design(label, groups, nested, kept)
-        return design, permute_labels(design, separation.permutations)
-
-    def _design(self, label: str, groups: Sequence[str], nested: Sequence[str], kept: np.ndarray) -> Design:
+    def design(self, label: str, groups: Sequence[str], nested: Sequence[str], kept: np.ndarray) -> Design:
         columns = {column: self.columns[column][kept] for column in groups}
         return make_design(self.columns[label][kept], columns, nested, name=label)
 
@@ -143,124 +125,85 @@ class Labels:
 
 
 class Labelled(Input):
-    """The labels and the answers behind each model's states."""
+    """It knows the labels, the texts and the answers behind each model's states. A word is a text of its own."""
 
     reads = ("items", "encodings", Properties)
 
+    @remembered
     def labels(self, states: States) -> Labels:
-        def make() -> Labels:
-            if states.kind == "text states":
-                return Labels.of_texts(self.read("items")[0].read(), states.stored.items)
-            known, places = (
-                self.read(Properties).of(states.model),
-                [self.work.places.get(word) for word in states.stored.items],
-            )
-            return Labels(
-                {name: [None if place is None else values[place] for place in places] for name, values in known.items()}
-            )
-
-        return states.remember(Labels, make)
+        if not states.is_of_words:
+            return Labels.of_texts(self.read("items")[0].read(), states.stored.items)
+        known, places = self.read(Properties).of(states.model), [*map(states.items.places.get, states.stored.items)]
+        return Labels({name: [None if at is None else values[at] for at in places] for name, values in known.items()})
 
     def sizes(self, states: States) -> dict[str, np.ndarray]:
-        """What a probe must beat: each item's `length`, and where they are known its `n_tokens` and `frequency`."""
-        names = states.stored.items
-        if states.kind == "word states":
-            frequency = np.array(self.labels(states).columns.get("frequency", [None]), dtype=float)
-            found = {"n_tokens": states.shard.notes.get("n_tokens"), "length": list(map(len, names))}
-            found["frequency"] = (
-                np.log1p(np.nan_to_num(frequency, nan=np.nanmin(frequency))) if np.isfinite(frequency).any() else None
-            )
-        else:
-            texts = {row["item"]: row["text"] for row in self.read("items")[0].read().to_pylist()}
-            encodings = self._encodings(states)
-            counts = {row["item"]: row["n_tokens"] for row in (encodings.to_pylist() if encodings else ())}
-            found = {
-                "n_tokens": [counts[name] for name in names] if counts else None,
-                "length": [len(texts[name]) for name in names],
-            }
+        """Returns what a probe must beat: `length`, and where they are known `n_tokens` and a word's `frequency`."""
+        found = {
+            "n_tokens": self._encoded(states, "n_tokens") or states.shard.notes.n_tokens,
+            "length": [len(row["text"]) for row in self._rows(states)],
+        }
+        if states.is_of_words and (known := self.labels(states).columns.get("frequency")) is not None:
+            frequency = np.array(known, dtype=float)
+            if np.isfinite(frequency).any():
+                found["frequency"] = np.log1p(np.nan_to_num(frequency, nan=np.nanmin(frequency))).tolist()
         return {name: np.array(values, dtype=float) for name, values in found.items() if values is not None}
 
-    def _encodings(self, states: States) -> pa.Table | None:
-        wanted = {"model": states.model, "strategy": states.strategy}.items()
-        return next((shard.read() for shard in self.read("encodings") if wanted <= shard.key.items()), None)
-
     def answers(self, states: States) -> list[list[int]] | None:
-        encodings = self._encodings(states) if states.strategy == "generated" else None
-        return encodings and encodings["output_ids"].to_pylist()
+        return self._encoded(states, "output_ids") if states.stored.has_tokens else None
 
     def bags(self, states: States) -> list[list[int]] | list[list[str]]:
-        """What each text shows with no layer: the tokens that were generated, or else its own words."""
-        if answers := self.answers(states):
-            return answers
-        rows = {row["item"]: row for row in self.read("items")[0].read().to_pylist()}
+        """Returns what each text shows with no layer: the tokens that were generated, or else its own words."""
         shown = ("text",) if states.key["is_masked"] else ("text", "instruction")
-        texts = (" ".join(rows[item][part] or "" for part in shown) for item in states.stored.items)
-        return [TOKEN.findall(text.lower()) for text in texts]
+        texts = (" ".join(row[part] or "" for part in shown) for row in self._rows(states))
+        return self.answers(states) or [TOKEN.findall(text.lower()) for text in texts]
 
     def usable(self, states: States) -> np.ndarray:
         """A step needs two tokens. Every kind of feature uses the same texts, so that they can be compared."""
         answers = self.answers(states)
-        return (
-            np.ones(len(states.stored.items), bool)
-            if answers is None
-            else np.array([len(each) >= 2 for each in answers])
-        )
+        return np.array([len(each) >= 2 for each in answers] if answers else [True] * len(states.stored.items))
+
+    def _rows(self, states: States) -> list[Document]:
+        texts = {} if states.is_of_words else {row["item"]: row for row in self.read("items")[0].read().to_pylist()}
+        return [texts.get(item, {"text": item}) for item in states.stored.items]
+
+    @remembered
+    def _encoded(self, states: States, column: str) -> list[Any] | None:
+        wanted = {"model": states.model, "strategy": states.strategy}.items()
+        for table in (shard.read() for shard in self.read("encodings") if wanted <= shard.key.items()):
+            by_item = dict(zip(table["item"].to_pylist(), table[column].to_pylist(), strict=True))
+            return [by_item[item] for item in states.stored.items]
+        return None
 
 
 class ProbeStep(Step):
-    """A step that `[analysis.probes]` sets: on the states of texts or of words, whichever have the label."""
+    """`[analysis.probes]` sets it. It takes the states of texts or of words, whichever have the label."""
 
-    reads: ClassVar[tuple[Any, ...]] = ("text states", "word states", Labelled)
-    is_continuous: ClassVar[bool]
+    reads: ClassVar[tuple[Any, ...]] = ("states", Labelled)
+    is_continuous: ClassVar[bool] = False
 
     class Settings(Section):
         probes: ProbeSettings | None = None
         """Trains a small predictor, a probe, to read a label of the texts or a property of the words from each
         layer."""
 
-    settings: Settings
-
-    @classmethod
-    def check(cls, settings: Settings, facts: Facts) -> None:
-        if not (probes := settings.probes) or probes.continuous != cls.is_continuous:
-            return
-        if not facts.has_text_states and not facts.has_word_states:
-            raise SemlakeError(
-                "[analysis.probes] needs hidden states, and the study has none. Add [states] strategies."
-            )
-        of_texts = Labels.of_texts(facts.items) if facts.items and facts.has_text_states else Labels({})
-        check_known("probes.nested", probes.nested, probes.held_out, "held-out columns")
-        if facts.has_word_states and probes.label not in of_texts.columns:
-            check_known("probes", [probes.label, *probes.held_out], facts.properties, "words' properties")
-            return
-        check_known("probes", [probes.label, *probes.held_out], of_texts.columns, "texts' columns")
-        if probes.continuous:
-            of_texts.numbers(probes.label)
-        else:
-            of_texts.probe_plan(probes, of_texts.labelled(probes.label))
+    @property
+    def probes(self) -> ProbeSettings:
+        return self.settings.probes
 
     def wants(self, states: States) -> bool:
-        probes = self.settings.probes
-        return bool(
-            probes
-            and probes.continuous == self.is_continuous
-            and probes.label in self.read(Labelled).labels(states).columns
-        )
+        is_set = self.probes is not None and self.probes.continuous == self.is_continuous
+        return is_set and self.probes.label in self.read(Labelled).labels(states).columns
 
     def layers(self, states: States) -> Sequence[int]:
         return states.stored.layers
 
-    def feature_kinds(self, states: States) -> list[str]:
-        assert self.settings.probes
-        return list(dict.fromkeys(self.settings.probes.features)) if states.strategy == "generated" else ["states"]
+    def kinds(self, states: States) -> list[Document]:
+        """Returns the columns that name each kind of features that is probed in these states."""
+        key = {"is_masked": False, **states.key, "label": self.probes.label}
+        kinds = dict.fromkeys(self.probes.features) if states.stored.has_tokens else ["states"]
+        return [key | {"features": kind} for kind in kinds]
 
     def plan(self, states: States) -> ProbePlan:
-        """For a label that has classes."""
-
-        def make() -> ProbePlan:
-            assert self.settings.probes
-            labels = self.read(Labelled).labels(states)
-            kept = self.read(Labelled).usable(states) & labels.labelled(self.settings.probes.label)
-            return ProbePlan(kept, *labels.probe_plan(self.settings.probes, kept))
-
-        return states.remember(ProbePlan, make)
+        """It is for a label that has classes."""
+        source = self.read(Labelled)
+        return states.remember(ProbePlan, lambda: source.labels(states).probe_plan(self.probes, source.usable(states)))

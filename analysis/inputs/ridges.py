@@ -11,7 +11,7 @@ from semlake.analysis.facts import Facts, check_known
 from semlake.analysis.inputs.behavior import Behaviors
 from semlake.analysis.inputs.consensus import Centering, Consensus, Splits
 from semlake.analysis.inputs.references import Vectors
-from semlake.analysis.layers import WordLayer
+from semlake.analysis.layers import Layer, remembered
 from semlake.analysis.stats.regression import ALPHAS, MIN_TRAINING_WORDS, Fit, HeldOutRidge
 from semlake.analysis.stats.similarity import Similarity, on_demand
 from semlake.analysis.step import Input
@@ -39,8 +39,8 @@ class Ridges(Input):
 
     @classmethod
     def peak_bytes(cls, settings: Settings, facts: Facts) -> float:
-        """Beside a layer, the pairs of a target and of a predictor."""
-        return WordLayer.peak_bytes(facts) and WordLayer.peak_bytes(facts) + 0.75 * facts.matrix_bytes
+        """The pairs of a target and of a predictor are held beside a layer."""
+        return facts.layer_bytes and facts.layer_bytes + 0.75 * facts.matrix_bytes
 
     def start(self) -> None:
         vectors, chosen = self.read(Vectors).by_name, self.settings.lexical
@@ -52,19 +52,18 @@ class Ridges(Input):
                     f"{name} has under half of the words, so the ridge goes without it. analysis.lexical can add it."
                 )
         self.lexical = _usable({name: vectors[name] for name in chosen})
-        self.counts = _usable(self.read(Behaviors).counts)
+        self.counts = _usable({series: each.counts for series, each in self.read(Behaviors).every.items()})
         self.is_test = self.read(Splits).is_test
-        self._consensus = self.read(Consensus)
 
-    def baseline(self, layer: WordLayer, centering: Centering) -> dict[str, Similarity]:
-        consensus = self._consensus.of(layer.states.model, layer.states.strategy, centering)
+    def baseline(self, layer: Layer, centering: Centering) -> dict[str, Similarity]:
+        consensus = self.read(Consensus).of(layer.states.model, layer.states.strategy, centering)
         return self.lexical | ({"consensus": consensus} if consensus else {})
 
-    def shared_words(self, layer: WordLayer, centering: Centering, predictors: Sequence[Similarity]) -> np.ndarray:
+    def shared_words(self, layer: Layer, centering: Centering, predictors: Sequence[Similarity]) -> np.ndarray:
         return np.logical_and.reduce([each.has for each in (self._target(layer, centering), *predictors)])
 
     def fit(
-        self, layer: WordLayer, seed: int, centering: Centering, words: np.ndarray, predictors: Sequence[Similarity]
+        self, layer: Layer, seed: int, centering: Centering, words: np.ndarray, predictors: Sequence[Similarity]
     ) -> Fit:
         work, settings, remember = self.work, self.settings, layer.states.remember
         ridge = remember(
@@ -77,8 +76,9 @@ class Ridges(Input):
         target = layer.remember((ridge, centering), lambda: ridge.pairs(self._target(layer, centering), keep))
         return layer.remember((target, *columns), lambda: ridge.fit(target, columns))
 
-    def _target(self, layer: WordLayer, centering: Centering) -> Similarity:
-        return layer.remember(centering, lambda: self.read(Splits).cosines(layer.geometry, centering))
+    @remembered
+    def _target(self, layer: Layer, centering: Centering) -> Similarity:
+        return self.read(Splits).cosines(layer.geometry, centering)
 
 
 def gain(fit: Fit, baseline: Fit) -> float | None:

@@ -20,7 +20,7 @@ _HOW_TO_GET = "Get it with `apt install wordnet-base` or `python -m nltk.downloa
 
 
 def find_supersenses(words: Sequence[str], folder: Path | None = None) -> dict[str, str]:
-    """Such as {"dogs": "noun.animal"}. A word with no noun sense is absent. Nothing is downloaded."""
+    """Returns pairs such as {"dogs": "noun.animal"}. A word with no noun sense is absent. Nothing is downloaded."""
     import nltk
 
     if folder is None and (DEBIAN_FOLDER / "data.noun").is_file():
@@ -39,7 +39,7 @@ def find_supersenses(words: Sequence[str], folder: Path | None = None) -> dict[s
 
 
 def wordnet_files(folder: str | None) -> list[Path]:
-    """Every file that `find_supersenses` may read, whether or not it is there."""
+    """Returns every file that `find_supersenses` may read, whether or not it is there."""
     names = ("index.noun", "data.noun", "noun.exc")
     if folder or (DEBIAN_FOLDER / "data.noun").is_file():
         return [Path(folder or DEBIAN_FOLDER, name) for name in names]

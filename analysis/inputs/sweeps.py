@@ -26,16 +26,14 @@ CHANGED_ANSWERS = result(
 
 
 def sweeps(shards: Sequence[Shard], kind: str) -> Iterator[tuple[dict[str, Any], pa.Table]]:
-    """The columns that name each model's intervention of this kind, and its rows."""
+    """Yields the columns that name each model's intervention of this kind, and its rows."""
     found = defaultdict(list)
     for shard in shards:
-        if shard.notes["kind"] == kind:
-            found[shard.key["model"], shard.key["intervention"], shard.notes["strategy"]].append(shard)
+        if shard.notes.kind == kind:
+            found[shard.key["model"], shard.key["intervention"], shard.notes.strategy].append(shard)
     for key, own in found.items():
-        yield (
-            dict(zip(("model", "intervention", "strategy"), key, strict=True)),
-            pa.concat_tables(each.read() for each in own),
-        )
+        names = dict(zip(("model", "intervention", "strategy"), key, strict=True))
+        yield names, pa.concat_tables(each.read() for each in own)
 
 
 def leading(words: Sequence[str], scores: Any, without: Sequence[str]) -> str:

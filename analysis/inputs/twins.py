@@ -1,13 +1,13 @@
 """A trained model's scores less those of its untrained twin, which has the same shape and random weights."""
 
-from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
-from semlake.analysis.layers import States
 from semlake.analysis.stats import jackknife
-from semlake.analysis.stats.jackknife import Estimate
+from semlake.analysis.step import Curve, Step
 from semlake.lake.schemas.columns import CONDITION, number, text
 from semlake.lake.schemas.results import AT_LAYER, IS_MASKED, LABEL, REASON, REFERENCE, interval, result
+from semlake.lake.sealed import Document
 
 TWIN_DIFFERENCES = result(
     "A layer's score beside that of the same layer with random weights. The row with no layer is the mean over layers.",
@@ -27,33 +27,24 @@ TWIN_DIFFERENCES = result(
 )
 
 
-class TwinScores:
-    """Collects a step's curves over layers, model by model, and pairs them at the end."""
+class TwinStep(Step):
+    """It collects some of its curves over layers, model by model, and pairs them at the end."""
 
-    def __init__(self, twins: dict[str, str]) -> None:
-        """`twins` has the trained model's label under each twin's."""
-        self._twins = twins
-        self._curves: dict[tuple[str, tuple[tuple[str, Any], ...]], dict[int, Estimate]] = {}
+    @cached_property
+    def _curves(self) -> dict[tuple[str, tuple[tuple[str, Any], ...]], Curve]:
+        return {}
 
-    def add(self, states: States, curve: dict[int, Estimate], **columns: Any) -> None:
-        if states.model in (*self._twins, *self._twins.values()):
-            key = {name: value for name, value in (states.key | columns).items() if name != "model"}
-            self._curves[states.model, tuple(key.items())] = curve
+    def compare_with_twin(self, key: Document, curve: Curve) -> None:
+        """`key` has columns of `twin_differences`, and `curve` has estimates."""
+        self._curves[key["model"], tuple((key | {"model": None}).items())] = curve
 
-    def rows(self) -> Iterator[dict[str, Any]]:
+    def end(self) -> None:
+        trained_of = self.read("models.twin_of")
         for (twin, key), untrained in self._curves.items():
-            trained = self._curves.get((self._twins.get(twin, ""), key), {})
-            pairs: dict[int | None, list[Estimate]] = {
-                layer: [trained[layer], each]
-                for layer, each in untrained.items()
-                if layer in trained and None not in (each.value, trained[layer].value)
-            }
-            if pairs:
-                pairs[None] = [jackknife.mean(side) for side in zip(*pairs.values(), strict=True)]
-            for layer, pair in pairs.items():
-                yield {
-                    **dict(key),
-                    **{"model": self._twins[twin], "twin": twin, "layer": layer},
-                    **{"trained": pair[0].value, "untrained": pair[1].value},
-                    **jackknife.combine(pair, [1, -1]).interval("difference", 2),
-                }
+            trained = self._curves.get((trained_of.get(twin), key), {})
+            layers = [n for n, each in untrained.items() if n in trained and None not in (each.value, trained[n].value)]
+            sides = [jackknife.with_mean({layer: side[layer] for layer in layers}) for side in (trained, untrained)]
+            for layer, own in sides[0].items():
+                row = dict(key) | {"model": trained_of[twin], "twin": twin, "layer": layer}
+                found = jackknife.combine([own, sides[1][layer]], [1, -1]).interval("difference", 2)
+                self.add("twin_differences", **row, **found, trained=own.value, untrained=sides[1][layer].value)

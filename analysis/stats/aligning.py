@@ -52,7 +52,7 @@ def aligning(
 
 
 def _unwrapped(value: Any) -> Any:
-    """xarray's arrays as pandas's."""
+    """Returns xarray's arrays as pandas's."""
     if isinstance(value, list | tuple) and value and hasattr(value[0], "ndim") and value[0].ndim == 2:
         return list(map(_unwrapped, value))
     return value.to_pandas() if hasattr(value, "coords") else value

@@ -18,7 +18,7 @@ def row_blocks(n_rows: int, n_columns: int) -> Iterator[slice]:
 
 
 def map_blocks(work: Callable[[slice], Found], n_rows: int, n_columns: int) -> list[Found]:
-    """In the order of the rows. The blocks do not depend on the number of cores, so neither does any result."""
+    """Results come in the rows' order. The blocks do not depend on the number of cores, so no result does."""
     blocks = list(row_blocks(n_rows, n_columns))
     n_threads = min(os.cpu_count() or 1, MOST_THREADS, len(blocks) // LEAST_BLOCKS_A_THREAD)
     if n_threads < 2:

@@ -11,7 +11,7 @@ LEAST_TOKENS, LOOP_LENGTH = 4, 3
 
 
 def kept_and_gained(changed: np.ndarray, own: np.ndarray, donors: np.ndarray) -> tuple[float, float] | None:
-    """How much of the cue's own profile over words is in the changed one, and how much of the donor's.
+    """Returns how much of the cue's own profile over words is in the changed one, and how much of the donor's.
 
     Projecting on their difference would not do: a swap to an unrelated word scores a half on that.
     """
@@ -28,7 +28,7 @@ def mean_estimate(values: Sequence[float]) -> Estimate:
 
 
 def class_rise(rises: np.ndarray, is_in: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """From rises[..., cue, word]: that of the class's words over the others', in the mean over cues.
+    """Returns how far the class's words rise over the others in rises[..., cue, word], in the mean over cues.
 
     `counts[cue, word]` is false where a word is left out, as the cue itself is.
     """
@@ -40,7 +40,7 @@ def class_rise(rises: np.ndarray, is_in: np.ndarray, counts: np.ndarray) -> np.n
 
 
 def class_rise_estimate(rises: np.ndarray, is_in: np.ndarray, counts: np.ndarray) -> Estimate:
-    """Of rises[cue, word], with an interval over both."""
+    """Estimates that from rises[cue, word], with an interval over both."""
     cue_of, word_of = np.indices(rises.shape).reshape(2, -1)
 
     def effect(kept: np.ndarray) -> float:
@@ -52,7 +52,7 @@ def class_rise_estimate(rises: np.ndarray, is_in: np.ndarray, counts: np.ndarray
 
 
 def steering_p_values(effects: np.ndarray, strengths: np.ndarray) -> tuple[list[float | None], np.ndarray | None]:
-    """For effects[setting, 1 + permutation]. Each permuted direction counts at its best layer and strength.
+    """Tests effects[setting, 1 + permutation]. Each permuted direction counts at its best layer and strength.
 
     A negative strength is to lower the class. Also returns the 2.5th and 97.5th percentiles, [2, setting].
     """
@@ -64,6 +64,6 @@ def steering_p_values(effects: np.ndarray, strengths: np.ndarray) -> tuple[list[
 
 
 def is_broken(tokens: Sequence[int], text: str) -> bool:
-    """Whether an answer ends at once, is no valid text, or loops: under half of its runs of three tokens are new."""
+    """Says whether an answer ends at once, is no valid text, or loops, with under half of its trigrams new."""
     runs = [tuple(tokens[start : start + LOOP_LENGTH]) for start in range(len(tokens) - LOOP_LENGTH + 1)]
     return len(tokens) < LEAST_TOKENS or not text.strip() or "\ufffd" in text[:-1] or len(set(runs)) < len(runs) / 2

@@ -9,7 +9,7 @@ from semlake.analysis.stats.jackknife import Estimate
 
 N_FOLDS = 5
 PENALTY = 1.0
-"""On each weight: a normal prior with this precision, since a rare word may never be picked."""
+"""Each weight has a normal prior with this precision, since a rare word may never be picked."""
 MOST_NEWTON_STEPS, LEAST_STEP = 30, 1e-4
 
 
@@ -17,17 +17,17 @@ class Choices(NamedTuple):
     """The arrays are [choice, place in the list], unless they say otherwise."""
 
     options: np.ndarray
-    """The word at each place, or -1 where there is none left to pick."""
+    """This is the word at each place, or -1 where there is none left to pick."""
     pairs: np.ndarray
-    """[2, choice, place]: the two words whose cosine speaks for that option."""
+    """The cosine of the two words in [2, choice, place] speaks for that option."""
     picked: np.ndarray
-    """[choice]: the place that was picked."""
+    """Each choice picked this place."""
     previous: np.ndarray
-    """[choice]: the place of the trial's pick before it, or -1 for a first pick."""
+    """Each choice came after a pick of this place, or has -1 if it is its trial's first."""
     about: np.ndarray
-    """[choice, 1 or 3]: the cue, or the triplet's words."""
+    """Each choice is about its cue, or its triplet's three words."""
     folds: np.ndarray
-    """[choice]: the set of cues or triplets with which it is held out."""
+    """Each choice is held out with this set of cues or triplets."""
 
 
 class ChoiceFit(NamedTuple):
@@ -35,7 +35,7 @@ class ChoiceFit(NamedTuple):
     gain: Estimate
     first_gain: float | None
     scores: np.ndarray
-    """[1 + permutation]: how far the picks' cosines lie above what the habits expect, the true words first."""
+    """They say how far the picks' cosines lie above what the habits expect: for the true words, then permuted ones."""
 
 
 class ChoiceModel:
@@ -77,7 +77,7 @@ class ChoiceModel:
         )
 
     def _weight(self, values: np.ndarray, is_used: np.ndarray, weight: float) -> float:
-        """Newton's method. `values` are relative to the picked option's, so the likelihood is one over their sum."""
+        """Takes Newton's steps. `values` are relative to the pick's, so the likelihood is one over their sum."""
         for _ in range(MOST_NEWTON_STEPS):
             logits = self._habits + np.float32(weight) * values
             odds = np.exp(logits - logits.max(axis=0))
@@ -92,7 +92,7 @@ class ChoiceModel:
 
 
 def held_out_habits(choices: Choices, n_words: int) -> np.ndarray:
-    """[choice, place]: log-probabilities from a bias for each word, for each place, and for the next in the list.
+    """Returns log-probabilities [choice, place] from a bias for each word, each place, and the next in the list.
 
     Each fold's come from a fit to the other folds.
     """

@@ -10,7 +10,7 @@ ROUNDING = 1e-7
 
 
 def cka(x: ArrayLike, y: ArrayLike) -> float | None:
-    """Linear CKA of x[item, dim] and y[item, dim]: 1 if they differ by a rotation and a scale. None if undefined.
+    """Returns the linear CKA of x[item, dim] and y[item, dim], or None. It is 1 if only rotation and scale differ.
 
     It uses the unbiased estimator of HSIC, so unrelated vectors give about 0, and may give less.
     """
@@ -23,7 +23,7 @@ def cka(x: ArrayLike, y: ArrayLike) -> float | None:
 
 
 def kernel(gram: np.ndarray) -> np.ndarray | None:
-    """The pairs i < j of a Gram matrix, so centred and scaled that the dot product of two of them is their CKA."""
+    """Returns the pairs i < j of a Gram matrix, so centred and scaled that the dot product of two such is their CKA."""
     gram, n = gram.astype(np.float64), len(gram)
     scale = np.linalg.norm(gram)
     np.fill_diagonal(gram, 0)
@@ -34,7 +34,7 @@ def kernel(gram: np.ndarray) -> np.ndarray | None:
 
 
 def nearest_by_cosine(gram: np.ndarray, k: int) -> np.ndarray:
-    """[item, k]: each item's nearest, about the mean of these items. Ties go to the earlier one."""
+    """Returns each item's nearest as [item, k], about the mean of these items. Ties go to the earlier one."""
     centred = gram - gram.mean(axis=0) - gram.mean(axis=1, keepdims=True) + gram.mean()
     distances = -centred / np.sqrt(np.diagonal(centred).clip(min=1e-30))
     np.fill_diagonal(distances, np.inf)
@@ -42,7 +42,7 @@ def nearest_by_cosine(gram: np.ndarray, k: int) -> np.ndarray:
 
 
 def alignment_scores(first: np.ndarray, second: np.ndarray, n_permutations: int, seed: int = 0) -> np.ndarray:
-    """[layer of first, layer of second, 1 + permutation]: the CKA of two stacks of kernels, each [layer, pair].
+    """Returns the CKA of two stacks of kernels[layer, pair] as [layer of first, layer of second, 1 + permutation].
 
     A permutation reorders the items of all the second's layers alike.
     """
@@ -56,5 +56,5 @@ def alignment_scores(first: np.ndarray, second: np.ndarray, n_permutations: int,
 
 
 def mutual_neighbors(first: np.ndarray, second: np.ndarray) -> float:
-    """The mean shared fraction of two [item, k] arrays of neighbours."""
+    """Returns the mean shared fraction of two [item, k] arrays of neighbours."""
     return float((first[:, :, None] == second[:, None, :]).sum() / first.size)

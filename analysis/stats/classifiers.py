@@ -13,14 +13,14 @@ TIE = 1e-9
 
 
 def nearest_centroid(train: np.ndarray, test: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """The class of the nearest centroid: [labelling, test item]."""
+    """Returns the class of the nearest centroid: [labelling, test item]."""
     centroids = _centroids(train, members)
     nearness = 2 * _product(centroids, test.mT) - np.vecdot(centroids, centroids)[..., None]
     return first_best(nearness + _absence(members))
 
 
 def logistic(train: np.ndarray, test: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """The class that `LogisticRegression(class_weight="balanced")` gives at its optimum.
+    """Returns the class that `LogisticRegression(class_weight="balanced")` gives at its optimum.
 
     It converges in few steps if the columns of `train` are centred and orthogonal: see `principal_axes`.
     """
@@ -57,7 +57,7 @@ def logistic(train: np.ndarray, test: np.ndarray, members: np.ndarray) -> np.nda
 
 
 def first_best(scores: np.ndarray) -> np.ndarray:
-    """The class with the highest of scores[:, class], and the first one in a tie.
+    """Returns the class with the highest of scores[:, class], and the first one in a tie.
 
     Counts of tokens often tie exactly. Rounding would then decide, and differently on each processor.
     """
@@ -66,7 +66,7 @@ def first_best(scores: np.ndarray) -> np.ndarray:
 
 
 def principal_axes(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Both sets on the axes that span the centred training items.
+    """Returns both sets on the axes that span the centred training items.
 
     Penalised weights lie in that span, so no prediction changes, and there are fewer axes than items.
     """
@@ -80,7 +80,7 @@ def principal_axes(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def centroid_axes(train: np.ndarray, test: np.ndarray, members: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
-    """Both sets on the top `rank` principal axes of each labelling's centroids: [labelling, item, rank]."""
+    """Returns both sets on the top `rank` principal axes of each labelling's centroids: [labelling, item, rank]."""
     centroids = _centroids(train, members)
     is_present = members.any(axis=2, keepdims=True)
     middle = centroids.sum(axis=1, keepdims=True) / is_present.sum(axis=1, keepdims=True)
@@ -107,5 +107,5 @@ def _with_intercept(features: np.ndarray) -> np.ndarray:
 
 
 def _product(stack: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """`stack @ matrix`. NumPy would multiply a shared matrix once for each labelling; this does it once."""
+    """Returns `stack @ matrix`. NumPy would multiply a shared matrix once for each labelling; this does it once."""
     return stack @ matrix if matrix.ndim == 3 else np.tensordot(stack, matrix, axes=1)

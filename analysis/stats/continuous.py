@@ -3,11 +3,11 @@
 import numpy as np
 
 PENALTIES = np.logspace(-3, 3, 13)
-"""Times the number of features, which is the mean squared length of a standardised item."""
+"""Each is multiplied by the number of features, which is the mean squared length of a standardised item."""
 
 
 def cross_validated_r2(features: np.ndarray, labellings: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """[labelling]: R² over the pooled out-of-fold predictions of labellings[labelling, item].
+    """Returns each labelling's R² over the pooled out-of-fold predictions of labellings[labelling, item].
 
     `folds` numbers each item's fold. Scaling and the penalty are fitted on a fold's training items alone.
     """

@@ -17,11 +17,11 @@ MIN_WORDS = 4
 # float32 cannot tell a smaller spread from none: outright, or beside the mean that is left after shifting.
 MIN_SPREAD, MIN_RELATIVE_SPREAD = 2e-7, 1e-3
 LEAST_LEFT = 1e-5
-"""The share of a variance below which what a control leaves is rounding error."""
+"""What a control leaves below this share of a variance is rounding error."""
 
 
 def rsa(a: ArrayLike, b: ArrayLike) -> float | None:
-    """Pearson's r between the pairs i < j of two square similarity matrices. None if it is undefined.
+    """Returns Pearson's r between the pairs i < j of two square similarity matrices, or None if it is undefined.
 
     A word whose row and column are NaN in either matrix is left out.
     """
@@ -30,7 +30,7 @@ def rsa(a: ArrayLike, b: ArrayLike) -> float | None:
 
 
 def as_similarities(*matrices: ArrayLike) -> list[Similarity]:
-    """Scaled to the range of cosines, which changes no statistic."""
+    """Scales them to the range of cosines, which changes no statistic."""
     arrays = [np.asarray(matrix, dtype=np.float64) for matrix in matrices]
     if len({array.shape for array in arrays}) > 1:
         raise SemlakeError(f"The matrices must have one shape, and have {[array.shape for array in arrays]}.")
@@ -39,11 +39,11 @@ def as_similarities(*matrices: ArrayLike) -> list[Similarity]:
 
 
 def correlate(a: Similarity, b: Similarity, among: np.ndarray | None = None) -> Estimate:
-    """On the words that both have, and that are in the mask `among`."""
+    """Correlates them on the words that both have, and that are in the mask `among`."""
     words = a.has & b.has & (True if among is None else among)
     n = int(words.sum())
     if n < MIN_WORDS:
-        return Estimate(None, n, reason=f"fewer than {MIN_WORDS} words")
+        return Estimate(None, n, reason=a.why_empty or f"fewer than {MIN_WORDS} words")
     rows = np.vstack([_row_moments(a, words), _row_moments(b, words), _row_products(a, b, words)])[:, words]
     totals = rows.sum(axis=1) / 2
     value = _pearson(totals, n * (n - 1) / 2)
@@ -53,14 +53,14 @@ def correlate(a: Similarity, b: Similarity, among: np.ndarray | None = None) -> 
 
 
 def correlate_given(a: Similarity, b: Similarity, controls: Sequence[Similarity]) -> tuple[Estimate, Estimate]:
-    """The correlation of `a` with what the controls together predict of it, and that with `b` once they are taken out.
+    """Correlates `a` with what the controls together predict of it, and with `b` once they are taken out.
 
     With one control the first is its plain correlation with `a`, which has a sign.
     """
     every = [a, b, *controls]
     words = np.logical_and.reduce([each.has for each in every])
     if (n := int(words.sum())) < MIN_WORDS + len(controls):
-        return (Estimate(None, n, reason="too few words"),) * 2
+        return (Estimate(None, n, reason=a.why_empty or "too few words"),) * 2
     sums, products = np.empty((n, len(every))), np.empty((n, len(every), len(every)))
     for place, each in enumerate(every):
         sums[:, place], products[:, place, place] = _row_moments(each, words)[:, words]
@@ -68,7 +68,7 @@ def correlate_given(a: Similarity, b: Similarity, controls: Sequence[Similarity]
         products[:, one, other] = products[:, other, one] = _row_products(every[one], every[other], words)[words]
 
     def means(rows: np.ndarray) -> np.ndarray:
-        """Over all pairs, and then without each word."""
+        """Returns the means over all pairs, and then without each word."""
         total = rows.sum(axis=0) / 2
         return np.concatenate([total[None] / (n * (n - 1) / 2), (total - rows) / ((n - 1) * (n - 2) / 2)])
 
@@ -93,7 +93,7 @@ def correlate_given(a: Similarity, b: Similarity, controls: Sequence[Similarity]
 
 
 def permutation_p_value(a: Similarity, b: Similarity, n_permutations: int, seed: int = 0) -> float:
-    """One-sided. Permuting words changes only the sum of products, so nothing else is recomputed."""
+    """The test is one-sided. Permuting words changes only the sum of products, so nothing else is recomputed."""
     words = a.has & b.has
     first, second = (each.within(words).matrix for each in (a, b))
 
@@ -107,7 +107,7 @@ def permutation_p_value(a: Similarity, b: Similarity, n_permutations: int, seed:
 
 
 def spearman(x: np.ndarray, y: np.ndarray, words: np.ndarray) -> tuple[float, float | None, float | None]:
-    """rho and its 95% interval. `words[observation, 1 or 2]` are those that each is about.
+    """Returns rho and its 95% interval. `words[observation, 1 or 2]` are those that each is about.
 
     The jackknife leaves out words, with all their pairs: one at a time, or of many words a fiftieth at a time.
     """

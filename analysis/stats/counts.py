@@ -16,7 +16,7 @@ SURVIVING_SHARE = 1e-6
 
 
 def ppmi(counts: sparse.csr_array) -> sparse.csr_array:
-    """The same as dbt's `ppmi`, for parts of the trials and for human norms."""
+    """Computes what dbt's `ppmi` does, for parts of the trials and for human norms."""
     cells = counts.astype(np.float64).tocoo()
     cells.eliminate_zeros()
     expected = cells.sum(axis=1)[cells.row] * cells.sum(axis=0)[cells.col]
@@ -40,14 +40,14 @@ def gram(rows: sparse.csr_array) -> np.ndarray:
 
 
 def row_cosines(rows: sparse.csr_array, keep: Keep = in_memory) -> Similarity:
-    """Not centred. A cue whose row is empty is missing."""
+    """They are not centred. A cue whose row is empty is missing."""
     return cosines(gram(rows), np.ones(rows.shape[0], bool), keep=keep)
 
 
 def svd_cosines(product: np.ndarray, sizes: Sequence[int], keep: Keep = in_memory) -> Iterator[Similarity]:
-    """Cosines of U·Σ at each size. U and Σ² are the eigenvectors and eigenvalues of the Gram matrix `product`.
+    """Yields the cosines of U·Σ at each size. U and Σ² are the eigenvectors and eigenvalues of `product`.
 
-    That is overwritten.
+    That Gram matrix is overwritten.
     """
     if not sizes:
         return
@@ -64,10 +64,10 @@ def svd_cosines(product: np.ndarray, sizes: Sequence[int], keep: Keep = in_memor
 
 
 def spearman_brown(r: float, factor: float) -> float:
-    """The reliability of `factor` times as much data as gave the correlation `r`."""
+    """Returns the reliability of `factor` times as much data as gave the correlation `r`."""
     return factor * r / (1 + (factor - 1) * r)
 
 
 def runs_needed(reliability: float, n_runs: int, wanted: float) -> int:
-    """Spearman-Brown, solved for the number of runs."""
+    """Solves the Spearman-Brown formula for the number of runs."""
     return int(np.ceil(n_runs * wanted * (1 - reliability) / (reliability * (1 - wanted))))

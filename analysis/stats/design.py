@@ -20,7 +20,7 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """A label and its group columns. A column that is not `nested` is crossed with the label."""
+    """A design is a label and its group columns. A column that is not `nested` is crossed with the label."""
 
     label: Column
     groups: dict[str, Column]
@@ -28,7 +28,7 @@ class Design:
 
 
 def encode_column(name: str, cells: ArrayLike, n_items: int | None = None) -> Column:
-    """Number a column's values, which are compared and sorted as text."""
+    """Numbers a column's values, which are compared and sorted as text."""
     cells = np.asarray(cells, dtype=object)
     if cells.ndim != 1 or n_items not in (None, len(cells)):
         expected = "" if n_items is None else f" ({n_items})"
@@ -47,7 +47,7 @@ def make_design(
     *,
     name: str = "label",
 ) -> Design:
-    """Check a design.
+    """Checks a design.
 
     In a `nested` column, one value under two classes is two different groups. A column whose every
     value occurs under one class only is nested whether or not it is named here.
@@ -70,7 +70,7 @@ def make_design(
 
 
 def class_table(label: Column, column: Column) -> np.ndarray:
-    """Whether each class occurs in each group: [class, group]."""
+    """Says whether each class occurs in each group: [class, group]."""
     occurs = np.zeros((len(label.values), len(column.values)), dtype=bool)
     occurs[label.codes, column.codes] = True
     return occurs
@@ -83,7 +83,7 @@ def check_names(names: Collection[str], groups: Mapping[str, Column]) -> None:
 
 
 def check_points(points: ArrayLike, n_items: int | None = None) -> np.ndarray:
-    """The points as finite float64 [item, dim]."""
+    """Returns the points as finite float64 [item, dim]."""
     points = np.asarray(points, dtype=np.float64)
     if points.ndim != 2 or points.size == 0 or n_items not in (None, len(points)):
         expected = "item" if n_items is None else n_items
@@ -104,7 +104,7 @@ def _split_by_class(column: Column, label: Column) -> Column:
 
 
 def _check_confounding(label: Column, column: Column, occurs: np.ndarray) -> None:
-    """Refuse a class that is exactly one group, and groups that are unions of whole classes."""
+    """Refuses a class that is exactly one group, and groups that are unions of whole classes."""
     in_one_group = occurs.sum(axis=1) == 1
     group = occurs.argmax(axis=1)
     is_alone = occurs.sum(axis=0)[group] == 1

@@ -11,7 +11,7 @@ PERMUTATIONS_AT_ONCE = 50
 def divergence_test(
     units: np.ndarray, cues: np.ndarray, responses: np.ndarray, is_first: np.ndarray, n_permutations: int, seed: int = 0
 ) -> tuple[float, float | None]:
-    """The mean over cues of the Jensen-Shannon divergence between the groups' responses, in bits, and its p-value.
+    """Returns the cues' mean Jensen-Shannon divergence between the groups' responses, in bits, and its p-value.
 
     The first three arrays number each response's participant, cue and word. `is_first[participant]` gives the
     groups. Whole participants change groups, since one person's responses are not independent.
@@ -41,7 +41,7 @@ def divergence_test(
 
 
 def _like_for_like(units: np.ndarray, cues: np.ndarray, is_first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which responses to keep, and the sets of participants that may trade groups.
+    """Returns which responses to keep, and the sets of participants that may trade groups.
 
     A model answers every cue and a participant only some, and that alone would tell them apart. So where only one
     group has answered nearly all, each of its members keeps one participant's cues, and trades only with that one.
@@ -59,7 +59,7 @@ def _like_for_like(units: np.ndarray, cues: np.ndarray, is_first: np.ndarray) ->
 
 
 def divergence_by_cue(cues: np.ndarray, responses: np.ndarray, is_first: np.ndarray) -> np.ndarray:
-    """[cue]: the Jensen-Shannon divergence in bits. `is_first` is of each response. Each cue has both sides."""
+    """Returns each cue's Jensen-Shannon divergence in bits. Each response has a side, and each cue has both."""
     cells, columns = np.unique(np.column_stack([cues, responses]), axis=0, return_inverse=True)
     counts = np.array([np.bincount(columns.ravel(), is_first == side, len(cells)) for side in (True, False)])
     shares = counts / np.array([np.bincount(cells[:, 0], each) for each in counts])[:, cells[:, 0]]
@@ -67,9 +67,9 @@ def divergence_by_cue(cues: np.ndarray, responses: np.ndarray, is_first: np.ndar
 
 
 def equality_test(answers: np.ndarray, n_permutations: int, seed: int = 0) -> tuple[float, float, float]:
-    """For answers[prompt, 4], two from each of two dates: the shares that are equal within and between the dates.
+    """Returns the shares of answers[prompt, 4], two from each of two dates, that are equal within and between them.
 
-    Also the p-value that fewer are equal between. If nothing changed, any pairing of a prompt's four is as likely.
+    A p-value that fewer are equal between follows. If nothing changed, any pairing of a prompt's four is as likely.
     """
     pairings = [((0, 1), (2, 3)), ((0, 2), (1, 3)), ((0, 3), (1, 2))]
     equal = np.array([np.mean([answers[:, a] == answers[:, b] for a, b in pairs], axis=0) for pairs in pairings])

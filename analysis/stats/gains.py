@@ -11,11 +11,11 @@ from semlake.analysis.stats.probes import f1_estimate
 from semlake.analysis.stats.splits import Fold
 
 PENALTY = 1.0
-"""Against items whose mean squared length is 1."""
+"""It is set against items whose mean squared length is 1."""
 
 
 class TokenBaseline:
-    """A ridge classifier. Tokens and layer weigh the same in it, however many columns each has.
+    """It is a ridge classifier. Tokens and layer weigh the same in it, however many columns each has.
 
     The tokens count raw, standardised or both ways, whichever predicts best. Against a weaker baseline,
     a layer that only rescales the tokens would seem to add something.
@@ -47,7 +47,7 @@ class TokenBaseline:
 
 
 def _products(features: np.ndarray, *, scaled: bool) -> np.ndarray:
-    """[item, item]. No label enters it, so it may see the held-out items."""
+    """Returns [item, item]. No label enters it, so it may see the held-out items."""
     varying = features[:, np.ptp(features, axis=0) > 0].astype(np.float64)
     centred = (varying - varying.mean(axis=0)) / (varying.std(axis=0) if scaled else 1)
     products = centred @ centred.T

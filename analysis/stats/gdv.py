@@ -12,13 +12,13 @@ from semlake.lake.errors import SemlakeError
 
 
 def gdv(points: ArrayLike, labels: ArrayLike) -> float:
-    """How well the classes separate among points[item, dim]. Two equal point masses give -1."""
+    """Returns how well the classes separate among points[item, dim]. Two equal point masses give -1."""
     label = make_design(labels, name="labels").label
     return float(gdv_scores(gdv_distances(points), label)[0])
 
 
 def gdv_distances(points: ArrayLike) -> np.ndarray:
-    """The distances that the GDV averages, [item, item]. They serve every label and permutation."""
+    """Returns the distances that the GDV averages, [item, item]. They serve every label and permutation."""
     points = check_points(points)
     # The computed deviation of a constant dimension is rounding error, and not always 0.
     varying = points[:, np.ptp(points, axis=0) > 0]
@@ -27,28 +27,27 @@ def gdv_distances(points: ArrayLike) -> np.ndarray:
 
 
 def gdv_scores(distances: np.ndarray, label: Column, labellings: np.ndarray | None = None) -> np.ndarray:
-    """The GDV of each of labellings[labelling, item], by default of the label's own."""
+    """Returns the GDV of each of labellings[labelling, item], by default of the label's own."""
     if len(distances) != len(label.codes):
         raise SemlakeError(
             f"There are {len(distances)} points and {len(label.codes)} values of {label.name!r}. "
             "Give one value for each point."
         )
-    classes = np.arange(len(label.values))
-    scores = []
-    for codes in [label.codes] if labellings is None else labellings:
-        members = (codes == classes[:, None]).astype(float)
-        sizes = members.sum(axis=1)
-        if sizes.min() < 2:
-            raise SemlakeError(
-                f"Class {label.values[sizes.argmin()]!r} of {label.name!r} has only one item, and the GDV "
-                "needs distances within every class. Add items to it or leave it out."
-            )
-        scores.append(_score(distances, members))
-    return np.array(scores)
+    check_class_sizes(label)
+    classes, labellings = np.arange(len(label.values))[:, None], label.codes[None] if labellings is None else labellings
+    return np.array([_score(distances, (codes == classes).astype(float)) for codes in labellings])
+
+
+def check_class_sizes(label: Column) -> None:
+    if (sizes := np.bincount(label.codes)).min() < 2:
+        raise SemlakeError(
+            f"Class {label.values[sizes.argmin()]!r} of {label.name!r} has only one item, and the GDV "
+            "needs distances within every class. Add items to it or leave it out."
+        )
 
 
 def gdv_estimate(distances: np.ndarray, label: Column, groupings: Sequence[np.ndarray]) -> Estimate:
-    """With an interval over groups of the items. It has none if leaving one out leaves a class with one item."""
+    """Its interval is over groups of the items. It has none if leaving one out leaves a class with one item."""
 
     def score(kept: np.ndarray) -> float:
         members = (label.codes == np.arange(len(label.values))[:, None]) & kept

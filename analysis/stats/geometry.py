@@ -6,7 +6,7 @@ from semlake.analysis.stats.similarity import Keep, Similarity, in_memory, sampl
 
 
 class Geometry:
-    """vectors[word, dim], of which only the rows in `has` count.
+    """It takes vectors[word, dim], of which only the rows in `has` count.
 
     The Gram matrix is taken about the mean, where float32 loses least. Moving the centre by d adds
     x·d of each word and d·d to it, which is done in float64.
@@ -21,14 +21,17 @@ class Geometry:
         self._gram = self._centered @ self._centered.T  # NumPy sees the transpose, and does half the work
 
     def centered(self, keep: Keep = in_memory) -> Similarity:
-        return cosines(self._gram, self._has, keep=keep)
+        found = cosines(self._gram, self._has, keep=keep)
+        if self._has.sum() > 1 and not found.has.any():
+            found.why_empty = "every word has the same state"
+        return found
 
     def products(self, places: np.ndarray) -> np.ndarray:
-        """The Gram matrix of some words, about the mean of all."""
+        """Returns the Gram matrix of some words, about the mean of all."""
         return self._gram[np.ix_(places, places)]
 
     def centered_on(self, words: np.ndarray, *, upper: bool = False, keep: Keep = in_memory) -> Similarity:
-        """About the mean of some words, given as a mask."""
+        """Returns the cosines about the mean of some words, given as a mask."""
         weights = (words & self._has).astype(np.float32)
         return self._moved(-(weights @ self._centered) / max(1, weights.sum()), self._has, upper, keep)
 
@@ -48,7 +51,7 @@ def cosines(
     upper: bool = False,
     keep: Keep = in_memory,
 ) -> Similarity:
-    """Of gram[i, j] + added[i] + added[j]. A vector of length 0 has no cosine, so its word is missing.
+    """Returns the cosines of gram[i, j] + added[i] + added[j]. A word whose vector has length 0 is missing.
 
     With `upper`, only the triangle above the diagonal is valid. The ridge reads no more.
     """
@@ -76,4 +79,4 @@ def cosines(
         np.subtract(block, shift, out=result[:, columns], casting="same_kind")
         return result
 
-    return Similarity(make, has, keep)
+    return Similarity(make, has, keep, shift)

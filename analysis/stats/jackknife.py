@@ -1,6 +1,6 @@
 """Estimates with delete-one-word jackknife intervals. Pairs of words are not independent; words are."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy import special
 Z_95 = 1.959963984540054
 JACKKNIFE_GROUPS = 50
 N_DRAWS = 4000
-"""Of the simulation that finds how wide intervals must be to hold all at once."""
+"""So many draws find how wide intervals must be to hold all at once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,11 +17,11 @@ class Estimate:
     value: float | None
     n_words: int
     deviations: np.ndarray | None = None
-    """[word]: how leaving it out moves the value, scaled so that the squares sum to the variance."""
+    """They say how leaving out each word moves the value, scaled so that the squares sum to the variance."""
     reason: str | None = None
-    """Why the value is None."""
+    """It says why the value is None."""
     freedom: float = np.inf
-    """The degrees of freedom, where whole groups were left out and not words. There may be few."""
+    """These are the degrees of freedom, where whole groups were left out and not words. There may be few."""
 
     @classmethod
     def from_deletions(cls, value: float, without_each: np.ndarray, words: np.ndarray) -> "Estimate":
@@ -56,19 +56,22 @@ class Estimate:
         return cls(value, n_items, joined if freedom and np.isfinite(joined).all() else None, freedom=freedom)
 
     def interval(self, name: str, limit: float = 1.0, *, is_signed: bool = True) -> dict[str, float | None]:
-        """The value and its 95% interval, cut to the values that are possible, as the columns of a result table."""
+        """Returns the value and its 95% interval, cut to what is possible, as the columns of a result table."""
         low = high = None
         if self.value is not None and self.deviations is not None:
             margin = float(special.stdtrit(self.freedom, 0.975) * np.linalg.norm(self.deviations))
             low, high = max(-limit if is_signed else 0.0, self.value - margin), min(limit, self.value + margin)
         return {name: self.value, f"{name}_low": low, f"{name}_high": high}
 
+    def bare(self, name: str) -> dict[str, object]:
+        return {name: self.value, "n_words": self.n_words, "reason": self.reason}
+
     def columns(self, name: str, limit: float = 1.0, *, is_signed: bool = True) -> dict[str, object]:
-        return {**self.interval(name, limit, is_signed=is_signed), "n_words": self.n_words, "reason": self.reason}
+        return self.bare(name) | self.interval(name, limit, is_signed=is_signed)
 
 
 def combine(estimates: Sequence[Estimate], weights: Sequence[float] | np.ndarray) -> Estimate:
-    """A weighted sum. Each word is left out of all the terms at once, so their dependence is kept."""
+    """Returns a weighted sum. Each word is left out of all the terms at once, so their dependence is kept."""
     n_words = min(estimate.n_words for estimate in estimates)
     if undefined := [estimate for estimate in estimates if estimate.value is None]:
         return Estimate(None, n_words, reason=undefined[0].reason)
@@ -80,20 +83,25 @@ def combine(estimates: Sequence[Estimate], weights: Sequence[float] | np.ndarray
 
 
 def mean(estimates: Sequence[Estimate]) -> Estimate:
-    """Of those that are defined."""
+    """Averages those that are defined."""
     defined = [estimate for estimate in estimates if estimate.value is not None] or estimates
     return combine(defined, np.full(len(defined), 1 / len(defined)))
 
 
+def with_mean(by_layer: Mapping[int, Estimate]) -> dict[int | None, Estimate]:
+    """Adds the mean over layers, under no layer."""
+    return {**by_layer, None: mean([*by_layer.values()])} if by_layer else {}  # type: ignore[dict-item]
+
+
 def diagonal_advantage(cells: Sequence[Sequence[Estimate]]) -> Estimate:
-    """The diagonal's mean less the rest's. Each row and column enters both alike, so its mean drops out."""
+    """Returns the diagonal's mean less the rest's. Each row and column enters both alike, so its mean drops out."""
     n = len(cells)
     weights = np.where(np.eye(n, dtype=bool), 1 / n, -1 / (n * (n - 1)))
     return combine([cell for row in cells for cell in row], weights.ravel())
 
 
 def among_the_best(estimates: Sequence[Estimate]) -> list[bool]:
-    """Whether each cannot be told from the highest, by 95% intervals that hold for all differences at once."""
+    """Says whether each cannot be told from the highest, by 95% intervals that hold for all differences at once."""
     known = [place for place, each in enumerate(estimates) if each.value is not None and each.deviations is not None]
     is_best = np.array([each.value is not None for each in estimates])
     if len(known) > 1:
@@ -104,7 +112,7 @@ def among_the_best(estimates: Sequence[Estimate]) -> list[bool]:
 
 
 def clearly_above(estimates: Sequence[Estimate], level: float) -> list[bool]:
-    """Whether each is above `level`, by 95% intervals that hold for all of them at once."""
+    """Says whether each is above `level`, by 95% intervals that hold for all of them at once."""
     known = [place for place, each in enumerate(estimates) if each.value is not None and each.deviations is not None]
     is_above = np.zeros(len(estimates), bool)
     if known:

@@ -7,7 +7,7 @@ import numpy as np
 from semlake.lake.errors import SemlakeError
 
 Objective = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
-"""From points[row, dim] and their problems' numbers: values, gradients and rough Hessian diagonals."""
+"""It takes points[row, dim] and their problems' numbers, and gives values, gradients and rough Hessian diagonals."""
 
 _MEMORY = 6
 _MAX_STEPS = 5000
@@ -16,7 +16,7 @@ _TOLERANCE = 1e-10  # The share of its value by which a problem may still be exp
 
 
 def minimize_rows(objective: Objective, start: np.ndarray) -> np.ndarray:
-    """The minimum of each row's problem, whose values must be positive. No row affects another."""
+    """Returns the minimum of each row's problem, whose values must be positive. No row affects another."""
     solution = start.copy()
     points, rows = start, np.arange(len(start))
     value, gradient, diagonal = objective(points, rows)
@@ -51,7 +51,7 @@ def minimize_rows(objective: Objective, start: np.ndarray) -> np.ndarray:
 
 
 def _solve(history: list[tuple[np.ndarray, ...]], diagonal: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """The estimated inverse Hessian times the gradient, by the two-loop recursion."""
+    """Returns the estimated inverse Hessian times the gradient, by the two-loop recursion."""
     result = gradient.copy()
     weights = []
     for step, change, inverse in reversed(history):

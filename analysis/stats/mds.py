@@ -10,7 +10,7 @@ from semlake.lake.errors import SemlakeError
 
 
 def mds(points: ArrayLike, previous: np.ndarray | None = None) -> np.ndarray:
-    """Metric MDS of the Euclidean distances between points[item, dim]: centred [item, 2].
+    """Returns the metric MDS of the Euclidean distances between points[item, dim]: centred [item, 2].
 
     It starts from the classical solution, so it draws nothing at random. It is aligned with `previous`,
     the same items' map at the layer before.
@@ -27,7 +27,7 @@ def mds(points: ArrayLike, previous: np.ndarray | None = None) -> np.ndarray:
 
 
 def align(layout: np.ndarray, previous: np.ndarray | None) -> np.ndarray:
-    """The centred `layout`, rotated or reflected to lie nearest to `previous`. No distance changes."""
+    """Returns the centred `layout`, rotated or reflected to lie nearest to `previous`. No distance changes."""
     if previous is None:
         return layout
     if layout.shape != previous.shape:
@@ -36,7 +36,7 @@ def align(layout: np.ndarray, previous: np.ndarray | None) -> np.ndarray:
 
 
 def _classical(points: np.ndarray) -> np.ndarray:
-    """The first two principal components, with signs that do not depend on the LAPACK build."""
+    """Returns the first two principal components, with signs that do not depend on the LAPACK build."""
     vectors, lengths, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
     layout = np.zeros((len(points), 2))
     layout[:, : len(lengths)] = vectors[:, :2] * lengths[:2]

@@ -15,7 +15,7 @@ SPARE_NEIGHBORS = 32
 
 
 def neighbor_overlap(a: ArrayLike, b: ArrayLike, k: int) -> float | None:
-    """The mean shared fraction of each word's k nearest neighbours. None if there are too few words.
+    """Returns the mean shared fraction of each word's k nearest neighbours, or None if there are too few words.
 
     A word is not its own neighbour, and ties go to the earlier word. A word that is equally similar to all
     others has no neighbours, and is left out.
@@ -27,7 +27,7 @@ def neighbor_overlap(a: ArrayLike, b: ArrayLike, k: int) -> float | None:
 
 
 def has_neighbors(similarity: Similarity) -> np.ndarray:
-    """A mask. It lacks, for one, a cue that shares no response with any other."""
+    """Returns a mask. It lacks, for one, a cue that shares no response with any other."""
 
     def varies(words: np.ndarray, block: np.ndarray) -> np.ndarray:
         is_other = similarity.has & (np.arange(block.shape[1]) != words[:, None])
@@ -42,7 +42,7 @@ def has_neighbors(similarity: Similarity) -> np.ndarray:
 def overlaps(
     a: Similarity, b: Similarity, ks: Sequence[int], among: np.ndarray | None = None
 ) -> dict[int, float | None]:
-    """Every k at once, on the words in the mask `among`. None where all the other words would be neighbours."""
+    """Returns every k at once, on the words in the mask `among`. It is None where all others would be neighbours."""
     words = a.has & b.has & (True if among is None else among)
     n = int(words.sum())
     depth = max((k for k in ks if k < n - 1), default=0)
@@ -64,7 +64,7 @@ def overlaps(
 
 
 def nearest(similarity: Similarity, words: np.ndarray, depth: int) -> np.ndarray:
-    """[word of the mask `words`, rank]: its nearest among those words, as places in the vocabulary."""
+    """Returns the nearest of each of `words` among those words, as [word, rank] and as places in the vocabulary."""
 
     def compute() -> np.ndarray:
         has, rows = similarity.has, np.flatnonzero(words)
@@ -85,7 +85,7 @@ def nearest(similarity: Similarity, words: np.ndarray, depth: int) -> np.ndarray
 
 
 def rank(similarity: Similarity, rows: np.ndarray, among: np.ndarray, depth: int) -> np.ndarray:
-    """The `depth` nearest words of each of the ascending `rows`, out of the mask `among`.
+    """Returns the `depth` nearest words of each of the ascending `rows`, out of the mask `among`.
 
     A value and its place are packed into one integer, so a partial sort breaks ties by place.
     """

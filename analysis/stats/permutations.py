@@ -22,7 +22,7 @@ _SKEW_LEVEL = 0.1  # Lenient, as a missed skew gives false findings and a false 
 
 @dataclass(frozen=True, eq=False)
 class ProbePermutations:
-    """The split that a probe's test uses, and its labellings [1 + permutations, item]."""
+    """A probe's test uses this split, with these labellings [1 + permutations, item]."""
 
     held_out: tuple[str, ...]
     folds: list[Fold]
@@ -31,14 +31,14 @@ class ProbePermutations:
 
 @dataclass(frozen=True, eq=False)
 class Significance:
-    """Each layer's p-value, and the score that a permutation's best layer beats 5% of the time."""
+    """It has each layer's p-value, and the score that a permutation's best layer beats 5% of the time."""
 
     p_values: np.ndarray
     threshold: float
 
 
 def permute_labels(design: Design, n_permutations: int, *, seed: int = 0) -> np.ndarray:
-    """Labellings for a statistic without folds, such as the GDV.
+    """Returns labellings for a statistic without folds, such as the GDV.
 
     Whole nested groups trade labels; with none, items do, within the groups of the crossed columns.
     """
@@ -58,7 +58,7 @@ def probe_permutations(
     max_folds: int = MAX_FOLDS,
     seed: int = 0,
 ) -> ProbePermutations:
-    """Folds and labellings for a probe's test.
+    """Returns folds and labellings for a probe's test.
 
     By default it holds out the nested column, with any crossed column whose groups favour some classes;
     or else the first crossed column; or else it is stratified.
@@ -87,12 +87,12 @@ def probe_permutations(
 
 
 def permuted_within(values: np.ndarray, bins: np.ndarray, n_permutations: int, seed: int = 0) -> np.ndarray:
-    """[1 + permutation, item], the true values first."""
+    """Returns [1 + permutation, item], with the true values first."""
     return _shuffled(values, _members(bins), n_permutations, seed)
 
 
 def against_maximum(scores: ArrayLike) -> Significance:
-    """Test scores[layer, labelling] for which higher is better, such as F1."""
+    """Tests scores[layer, labelling] for which higher is better, such as F1."""
     scores = np.asarray(scores, dtype=np.float64)
     if scores.ndim != 2 or scores.shape[1] < 2 or not np.isfinite(scores).all():
         raise SemlakeError(
@@ -105,18 +105,22 @@ def against_maximum(scores: ArrayLike) -> Significance:
 
 
 def standardized(scores: np.ndarray) -> np.ndarray:
-    """scores[layer, labelling] on one scale, so that a layer with a wide null does not drown the others."""
+    """Puts scores[layer, labelling] on one scale, so that a layer with a wide null does not drown the others."""
     return (scores - scores.mean(axis=1, keepdims=True)) / scores.std(axis=1, keepdims=True).clip(min=1e-30)
 
 
-def against_minimum(scores: ArrayLike) -> Significance:
-    """Test scores[layer, labelling] for which lower is better, such as the GDV."""
-    mirrored = against_maximum(-np.asarray(scores, dtype=np.float64))
-    return Significance(mirrored.p_values, -mirrored.threshold)
+def p_values(scores: np.ndarray) -> list[float | None]:
+    """Tests scores[layer, labelling] against the maximum. With no permutation, each p-value is None."""
+    return against_maximum(scores).p_values.tolist() if scores.shape[1] > 1 else [None] * len(scores)
+
+
+def null_band(scores: np.ndarray) -> dict[str, float]:
+    """Returns the columns that hold the middle 95% of the scores of permuted labels."""
+    return dict(zip(("null_low", "null_high"), np.quantile(scores, [0.025, 0.975]).tolist(), strict=True))
 
 
 def _permute(design: Design, blocks: np.ndarray, n_permutations: int, seed: int) -> np.ndarray:
-    """Shuffle the labels of units (nested groups, or items) within the blocks that their items are in."""
+    """Shuffles the labels of units (nested groups, or items) within the blocks that their items are in."""
     if n_permutations < 0:
         raise SemlakeError(f"The number of permutations is {n_permutations}. Give 0 or more.")
     if nested := _coarsest_nested(design):
@@ -148,7 +152,7 @@ def _shuffled(values: np.ndarray, groups: Sequence[np.ndarray], n_permutations: 
 
 
 def _skewed_columns(design: Design) -> list[str]:
-    """The crossed columns that go with the true labels more than with those of permuted nested groups.
+    """Returns the crossed columns that go with the true labels more than with those of permuted nested groups.
 
     Such a column's effect would pass for the label's. Items that trade labels within it have no such risk.
     """
@@ -164,14 +168,14 @@ def _skewed_columns(design: Design) -> list[str]:
 
 
 def _association(codes: np.ndarray, column: Column) -> float:
-    """One plus the mean square contingency of a labelling and a column."""
+    """Returns one plus the mean square contingency of a labelling and a column."""
     counts = np.zeros((codes.max() + 1, len(column.values)))
     np.add.at(counts, (codes, column.codes), 1)
     return (counts**2 / np.outer(counts.sum(axis=1), counts.sum(axis=0))).sum()
 
 
 def _coarsest_nested(design: Design) -> Column | None:
-    """The nested column whose groups contain those of the others, as authors contain their books."""
+    """Returns the nested column whose groups contain those of the others, as authors contain their books."""
     nested = [column for name, column in design.groups.items() if name in design.nested]
     if not nested:
         return None

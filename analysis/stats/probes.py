@@ -25,8 +25,10 @@ def probe(
     nested: bool = False,
     max_folds: int = MAX_FOLDS,
     seed: int = 0,
-) -> float:
-    """The macro-F1 of a `centroid` or `logistic` probe on features[item, dim], over pooled test folds.
+) -> float | None:
+    """Returns the macro-F1 of a `centroid` or `logistic` probe on features[item, dim], over pooled test folds.
+
+    It is None if every item has the same features, as the last token of like texts has at layer 0.
 
     The split is stratified 80/20, or leaves out one of `groups` at a time. If the groups are `nested` in the
     label, or each has only one class, a fold leaves out one group of every class.
@@ -35,6 +37,8 @@ def probe(
     design = make_design(labels, columns, list(columns) if nested else [], name="labels")
     folds = make_folds(design, list(columns), max_folds=max_folds, seed=seed)
     codes = design.label.codes
+    if not np.ptp(check_points(features, len(codes)), axis=0).any():
+        return None
     return float(macro_f1(confusion(codes, predict(features, codes, folds, kind, rank))))
 
 
@@ -45,7 +49,7 @@ def predict(
     kind: str = "centroid",
     rank: int | None = None,
 ) -> np.ndarray:
-    """Out-of-fold class codes, in the shape of `labellings`: [item] or [labelling, item].
+    """Returns out-of-fold class codes, in the shape of `labellings`: [item] or [labelling, item].
 
     A fold is scaled and rotated once, whatever the number of labellings. `rank` confines the probe to the
     top directions between the training centroids.
@@ -69,7 +73,7 @@ def predict(
 
 
 def confusion(labellings: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    """Counts as [actual, predicted], or [labelling, actual, predicted]."""
+    """Returns counts as [actual, predicted], or [labelling, actual, predicted]."""
     n_classes = max(labellings.max(), predictions.max()) + 1
     cells = np.atleast_2d(labellings * n_classes + predictions)
     counts = np.stack([np.bincount(row, minlength=n_classes**2) for row in cells])
@@ -77,13 +81,13 @@ def confusion(labellings: np.ndarray, predictions: np.ndarray) -> np.ndarray:
 
 
 def macro_f1(counts: np.ndarray) -> np.ndarray:
-    """The mean F1 over classes, of each confusion matrix. Every class must occur."""
+    """Returns the mean F1 over classes, of each confusion matrix. Every class must occur."""
     hits = np.diagonal(counts, axis1=-2, axis2=-1)
     return (2 * hits / (counts.sum(axis=-1) + counts.sum(axis=-2))).mean(axis=-1)
 
 
 def f1_estimate(labels: np.ndarray, predictions: np.ndarray, groupings: Sequence[np.ndarray]) -> Estimate:
-    """The macro-F1 of out-of-fold predictions, with an interval over groups of the items."""
+    """Returns the macro-F1 of out-of-fold predictions, with an interval over groups of the items."""
     n_classes = labels.max() + 1
     cells = labels * n_classes + predictions
 

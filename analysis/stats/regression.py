@@ -26,12 +26,12 @@ class Fit(NamedTuple):
 
 @dataclass(eq=False)
 class Pairs:
-    """One similarity over the training pairs and then the test pairs."""
+    """It holds one similarity over the training pairs and then the test pairs."""
 
     values: Rows
-    """In stretches that are short enough to sum in float32. Each segment fills its last with zeros."""
+    """They lie in stretches that are short enough to sum in float32. Each segment fills its last with zeros."""
     sums: np.ndarray
-    """[segment]: each fold, and last the test pairs."""
+    """There is one for each segment: each fold, and last the test pairs."""
     squares: np.ndarray
     products: dict["Pairs", np.ndarray] = field(default_factory=dict)
 
@@ -39,7 +39,7 @@ class Pairs:
 def ridge(
     target: ArrayLike, predictors: Sequence[ArrayLike], is_test: ArrayLike, alphas: Sequence[float] = ALPHAS
 ) -> float | None:
-    """R² on all pairs of test words, of a ridge fitted on all pairs of the other words. None if undefined.
+    """Returns R² on all pairs of test words, of a ridge fitted on all pairs of the other words, or None.
 
     `target` and each predictor are square similarity matrices, and `is_test` marks the held-out words.
     """
@@ -82,7 +82,7 @@ class HeldOutRidge:
         return Pairs(keep(stretches.__getitem__, shape), sums, squares)
 
     def _gather(self, similarity: Similarity, values: np.ndarray) -> None:
-        """The training pairs and then the test pairs, each in the order of their words."""
+        """Collects the training pairs and then the test pairs, each in the order of their words."""
         todo, start = {}, 0
         for group in self._groups:
             for place, word in enumerate(group[:-1].tolist(), start=1):
@@ -111,7 +111,7 @@ class HeldOutRidge:
         return Fit(float(_r2(self._solve(training, variances), test)[best]), float(self._alphas[best]))
 
     def _moments(self, columns: Sequence[Pairs]) -> np.ndarray:
-        """[segment, 1 + column, 1 + column]: sums of products, with a column of ones first."""
+        """Returns sums of products as [segment, 1 + column, 1 + column], with a column of ones first."""
         moments = np.empty((len(self._sizes), len(columns) + 1, len(columns) + 1))
         moments[:, 0, 0] = self._sizes
         for i, later in enumerate(columns, start=1):
@@ -136,7 +136,7 @@ class HeldOutRidge:
         )
 
     def _solve(self, moments: np.ndarray, variances: np.ndarray) -> np.ndarray:
-        """[alpha, 1 + column]: the weights that give the residual from 1, the predictors and the target."""
+        """Returns the weights [alpha, 1 + column] that give the residual from 1, the predictors and the target."""
         scatter, scale = _scatter(moments), variances**-0.5
         penalized = scatter[:-1, :-1] * scale * scale[:, None] + self._alphas[:, None, None] * np.eye(len(scale))
         slopes = np.linalg.solve(penalized, scatter[:-1, -1] * scale) * scale

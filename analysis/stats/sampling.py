@@ -6,17 +6,17 @@ import numpy as np
 
 
 def random_order(n: int, seed: int = 0) -> np.ndarray:
-    """A permutation of range(n). NumPy keeps a generator's raw bits stable between versions, but not its shuffles."""
+    """Permutes range(n). NumPy keeps a generator's raw bits stable between versions, but not its shuffles."""
     return np.random.PCG64(seed).random_raw(n).argsort()
 
 
 def first_by_chance(n: int, n_chosen: int, seed: int = 0) -> np.ndarray:
-    """A mask."""
+    """Returns a mask."""
     return random_order(n, seed).argsort() < n_chosen
 
 
 def evenly_spaced(layers: Sequence[int], most: int) -> list[int]:
-    """With the first and the last."""
+    """The first and the last are among them."""
     return [
         layers[place]
         for place in np.unique(np.linspace(0, len(layers) - 1, min(most, len(layers))).round().astype(int))

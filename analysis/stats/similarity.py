@@ -23,12 +23,12 @@ def in_memory(rows: Rows, shape: tuple[int, int]) -> Rows:
 
 
 def on_demand(rows: Rows, shape: tuple[int, int]) -> Rows:
-    """For an array that is read once, or is in memory already."""
+    """It serves an array that is read once, or is in memory already."""
     return rows
 
 
 class Similarity:
-    """float32 [word, word], 0 on the diagonal and for missing words.
+    """It is float32 [word, word], with 0 on the diagonal and for missing words.
 
     The values are the similarities less a constant near their mean. No statistic here depends on that
     constant, and without it float32 would lose the small differences between cosines near 1.
@@ -36,8 +36,8 @@ class Similarity:
 
     _serials = itertools.count()
 
-    def __init__(self, make: Rows, has: np.ndarray, keep: Keep = in_memory) -> None:
-        """`make` gives new arrays, already shifted."""
+    def __init__(self, make: Rows, has: np.ndarray, keep: Keep = in_memory, shift: float = 0) -> None:
+        """`make` gives new arrays, from which `shift` is already taken."""
         missing = np.flatnonzero(~has)
 
         def cleared(rows: slice) -> np.ndarray:
@@ -47,13 +47,15 @@ class Similarity:
             return block
 
         self.has, self.rows = has, keep(cleared, (len(has), len(has)))
+        self.why_empty: str | None = None
+        self._shift = shift
         self.serial = next(self._serials)
-        """Names it in what others remember, without keeping it alive."""
+        """This names it in what others remember, without keeping it alive."""
         self._remembered: dict[tuple[str, bytes], Any] = {}
 
     @classmethod
     def of(cls, values: ArrayLike, has: np.ndarray | None = None, keep: Keep = in_memory) -> "Similarity":
-        """From any square matrix. By default a word is missing if its whole row is NaN."""
+        """Takes any square matrix. By default a word is missing if its whole row is NaN."""
         values = np.asarray(values)
         if values.ndim != 2 or values.shape[0] != values.shape[1]:
             raise SemlakeError(f"A similarity matrix must be square, and this one has shape {values.shape}.")
@@ -74,6 +76,13 @@ class Similarity:
     def matrix(self) -> np.ndarray:
         return self.rows(slice(0, len(self.has)))
 
+    def values(self) -> np.ndarray:
+        """Returns it as the cosines that it stands for, with a row and a column of NaN for a missing word."""
+        values = np.add(self.matrix, self._shift, dtype=np.float64)
+        np.fill_diagonal(values, 1)
+        values[~self.has] = values[:, ~self.has] = np.nan
+        return values
+
     def map(self, work: Callable[[np.ndarray, np.ndarray], Found], words: np.ndarray | None = None) -> list[Found]:
         """`work` gets words and their rows, a few at a time: of all, or of those in the mask."""
 
@@ -86,7 +95,7 @@ class Similarity:
         return [found for each in map_blocks(of_block, len(self.has), len(self.has)) for found in each]
 
     def at(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """The values of these pairs."""
+        """Returns the values of these pairs."""
         found = np.empty(len(first), np.float32)
 
         def take(places: np.ndarray, block: np.ndarray) -> None:
@@ -104,7 +113,7 @@ class Similarity:
         return self._remembered[key]
 
     def within(self, words: np.ndarray, keep: Keep = in_memory) -> "Similarity":
-        """The matrix of just these words, given as a mask."""
+        """Returns the matrix of just these words, given as a mask."""
         places = np.flatnonzero(words)
 
         def rows(some: slice) -> np.ndarray:

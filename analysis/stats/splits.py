@@ -22,7 +22,7 @@ class Fold(NamedTuple):
 def make_folds(
     design: Design, held_out: Sequence[str] = (), *, max_folds: int = MAX_FOLDS, seed: int = 0
 ) -> list[Fold]:
-    """Folds in which a test item shares no value of a `held_out` column with a training item.
+    """Returns folds in which a test item shares no value of a `held_out` column with a training item.
 
     A fold holds out one group of a crossed column, and one group of each class of a nested one. A column
     with more groups than `max_folds` has them bundled; several columns multiply their numbers of folds.
@@ -41,7 +41,7 @@ def make_folds(
 
 
 def groupings(design: Design, held_out: Sequence[str]) -> list[np.ndarray]:
-    """What a jackknife leaves out in turn: the groups of the held-out columns, else of all, else the items.
+    """Returns what a jackknife leaves out in turn: the groups of the held-out columns, else of all, else the items.
 
     Of many groups or items, a fiftieth goes at a time.
     """
@@ -50,7 +50,7 @@ def groupings(design: Design, held_out: Sequence[str]) -> list[np.ndarray]:
 
 
 def bundle_groups(design: Design, name: str, max_folds: int) -> np.ndarray:
-    """For each item, the number of the bundle with which its group is held out."""
+    """Returns for each item the number of the bundle with which its group is held out."""
     if max_folds < 2:
         raise SemlakeError(f"max_folds is {max_folds}. Cross-validation needs at least 2.")
     column = design.groups[name]

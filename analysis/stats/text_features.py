@@ -11,7 +11,7 @@ from semlake.lake.errors import SemlakeError
 
 
 def delta_features(tokens: np.ndarray) -> np.ndarray:
-    """The mean and variance of the unit-length steps between tokens: [item, 2 * dim].
+    """Returns the mean and variance of the unit-length steps between tokens: [item, 2 * dim].
 
     tokens[item, token, dim] is NaN after each answer's end. A step of length zero, as between repeated
     tokens at layer 0, counts as the zero vector. An answer of fewer than two tokens gives a row of NaN.
@@ -27,7 +27,7 @@ def delta_features(tokens: np.ndarray) -> np.ndarray:
 
 
 def mean_features(tokens: np.ndarray) -> np.ndarray:
-    """The mean state of each answer: [item, dim]. An empty answer gives a row of NaN."""
+    """Returns the mean state of each answer: [item, dim]. An empty answer gives a row of NaN."""
     features = np.full((len(tokens), tokens.shape[-1]), np.nan)
     for item, states in enumerate(_answers(tokens)):
         if len(states):
@@ -36,7 +36,7 @@ def mean_features(tokens: np.ndarray) -> np.ndarray:
 
 
 def token_counts(answers: Sequence[Sequence[int]] | Sequence[Sequence[str]]) -> np.ndarray:
-    """How often each answer has each token: [item, distinct id], in the order of the ids."""
+    """Returns how often each answer has each token: [item, distinct id], in the order of the ids."""
     ids, columns = np.unique([token for answer in answers for token in answer], return_inverse=True)
     rows = np.repeat(np.arange(len(answers)), [len(answer) for answer in answers])
     counts = np.zeros((len(answers), len(ids)))
@@ -45,9 +45,9 @@ def token_counts(answers: Sequence[Sequence[int]] | Sequence[Sequence[str]]) -> 
 
 
 def stability(features: ArrayLike, labels: ArrayLike, groups: ArrayLike) -> dict[str, float | None]:
-    """For each class, the mean cosine between its centroids in different groups.
+    """Returns for each class the mean cosine between its centroids in different groups.
 
-    None for a class that occurs in one group only, or has a centroid of length zero.
+    It is None for a class that occurs in one group only, or has a centroid of length zero.
     """
     features = check_points(features)
     label = encode_column("labels", labels, len(features))
@@ -64,7 +64,7 @@ def stability(features: ArrayLike, labels: ArrayLike, groups: ArrayLike) -> dict
 
 
 def centered_stability(features: np.ndarray, labellings: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """[labelling, class]: `stability` once each group's mean is subtracted. NaN where it is undefined.
+    """Returns `stability` as [labelling, class], once each group's mean is subtracted. It is NaN where it is undefined.
 
     Without that, what all texts have in common makes any labelling look stable.
     """
@@ -87,7 +87,7 @@ def centered_stability(features: np.ndarray, labellings: np.ndarray, groups: np.
 
 
 def _answers(tokens: np.ndarray) -> Iterator[np.ndarray]:
-    """Each item's states without the padding, one at a time so that the layer is never copied whole."""
+    """Yields each item's states without the padding, one at a time so that the layer is never copied whole."""
     if tokens.ndim != 3:
         raise SemlakeError(f"The token states have shape {tokens.shape}. Give an array of [item, token, dim].")
     for item, padded in enumerate(tokens):

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
 from semlake.analysis.inputs.behavior import Behaviors, Series
-from semlake.analysis.inputs.runs import Halves
+from semlake.analysis.inputs.runs import ceiling
 from semlake.analysis.stats.correlation import correlate
 from semlake.analysis.stats.divergence import divergence_test
 from semlake.analysis.stats.sampling import first_by_chance
@@ -18,7 +18,7 @@ from semlake.lake.settings import Section
 
 
 class BehaviorComparisons(Step):
-    reads = (Behaviors, Halves, "trials", "count_with", "dates")
+    reads = (Behaviors, "trials", "count_with")
     tables = {
         "behavior_comparisons": result(
             "Two bodies of behaviour in one paradigm.",
@@ -50,41 +50,26 @@ class BehaviorComparisons(Step):
     settings: Settings
 
     def start(self) -> None:
-        behaviors, dates = self.read(Behaviors), self.read("dates")
-        for one, other in itertools.combinations(behaviors.ppmi, 2):
-            families = {dates[each.model][0] if each.model in dates else each for each in (one, other)}
-            # The dates of one model would be too many pairs, and `drift` has those that matter.
-            if one.paradigm != other.paradigm or (len(families) == 1 and one.model != other.model):
-                continue
-            first, second = (self.read(Halves).reliability(each)["reliability"] for each in (one, other))
-            self.add(
-                "behavior_comparisons",
-                **one._asdict(),
-                other_model=other.model,
-                other_condition=other.condition,
-                **correlate(behaviors.ppmi[one], behaviors.ppmi[other]).columns("r"),
-                ceiling=first and second and (first * second) ** 0.5,
-                **self._difference(one, other, behaviors.counts[one].has & behaviors.counts[other].has),
-            )
+        for one, other in itertools.combinations(self.read(Behaviors).every.values(), 2):
+            if one.series.paradigm == other.series.paradigm and self.covers(one.series.model, other.series.model):
+                key = one.key | {"other_model": other.series.model, "other_condition": other.series.condition}
+                found = self._difference(one.series, other.series, one.counts.has & other.counts.has)
+                found |= correlate(one.ppmi, other.ppmi).columns("r")
+                self.add("behavior_comparisons", **key, **found, ceiling=ceiling(one, other))
 
     def _difference(self, one: Series, other: Series, has: np.ndarray) -> dict[str, Any]:
         places = np.flatnonzero(has)
-        cues = [
-            self.work.words[place] for place in places[first_by_chance(len(places), self.settings.comparison_cues, 0)]
-        ]
-        if not cues:
+        chosen = places[first_by_chance(len(places), self.settings.comparison_cues, 0)]
+        if not (cues := [self.work.words[place] for place in chosen]):
             return {"n_cues": 0}
-        tables, values = (
-            self.read("trials"),
-            [self.work.name, self.read("count_with"), cues, *one, other.model, other.condition],
-        )
+        tables, values = self.read("trials"), [self.read("count_with"), cues, *one, other.model, other.condition]
         sides = """
             with sides as (
-                select (model, condition) = ($4, $6) as is_first, responses.*,
+                select (model, condition) = ($3, $5) as is_first, responses.*,
                     is_imported or items != 'lists' as is_open
-                from responses join paradigms using (study, model, paradigm, condition)
-                where study = $1 and reading = $2 and list_contains($3, cue) and paradigm = $5
-                    and is_usable and not is_retest and (model, condition) in (($4, $6), ($7, $8))
+                from responses join paradigms using (model, paradigm, condition)
+                where reading = $1 and list_contains($2, cue) and paradigm = $4
+                    and is_usable and not is_retest and (model, condition) in (($3, $5), ($6, $7))
             )"""
         numbered = ", ".join(
             f"dense_rank() over (order by {each}) - 1" for each in ("is_first, run", "cue", "response")

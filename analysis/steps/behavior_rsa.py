@@ -6,7 +6,6 @@ from semlake.analysis.inputs.behavior import Behaviors
 from semlake.analysis.inputs.consensus import Consensus
 from semlake.analysis.inputs.references import Outside
 from semlake.analysis.stats.correlation import correlate
-from semlake.analysis.stats.similarity import Similarity
 from semlake.analysis.step import Step
 from semlake.lake.schemas.columns import CONDITION, MODEL, PARADIGM, text
 from semlake.lake.schemas.results import REFERENCE, RSA, result
@@ -28,14 +27,12 @@ class BehaviorRsa(Step):
 
     def start(self) -> None:
         consensus = self.read(Consensus)
-        for series, behavior in self.read(Behaviors).ppmi.items():
-            references: dict[Any, Similarity | None] = {
-                (name, None): each for name, each in self.read(Outside).by_name.items()
-            }
-            references |= {
-                ("consensus", strategy): consensus.of(series.model, strategy) for strategy in consensus.strategies
-            }
-            for (name, strategy), reference in references.items():
+        for behavior in (each for each in self.read(Behaviors).every.values() if self.covers(each.series.model)):
+            references: list[Any] = [(name, None, each) for name, each in self.read(Outside).by_name.items()]
+            references += [
+                ("consensus", each, consensus.of(behavior.series.model, each)) for each in consensus.strategies
+            ]
+            for name, strategy, reference in references:
                 if reference:
-                    found = correlate(behavior, reference).columns("r")
-                    self.add("behavior_rsa", **series._asdict(), reference=name, strategy=strategy, **found)
+                    found = correlate(behavior.ppmi, reference).columns("r")
+                    self.add("behavior_rsa", **behavior.key, reference=name, strategy=strategy, **found)

@@ -1,23 +1,23 @@
 """How much a layer helps to predict single choices, which needs far fewer trials than a matrix of counts does."""
 
-from typing import Any
-
 import numpy as np
 from pydantic import NonNegativeInt
 
 from semlake.analysis.inputs.behavior import Series
 from semlake.analysis.inputs.choices import SingleChoices
-from semlake.analysis.layers import States, WordLayer
+from semlake.analysis.layers import Layer, States, Subject, remembered
 from semlake.analysis.stats.choices import ChoiceModel
-from semlake.analysis.stats.permutations import against_maximum, standardized
-from semlake.analysis.step import Step
+from semlake.analysis.stats.permutations import p_values, standardized
+from semlake.analysis.step import Curve, Points, Step
 from semlake.lake.schemas.columns import CONDITION, PARADIGM, integer, number, text
 from semlake.lake.schemas.results import AT_LAYER, N_WORDS, REASON, interval, result
+from semlake.lake.sealed import Document
 from semlake.lake.settings import Section
 
 
 class ChoiceFits(Step):
-    reads = ("word states", "twins", SingleChoices)
+    reads = ("states", "models.twin_of", SingleChoices)
+    crosses_models = True
     tables = {
         "choice_fits": result(
             "A layer as a predictor of one subject's single choices, beyond its favourite words and places.",
@@ -42,49 +42,31 @@ class ChoiceFits(Step):
 
     settings: Settings
 
-    def start(self) -> None:
-        self._choices, self._subject = self.read(SingleChoices), ""
-        self._with_states = {states.model for states in self.read("word states")}
-        self._models: dict[tuple[Series, bytes], tuple[ChoiceModel, int] | None] = {}
-
     def wants(self, states: States) -> bool:
         return super().wants(states) and bool(self._series(states))
 
-    def on_layer(self, layer: WordLayer) -> Any:
-        found: list[Any] = []
+    def on_layer(self, layer: Layer) -> Points:
         for series in self._series(layer.states):
-            if made := self._model(series, layer):
-                found.append([*made[0].fit(layer.cosines.matrix), made[1]])
+            if made := self._model(layer.states.subject, series, layer.cosines.has.tobytes()):
+                yield series.as_choices(), [*made[0].fit(layer.cosines.matrix), made[1]]
             else:
-                found.append(None)
-        return found
+                reason = "too few choices among words that have states"
+                self.add("choice_fits", **layer.key, **series.as_choices(), reason=reason)
 
-    def after_layers(self, states: States, by_layer: dict[int, Any]) -> None:
-        for place, (subject, paradigm, condition) in enumerate(self._series(states)):
-            key = {**states.key, "subject": subject, "paradigm": paradigm, "condition": condition}
-            fits = {layer: found[place] for layer, found in by_layer.items() if found[place]}
-            for layer in (layer for layer in by_layer if layer not in fits):
-                self.add("choice_fits", **key, layer=layer, reason="too few choices among words that have states")
-            p_values: list[Any] = [None] * len(fits)
-            if fits and self.settings.choice_permutations:
-                p_values = against_maximum(standardized(np.array([fit[3] for fit in fits.values()]))).p_values.tolist()
-            for (layer, (weight, gain, first_gain, _, n)), p_value in zip(fits.items(), p_values, strict=True):
-                found = {"weight": weight, "first_gain": first_gain, "p_value": p_value, "n_choices": n}
-                self.add("choice_fits", **key, layer=layer, **gain.columns("gain", np.inf), **found)
+    def on_curve(self, states: States, key: Document, curve: Curve) -> None:
+        tested = p_values(standardized(np.array([fit[3] for fit in curve.values()])))
+        for (layer, (weight, gain, first_gain, _, n)), p_value in zip(curve.items(), tested, strict=True):
+            found = {"weight": weight, "first_gain": first_gain, "p_value": p_value, "n_choices": n}
+            self.add("choice_fits", **key, layer=layer, **gain.columns("gain", np.inf), **found)
 
     def _series(self, states: States) -> list[Series]:
-        """A model's own choices, and those of people and hosted models, which have no states of their own."""
-        own = self.read("twins").get(states.model, states.model)
-        return [each for each in self._choices.items if each.model == own or each.model not in self._with_states]
+        """Returns a model's own choices, and those of people and hosted models, which have no states of their own."""
+        own = self.read("models.twin_of").get(states.model, states.model)
+        others = {each.model for each in self.read("states") if each.is_of_words} - {own}
+        every = self.read(SingleChoices).items
+        return [each for each in every if each.model not in others and self.covers(each.model, states.model)]
 
-    def _model(self, series: Series, layer: WordLayer) -> tuple[ChoiceModel, int] | None:
-        if layer.states.model != self._subject:
-            self._subject, self._models = layer.states.model, {}
-        has = layer.cosines.has
-        if (key := (series, has.tobytes())) not in self._models:
-            choices = self._choices.of(series, has)
-            self._models[key] = choices and (
-                ChoiceModel(choices, has, self.settings.choice_permutations),
-                len(choices.picked),
-            )
-        return self._models[key]
+    @remembered
+    def _model(self, _: Subject, series: Series, has: bytes) -> tuple[ChoiceModel, int] | None:
+        choices = self.read(SingleChoices).of(series, words := np.frombuffer(has, bool))
+        return choices and (ChoiceModel(choices, words, self.settings.choice_permutations), len(choices.picked))

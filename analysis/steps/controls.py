@@ -1,21 +1,20 @@
 """What is left of a match between behaviour and states, beside cheap explanations and an untrained twin."""
 
-from typing import Any
-
 from semlake.analysis.inputs.behavior import Behaviors
 from semlake.analysis.inputs.explanations import Explanations
-from semlake.analysis.inputs.twins import TWIN_DIFFERENCES, TwinScores
-from semlake.analysis.layers import States, WordLayer
-from semlake.analysis.stats import jackknife
+from semlake.analysis.inputs.twins import TWIN_DIFFERENCES, TwinStep
+from semlake.analysis.layers import Layer, States, remembered
 from semlake.analysis.stats.correlation import correlate_given
-from semlake.analysis.stats.jackknife import Estimate
-from semlake.analysis.step import Step
+from semlake.analysis.stats.jackknife import with_mean
+from semlake.analysis.stats.similarity import Similarity
+from semlake.analysis.step import Curve, Points, Step
 from semlake.lake.schemas.columns import CONDITION, number, text
 from semlake.lake.schemas.results import AT_LAYER, N_WORDS, REASON, REFERENCE, interval, result
+from semlake.lake.sealed import Document
 
 
 class Controls(Step):
-    reads = ("word states", Behaviors, Explanations)
+    reads = ("states", Behaviors, Explanations)
     tables = {
         "rsa_controls": result(
             "A behaviour at a layer, given a cheap explanation. The row with no layer is the mean over layers.",
@@ -37,54 +36,35 @@ class Controls(Step):
     def wants(self, states: States) -> bool:
         return super().wants(states) and bool(self.read(Behaviors).of(states.model))
 
-    def prepare(self, states: States) -> None:
+    @remembered
+    def prepare(self, states: States) -> dict[str, list[Similarity]]:
         controls = self.read(Explanations).of(states)
-        self._sets = {name: [each] for name, each in controls.items()}
-        self._sets |= {"all": list(controls.values())} if controls else {}
+        return {name: [each] for name, each in controls.items()} | ({"all": [*controls.values()]} if controls else {})
 
-    def on_layer(self, layer: WordLayer) -> Any:
-        return [
-            (series.paradigm, series.condition, name, *correlate_given(layer.cosines, behavior, controls))
-            for series, behavior in self.read(Behaviors).of(layer.states.model).items()
-            for name, controls in self._sets.items()
-        ]
+    def on_layer(self, layer: Layer) -> Points:
+        for behavior in self.read(Behaviors).of(layer.states.model):
+            for name, controls in self.prepare(layer.states).items():
+                yield behavior.as_reference | {"control": name}, correlate_given(layer.cosines, behavior.ppmi, controls)
 
-    def after_layers(self, states: States, by_layer: dict[int, Any]) -> None:
-        for curve in zip(*by_layer.values(), strict=True):
-            key = dict(zip(("reference", "condition", "control"), curve[0], strict=False))
-            pairs: dict[int | None, list[Estimate]] = {
-                n: list(each[3:]) for n, each in zip(by_layer, curve, strict=True)
-            }
-            pairs[None] = [jackknife.mean(side) for side in zip(*pairs.values(), strict=True)]
-            for layer, (own, partial) in pairs.items():
-                found = own.interval("control_r") | partial.columns("partial_r")
-                self.add("rsa_controls", **states.key, layer=layer, **key, **found)
+    def on_curve(self, states: States, key: Document, curve: Curve) -> None:
+        own, partial = (with_mean({layer: pair[side] for layer, pair in curve.items()}) for side in (0, 1))
+        for layer in own:
+            found = own[layer].interval("control_r") | partial[layer].columns("partial_r")
+            self.add("rsa_controls", **key, layer=layer, **found)
 
 
-class TwinRsa(Step):
+class TwinRsa(TwinStep):
     """A twin gives no answers, so its layers meet the behaviour of the trained model."""
 
-    reads = ("word states", "twins", Behaviors)
+    reads = ("states", "models.twin_of", Behaviors)
     tables = {"twin_differences": TWIN_DIFFERENCES}
 
-    def start(self) -> None:
-        self._twins = self.read("twins")
-        self._scores = TwinScores(self._twins)
-
     def wants(self, states: States) -> bool:
-        return super().wants(states) and states.model in (*self._twins, *self._twins.values())
+        return super().wants(states) and any(states.model in pair for pair in self.read("models.twin_of").items())
 
-    def on_layer(self, layer: WordLayer) -> Any:
-        return [layer.rsa(behavior) for behavior in self._behaviors(layer.states).values()]
+    def on_layer(self, layer: Layer) -> Points:
+        trained = self.read("models.twin_of").get(layer.states.model, layer.states.model)
+        return [(each.as_reference, layer.rsa(each.ppmi)) for each in self.read(Behaviors).of(trained)]
 
-    def after_layers(self, states: States, by_layer: dict[int, Any]) -> None:
-        for place, series in enumerate(self._behaviors(states)):
-            curve = {layer: found[place] for layer, found in by_layer.items()}
-            self._scores.add(states, curve, measure="rsa", reference=series.paradigm, condition=series.condition)
-
-    def end(self) -> None:
-        for row in self._scores.rows():
-            self.add("twin_differences", **row)
-
-    def _behaviors(self, states: States) -> dict:
-        return self.read(Behaviors).of(self._twins.get(states.model, states.model))
+    def on_curve(self, states: States, key: Document, curve: Curve) -> None:
+        self.compare_with_twin(key | {"measure": "rsa"}, curve)

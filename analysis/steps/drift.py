@@ -2,22 +2,25 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from pydantic import PositiveInt
 
-from semlake.analysis.inputs.behavior import Behaviors, Series
-from semlake.analysis.inputs.runs import Halves
+from semlake.analysis.inputs.behavior import OF_SERIES, Behaviors, Series
+from semlake.analysis.inputs.runs import ceiling
+from semlake.analysis.scopes import Scope
 from semlake.analysis.stats.correlation import correlate
 from semlake.analysis.stats.divergence import divergence_by_cue, divergence_test, equality_test
 from semlake.analysis.step import Step
+from semlake.analysis.workspace import Workspace
 from semlake.lake.schemas.columns import CONDITION, CUE, MODEL, PARADIGM, flag, integer, number, text
 from semlake.lake.schemas.results import REASON, R, interval, result
 from semlake.lake.settings import Section
 
 LEVEL = 0.005
-"""Of each of a date's two comparisons. A model's paradigms and conditions share it."""
+"""Each of a date's two comparisons has this level. A model's paradigms and conditions share it."""
 PERMUTATIONS_WITHIN_LEVEL, N_CUES_SHOWN, N_RESPONSES_SHOWN = 5, 10, 3
 NO_ANSWER = "(no usable answer)"
 COMPARED = (
@@ -33,24 +36,23 @@ _RESPONSES = f"""
     with own as (
         select model, paradigm, condition, trial_id, run,
             concat_ws(' #', cue, if(items in ('pairs', 'triplets'), candidate_group, null)) as cue
-        from trials join paradigms using (study, model, paradigm, condition)
-        where study = $study and model in ($model, $other) and paradigm = $paradigm and condition = $condition
+        from trials join paradigms using (model, paradigm, condition)
+        where model in ($model, $other) and paradigm = $paradigm and condition = $condition
             and not is_retest
     ),
     cues as (select cue from own group by cue having count(distinct model) = 2 order by md5(cue) limit $n_cues),
     usable as (
         select model, paradigm, condition, trial_id, response from responses
-        where study = $study and model in ($model, $other) and reading = $reading and is_usable
+        where model in ($model, $other) and reading = $reading and is_usable
     )
     select model = $model as is_later, run, cue, coalesce(response, '{NO_ANSWER}') as response
     from own semi join cues using (cue) left join usable using (model, paradigm, condition, trial_id)
     order by all"""
-_FIRST_ANSWERS = """select trial_id, output from attempts
-    where study = ? and model = ? and paradigm = ? and condition = ? and attempt = 1 and list_contains(?, trial_id)"""
+_FIRST_ANSWERS = f"select trial_id, output from attempts where {OF_SERIES} and attempt = 1"
 
 
 class Drift(Step):
-    reads = ("dates", "trials", "repeats", "count_with", Behaviors, Halves)
+    reads = ("models.date", "models.written_label", "series", "trials", "repeats", "count_with", Behaviors)
     tables = {
         "drift": result(
             "A dated model against the first or the latest one before it.",
@@ -83,37 +85,30 @@ class Drift(Step):
 
     settings: Settings
 
+    @classmethod
+    def scopes(cls, work: Workspace) -> list[Scope]:
+        """A dated model sees only the dates that it is compared with. The part about no model holds the columns."""
+        earlier = defaultdict(set)
+        for series, first, latest in _comparisons(work):
+            earlier[series.model] |= {first.model, latest.model}
+        dated = (Scope((model,), frozenset([model]), frozenset(others)) for model, others in earlier.items())
+        return [Scope((), frozenset()), *dated]
+
     def start(self) -> None:
-        dates, families = self.read("dates"), defaultdict[Any, list[Series]](list)
-        query = "select model, paradigm, condition from paradigms where study = ?"
-        every = [Series(*row) for row in self.read("trials").sql(query, [self.work.name]).fetchall()]
-        n_series = Counter(series.model for series in every)
-        for series in sorted(
-            (each for each in every if each.model in dates), key=lambda each: (dates[each.model], each)
-        ):
-            earlier = families[dates[series.model][0], series.paradigm, series.condition]
-            for other in dict.fromkeys(earlier[:1] + earlier[-1:]):
-                key = {**series._asdict(), "date": dates[series.model][1], "other_model": other.model}
-                level = LEVEL / n_series[series.model]
+        for series, first, latest in _comparisons(self.work):
+            level = LEVEL / sum(row["model"] == series.model for row in self.read("series"))
+            for other in dict.fromkeys([first, latest]) if self.covers(series.model) else ():
+                key = {**series._asdict(), "date": self.read("models.date")[series.model], "other_model": other.model}
                 found = self._compare(key, series, other, level)
                 if found.get("p_value") is not None:
                     found["has_drifted"] = found["p_value"] <= level
-                place = {"is_first": other == earlier[0], "is_latest": other == earlier[-1]}
-                self.add("drift", **key, **place, **self._geometry(series, other), **found)
-            earlier.append(series)
-
-    def _geometry(self, one: Series, other: Series) -> dict[str, Any]:
-        matrices = self.read(Behaviors).ppmi
-        if one not in matrices or other not in matrices:
-            return {}
-        first, second = (self.read(Halves).reliability(each)["reliability"] for each in (one, other))
-        return correlate(matrices[one], matrices[other]).interval("r") | {
-            "ceiling": first and second and (first * second) ** 0.5
-        }
+                if (now := self.read(Behaviors).every.get(series)) and (then := self.read(Behaviors).every.get(other)):
+                    found |= correlate(now.ppmi, then.ppmi).interval("r") | {"ceiling": ceiling(now, then)}
+                self.add("drift", **key, is_first=other == first, is_latest=other == latest, **found)
 
     def _compare(self, key: dict[str, Any], one: Series, other: Series, level: float) -> dict[str, Any]:
         n_permutations = round(PERMUTATIONS_WITHIN_LEVEL / level) - 1
-        values = {"study": self.work.name, **one._asdict(), "other": other.model}
+        values = {**one._asdict(), "other": other.model}
         values |= {"reading": self.read("count_with"), "n_cues": self.settings.drift_cues}
         rows = self.read("trials").sql(_RESPONSES, values).fetchnumpy()
         if not len(is_later := rows["is_later"]):
@@ -143,25 +138,34 @@ class Drift(Step):
         return found
 
     def _asked_twice(self, one: Series, other: Series) -> np.ndarray:
-        """[prompt, 4]: both answers of both dates, where the model answers greedily."""
+        """Returns both answers of both dates as [prompt, 4], where the model answers greedily."""
         sides = []
-        for series in (one, other):
-            shards = [each for each in self.read("repeats") if series._asdict().items() <= each.key.items()]
-            rows = [row for shard in shards for row in shard.read().to_pylist()]
-            query = self.read("trials").sql(
-                _FIRST_ANSWERS, [self.work.name, *series, [row["trial_id"] for row in rows] or [""]]
-            )
-            firsts = dict(query.fetchall())
+        for key in (one._asdict(), other._asdict()):
+            rows = [
+                row
+                for each in self.read("repeats")
+                if key.items() <= each.key.items()
+                for row in each.read().to_pylist()
+            ]
+            firsts = dict(self.read("trials").sql(_FIRST_ANSWERS, key).fetchall()) if rows else {}
+            again = (row for row in rows if row["trial_id"] in firsts)
             sides.append(
-                {
-                    (row["cue"], row["candidate_group"]): (firsts[row["trial_id"]], row["output"])
-                    for row in rows
-                    if row["trial_id"] in firsts
-                }
+                {(row["cue"], row["candidate_group"]): (firsts[row["trial_id"]], row["output"]) for row in again}
             )
         return np.array(
             [[*answers, *sides[1][prompt]] for prompt, answers in sides[0].items() if prompt in sides[1]], object
         )
+
+
+def _comparisons(work: Workspace) -> Iterator[tuple[Series, Series, Series]]:
+    """Yields each dated series that has earlier dates, with the first and the latest of those."""
+    dates, labels, families = work.read("models.date"), work.read("models.written_label"), defaultdict(list)
+    for _, series in sorted(
+        (dates[row["model"]], Series.of(row)) for row in work.read("series") if row["model"] in dates
+    ):
+        if earlier := families[key := (labels[series.model], *series[1:])]:
+            yield series, earlier[0], earlier[-1]
+        families[key].append(series)
 
 
 def _commonest(words: np.ndarray) -> str:

@@ -9,20 +9,22 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from semlake.analysis.inputs.labels import Labelled
-from semlake.analysis.layers import States
+from semlake.analysis.layers import Layer, States
 from semlake.analysis.stats.cka import MIN_ITEMS, alignment_scores, kernel, mutual_neighbors, nearest_by_cosine
-from semlake.analysis.stats.permutations import against_maximum
+from semlake.analysis.stats.permutations import p_values
 from semlake.analysis.stats.sampling import evenly_spaced, first_by_chance
-from semlake.analysis.step import Step
+from semlake.analysis.step import Curve, Points, Step
 from semlake.lake.schemas.columns import flag, integer, number, text
 from semlake.lake.schemas.results import AT_LAYER, IS_MASKED, result
+from semlake.lake.sealed import Document
 from semlake.lake.settings import Section
 
 N_NEIGHBORS = 10
 
 
 class LayerAlignment(Step):
-    reads = ("word states", "text states", Labelled)
+    reads = ("states", Labelled)
+    crosses_models = True
     tables = {
         "layer_alignment": result(
             "Two layers, of one model or of two, under one strategy. Two models stand in both orders.",
@@ -56,31 +58,32 @@ class LayerAlignment(Step):
 
     def start(self) -> None:
         self._peers: dict[str, list[States]] = defaultdict(list)
-        for states in (*self.read("word states"), *self.read("text states")):
+        for states in self.read("states"):
             self._peers[states.shard.key["strategy"]].append(states)
         self._found: dict[States, dict[int, Any]] = {}
-        self._samples = {name: self._sample(peers) for name, peers in self._peers.items()}
+        self._samples = {
+            name: self._sample(peers) for name, peers in self._peers.items() if self.covers(*(s.model for s in peers))
+        }
 
     def wants(self, states: States) -> bool:
-        return len(self._samples[states.shard.key["strategy"]][0]) >= MIN_ITEMS
+        return len(self._samples.get(states.shard.key["strategy"], [()])[0]) >= MIN_ITEMS
 
     def layers(self, states: States) -> Sequence[int]:
         return evenly_spaced(states.layers, self.settings.alignment_layers)
 
-    def on_layer(self, layer: Any) -> Any:
-        items, states = self._samples[layer.states.shard.key["strategy"]][0], layer.states
-        if states.kind == "word states":
-            gram = layer.geometry.products(np.array([self.work.places[word] for word in items]))
-        else:
-            places = {item: place for place, item in enumerate(states.stored.items)}
-            points = layer.vectors[[places[item] for item in items]].astype(np.float64)
+    def on_layer(self, layer: Layer) -> Points:
+        states = layer.states
+        places = np.array([states.items.places[item] for item in self._samples[states.shard.key["strategy"]][0]])
+        if states.is_of_words:
+            gram = layer.geometry.products(places)
+        else:  # No other step needs the products of all texts, so only those of the sample are made.
+            points = layer.vectors[places].astype(np.float64)
             gram = (points := points - points.mean(axis=0)) @ points.T
-        pairs = kernel(gram)
-        return None if pairs is None else [pairs.astype(np.float32), nearest_by_cosine(gram, N_NEIGHBORS)]
+        if (pairs := kernel(gram)) is not None:
+            yield {}, [pairs.astype(np.float32), nearest_by_cosine(gram, N_NEIGHBORS)]
 
-    def after_layers(self, states: States, by_layer: dict[int, Any]) -> None:
-        if found := {layer: each for layer, each in by_layer.items() if each}:
-            self._found[states] = found
+    def on_curve(self, states: States, key: Document, curve: Curve) -> None:
+        self._found[states] = curve
 
     def end(self) -> None:
         for name, peers in self._peers.items():
@@ -88,14 +91,9 @@ class LayerAlignment(Step):
                 self._compare(one, other, *self._samples[name])
 
     def _sample(self, peers: list[States]) -> tuple[list[str], bool]:
-        """Of the items that every model has, and whether it leaves some out."""
-        usable = [
-            {*self.work.words} & {*states.stored.items}
-            if states.kind == "word states"
-            else set(itertools.compress(states.stored.items, self.read(Labelled).usable(states)))
-            for states in peers
-        ]
-        common = sorted(set.intersection(*usable))
+        """Returns a sample of the items that every model has, and whether it leaves some out."""
+        usable = [{*itertools.compress(each.stored.items, self.read(Labelled).usable(each))} for each in peers]
+        common = sorted(set(peers[0].items).intersection(*usable))
         chosen = first_by_chance(len(common), self.settings.alignment_items)
         return list(itertools.compress(common, chosen)), not chosen.all()
 
@@ -104,11 +102,9 @@ class LayerAlignment(Step):
         n_permutations = 0 if one is other else self.settings.alignment_permutations
         kernels = [np.array([pairs for pairs, _ in each.values()]) for each in (first, second)]
         scores = alignment_scores(kernels[0], kernels[1], n_permutations).reshape(-1, 1 + n_permutations)
-        p_values = against_maximum(scores).p_values.tolist() if n_permutations else [None] * len(scores)
         is_sampled = lacks_items or any(len(self.layers(each)) < len(each.layers) for each in (one, other))
-        for (a, b), score, p_value in zip(
-            itertools.product(first, second), scores[:, 0].tolist(), p_values, strict=True
-        ):
+        pairs = itertools.product(first, second)
+        for (a, b), score, p_value in zip(pairs, scores[:, 0].tolist(), p_values(scores), strict=True):
             row = {"cka": score, "p_value": p_value, "n_items": n, "is_sampled": is_sampled}
             if n > N_NEIGHBORS + 1:
                 row |= {"mutual_knn": mutual_neighbors(first[a][1], second[b][1]), "chance": N_NEIGHBORS / (n - 1)}

@@ -1,8 +1,11 @@
 """The words that a source lacks."""
 
+import itertools
+
+import numpy as np
+
 from semlake.analysis.inputs.behavior import Behaviors
-from semlake.analysis.inputs.references import Outside, Vectors
-from semlake.analysis.layers import States
+from semlake.analysis.inputs.references import Outside
 from semlake.analysis.step import Step
 from semlake.lake.schemas.columns import CONDITION, WORD, text
 from semlake.lake.schemas.results import result
@@ -17,21 +20,33 @@ LEFT_OUT = result(
 )
 
 
+def leave_out(step: Step, is_missing: np.ndarray, reason: str, **source: str | None) -> None:
+    for word in itertools.compress(step.work.words, is_missing):
+        step.add("left_out", word=word, reason=reason, **source)
+
+
 class LeftOut(Step):
-    reads = ("word states", "sentences", Behaviors, Vectors, Outside)
+    reads = ("states", "sentences", "vectors", Behaviors, Outside)
     tables = {"left_out": LEFT_OUT}
 
     def start(self) -> None:
-        work = self.work
-        for states in self.read("word states"):
-            source = {"model": states.model, "source": states.strategy}
+        words = self.work.words
+        for states in (each for each in self.read("states") if each.is_of_words):
             is_averaged = states.strategy == "averaged" and self.read("sentences")
-            self.leave_out(~work.mask(states.stored.items), "no sentence" if is_averaged else "no state", **source)
-        for each in (self, self.read(Behaviors), self.read(Vectors), self.read(Outside)):
-            for row in each.left_out:
-                self.add("left_out", **row)
-        for word in (word for word in work.facts.words if word not in work.places):
+            reason = "no sentence" if is_averaged else "no state"
+            leave_out(self, ~words.mask(states.stored.items), reason, model=states.model, source=states.strategy)
+        for (model, paradigm, condition), each in self.read(Behaviors).every.items():
+            source = {"model": model, "source": paradigm, "condition": condition}
+            leave_out(self, ~each.counts.has, "no usable response", **source)
+            leave_out(
+                self, each.counts.has & ~each.ppmi.has, "no response above chance, so its PPMI is all 0", **source
+            )
+        for name, each in self.read(Outside).by_name.items():
+            if shards := [shard for shard in self.read("vectors") if shard.key["reference"] == name]:
+                sought = words.mask(word for shard in shards for word in shard.notes.sought)
+                leave_out(self, sought & ~each.has, "no vector", source=name)
+                leave_out(self, ~sought, "joined the study after the vectors: import them again", source=name)
+            else:
+                leave_out(self, ~each.has, "not a cue of the norms", source=name)
+        for word in (word for word in self.work.facts.words if word not in words.places):
             self.add("left_out", source="max_words", word=word, reason="not in the sample that is analysed")
-
-    def wants(self, states: States) -> bool:
-        return False

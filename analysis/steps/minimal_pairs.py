@@ -57,10 +57,8 @@ class MinimalPairs(Step):
 
     def start(self) -> None:
         for shard in self.read("surprisals") if self.settings.minimal_pairs else ():
-            rows, pairs = (
-                {row["item"]: row for row in shard.read().to_pylist()},
-                _pairs(self.settings.minimal_pairs, self.read("items")[0].read()),
-            )
+            rows = {row["item"]: row for row in shard.read().to_pylist()}
+            pairs = _pairs(self.settings.minimal_pairs, self.read("items")[0].read())
             for measure in ("total", "target"):
                 values = np.array([[rows[item][measure] for item in pair] for pair in pairs], dtype=float)
                 good, bad = values[np.isfinite(values).all(axis=1)].T
@@ -73,7 +71,7 @@ class MinimalPairs(Step):
 
 
 def _pairs(settings: Any, items: pa.Table) -> list[tuple[str, str]]:
-    """The ids of each pair's acceptable text and of its other one."""
+    """Returns the ids of each pair's acceptable text and of its other one."""
     check_known("minimal_pairs", [settings.pair, settings.acceptable], Labels.of_texts(items).columns, "texts' columns")
     groups = defaultdict(list)
     for row in items.to_pylist():

@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 
 from semlake.analysis.inputs.behavior import Behaviors
 from semlake.analysis.inputs.comparisons import References
-from semlake.analysis.layers import WordLayer
+from semlake.analysis.layers import Layer
 from semlake.analysis.stats.neighbors import has_neighbors, overlaps, rank
 from semlake.analysis.stats.similarity import Rows, Similarity
 from semlake.analysis.step import Step
@@ -19,7 +19,7 @@ N_EXAMPLE_CUES, N_EXAMPLE_NEIGHBORS = 8, 5
 
 
 class NeighborOverlap(Step):
-    reads = ("word states", References)
+    reads = ("states", References)
     tables = {
         "neighbor_overlap": result(
             "A layer against a reference, at one k.",
@@ -40,22 +40,18 @@ class NeighborOverlap(Step):
 
     settings: Settings
 
-    def start(self) -> None:
-        self._references = self.read(References)
-
-    def on_layer(self, layer: WordLayer) -> None:
+    def on_layer(self, layer: Layer) -> None:
         ks = sorted({k for k in self.settings.neighbors if k < len(self.work.words) - 1})
-        for (name, condition), reference in self._references.of(layer.states).items():
-            row = {**layer.key, "reference": name, "condition": condition}
+        for key, reference in self.read(References).of(layer.states):
             words = layer.cosines.has & has_neighbors(reference)
             n_words = int(words.sum())
             for k, overlap in overlaps(layer.cosines, reference, ks, words).items():
                 reason = "too few words for this k" if overlap is None else None
-                self.add("neighbor_overlap", **row, k=k, overlap=overlap, n_words=n_words, reason=reason)
+                self.add("neighbor_overlap", **layer.key, **key, k=k, overlap=overlap, n_words=n_words, reason=reason)
 
 
 class Neighbors(Step):
-    reads = ("word states", Behaviors)
+    reads = ("states", Behaviors)
     tables = {
         "neighbors": result(
             "A near neighbour of an example cue, at a layer or in a paradigm.",
@@ -77,14 +73,11 @@ class Neighbors(Step):
     def start(self) -> None:
         words = self.work.words
         spread = words[:: max(1, len(words) // N_EXAMPLE_CUES)][:N_EXAMPLE_CUES]
-        self._is_example = self.work.mask(
-            [cue for cue in self.settings.example_cues if cue in self.work.places] or spread
-        )
-        behaviors = self.read(Behaviors)
-        for series, behavior in behaviors.ppmi.items():
-            self._add_nearest(behavior, series._asdict(), behaviors.grams[series, "ppmi"])
+        self._is_example = words.mask([cue for cue in self.settings.example_cues if cue in words.places] or spread)
+        for behavior in self.read(Behaviors).every.values():
+            self._add_nearest(behavior.ppmi, behavior.key, behavior.grams["ppmi"])
 
-    def on_layer(self, layer: WordLayer) -> None:
+    def on_layer(self, layer: Layer) -> None:
         self._add_nearest(layer.cosines, layer.key)
 
     def _add_nearest(self, similarity: Similarity, key: dict[str, Any], shared: Rows | None = None) -> None:
@@ -92,7 +85,6 @@ class Neighbors(Step):
         words, rows = self.work.words, np.flatnonzero(self._is_example & similarity.has)
         if (depth := min(N_EXAMPLE_NEIGHBORS, int(similarity.has.sum()) - 1)) > 0:
             for row, places in zip(rows, rank(similarity, rows, similarity.has, depth), strict=True):
-                for rank_, place in enumerate(
-                    places[shared(slice(row, row + 1))[0, places] > 0] if shared else places, start=1
-                ):
+                near = places[shared(slice(row, row + 1))[0, places] > 0] if shared else places
+                for rank_, place in enumerate(near, start=1):
                     self.add("neighbors", **key, cue=words[row], rank=rank_, neighbor=words[place])

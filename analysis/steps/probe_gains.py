@@ -1,18 +1,17 @@
 """What a layer tells of a text's label beyond the text's own tokens."""
 
-from typing import Any
-
 from semlake.analysis.inputs.labels import Labelled, ProbeStep
-from semlake.analysis.layers import Layer, States
+from semlake.analysis.layers import Layer, States, remembered
 from semlake.analysis.stats.gains import TokenBaseline
 from semlake.analysis.stats.jackknife import clearly_above, combine
 from semlake.analysis.stats.text_features import token_counts
+from semlake.analysis.step import Curve, Points
 from semlake.lake.schemas.columns import flag, integer, number, text
 from semlake.lake.schemas.results import AT_LAYER, IS_MASKED, LABEL, interval, result
+from semlake.lake.sealed import Document
 
 
 class ProbeGains(ProbeStep):
-    is_continuous = False
     tables = {
         "probe_gains": result(
             "A layer beside the bag of tokens, which is how often each token occurs in a text or in its answer.",
@@ -31,26 +30,21 @@ class ProbeGains(ProbeStep):
     }
 
     def wants(self, states: States) -> bool:
-        return states.kind == "text states" and super().wants(states)
+        return not states.is_of_words and super().wants(states)
 
-    def on_layer(self, layer: Layer) -> Any:
+    def on_layer(self, layer: Layer) -> Points:
         baseline, kept = self._baseline(layer.states), self.plan(layer.states).kept
-        return {kind: baseline.joined_by(layer.features(kind)[kept]) for kind in self.feature_kinds(layer.states)}
+        return [(key, baseline.joined_by(layer.features(key["features"])[kept])) for key in self.kinds(layer.states)]
 
-    def after_layers(self, states: States, by_layer: dict[int, Any]) -> None:
-        assert self.settings.probes
-        plan, alone = self.plan(states), self._baseline(states).alone
-        key = {**states.key, "label": self.settings.probes.label, "split": plan.strictest, "n_items": alone.n_words}
-        for kind in self.feature_kinds(states):
-            gains = [combine([found[kind], alone], [1, -1]) for found in by_layer.values()]
-            for layer, gain, adds in zip(by_layer, gains, clearly_above(gains, 0), strict=True):
-                scores = {"tokens_f1": alone.value, "f1": by_layer[layer][kind].value, **gain.interval("gain")}
-                self.add("probe_gains", **key, features=kind, layer=layer, **scores, adds=adds)
+    def on_curve(self, states: States, key: Document, curve: Curve) -> None:
+        alone = self._baseline(states).alone
+        key |= {"split": self.plan(states).strictest, "n_items": alone.n_words, "tokens_f1": alone.value}
+        gains = [combine([joined, alone], [1, -1]) for joined in curve.values()]
+        for layer, gain, adds in zip(curve, gains, clearly_above(gains, 0), strict=True):
+            self.add("probe_gains", **key, layer=layer, f1=curve[layer].value, **gain.interval("gain"), adds=adds)
 
+    @remembered
     def _baseline(self, states: States) -> TokenBaseline:
-        def make() -> TokenBaseline:
-            plan = self.plan(states)
-            tokens, split = token_counts(self.read(Labelled).bags(states))[plan.kept], plan.splits[plan.strictest]
-            return TokenBaseline(tokens, plan.design.label.codes, split.folds, split.groupings)
-
-        return states.remember(TokenBaseline, make)
+        plan = self.plan(states)
+        tokens, split = token_counts(self.read(Labelled).bags(states))[plan.kept], plan.splits[plan.strictest]
+        return TokenBaseline(tokens, plan.design.label.codes, split.folds, split.groupings)

@@ -1,21 +1,22 @@
 """Probes: how well a class of the texts or words can be read from each layer."""
 
 import itertools
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from semlake.analysis.inputs.labels import Labelled, ProbeStep
-from semlake.analysis.inputs.twins import TWIN_DIFFERENCES, TwinScores
+from semlake.analysis.facts import Facts, check_known
+from semlake.analysis.inputs.labels import Labelled, Labels, ProbePlan, ProbeStep
+from semlake.analysis.inputs.twins import TWIN_DIFFERENCES, TwinStep
 from semlake.analysis.layers import Layer, States
 from semlake.analysis.stats.jackknife import among_the_best, clearly_above
 from semlake.analysis.stats.permutations import against_maximum
 from semlake.analysis.stats.probes import confusion, f1_estimate, macro_f1, predict
 from semlake.analysis.stats.text_features import token_counts
+from semlake.analysis.step import Curve, Points
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.columns import flag, integer, number, text
 from semlake.lake.schemas.results import AT_LAYER, IS_BEST, IS_MASKED, LABEL, REASON, interval, result
+from semlake.lake.sealed import Document
 
 PROBE = (
     *AT_LAYER,
@@ -28,9 +29,8 @@ PROBE = (
 )
 
 
-class Probes(ProbeStep):
-    reads = (*ProbeStep.reads, "twins")
-    is_continuous = False
+class Probes(ProbeStep, TwinStep):
+    reads = (*ProbeStep.reads, "models.twin_of")
     tables = {
         "probes": result(
             "A probe at a layer.",
@@ -58,74 +58,82 @@ class Probes(ProbeStep):
         "twin_differences": TWIN_DIFFERENCES,
     }
 
-    def start(self) -> None:
-        self._twins = TwinScores(self.read("twins"))
+    @classmethod
+    def check(cls, settings: ProbeStep.Settings, facts: Facts) -> None:
+        """It checks for all the steps that these settings serve."""
+        if not (probes := settings.probes):
+            return
+        if not facts.texts_with_states and not facts.has_word_states:
+            raise SemlakeError(
+                "[analysis.probes] needs hidden states, and the study has none. Add [states] strategies."
+            )
+        if probes.continuous and len(probes.held_out) > 1:
+            raise SemlakeError("A continuous probe can hold out one column, and analysis.probes.held_out has several.")
+        check_known("probes.nested", probes.nested, probes.held_out, "held-out columns")
+        columns, probed = [probes.label, *probes.held_out], []
+        if facts.texts_with_states:
+            of_texts = Labels.of_texts(facts.texts_with_states)
+            if probes.label in of_texts.columns or not facts.has_word_states:
+                check_known("probes", columns, of_texts.columns, "texts' columns")
+                probed.append(of_texts)
+        known = {*facts.properties, *facts.coming_properties}
+        if facts.has_word_states and (probes.label in known or not probed):
+            check_known("probes", columns, known, "words' properties")
+            probed += [Labels(facts.properties)] if facts.properties.keys() >= {*columns} else []
+        for labels in probed:
+            labels.numbers(probes.label) if probes.continuous else labels.probe_plan(probes)
 
-    def on_layer(self, layer: Layer) -> Any:
-        return {kind: self._probe(layer.states, layer.features(kind)) for kind in self.feature_kinds(layer.states)}
-
-    def after_layers(self, states: States, by_layer: dict[int, Any]) -> None:
-        for kind in self.feature_kinds(states):
-            self._record(states, kind, {layer: found[kind] for layer, found in by_layer.items()})
-        if not states.key.get("is_masked") and (answers := self.read(Labelled).answers(states)):
-            self._record(states, "tokens", {None: self._probe(states, token_counts(answers))})
+    def on_layer(self, layer: Layer) -> Points:
+        for kind in self.kinds(layer.states):
+            yield from self._probe(layer.states, kind, layer.number, layer.features(kind["features"]))
 
     def end(self) -> None:
-        for row in self._twins.rows():
-            self.add("twin_differences", **row)
+        """The bag of an answer's tokens is probed as a layer is. Masking the instruction does not change it."""
+        for states in self.read("states"):
+            if self.covers(states.model) and self.wants(states) and not states.key.get("is_masked"):
+                answers, kind = self.read(Labelled).answers(states), self.kinds(states)[0] | {"features": "tokens"}
+                for key, found in self._probe(states, kind, None, token_counts(answers)) if answers else ():
+                    self.on_curve(states, key, {None: found})
+        super().end()
 
-    def _probes(self, states: States) -> list[dict[str, Any]]:
-        settings = self.settings.probes
-        assert settings
-        kinds = itertools.product([None, *settings.rank], settings.classifiers, self.plan(states).splits)
-        return [dict(zip(("rank", "probe", "split"), each, strict=True)) for each in kinds]
-
-    def _probe(self, states: States, features: np.ndarray) -> list[Any]:
-        """For each probe: the F1 of each labelling, and the true one's confusions and estimate. Or why it failed."""
-        assert self.settings.probes
-        plan, found = self.plan(states), list[Any]()
-        features = features[plan.kept]
-        for each in self._probes(states):
-            folds, labellings, groupings = plan.splits[each["split"]]
-            labellings = labellings if each["probe"] in self.settings.probes.tested else labellings[:1]
+    def _probe(self, states: States, kind: Document, layer: int | None, features: np.ndarray) -> Points:
+        """Yields for each probe the F1 of each labelling, and the true one's confusions and estimate."""
+        plan, probes = self.plan(states), self.probes
+        for rank, probe, split in dict.fromkeys(
+            itertools.product([None, *probes.rank], probes.classifiers, plan.splits)
+        ):
+            key, (folds, labellings, groupings) = (
+                kind | {"rank": rank, "probe": probe, "split": split},
+                plan.splits[split],
+            )
+            labellings = labellings if probe in probes.tested else labellings[:1]
             try:
-                predictions = predict(features, labellings, folds, each["probe"], each["rank"])
+                predictions = predict(features[plan.kept], labellings, folds, probe, rank)
             except SemlakeError as error:
-                found.append(str(error))
+                self.add("probes", **key, **_size(plan), layer=layer, reason=str(error))
                 continue
             counts = confusion(labellings, predictions)
-            found.append((macro_f1(counts), counts[0], f1_estimate(labellings[0], predictions[0], groupings)))
-        return found
+            yield key, (macro_f1(counts), counts[0], f1_estimate(labellings[0], predictions[0], groupings))
 
-    def _record(self, states: States, kind: str, by_layer: Mapping[Any, list[Any]]) -> None:
+    def on_curve(self, states: States, key: Document, curve: Curve) -> None:
         """A p-value needs every layer, since it is against the permutations' best."""
-        assert self.settings.probes
-        plan, label = self.plan(states), self.settings.probes.label
-        classes = plan.design.label.values
-        size = {"chance": 1 / len(classes), "n_items": int(plan.kept.sum())}
-        for place, each in enumerate(self._probes(states)):
-            key, fitted = {"is_masked": False, **states.key, "label": label, **each, "features": kind}, {}
-            for layer, found in by_layer.items():
-                if isinstance(found[place], str):
-                    self.add("probes", **key, **size, layer=layer, reason=found[place])
-                else:
-                    fitted[layer] = found[place]
-            if not fitted:
-                continue
-            scores, counts, estimates = zip(*fitted.values(), strict=True)
-            test = against_maximum(scores) if len(scores[0]) > 1 else None
-            is_best, is_above = among_the_best(estimates), clearly_above(estimates, size["chance"])
-            for row, layer in enumerate(fitted):
-                tested = {"p_value": float(test.p_values[row]), "null_f1": test.threshold} if test else {}
-                judged = {"is_best": is_best[row], "is_above_chance": is_above[row]}
-                score = estimates[row].interval("f1", is_signed=False)
-                self.add("probes", **key, **size, layer=layer, **score, **tested, **judged)
-            best = int(np.argmax([score[0] for score in scores]))
-            for (actual, predicted), n in np.ndenumerate(counts[best]):
-                cell = {"actual": classes[actual], "predicted": classes[predicted], "n": int(n)}
-                self.add("confusion", **key, layer=list(fitted)[best], **cell)
-            if kind != "tokens" and each["rank"] is None and each["split"] == plan.strictest:
-                probe = f"{kind}, {each['probe']}, {each['split']}"
-                self._twins.add(
-                    states, dict(zip(fitted, estimates, strict=True)), measure="f1", label=label, probe=probe
-                )
+        plan = self.plan(states)
+        scores, counts, estimates = zip(*curve.values(), strict=True)
+        test, size = against_maximum(scores) if len(scores[0]) > 1 else None, _size(plan)
+        is_best, is_above = among_the_best(estimates), clearly_above(estimates, size["chance"])
+        for row, layer in enumerate(curve):
+            tested = {"p_value": float(test.p_values[row]), "null_f1": test.threshold} if test else {}
+            judged = {"is_best": is_best[row], "is_above_chance": is_above[row]}
+            score = estimates[row].interval("f1", is_signed=False)
+            self.add("probes", **key, **size, layer=layer, **score, **tested, **judged)
+        best, classes = int(np.argmax([score[0] for score in scores])), plan.design.label.values
+        for (actual, predicted), n in np.ndenumerate(counts[best]):
+            cell = {"actual": classes[actual], "predicted": classes[predicted], "n": int(n)}
+            self.add("confusion", **key, layer=list(curve)[best], **cell)
+        if key["features"] != "tokens" and key["rank"] is None and key["split"] == plan.strictest:
+            named = {"measure": "f1", "label": key["label"], "probe": "{features}, {probe}, {split}".format(**key)}
+            self.compare_with_twin(states.key | named, dict(zip(curve, estimates, strict=True)))
+
+
+def _size(plan: ProbePlan) -> Document:
+    return {"chance": 1 / len(plan.design.label.values), "n_items": int(plan.kept.sum())}

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from semlake.analysis.inputs.behavior import Behaviors
+from semlake.analysis.facts import by_reference
+from semlake.analysis.inputs.behavior import Behaviors, Series
 from semlake.analysis.inputs.properties import Properties
-from semlake.analysis.inputs.references import by_reference, matches
-from semlake.analysis.inputs.runs import RELIABILITY
-from semlake.analysis.layers import States, WordLayer
+from semlake.analysis.inputs.runs import RELIABILITY, stepped_up
+from semlake.analysis.items import matches
+from semlake.analysis.layers import Layer, States
 from semlake.analysis.stats.correlation import spearman
-from semlake.analysis.stats.counts import spearman_brown
 from semlake.analysis.stats.similarity import Similarity
 from semlake.analysis.step import Step
 from semlake.lake.schemas.columns import CONDITION, PARADIGM, integer, number, text
@@ -21,11 +21,11 @@ from semlake.lake.schemas.results import AT_LAYER, REASON, interval, result
 
 MIN_RATED_PAIRS = 5
 Rated = dict[tuple[int, int], float]
-"""By the places of two words in the vocabulary."""
+"""A rating stands under the places of its two words in the vocabulary."""
 
 
 class RatingCorrelations(Step):
-    reads = ("word states", Behaviors, Properties, "ratings", "trials")
+    reads = ("states", Behaviors, Properties, "ratings", "trials")
     tables = {
         "rating_correlations": result(
             "A layer or a paradigm against ratings. A layer's row has a paradigm if the ratings are its own model's.",
@@ -46,43 +46,38 @@ class RatingCorrelations(Step):
         self._imported = {name: self._means(rows) for name, rows in tables.items()}
         query = """select model, paradigm, condition,
                 list({word1: cue, word2: other, rating: rating} order by cue, other)
-            from judgments where study = ? and other is not null and rating is not null group by all order by all"""
-        self._own = {
-            tuple(key): self._means(rows) for *key, rows in self.read("trials").sql(query, [self.work.name]).fetchall()
-        }
+            from judgments where other is not null and rating is not null group by all order by all"""
+        self._own = {Series(*key): self._means(rows) for *key, rows in self.read("trials").sql(query).fetchall()}
         for name, rated in self._imported.items():
             self._add_reliability(name, tables[name])
-            for series, behavior in self.read(Behaviors).ppmi.items():
-                self._against_similarity(behavior, rated, ratings=name, **series._asdict())
+            for behavior in self.read(Behaviors).every.values():
+                self._against_similarity(behavior.ppmi, rated, ratings=name, **behavior.key)
             for key, own in self._own.items():
                 either_way = {pair[::-1]: value for pair, value in own.items()} | own
-                self._against(either_way, rated, ratings=name, **_named(key))
+                self._against(either_way, rated, ratings=name, **key._asdict())
         properties = self.read(Properties)
         for (key, own), (name, values) in itertools.product(properties.rated.items(), properties.shared.items()):
             if rated := _of_words(values):
-                self._against(_of_words(own), rated, ratings=name, **_named(key))
+                self._against(_of_words(own), rated, ratings=name, **key._asdict())
 
     def wants(self, states: States) -> bool:
         return bool(self._imported or self._own) and super().wants(states)
 
-    def on_layer(self, layer: WordLayer) -> None:
+    def on_layer(self, layer: Layer) -> None:
         for name, rated in self._imported.items():
             self._against_similarity(layer.cosines, rated, ratings=name, **layer.key)
-        for (model, paradigm, condition), rated in self._own.items():
-            if model == layer.states.model:
-                self._against_similarity(
-                    layer.cosines, rated, ratings=paradigm, paradigm=paradigm, condition=condition, **layer.key
-                )
+        for series, rated in self._own.items():
+            if series.model == layer.states.model:
+                self._against_similarity(layer.cosines, rated, ratings=series.paradigm, **series._asdict() | layer.key)
 
     def _means(self, rows: list[dict[str, Any]]) -> Rated:
-        """By pair. Participants may have seen a pair either way round, while a published list means its order."""
+        """Participants may have seen a pair either way round, while a published list means its order."""
         places = (matches([row[column] for row in rows], self.work.words).tolist() for column in ("word1", "word2"))
         found = defaultdict(list)
         for row, first, second in zip(rows, *places, strict=True):
             if min(first, second) >= 0 and first != second:
-                found[(second, first) if row.get("participant") and second < first else (first, second)].append(
-                    row["rating"]
-                )
+                is_turned = row.get("participant") and second < first
+                found[(second, first) if is_turned else (first, second)].append(row["rating"])
         return {pair: float(np.mean(ratings)) for pair, ratings in found.items()}
 
     def _add_reliability(self, name: str, rows: list[dict[str, Any]]) -> None:
@@ -90,24 +85,13 @@ class RatingCorrelations(Step):
         if n_half := len(people) // 2:
             halves = [set(people[start : 2 * n_half : 2]) for start in (0, 1)]
             found = _correlation(*(self._means([row for row in rows if row["participant"] in half]) for half in halves))
-            reliability = spearman_brown(found["rho"], len(people) / n_half) if found.get("rho", 0) > 0 else None
-            key = {"model": name, "paradigm": "ratings", "measure": "split_half", "runs": n_half, "r": found.get("rho")}
-            reason = None if reliability else found.get("reason", "the halves do not agree at all")
-            self.add(
-                "reliability",
-                **key,
-                reliability=reliability,
-                noise_ceiling=reliability and reliability**0.5,
-                reason=reason,
-            )
+            key = {"model": name, "paradigm": "ratings", "measure": "split_half", "runs": n_half}
+            self.add("reliability", **key, **stepped_up(found.get("rho"), len(people) / n_half, found.get("reason")))
 
     def _against_similarity(self, similarity: Similarity, rated: Rated, **key: Any) -> None:
         pairs = [pair for pair in rated if similarity.has[[*pair]].all()]
-        self._against(
-            dict(zip(pairs, similarity.at(*np.array(pairs, np.int64).reshape(-1, 2).T).tolist(), strict=True)),
-            rated,
-            **key,
-        )
+        values = similarity.at(*np.array(pairs, np.int64).reshape(-1, 2).T).tolist()
+        self._against(dict(zip(pairs, values, strict=True)), rated, **key)
 
     def _against(self, values: Rated, rated: Rated, **key: Any) -> None:
         self.add("rating_correlations", **key, **_correlation(values, rated))
@@ -120,16 +104,10 @@ def _correlation(values: Rated, rated: Rated) -> dict[str, Any]:
         return {"n_pairs": len(pairs), "reason": f"fewer than {MIN_RATED_PAIRS} rated pairs are in the vocabulary"}
     if not all(map(np.ptp, sides)):
         return {"n_pairs": len(pairs), "reason": "all the covered pairs are equally similar"}
-    return {
-        "n_pairs": len(pairs),
-        **dict(zip(("rho", "rho_low", "rho_high"), spearman(sides[0], sides[1], np.array(pairs)), strict=True)),
-    }
+    rho, low, high = spearman(sides[0], sides[1], np.array(pairs))
+    return {"n_pairs": len(pairs), "rho": rho, "rho_low": low, "rho_high": high}
 
 
 def _of_words(values: Sequence[Any]) -> Rated:
-    """Empty for a property that is a class."""
+    """A property that is a class gives none."""
     return {(place, place): value for place, value in enumerate(values) if isinstance(value, float)}
-
-
-def _named(key: Sequence[str]) -> dict[str, str]:
-    return dict(zip(("model", "paradigm", "condition"), key, strict=True))

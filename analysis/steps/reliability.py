@@ -1,19 +1,20 @@
 """Behaviour from part of the trials: split halves, and smaller budgets."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from semlake.analysis.inputs.behavior import Behaviors
-from semlake.analysis.inputs.runs import RELIABILITY, Halves
-from semlake.analysis.layers import States, WordLayer
+from semlake.analysis.inputs.runs import RELIABILITY, Runs, reliability
+from semlake.analysis.layers import Layer, States, Subject, remembered
 from semlake.analysis.stats.similarity import Similarity
 from semlake.analysis.step import Step
+from semlake.lake.sealed import Document
 from semlake.lake.settings import Section
 
 
 class Reliability(Step):
-    reads = ("word states", Behaviors, Halves)
+    reads = ("states", Behaviors)
     tables = {"reliability": RELIABILITY}
 
     class Settings(Section):
@@ -23,25 +24,22 @@ class Reliability(Step):
 
     settings: Settings
 
-    def start(self) -> None:
-        self._behaviors, self._model = self.read(Behaviors), ""
-
     def prepare(self, states: States) -> None:
-        if states.model != self._model:
-            self._model, self._budgets = states.model, list[tuple[dict[str, Any], Similarity]]()
-            for series in self._behaviors.of(states.model):
-                runs = self.read(Halves).runs(series)
-                self.read(Halves).reliability(series, runs)
-                key = {"paradigm": series.paradigm, "condition": series.condition}
-                self._budgets += [
-                    (key | row, each) for row, each in runs.budgets(self.settings.budgets, self.work.shelve)
-                ]
+        self._budgets(states.subject)
 
-    def on_layer(self, layer: WordLayer) -> None:
-        for row, behavior in self._budgets:
-            found = layer.rsa(behavior)
-            self.add("reliability", **layer.key, **row, r=found.value, n_words=found.n_words, reason=found.reason)
+    def on_layer(self, layer: Layer) -> None:
+        for key, behavior in self._budgets(layer.states.subject):
+            self.add("reliability", **key | layer.key, **layer.rsa(behavior).bare("r"))
 
     def end(self) -> None:
-        for series in self._behaviors.ppmi:
-            self.add("reliability", **series._asdict(), **self.read(Halves).reliability(series))
+        for behavior in self.read(Behaviors).every.values():
+            if self.covers(behavior.series.model):
+                self.add("reliability", **behavior.key, **reliability(behavior))
+
+    @remembered
+    def _budgets(self, subject: Subject) -> list[tuple[Document, Similarity]]:
+        found = []
+        for behavior in self.read(Behaviors).of(subject.model):
+            reliability(behavior, runs := Runs(behavior))
+            found += [(behavior.key | key, each) for key, each in runs.budgets(self.settings.budgets)]
+        return found

@@ -1,8 +1,8 @@
 """The held-out-words ridge: what behaviour adds to other ways of predicting a layer."""
 
-from semlake.analysis.inputs.consensus import Centering
+from semlake.analysis.inputs.consensus import Centering, Splits
 from semlake.analysis.inputs.ridges import Ridges, gain
-from semlake.analysis.layers import WordLayer
+from semlake.analysis.layers import Layer
 from semlake.analysis.stats.similarity import Similarity
 from semlake.analysis.step import Step
 from semlake.lake.schemas.columns import CONDITION, WORD, flag, integer, number, text, texts
@@ -12,7 +12,7 @@ IN_FULL_SET = ("forced_choice", "free_association")
 
 
 class Ridge(Step):
-    reads = ("word states", Ridges)
+    reads = ("states", Ridges, Splits)
     tables = {
         "regression": result(
             "A ridge regression that predicts a layer's similarities among held-out words.",
@@ -38,24 +38,26 @@ class Ridge(Step):
     }
 
     def start(self) -> None:
-        self._ridges = self.read(Ridges)
-        for seed, is_test in self._ridges.is_test.items():
+        for seed, is_test in self.read(Splits).is_test.items():
             for word, held_out in zip(self.work.words, is_test.tolist(), strict=True):
                 self.add("word_splits", seed=seed, word=word, is_test=held_out)
 
-    def on_layer(self, layer: WordLayer) -> None:
-        own = {series: counts for series, counts in self._ridges.counts.items() if series.model == layer.states.model}
-        for seed in self._ridges.is_test:
+    def on_layer(self, layer: Layer) -> None:
+        own = {
+            series: counts for series, counts in self.read(Ridges).counts.items() if series.model == layer.states.model
+        }
+        for seed in self.read(Splits).is_test:
             for centering in (seed, "none"):
                 for condition in sorted({series.condition for series in own}) or [None]:
                     added = {series.paradigm: counts for series, counts in own.items() if series.condition == condition}
                     self._fit_sets(layer, seed, centering, condition, added)
 
     def _fit_sets(
-        self, layer: WordLayer, seed: int, centering: Centering, condition: str | None, added: dict[str, Similarity]
+        self, layer: Layer, seed: int, centering: Centering, condition: str | None, added: dict[str, Similarity]
     ) -> None:
         """All sets are fitted on the words that every predictor has, so that their R² can be compared."""
-        ridges, baseline = self._ridges, self._ridges.baseline(layer, centering)
+        ridges = self.read(Ridges)
+        baseline = ridges.baseline(layer, centering)
         predictors = baseline | added
         sets = {
             "lexical": [*ridges.lexical],
@@ -68,19 +70,11 @@ class Ridge(Step):
             name: ridges.fit(layer, seed, centering, words, [predictors[n] for n in names])
             for name, names in sets.items()
         }
-        row = {
-            **layer.key,
-            "condition": condition,
-            "seed": seed,
-            "centered": centering != "none",
-            "n_words": int(words.sum()),
-            "n_test_words": int((words & ridges.is_test[seed]).sum()),
-        }
+        row = {**layer.key, "condition": condition, "seed": seed, "centered": centering != "none"}
+        row |= {"n_words": int(words.sum()), "n_test_words": int((words & ridges.is_test[seed]).sum())}
         for name, fit in fits.items():
             found = {**fit._asdict(), "delta_r2": gain(fit, fits["baseline"])}
             if name == "full" and sets[name] == sets["baseline"]:
-                found |= {
-                    "delta_r2": None,
-                    "reason": fit.reason or "there is no forced choice or free association to add",
-                }
+                reason = fit.reason or "there is no forced choice or free association to add"
+                found |= {"delta_r2": None, "reason": reason}
             self.add("regression", **row, **found, features=name, predictors=sets[name])

@@ -1,27 +1,26 @@
 """RSA: how well a layer's cosines correlate with each reference."""
 
 import itertools
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from pydantic import NonNegativeInt
 
 from semlake.analysis.facts import Facts
 from semlake.analysis.inputs.comparisons import References
-from semlake.analysis.layers import States, WordLayer
+from semlake.analysis.layers import Layer, States
 from semlake.analysis.stats import jackknife
 from semlake.analysis.stats.correlation import correlate, permutation_p_value
 from semlake.analysis.stats.jackknife import Estimate
 from semlake.analysis.stats.similarity import Similarity
-from semlake.analysis.step import Step
+from semlake.analysis.step import Curve, Points, Step
 from semlake.lake.schemas.columns import CONDITION, MODEL, STRATEGY, integers, number
 from semlake.lake.schemas.results import AT_LAYER, N_WORDS, REASON, REFERENCE, RSA, interval, result
+from semlake.lake.sealed import Document
 from semlake.lake.settings import Section
 
 
 class Rsa(Step):
-    reads = ("word states", References)
+    reads = ("states", References)
     tables = {
         "rsa": result(
             "A layer against a reference, by representational similarity analysis (RSA).",
@@ -62,49 +61,31 @@ class Rsa(Step):
     @classmethod
     def peak_bytes(cls, settings: Settings, facts: Facts) -> float:
         """Permuting needs both matrices whole."""
-        return WordLayer.peak_bytes(facts) + 2 * facts.matrix_bytes * bool(settings.permutations and facts.width)
+        return facts.layer_bytes + 2 * facts.matrix_bytes * bool(settings.permutations and facts.width)
 
-    def start(self) -> None:
-        self._references = self.read(References)
-
-    def on_layer(self, layer: WordLayer) -> Any:
-        references, n_permutations = self._references.of(layer.states), self.settings.permutations
-        for (name, condition), reference in references.items():
+    def on_layer(self, layer: Layer) -> Points:
+        references, n_permutations = self.read(References).of(layer.states), self.settings.permutations
+        for key, reference in references:
             found = layer.rsa(reference)
             is_tested = n_permutations and found.value is not None
             p_value = permutation_p_value(layer.cosines, reference, n_permutations) if is_tested else None
-            self.add("rsa", **layer.key, reference=name, condition=condition, **found.columns("r"), p_value=p_value)
-        return {
-            "rsa": [layer.rsa(reference) for reference in references.values()],
-            "differences": [_difference(layer, *pair) for pair in _paradigm_pairs(references).values()],
-        }
+            self.add("rsa", **layer.key, **key, **found.columns("r"), p_value=p_value)
+            yield key, found
+        by_name = {tuple(key.values()): each for key, each in references}
+        for (name, condition), choice in by_name.items():
+            if name == "forced_choice" and (association := by_name.get(("free_association", condition))):
+                yield {"condition": condition}, _difference(layer, choice, association)
 
-    def after_layers(self, states: States, by_layer: dict[int, Any]) -> None:
-        references = self._references.of(states)
-        for place, (name, condition) in enumerate(references):
-            curve = [found["rsa"][place] for found in by_layer.values()]
-            best = list(itertools.compress(by_layer, jackknife.among_the_best(curve)))
-            mean = jackknife.mean(curve).columns("r")
-            self.add("rsa_means", **states.key, reference=name, condition=condition, **mean, best_layers=best)
-        for place, condition in enumerate(_paradigm_pairs(references)):
-            differences: dict[int | None, Estimate] = {
-                layer: found["differences"][place] for layer, found in by_layer.items()
-            }
-            for layer, each in (differences | {None: jackknife.mean(list(differences.values()))}).items():
-                self.add(
-                    "rsa_differences", **states.key, layer=layer, condition=condition, **each.columns("difference", 2)
-                )
+    def on_curve(self, states: States, key: Document, curve: Curve) -> None:
+        if "reference" in key:
+            best = list(itertools.compress(curve, jackknife.among_the_best([*curve.values()])))
+            self.add("rsa_means", **key, **jackknife.mean([*curve.values()]).columns("r"), best_layers=best)
+        else:
+            for layer, each in jackknife.with_mean(curve).items():
+                self.add("rsa_differences", **key, layer=layer, **each.columns("difference", 2))
 
 
-def _paradigm_pairs(references: Mapping[Any, Similarity]) -> dict[str, tuple[Similarity, Similarity]]:
-    return {
-        condition: (choice, association)
-        for (name, condition), choice in references.items()
-        if name == "forced_choice" and (association := references.get(("free_association", condition)))
-    }
-
-
-def _difference(layer: WordLayer, choice: Similarity, association: Similarity) -> Estimate:
+def _difference(layer: Layer, choice: Similarity, association: Similarity) -> Estimate:
     if np.array_equal(choice.has, association.has):
         pair = [layer.rsa(choice), layer.rsa(association)]
     else:

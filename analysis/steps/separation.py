@@ -1,28 +1,42 @@
 """How far each layer keeps the classes of texts apart (the GDV), and a map of the texts (MDS)."""
 
+import itertools
 from typing import Any
 
 import numpy as np
+from pydantic import Field, NonNegativeInt
 
 from semlake.analysis.facts import Facts, check_known
-from semlake.analysis.inputs.labels import Labelled, Labels, ProbeStep, SeparationSettings
-from semlake.analysis.inputs.twins import TWIN_DIFFERENCES, TwinScores
-from semlake.analysis.layers import States, TextLayer
-from semlake.analysis.stats.gdv import gdv_distances, gdv_estimate, gdv_scores
+from semlake.analysis.inputs.labels import Labelled, Labels, ProbeStep
+from semlake.analysis.inputs.twins import TWIN_DIFFERENCES, TwinStep
+from semlake.analysis.layers import Layer, States, remembered
+from semlake.analysis.stats.gdv import check_class_sizes, gdv_distances, gdv_estimate, gdv_scores
 from semlake.analysis.stats.jackknife import among_the_best, combine
 from semlake.analysis.stats.mds import align, mds
-from semlake.analysis.stats.permutations import against_minimum
+from semlake.analysis.stats.permutations import null_band, p_values, permute_labels
 from semlake.analysis.stats.splits import groupings
-from semlake.analysis.step import Step
+from semlake.analysis.step import Curve, Points
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.columns import ITEM, integer, number
 from semlake.lake.schemas.results import AT_LAYER, IS_BEST, IS_MASKED, LABEL, REASON, interval, result
+from semlake.lake.sealed import Document
+from semlake.lake.settings import Column, Section
 
 BYTES_PER_PAIR = 48
 
 
-class Separation(Step):
-    reads = ("text states", "twins", Labelled)
+class SeparationSettings(Section):
+    labels: list[Column] = Field(min_length=1)
+    """The columns whose classes are measured by the generalised discrimination value (GDV), which says how far apart
+    they lie in a layer."""
+    permutations: NonNegativeInt = 999
+    """How often each label is shuffled, within the classes of the others, for the p-values."""
+    mds: bool = True
+    """Whether to draw a map of the texts at each layer, by multidimensional scaling."""
+
+
+class Separation(TwinStep):
+    reads = ("states", "models.twin_of", Labelled)
     tables = {
         "gdv": result(
             "A labelling at a layer.",
@@ -62,74 +76,65 @@ class Separation(Step):
 
     @classmethod
     def check(cls, settings: Settings, facts: Facts) -> None:
-        if settings.separation and not facts.has_text_states:
-            raise SemlakeError("[analysis.separation] needs the states of labelled texts, and the study has none.")
-        if facts.items and settings.separation:
-            labels = Labels.of_texts(facts.items)
+        if settings.separation:
+            if not facts.texts_with_states:
+                raise SemlakeError("[analysis.separation] needs the states of labelled texts, and the study has none.")
+            labels = Labels.of_texts(facts.texts_with_states)
             check_known("separation.labels", settings.separation.labels, labels.columns, "texts' columns")
-            for label in settings.separation.labels:
-                labels.separation_plan(settings.separation, settings.probes, label, labels.labelled(label))
+            _plans(settings, labels, True)
 
     @classmethod
     def peak_bytes(cls, settings: Settings, facts: Facts) -> float:
         return BYTES_PER_PAIR * len(facts.items) ** 2 if facts.items and settings.separation else 0
 
-    def start(self) -> None:
-        self._twins = TwinScores(self.read("twins"))
-
-    def end(self) -> None:
-        for row in self._twins.rows():
-            self.add("twin_differences", **row)
-
     def wants(self, states: States) -> bool:
-        return bool(self.settings.separation) and super().wants(states)
+        return bool(self.settings.separation) and not states.is_of_words
 
-    def on_layer(self, layer: TextLayer) -> Any:
-        kept, plans = self._plans(layer.states)
+    @remembered
+    def prepare(self, states: States) -> tuple[np.ndarray, dict[str, Any]]:
+        return _plans(self.settings, self.read(Labelled).labels(states), self.read(Labelled).usable(states))
+
+    def on_layer(self, layer: Layer) -> Points:
+        kept, plans = self.prepare(layer.states)
         points = layer.vectors[kept]
         if not np.ptp(points, axis=0).any():
             for label in plans:
                 self.add("gdv", **layer.key, label=label, n_items=len(points), reason="every text has the same state")
-            return None
+            return
         distances = gdv_distances(points)
-        scores = [gdv_scores(distances, design.label, labellings) for design, labellings in plans.values()]
-        return {
-            "scores": scores,
-            "estimates": [gdv_estimate(distances, each.label, groupings(each, ())) for each, _ in plans.values()],
-            "layout": mds(points) if self.settings.separation and self.settings.separation.mds else None,
-        }
+        for label, (design, labellings) in plans.items():
+            estimate = gdv_estimate(distances, design.label, groupings(design, ()))
+            yield {"label": label}, (gdv_scores(distances, design.label, labellings), estimate)
+        if self.settings.separation and self.settings.separation.mds:
+            yield {}, mds(points)
 
-    def after_layers(self, states: States, by_layer: dict[int, Any]) -> None:
-        (kept, plans), layout = self._plans(states), None
-        items, measured = (
-            np.array(states.stored.items, dtype=object)[kept],
-            {n: each for n, each in by_layer.items() if each},
-        )
-        for place, label in enumerate(plans if measured else ()):
-            scores = np.array([each["scores"][place] for each in measured.values()])
-            p_values = against_minimum(scores).p_values.tolist() if scores.shape[1] > 1 else [None] * len(scores)
-            curve = {layer: each["estimates"][place] for layer, each in measured.items()}
-            is_best = among_the_best([combine([each], [-1]) for each in curve.values()])
-            self._twins.add(states, curve, measure="gdv", label=label)
-            for row, (layer, estimate) in enumerate(curve.items()):
-                found = {**estimate.interval("gdv", np.inf), "is_best": is_best[row], "p_value": p_values[row]}
-                if len(null := scores[row, 1:]):
-                    low, high = np.quantile(null, [0.025, 0.975]).tolist()
-                    found |= {"null_mean": float(null.mean()), "null_low": low, "null_high": high}
-                self.add("gdv", **states.key, label=label, layer=layer, n_items=len(items), **found)
-        for layer, each in measured.items():
-            if each["layout"] is not None:
-                layout = align(each["layout"], layout)
-                for item, (x, y) in zip(items, layout.tolist(), strict=True):
-                    self.add("mds", **states.key, layer=layer, item=item, x=x, y=y)
+    def on_curve(self, states: States, key: Document, curve: Curve) -> None:
+        items, layout = list(itertools.compress(states.stored.items, self.prepare(states)[0])), None
+        if "label" not in key:
+            for layer, points in curve.items():
+                for item, (x, y) in zip(items, (layout := align(points, layout)).tolist(), strict=True):
+                    self.add("mds", **key, layer=layer, item=item, x=x, y=y)
+            return
+        scores, estimates = np.array([each[0] for each in curve.values()]), [each[1] for each in curve.values()]
+        # A lower GDV is better, so both tests take its negative.
+        is_best, tested = among_the_best([combine([each], [-1]) for each in estimates]), p_values(-scores)
+        self.compare_with_twin(key | {"measure": "gdv"}, dict(zip(curve, estimates, strict=True)))
+        for row, layer in enumerate(curve):
+            found = {**estimates[row].interval("gdv", np.inf), "is_best": is_best[row], "p_value": tested[row]}
+            if len(null := scores[row, 1:]):
+                found |= {"null_mean": float(null.mean()), **null_band(null)}
+            self.add("gdv", **key, layer=layer, n_items=len(items), **found)
 
-    def _plans(self, states: States) -> tuple[np.ndarray, dict[str, Any]]:
-        def make() -> tuple[np.ndarray, dict[str, Any]]:
-            separation, labels = self.settings.separation, self.read(Labelled).labels(states)
-            assert separation
-            kept = np.logical_and.reduce([self.read(Labelled).usable(states), *map(labels.labelled, separation.labels)])
-            return kept, {
-                name: labels.separation_plan(separation, self.settings.probes, name, kept) for name in separation.labels
-            }
 
-        return states.remember(Separation, make)
+def _plans(settings: Any, labels: Labels, usable: np.ndarray | bool) -> tuple[np.ndarray, dict[str, Any]]:
+    """Returns the mask of the texts that have every label, and each label's design and labellings."""
+    separation, probes, plans = settings.separation, settings.probes, {}
+    kept = usable & labels.labelled(*separation.labels)
+    for label in separation.labels:
+        groups, nested = [column for column in separation.labels if column != label], []
+        if probes and probes.label == label:
+            groups, nested = [*groups, *probes.held_out], probes.nested
+        design = labels.design(label, groups, nested, kept)
+        check_class_sizes(design.label)
+        plans[label] = design, permute_labels(design, separation.permutations)
+    return kept, plans

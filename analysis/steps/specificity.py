@@ -1,38 +1,28 @@
 """Is it this model's behaviour that matches its states, or would any model's do?"""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from semlake.analysis.inputs.behavior import Behaviors, Series
+from semlake.analysis.inputs.behavior import Behavior, Behaviors, Series
 from semlake.analysis.inputs.consensus import Consensus
 from semlake.analysis.inputs.ridges import Ridges, gain
-from semlake.analysis.layers import States, WordLayer
+from semlake.analysis.layers import Layer, States
 from semlake.analysis.stats import jackknife
 from semlake.analysis.stats.correlation import correlate, partial_correlation
 from semlake.analysis.stats.jackknife import Estimate
-from semlake.analysis.step import Step
-from semlake.lake.schemas.columns import (
-    CONDITION,
-    PARADIGM,
-    STRATEGY,
-    integer,
-    number,
-    text,
-)
-from semlake.lake.schemas.results import (
-    REASON,
-    RSA,
-    interval,
-    result,
-)
+from semlake.analysis.step import Curve, Points, Step
+from semlake.lake.schemas.columns import CONDITION, PARADIGM, STRATEGY, integer, number, text
+from semlake.lake.schemas.results import REASON, RSA, interval, result
+from semlake.lake.sealed import Document
 from semlake.lake.settings import Section
 
 
 class Specificity(Step):
-    reads = ("word states", Behaviors, Consensus, Ridges)
+    reads = ("states", Behaviors, Consensus, Ridges)
+    crosses_models = True
     tables = {
         "specificity": result(
             "One model's behaviour against one model's states, as a mean over layers.",
@@ -66,78 +56,58 @@ class Specificity(Step):
     settings: Settings
 
     def start(self) -> None:
-        self._behaviors = self.read(Behaviors).ppmi if self.settings.specificity else {}
-        self._cells: dict[tuple[str, str, str], dict[tuple[str, str], tuple[Estimate, float | None]]] = defaultdict(
-            dict
-        )
+        self._cells = defaultdict[tuple[str, ...], dict[tuple[str, str], tuple[Estimate, float | None]]](dict)
 
     def wants(self, states: States) -> bool:
-        return bool(self._behaviors) and super().wants(states)
+        return self.settings.specificity and super().wants(states) and bool(self._behaviors(states))
 
-    def on_layer(self, layer: WordLayer) -> Any:
-        gains = self._gains(layer)
-        return [
-            (layer.rsa(behavior), self._partial(layer, series), gains[series])
-            for series, behavior in self._behaviors.items()
-        ]
+    def on_layer(self, layer: Layer) -> Points:
+        for each in self._behaviors(layer.states):
+            key = each.key | layer.states.key | {"behavior_model": each.series.model}
+            yield key, (layer.rsa(each.ppmi), self._partial(layer, each), [*self._gains(layer, each.series)])
 
-    def after_layers(self, states: States, by_layer: dict[int, Any]) -> None:
-        for place, series in enumerate(self._behaviors):
-            estimates, partials, gains = zip(*(found[place] for found in by_layer.values()), strict=True)
-            found, added = (
-                jackknife.mean(estimates),
-                _mean([each for seeds in gains for each in seeds if each is not None]),
-            )
-            self._cells[states.strategy, series.paradigm, series.condition][series.model, states.model] = found, added
-            key = {**series._asdict(), **states.key, "behavior_model": series.model}
-            partial = _mean([each for each in partials if each is not None])
-            self.add("specificity", **key, **found.columns("r"), delta_r2=added, partial_r=partial)
+    def on_curve(self, states: States, key: Document, curve: Curve) -> None:
+        estimates, partials, gains = zip(*curve.values(), strict=True)
+        found, added = jackknife.mean(estimates), _mean([each for seeds in gains for each in seeds if each is not None])
+        cells = self._cells[states.strategy, key["paradigm"], key["condition"]]
+        cells[key["behavior_model"], states.model] = found, added
+        partial = _mean([each for each in partials if each is not None])
+        self.add("specificity", **key, **found.columns("r"), delta_r2=added, partial_r=partial)
 
     def end(self) -> None:
         for (strategy, paradigm, condition), cells in self._cells.items():
-            models = sorted(
-                first for first, second in cells if first == second and cells[first, second][0].value is not None
-            )
+            models = sorted(row for (row, column), (r, _) in cells.items() if row == column and r.value is not None)
             advantage = Estimate(None, 0, reason="fewer than two models have both behaviour and states")
             if len(models) > 1:
-                advantage = jackknife.diagonal_advantage(
-                    [[cells[row, column][0] for column in models] for row in models]
-                )
-            gains = {(row, column): cells[row, column][1] for row in models for column in models}
-            self.add(
-                "specificity_advantage",
-                strategy=strategy,
-                paradigm=paradigm,
-                condition=condition,
-                **{name: value for name, value in advantage.columns("advantage", 2).items() if name != "n_words"},
-                delta_r2_own=_mean([each for (row, column), each in gains.items() if row == column]),
-                delta_r2_other=_mean([each for (row, column), each in gains.items() if row != column]),
-                n_models=len(models),
-            )
+                advantage = jackknife.diagonal_advantage([[cells[row, each][0] for each in models] for row in models])
+            own = _mean([cells[model, model][1] for model in models])
+            other = _mean([cells[pair][1] for pair in itertools.permutations(models, 2)])
+            key = {"strategy": strategy, "paradigm": paradigm, "condition": condition, "n_models": len(models)}
+            found = {**advantage.interval("advantage", 2), "reason": advantage.reason}
+            self.add("specificity_advantage", **key, **found, delta_r2_own=own, delta_r2_other=other)
 
-    def _partial(self, layer: WordLayer, series: Series) -> float | None:
-        model, behavior = layer.states.model, self._behaviors[series]
-        if series.model != model or not (consensus := self.read(Consensus).of(model, layer.states.strategy)):
+    def _behaviors(self, states: States) -> list[Behavior]:
+        return [each for each in self.read(Behaviors).every.values() if self.covers(each.series.model, states.model)]
+
+    def _partial(self, layer: Layer, behavior: Behavior) -> float | None:
+        states, own = layer.states, behavior.ppmi
+        if behavior.series.model != states.model or not (
+            consensus := self.read(Consensus).of(states.model, states.strategy)
+        ):
             return None
-        words = layer.cosines.has & behavior.has & consensus.has
-        with_layer = [
-            layer.rsa(each) if (each.has == words).all() else correlate(layer.cosines, each, words)
-            for each in (behavior, consensus)
-        ]
-        between = layer.states.remember((series, words.tobytes()), lambda: correlate(behavior, consensus, words))
-        rs = [each.value for each in (*with_layer, between) if each.value is not None]
+        words = layer.cosines.has & own.has & consensus.has
+        pairs = [(layer.cosines, own), (layer.cosines, consensus), (own, consensus)]
+        rs = [found.value for pair in pairs if (found := correlate(*pair, words)).value is not None]
         return partial_correlation(*rs) if len(rs) == 3 else None
 
-    def _gains(self, layer: WordLayer) -> dict[Series, list[float | None]]:
-        """The centred ΔR² of each behaviour under each seed, all on the same words."""
-        ridges, gains = self.read(Ridges), defaultdict(list)
+    def _gains(self, layer: Layer, series: Series) -> Iterator[float | None]:
+        """Yields the centred ΔR² under each seed. It is on the same words for all behaviours."""
+        ridges = self.read(Ridges)
         for seed in ridges.is_test:
-            base = list(ridges.baseline(layer, seed).values())
-            words = ridges.shared_words(layer, seed, [*base, *ridges.counts.values()])
-            without = ridges.fit(layer, seed, seed, words, base)
-            for series, counts in ridges.counts.items() if base else ():
-                gains[series].append(gain(ridges.fit(layer, seed, seed, words, [*base, counts]), without))
-        return gains
+            if series in ridges.counts and (base := list(ridges.baseline(layer, seed).values())):
+                words = ridges.shared_words(layer, seed, [*base, *ridges.counts.values()])
+                fits = (ridges.fit(layer, seed, seed, words, each) for each in ([*base, ridges.counts[series]], base))
+                yield gain(*fits)
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

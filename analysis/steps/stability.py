@@ -6,14 +6,15 @@ import numpy as np
 
 from semlake.analysis.inputs.labels import ProbeStep
 from semlake.analysis.layers import Layer, States
-from semlake.analysis.stats.permutations import against_maximum
+from semlake.analysis.stats.permutations import null_band, p_values
 from semlake.analysis.stats.text_features import centered_stability, stability
+from semlake.analysis.step import Curve, Points
 from semlake.lake.schemas.columns import number, text
 from semlake.lake.schemas.results import AT_LAYER, IS_MASKED, LABEL, REASON, result
+from semlake.lake.sealed import Document
 
 
 class Stability(ProbeStep):
-    is_continuous = False
     tables = {
         "stability": result(
             "A class at a layer.",
@@ -36,38 +37,29 @@ class Stability(ProbeStep):
     def wants(self, states: States) -> bool:
         return super().wants(states) and self._groups(states) is not None
 
-    def on_layer(self, layer: Layer) -> Any:
-        plan, groups, found = self.plan(layer.states), self._groups(layer.states), {}
+    def on_layer(self, layer: Layer) -> Points:
+        plan, groups = self.plan(layer.states), self._groups(layer.states)
         classes = np.array(plan.design.label.values)[plan.design.label.codes]
-        for kind in self.feature_kinds(layer.states):
-            features = layer.features(kind)[plan.kept]
+        for key in self.kinds(layer.states):
+            features = layer.features(key["features"])[plan.kept]
             centered = centered_stability(features, plan.splits[plan.strictest].labellings, groups)
-            found[kind] = [list(stability(features, classes, groups).values()), centered]
-        return found
+            yield key, [list(stability(features, classes, groups).values()), centered]
 
-    def after_layers(self, states: States, by_layer: dict[int, Any]) -> None:
-        assert self.settings.probes
-        key, classes = (
-            {"is_masked": False, **states.key, "label": self.settings.probes.label},
-            self.plan(states).design.label.values,
-        )
-        for kind in self.feature_kinds(states):
-            scores = np.array([found[kind][1].T for found in by_layer.values()])  # [layer, class, labelling]
-            flat = np.nan_to_num(scores, nan=-1).reshape(-1, scores.shape[2])
-            p_values = against_maximum(flat).p_values.reshape(scores.shape[:2]) if scores.shape[2] > 1 else None
-            for (row, place), centered in np.ndenumerate(scores[..., 0]):
-                layer, null = list(by_layer)[row], scores[row, :, 1:][np.isfinite(scores[row, :, 1:])]
-                found = {"class": classes[place], "stability": by_layer[layer][kind][0][place]}
-                if np.isnan(centered):
-                    found["reason"] = "it differs from the other classes in fewer than two groups"
-                else:
-                    found["centered_stability"] = float(centered)
-                    if p_values is not None and len(null):
-                        low, high = np.quantile(null, [0.025, 0.975]).tolist()
-                        found |= {"null_low": low, "null_high": high, "p_value": float(p_values[row, place])}
-                self.add("stability", **key, features=kind, layer=layer, **found)
+    def on_curve(self, states: States, key: Document, curve: Curve) -> None:
+        classes = self.plan(states).design.label.values
+        scores = np.array([centered.T for _, centered in curve.values()])  # [layer, class, labelling]
+        tested = p_values(np.nan_to_num(scores, nan=-1).reshape(-1, scores.shape[2]))
+        for ((row, place), centered), p_value in zip(np.ndenumerate(scores[..., 0]), tested, strict=True):
+            layer, null = list(curve)[row], scores[row, :, 1:][np.isfinite(scores[row, :, 1:])]
+            found = {"class": classes[place], "stability": curve[layer][0][place]}
+            if np.isnan(centered):
+                found["reason"] = "it differs from the other classes in fewer than two groups"
+            else:
+                found["centered_stability"] = float(centered)
+                found |= {**null_band(null), "p_value": p_value} if len(null) else {}
+            self.add("stability", **key, layer=layer, **found)
 
     def _groups(self, states: States) -> Any:
-        """Of the first column that is crossed with the label, if there is one."""
+        """Returns the groups of the first column that is crossed with the label, if there is one."""
         design = self.plan(states).design
         return next((column.codes for name, column in design.groups.items() if name not in design.nested), None)

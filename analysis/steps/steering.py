@@ -16,7 +16,7 @@ from semlake.lake.schemas.results import interval, result
 from semlake.lake.sealed import Document
 
 Setting = tuple[int, float]
-"""A layer and a strength."""
+"""A setting is a layer and a strength."""
 
 
 class Steering(Step):
@@ -51,7 +51,7 @@ class Steering(Step):
     }
 
     def start(self) -> None:
-        contrasts = {(s.key["model"], s.key["intervention"]): s.notes["contrast"] for s in self.read("directions")}
+        contrasts = {(s.key["model"], s.key["intervention"]): s.notes.contrast for s in self.read("directions")}
         for kind, add in {"changed_scores": self._of_words, "changed_texts": self._of_texts}.items():
             for key, table in sweeps(self.read(kind), "steer"):
                 if contrast := contrasts.get((key["model"], key["intervention"])):
@@ -89,13 +89,9 @@ class Steering(Step):
             each[n:].reshape(len(settings), -1, n)
             for each in (chances, is_shown, is_bad, np.array(both["output"], object))
         )
-        common = {
-            "instructed_effect": instructed - chances[:n].mean(),
-            "unsteered_broken_share": is_bad[:n].mean(),
-            "n_cues": n,
-        }
+        common = {"instructed_effect": instructed - chances[:n].mean(), "unsteered_broken_share": is_bad[:n].mean()}
         rows = [
-            {**mean_estimate(after[place, 0] - chances[:n]).interval("effect"), **common}
+            {**mean_estimate(after[place, 0] - chances[:n]).interval("effect"), **common, "n_cues": n}
             | {"shown_share": shown[place, 0].mean(), "broken_share": broken[place, 0].mean()}
             for place in range(len(settings))
         ]
@@ -107,7 +103,7 @@ class Steering(Step):
     def _judge(
         self, model: str, contrast: Document, answers: list[list[int]]
     ) -> tuple[np.ndarray, np.ndarray, float] | None:
-        """Each answer's probability of the class and whether that is its likeliest, and the mean for instructed ones.
+        """Returns each answer's probability of the class, whether that is its likeliest, and the instructed ones' mean.
 
         The classifier sees tokens only, of the training contents' unsteered answers. So no state judges itself.
         """
@@ -118,10 +114,8 @@ class Steering(Step):
             return None
         given, classes = {row["item"]: row["output_ids"] for row in shard.read().to_pylist()}, contrast["classes"]
         held_out, units = set(contrast["held_out"]), contrast["units"]
-        training, seen = (
-            [item for item in classes if item not in held_out],
-            {units.get(item) for item in contrast["fitted_on"]},
-        )
+        training = [item for item in classes if item not in held_out]
+        seen = {units.get(item) for item in contrast["fitted_on"]}
         inside = [item for item in contrast["held_out"] if classes[item] == contrast["toward"]]
         instructed = [item for item in inside if units.get(item) not in seen] or inside
         counts = token_counts([*(given[item] for item in (*training, *instructed)), *answers])
@@ -140,19 +134,12 @@ class Steering(Step):
         p_values, band = steering_p_values(effects, np.array([strength for _, strength in settings]))
         for place, (layer, strength) in enumerate(settings):
             null = {} if band is None else {"null_low": band[0, place], "null_high": band[1, place]}
-            self.add(
-                "steering_effects",
-                **key,
-                layer=layer,
-                strength=strength,
-                **rows[place],
-                **null,
-                p_value=p_values[place],
-            )
+            found = rows[place] | null | {"p_value": p_values[place]}
+            self.add("steering_effects", **key, layer=layer, strength=strength, **found)
 
 
 def _arranged(table: pa.Table, cue: str) -> tuple[pa.Table, pa.Table, list[Setting]]:
-    """The unchanged rows by cue, and the steered ones by setting, permutation and cue."""
+    """Returns the unchanged rows by cue, and the steered ones by setting, permutation and cue."""
     table = table.sort_by([(name, "ascending") for name in ("layer", "strength", "permutation", cue)])
     unchanged, steered = (table.filter(pc.field("arm") == arm) for arm in ("unchanged", "steered"))
     return (

@@ -9,11 +9,11 @@ from pydantic import Field
 from semlake.analysis.facts import Facts
 from semlake.analysis.inputs.comparisons import References
 from semlake.analysis.inputs.supersenses import find_supersenses, wordnet_files
-from semlake.analysis.layers import States, WordLayer
+from semlake.analysis.layers import Layer, States
 from semlake.analysis.stats.correlation import correlate
 from semlake.analysis.stats.jackknife import Estimate
 from semlake.analysis.step import Step
-from semlake.analysis.steps.left_out import LEFT_OUT
+from semlake.analysis.steps.left_out import LEFT_OUT, leave_out
 from semlake.analysis.workspace import Workspace
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.columns import CONDITION, text
@@ -22,7 +22,7 @@ from semlake.lake.settings import Section
 
 
 class Strata(Step):
-    reads = ("word states", References, "vocabulary", "language")
+    reads = ("states", References, "vocabulary", "language")
     tables = {
         "rsa_strata": result(
             "A layer against a reference, within one group of words.",
@@ -55,49 +55,42 @@ class Strata(Step):
 
     @classmethod
     def outside_files(cls, settings: Settings, work: Workspace) -> list[Path]:
-        return (
-            wordnet_files(settings.wordnet)
-            if settings.strata and work.words and _is_english(work.read("language"))
-            else []
-        )
+        is_read = settings.strata and work.words and work.read("language").split("-")[0].lower() == "en"
+        return wordnet_files(settings.wordnet) if is_read else []
 
     def start(self) -> None:
         self._masks: dict[tuple[str, str], np.ndarray] = {}
-        if self.settings.strata and self.work.words:
-            self._masks = self._frequency_tertiles() | (
-                self._supersenses() if _is_english(self.read("language")) else {}
-            )
-        for row in self.left_out:
-            self.add("left_out", **row)
+        # WordNet takes a second to read, so that is left until a layer has something to be compared with.
+        own = (each for each in self.read("states") if each.is_of_words and self.covers(each.model))
+        if self.settings.strata and any(map(self.read(References).of, own)):
+            self._masks = self._frequency_tertiles()
+            self._masks |= self._supersenses() if self.outside_files(self.settings, self.work) else {}
 
     def wants(self, states: States) -> bool:
         return bool(self._masks) and super().wants(states)
 
-    def prepare(self, states: States) -> None:
-        self._references = self.read(References).of(states)
-
-    def on_layer(self, layer: WordLayer) -> None:
+    def on_layer(self, layer: Layer) -> None:
         least = self.settings.min_stratum_words
         for (by, stratum), words in self._masks.items():
             within = layer.cosines.within(words) if words.sum() >= least else None
-            for (name, condition), reference in self._references.items():
+            for key, reference in self.read(References).of(layer.states):
                 n_words = int((words & layer.cosines.has & reference.has).sum())
                 found = Estimate(None, n_words, reason=f"fewer than {least} words")
                 if within and n_words >= least:
                     found = correlate(
                         within, reference.remember("within", words, partial(reference.within, words, self.work.shelve))
                     )
-                row = {"reference": name, "condition": condition, "stratified_by": by, "stratum": stratum}
+                row = {**key, "stratified_by": by, "stratum": stratum}
                 self.add("rsa_strata", **layer.key, **row, **found.columns("r"))
 
     def _frequency_tertiles(self) -> dict[tuple[str, str], np.ndarray]:
         """Words of equal frequency stay together. Taking logs would change no tertile."""
-        frequency = np.array([row.get("frequency") for row in self.read("vocabulary")], dtype=float)[
-            self.work.is_sampled
+        frequency = np.array([row.get("frequency") for row in self.read("vocabulary")], float)[
+            self.work.facts.is_sampled
         ]
         if np.isnan(frequency).all():
             return {}
-        self.leave_out(np.isnan(frequency), "no frequency", source="frequency")
+        leave_out(self, np.isnan(frequency), "no frequency", source="frequency")
         low, high = np.nanquantile(frequency, [1 / 3, 2 / 3], method="lower")
         masks = frequency <= low, (frequency > low) & (frequency <= high), frequency > high
         return {("frequency", name): mask for name, mask in zip(("low", "middle", "high"), masks, strict=True)}
@@ -112,9 +105,5 @@ class Strata(Step):
             self.work.say(f"Skipping the supersense strata. {error}")
             return {}
         names = np.array([senses.get(word, "") for word in self.work.words])
-        self.leave_out(names == "", "no noun sense in WordNet", source="supersense")
+        leave_out(self, names == "", "no noun sense in WordNet", source="supersense")
         return {("supersense", name): names == name for name in sorted(set(senses.values()))}
-
-
-def _is_english(language: str) -> bool:
-    return language.split("-")[0].lower() == "en"

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from semlake.analysis.inputs.references import matches
-from semlake.analysis.layers import States, WordLayer
+from semlake.analysis.inputs.behavior import Series
+from semlake.analysis.items import matches
+from semlake.analysis.layers import Layer, States
 from semlake.analysis.stats.jackknife import Estimate
 from semlake.analysis.stats.similarity import Similarity
 from semlake.analysis.step import Step
@@ -12,7 +13,8 @@ from semlake.lake.schemas.results import AT_LAYER, N_WORDS, REASON, interval, re
 
 
 class TripletAgreement(Step):
-    reads = ("word states", "trials")
+    reads = ("states", "trials")
+    crosses_models = True
     tables = {
         "triplet_agreement": result(
             "A layer against one subject's odd-one-out choices. The layer's is the word outside the closest pair.",
@@ -32,20 +34,20 @@ class TripletAgreement(Step):
     def start(self) -> None:
         query = """select model, paradigm, condition, flatten(list([odd] || others order by trial_id))
             from (select *, list_filter([word1, word2, word3], lambda word: word != odd) as others from triplet_choices)
-            where study = ? and odd is not null group by all order by all"""
-        found = self.read("trials").sql(query, [self.work.name]).fetchall()
-        self._choices = {tuple(key): matches(words, self.work.words).reshape(-1, 3) for *key, words in found}
-        """[choice, 3], the odd word first."""
+            where odd is not null group by all order by all"""
+        found = self.read("trials").sql(query).fetchall()
+        self._choices = {Series(*key): matches(words, self.work.words).reshape(-1, 3) for *key, words in found}
+        """Each is [choice, 3], with the odd word first."""
 
     def wants(self, states: States) -> bool:
-        return bool(self._choices) and super().wants(states)
+        return super().wants(states) and any(self.covers(each.model, states.model) for each in self._choices)
 
-    def on_layer(self, layer: WordLayer) -> None:
-        for (subject, paradigm, condition), choices in self._choices.items():
+    def on_layer(self, layer: Layer) -> None:
+        for series, choices in self._choices.items():
             choices = choices[((choices >= 0) & layer.cosines.has[choices]).all(axis=1)]
             found = _agreement(layer.cosines, choices).columns("accuracy", is_signed=False)
-            key = {"subject": subject, "paradigm": paradigm, "condition": condition}
-            self.add("triplet_agreement", **layer.key, **key, **found, chance=1 / 3, n_triplets=len(choices))
+            key = layer.key | series.as_choices()
+            self.add("triplet_agreement", **key, **found, chance=1 / 3, n_triplets=len(choices))
 
 
 def _agreement(cosines: Similarity, choices: np.ndarray) -> Estimate:

@@ -1,22 +1,22 @@
 """RSA with behaviour weighted and reduced in the other ways that the paper tries."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from pydantic import PositiveInt
 
-from semlake.analysis.inputs.behavior import Behaviors, Series
-from semlake.analysis.layers import States, WordLayer
+from semlake.analysis.inputs.behavior import Behavior, Behaviors
+from semlake.analysis.layers import Layer, States, Subject, remembered
 from semlake.analysis.stats.counts import svd_cosines
 from semlake.analysis.stats.similarity import Similarity, in_memory
 from semlake.analysis.step import Step
 from semlake.lake.schemas.columns import CONDITION, integer, text
 from semlake.lake.schemas.results import AT_LAYER, N_WORDS, REASON, REFERENCE, R, result
+from semlake.lake.sealed import Document
 from semlake.lake.settings import Section
 
 
 class Variants(Step):
-    reads = ("word states", Behaviors)
+    reads = ("states", Behaviors)
     tables = {
         "rsa_variants": result(
             "A layer against behaviour under one weighting and SVD size.",
@@ -38,29 +38,27 @@ class Variants(Step):
 
     settings: Settings
 
-    def start(self) -> None:
-        self._behaviors, self._model = self.read(Behaviors), ""
-
     def prepare(self, states: States) -> None:
-        if states.model != self._model:
-            self._model, self._variants = states.model, list[tuple[dict[str, Any], Similarity]]()
-            self._variants += [
-                each for series in self._behaviors.of(states.model) for each in self._variants_of(series)
-            ]
+        self._variants(states.subject)
 
-    def on_layer(self, layer: WordLayer) -> None:
-        for row, behavior in self._variants:
-            found = layer.rsa(behavior)
-            self.add("rsa_variants", **layer.key, **row, r=found.value, n_words=found.n_words, reason=found.reason)
+    def on_layer(self, layer: Layer) -> None:
+        for key, behavior in self._variants(layer.states.subject):
+            self.add("rsa_variants", **layer.key, **key, **layer.rsa(behavior).bare("r"))
 
-    def _variants_of(self, series: Series) -> Iterator[tuple[dict[str, Any], Similarity]]:
-        behaviors, n = self._behaviors, len(self.work.words)
-        sizes = sorted({size for size in self.settings.svd_dimensions if size < behaviors.ppmi[series].has.sum()})
-        for weighting, whole in {"counts": behaviors.counts[series], "ppmi": behaviors.ppmi[series]}.items():
-            row = {"reference": series.paradigm, "condition": series.condition, "weighting": weighting}
-            yield row | {"dimensions": None}, whole
+    @remembered
+    def _variants(self, subject: Subject) -> list[tuple[Document, Similarity]]:
+        return [each for behavior in self.read(Behaviors).of(subject.model) for each in self._variants_of(behavior)]
+
+    def _variants_of(self, behavior: Behavior) -> Iterator[tuple[Document, Similarity]]:
+        n, sizes = (
+            len(self.work.words),
+            sorted({k for k in self.settings.svd_dimensions if k < behavior.ppmi.has.sum()}),
+        )
+        for weighting, whole in {"counts": behavior.counts, "ppmi": behavior.ppmi}.items():
+            key = behavior.as_reference | {"weighting": weighting}
+            yield key, whole
             if sizes:
                 reduced = svd_cosines(
-                    in_memory(behaviors.grams[series, weighting], (n, n))(slice(0, n)), sizes, self.work.shelve
+                    in_memory(behavior.grams[weighting], (n, n))(slice(0, n)), sizes, self.work.shelve
                 )
-                yield from ((row | {"dimensions": size}, each) for size, each in zip(sizes, reduced, strict=True))
+                yield from ((key | {"dimensions": size}, each) for size, each in zip(sizes, reduced, strict=True))

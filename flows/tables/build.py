@@ -7,16 +7,18 @@ from contextlib import ExitStack
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
 
+import pyarrow as pa
+
 from semlake.flows.runtime.progress import bar
 from semlake.flows.tables import dbt
-from semlake.flows.tables.design import design_tables
+from semlake.flows.tables.design import design_tables, server_replies
 from semlake.flows.tables.reading import Reading
 from semlake.lake.contents import Contents
 from semlake.lake.manifest import Part, outdated, publish, published_parts, stage_tables, unwanted
 from semlake.lake.runs import recorded_run
 from semlake.lake.sealed import Document, digest
 from semlake.lake.shards import Shard
-from semlake.lake.status import STAGES, code_digest, stamp
+from semlake.lake.status import STAGES, code_digest, stamp, unless_overtaken
 from semlake.lake.store import Store
 
 KINDS_OF_PART = ("design", "trials", "texts")
@@ -26,14 +28,14 @@ ROWS_PER_DBT_RUN = 3_000_000
 
 @dataclass
 class Unit:
-    """The raw shards behind one part of dbt's tables."""
+    """A unit holds the raw shards behind one part of dbt's tables."""
 
     key: tuple[str, ...]
     tables: Sequence[str]
     where: dict[str, str] | None
     count_with: str = ""
     reading: Reading | None = None
-    """None if the part reads no answers, so that it can be built beside any other."""
+    """It is None if the part reads no answers, so that it can be built beside any other."""
     series: list[Document] = field(default_factory=list)
     shards: dict[str, list[Shard]] = field(default_factory=lambda: defaultdict(list))
 
@@ -43,13 +45,13 @@ class Unit:
 
     @property
     def n_rows(self) -> int:
-        return sum(shard.notes["rows"] for shard in self.all_shards)
+        return sum(shard.notes.rows for shard in self.all_shards)
 
     @property
     def fingerprint(self) -> str:
         sources = [shard.fingerprint for shard in self.all_shards]
         settings = [self.count_with, self.reading and astuple(self.reading)]
-        return digest([code_digest(*STAGES["tables"]["code"]), settings, self.series, sources])
+        return digest([code_digest(*STAGES["tables"]), settings, self.series, sources])
 
 
 def build(store: Store, studies: Sequence[Contents]) -> int:
@@ -74,7 +76,9 @@ def build(store: Store, studies: Sequence[Contents]) -> int:
                     parts += _build_batch(batch, scratch / f"dbt{number}")
                     progress(sum(unit.n_rows for unit in batch))
         is_unwanted = [unwanted(study.name, KINDS_OF_PART, wanted) for study in studies]
-        publish(store, parts + stamps, lambda part: any(picks(part) for picks in is_unwanted))
+        kept = {key: wanted[key] for key in wanted.keys() - stale}
+        check = unless_overtaken(store, "tables", [study.description for study in studies], kept)
+        publish(store, parts + stamps, lambda part: any(picks(part) for picks in is_unwanted), check)
     return len(parts)
 
 
@@ -84,7 +88,7 @@ def is_built(study: Contents) -> bool:
 
 
 def build_lake(store: Store, names: Sequence[str] | None = None) -> int:
-    """The command: of these studies or of all. What was derived from a study that is gone is withdrawn."""
+    """Builds these studies, or all. What was derived from a study that is gone is withdrawn."""
     known = store.require().study_names()
 
     def is_orphan(part: Document) -> bool:
@@ -100,20 +104,18 @@ def build_lake(store: Store, names: Sequence[str] | None = None) -> int:
 
 
 def _units(held: Contents) -> list[Unit]:
-    study, count_with, shards = held.name, held.description["count_with"], held.shards
-    units: dict[tuple[str, ...], Unit] = {}
+    study, count_with, reading = held.name, held.description.count_with, Reading.of(held.description)
+    units: dict[tuple[str, ...], Unit] = {(): Unit(("texts", study), dbt.TEXT_TABLES, {"study": study}, count_with)}
+    for row in held.series:
+        where = {part: row[part] for part in ("study", "model", "paradigm")}
+        unit = Unit(("trials", *where.values()), dbt.TRIAL_TABLES, where, count_with, reading)
+        units.setdefault((row["model"], row["paradigm"]), unit).series.append(row)
     for kind in dbt.SOURCES:
-        for shard in shards[kind]:
-            if "paradigm" in shard.key:
-                where = {part: shard.key[part] for part in ("study", "model", "paradigm")}
-                unit = Unit(
-                    ("trials", *where.values()), dbt.TRIAL_TABLES, where, count_with, Reading.of(held.description)
-                )
-                unit.series = [row for row in held.series if where.items() <= row.items()]
-            else:
-                unit = Unit(("texts", study), dbt.TEXT_TABLES, {"study": study}, count_with)
-            units.setdefault(unit.key, unit).shards[kind].append(shard)
-    return list(units.values())
+        for shard in held.shards[kind]:
+            units[(shard.key["model"], shard.key["paradigm"]) if "paradigm" in shard.key else ()].shards[kind].append(
+                shard
+            )
+    return [unit for unit in units.values() if unit.shards]
 
 
 def _batches(units: Sequence[Unit]) -> Iterator[list[Unit]]:
@@ -142,6 +144,10 @@ def _build_batch(units: Sequence[Unit], folder: Path) -> list[Part]:
     parts = []
     for number, unit in enumerate(units):
         files = dbt.export(folder, unit.tables, unit.where, folder / f"part{number}")
+        if served := [
+            server_replies(shard.read()) for shard in unit.shards.get("attempts", ()) if shard.notes.is_served
+        ]:
+            files |= stage_tables(folder / f"part{number}", {"server_replies": pa.concat_tables(served)})
         parts.append(Part(unit.key, unit.fingerprint, files, [shard.folder for shard in unit.all_shards]))
     (folder / dbt.DATABASE).unlink()
     return parts

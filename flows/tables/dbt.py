@@ -137,7 +137,7 @@ def run_dbt(folder: Path, *arguments: str, project: Path = DBT_PROJECT) -> None:
 
 
 def export(folder: Path, tables: Sequence[str], where: Mapping[str, str] | None, target: Path) -> dict[str, Path]:
-    """The rows that match `where`, a file a table. With None, zero-row files that hold the columns."""
+    """Writes the rows that match `where`, a file a table. With None, it writes zero-row files that hold the columns."""
     condition = " and ".join(f"{name} = {literal(value)}" for name, value in where.items()) if where else "false"
     target.mkdir()
     files = {}

@@ -9,7 +9,7 @@ import yaml
 from semlake.flows.tables.judge import DBT_PROJECT
 
 Described = dict[str, tuple[str, dict[str, str]]]
-"""By table: what one row is, and the meaning of each column."""
+"""It says for each table what one row is, and the meaning of each column."""
 
 
 def of_schemas(schemas: Mapping[str, pa.Schema]) -> Described:

@@ -1,21 +1,23 @@
 """The tables that say what a study was run on, and how much of its plan the lake has."""
 
+from collections import defaultdict
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from semlake.lake.contents import Contents
-from semlake.lake.layout import ACTIVATIONS
+from semlake.lake.records import Notes
 from semlake.lake.schemas.design import DESIGN
 from semlake.lake.sealed import Document
 
 
 def design_tables(study: Contents) -> dict[str, pa.Table]:
     conditions = {(shard.key.get("paradigm"), shard.key.get("condition")) for shard in study.every()}
-    conditions |= {(row["part"], row["condition"]) for row in study.description["plan"]}
+    conditions |= {(part.part, part.condition) for part in study.plan}
     rows = {
         "models": model_rows(study),
         "vocabulary": [{**word, "position": place} for place, word in enumerate(study.vocabulary)],
-        "prompts": [row for row in study.description["prompts"] if (row["paradigm"], row["condition"]) in conditions],
+        "prompts": [row for row in study.description.prompts if (row["paradigm"], row["condition"]) in conditions],
         "paradigms": study.series,
         "properties": [
             *(
@@ -46,30 +48,28 @@ def design_tables(study: Contents) -> dict[str, pa.Table]:
         tables["sentences"] = shard.read()
     for shard in study.shards["items"]:
         tables["items"] = _with_label_columns(shard.read())
-    if served := [_server_replies(shard.read()) for shard in study.shards["attempts"] if shard.notes.get("is_served")]:
-        tables["server_replies"] = pa.concat_tables(served)
     return tables
 
 
 def model_rows(study: Contents) -> list[Document]:
-    return [{**_from_shards(study, label), **model, "model": label} for label, model in study.models.items()]
+    notes = defaultdict(list)
+    for shard in study.every():
+        notes[shard.key.get("model")].append(shard.notes)
+    return [{**_from_notes(notes[label]), **model.document(), "model": label} for label, model in study.models.items()]
 
 
-def _from_shards(study: Contents, label: str) -> Document:
-    """How the model ran, and for an imported one what its states say of its shape."""
-    notes = [shard.notes for shard in study.every() if shard.key.get("model") == label]
+def _from_notes(notes: list[Notes]) -> Document:
+    """Returns how a model ran, and for an imported one what its states say of its shape."""
     found: Document = {
-        name: "; ".join(sorted({value for each in notes for value in (each.get(name) or "").split("; ") if value}))
+        name: "; ".join(sorted({value for each in notes for value in (getattr(each, name) or "").split("; ") if value}))
         or None
         for name in ("device", "path", "start_token")
     }
-    for shard in study.shards[ACTIVATIONS]:
-        if shard.key["model"] == label:
-            return found | {"n_layers": max(shard.notes["layers"]), "hidden_size": shard.notes["hidden_size"]}
-    return found
+    shapes = ({"n_layers": max(each.layers), "hidden_size": each.hidden_size} for each in notes if each.layers)
+    return found | next(shapes, {})
 
 
-def _server_replies(attempts: pa.Table) -> pa.Table:
+def server_replies(attempts: pa.Table) -> pa.Table:
     said = {
         name: pc.map_lookup(attempts["details"], name, "first")
         for name in ("answered_at", "server_model", "fingerprint", "provider")

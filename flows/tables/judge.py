@@ -26,7 +26,7 @@ def reading_sql(relation: str, rules: Reading = BY_DEFAULT, *, shortcut: bool = 
 
 
 def judge(attempts: pa.Table, paradigm: Document, reading: str, rules: Reading = BY_DEFAULT) -> np.ndarray:
-    """Whether each attempt is compliant under `reading`. `paradigm` is its row of `paradigms`."""
+    """Says whether each attempt is compliant under `reading`. `paradigm` is its row of `paradigms`."""
     with connect(threads=1) as connection:
         for name in ("answer_kind", "scale_low", "scale_high"):
             value = pa.scalar(paradigm.get(name), DESIGN["paradigms"].field(name).type)

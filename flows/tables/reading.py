@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from semlake.flows.study.settings.file import primary_language
+from semlake.lake.records import Description
 from semlake.lake.sealed import Document
 
 
 class Words(NamedTuple):
-    """The words of one language that the rules look for, beside the English ones. `|` parts them."""
+    """The rules look for these words of one language, beside the English ones. `|` parts them."""
 
     conjunctions: str
     """They stand before the last word of a list."""
@@ -49,10 +50,8 @@ class Reading:
     non_answers: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, description: Document) -> "Reading":
-        return cls(
-            primary_language(description["language"]), description["keep_case"], tuple(description["non_answers"])
-        )
+    def of(cls, description: Description) -> "Reading":
+        return cls(primary_language(description.language), description.keep_case, tuple(description.non_answers))
 
     @property
     def variables(self) -> Document:

@@ -34,7 +34,7 @@ def open_catalog(store: Store, warn: Callable[[str], None]) -> Catalog:
 
 
 class Lake:
-    """The lake at `path`, a folder or `s3://bucket/prefix`: by default `$SEMLAKE_LAKE`, else `./lake-data`."""
+    """Opens the lake at `path`, a folder or `s3://bucket/prefix`: by default `$SEMLAKE_LAKE`, else `./lake-data`."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self._store = Store(path).require()
@@ -67,7 +67,7 @@ class Lake:
         return self.sql("from studies order by study").df()
 
     def connect(self) -> duckdb.DuckDBPyConnection:
-        """A connection of your own with every table as it is now, for Ibis, Polars or marimo."""
+        """Returns a connection of your own with every table as it is now, for Ibis, Polars or marimo."""
         with self._catalog(is_shared=False) as catalog:
             catalog.open(catalog.tables)
             return catalog.connection
@@ -82,14 +82,15 @@ class Lake:
         condition: str = "default",
         strategy: str | None = None,
     ) -> "pd.DataFrame":
-        """The word-by-word matrix behind `rsa`: of a paradigm, of a strategy's `layer`, or of a reference.
+        """Returns the word-by-word matrix behind `rsa`: of a paradigm, of a strategy's `layer`, or of a reference.
 
         The `consensus` also needs the `strategy`. A word that the source lacks has a row and a column of NaN.
         """
-        from semlake.analysis.matrices import Matrices
+        from semlake.analysis.matrices import Series, similarity
 
         with self._catalog() as catalog:
-            return Matrices(Contents.load(self._store, study), catalog).of(model, source, layer, condition, strategy)
+            held = Contents.load(self._store, study)
+            return similarity(held, Series(model, source, condition), layer, strategy, lambda: catalog.open(["ppmi"]))
 
     @contextmanager
     def _catalog(self, *, is_shared: bool = True) -> Iterator[Catalog]:

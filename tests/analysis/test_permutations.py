@@ -6,7 +6,6 @@ from semlake.analysis.stats.design import make_design
 from semlake.analysis.stats.gdv import gdv_distances, gdv_scores
 from semlake.analysis.stats.permutations import (
     against_maximum,
-    against_minimum,
     permute_labels,
     probe_permutations,
 )
@@ -96,9 +95,8 @@ def test_a_few_missing_items_leave_the_split_alone():
 
 def test_each_layer_is_compared_with_the_permutations_best_layer():
     scores = np.array([[0.9, 0.1, 0.5, 0.2], [0.1 + 0.2, 0.3, 0.1, 0.2]])
-    highest, lowest = against_maximum(scores), against_minimum(-scores)
-    assert highest.p_values.tolist() == lowest.p_values.tolist() == [1 / 4, 3 / 4]
-    assert highest.threshold == -lowest.threshold == pytest.approx(0.48)
+    assert against_maximum(scores).p_values.tolist() == [1 / 4, 3 / 4]
+    assert against_maximum(scores).threshold == pytest.approx(0.48)
 
 
 def simulate(rng, effect, n_dims=30):
@@ -110,7 +108,7 @@ def p_values(layers, design, statistic, n_permutations, seed):
     if statistic == "gdv":
         labellings = permute_labels(design, n_permutations, seed=seed)
         scores = [gdv_scores(gdv_distances(layer), design.label, labellings) for layer in layers]
-        return against_minimum(scores).p_values
+        return against_maximum(-np.array(scores)).p_values
     test = probe_permutations(design, n_permutations, max_folds=4, seed=seed)
     predictions = [predict(layer, test.labellings, test.folds, statistic) for layer in layers]
     return against_maximum([macro_f1(confusion(test.labellings, p)) for p in predictions]).p_values

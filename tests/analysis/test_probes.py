@@ -123,13 +123,16 @@ def test_a_nested_group_is_not_learned_as_its_label():
         (np.eye(6), {"rank": 2}, "rank from 1 to 1"),
         (np.eye(6), {"rank": 0}, "rank from 1 to 1"),
         (np.eye(5), {}, r"shape \(5, 5\)"),
-        (np.ones((6, 3)), {}, "same features"),
         (np.diag([1, 1, np.nan, 1, 1, 1]), {}, "NaN or infinity, first row 2"),
     ],
 )
 def test_bad_input_is_named(features, options, message):
     with pytest.raises(SemlakeError, match=message):
         probe(features, list("ababab"), **options)
+
+
+def test_a_constant_layer_has_no_score():
+    assert probe(np.ones((6, 3)), list("ababab")) is None
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -71,6 +71,21 @@ def test_only_the_date_whose_answers_changed_is_flagged(semlake_, tmp_path, monk
     assert [event["payload"]["model"] for event in events] == ["hosted-2027-03-03"]
 
 
+def test_a_date_with_no_answers_hides_no_drift(semlake_, tmp_path, monkeypatch):
+    with Watched() as server:
+        study = watching(tmp_path / "s.toml", server)
+        for date in DATES[:2]:
+            monkeypatch.setenv("SEMLAKE_DATE", date)
+            semlake_("collect", study)
+            server.changed = WORDS[:9]
+        monkeypatch.setenv("SEMLAKE_DATE", DATES[2])
+        server.credit = 0
+        with pytest.raises(SemlakeError, match="no credit"):
+            semlake_("collect", study)
+    said = semlake_("drift", "tiny", "--fail-on-drift", status=3)
+    assert "hosted-2027-03-03 has no answers" in said and "hosted-2027-03-02 has drifted" in said
+
+
 def test_a_run_that_fails_keeps_its_paid_answers_and_after_midnight_finishes_its_own_date(
     semlake_, tmp_path, monkeypatch
 ):

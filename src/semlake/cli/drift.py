@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 app = Typer()
 DRIFTED = 3
-"""An exit status. 1 is a failure, and 2 a wrong command."""
+"""This exit status is free, since 1 is a failure and 2 a wrong command."""
 FailOnDrift = Annotated[
     bool, Option("--fail-on-drift", help="Exit with status 3 if a model's newest date has drifted.")
 ]
@@ -21,7 +21,7 @@ FailOnDrift = Annotated[
 @app.command()
 def drift(name: NameArgument, lake: LakeOption = None, fail_on_drift: FailOnDrift = False) -> None:
     """Show how the answers of a model with {date} in its label have changed, against their noise."""
-    from semlake.analysis.drift import CHANGES, MOVED_CUES
+    from semlake.analysis.drift import CHANGES, MOVED_CUES, UNANSWERED
     from semlake.analysis.report.findings.answers import drift
     from semlake.analysis.report.rows import Source
     from semlake.analysis.steps import result_schemas
@@ -30,13 +30,15 @@ def drift(name: NameArgument, lake: LakeOption = None, fail_on_drift: FailOnDrif
     from semlake.lake.sql import Snapshot
 
     store = open_store(lake)
-    if not any(model.get("date") for model in store.study(name)["models"].values()):
+    if not any(model.date for model in store.study(name).models.values()):
         raise SemlakeError(f'The study {name!r} watches no model. Give one a label such as "hosted-{{date}}".')
     if not is_current(store, name, "results"):
         analyze(store, name)
     source = Source(Snapshot(store, result_schemas).sql, name)
+    for row in source.rows(UNANSWERED):
+        print(f"{row['model']} has no answers, so it is not tested.")
     if not len(changes := source.table(CHANGES)):
-        print("There is only one date so far. Drift is tested from the second on.")
+        print("No two dates have answers so far. Drift is tested from the second on.")
         return
     print_table(
         changes.drop_columns(["date", "is_first", "is_latest"]), "Each date against the first and the one before"
