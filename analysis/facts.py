@@ -15,7 +15,6 @@ from semlake.analysis.stats.sampling import first_by_chance
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import ACTIVATIONS
-from semlake.lake.records import Description
 from semlake.lake.schemas.raw import MASKED, TEXT_STRATEGIES, rating_name
 from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
@@ -41,30 +40,28 @@ class Facts:
     strategies: set[str]
     """These strategies have states. `surprisal` is among them if it is measured."""
     property_files: list[pa.Table]
-    coming_properties: set[str]
-    """The words will also have these properties, such as a model's ratings, whose values are not known yet."""
+    ratings: set[str]
+    """The models' own ratings of words are properties too, but their values are not known yet."""
 
     @classmethod
     def of(
         cls,
         held: Contents,
-        description: Description,
         planned: Iterable[tuple[str, dict[str, str]]] = (),
         items: pa.Table | None = None,
-        properties: Iterable[str] = (),
+        ratings: Iterable[str] = (),
         property_files: Iterable[pa.Table] = (),
     ) -> "Facts":
-        """Takes what the lake has under `description`, and the `planned` shards, each a kind and a key."""
-        held = held if description is held.description else held.described_as(description)
+        """Takes what the lake has, and the `planned` shards, each a kind and a key."""
         keys = [*planned, *((kind, shard.key) for kind, shards in held.shards.items() for shard in shards)]
         widths = {label: model.hidden_size for label, model in held.models.items()}
         widths |= {shard.key["model"]: shard.notes.hidden_size for shard in held.shards[ACTIVATIONS]}
         rated = (row for row in held.series if (row.get("items"), row.get("answer_kind")) == ("words", "number"))
-        coming = {*properties, *(rating_name(row["paradigm"], row["condition"]) for row in rated)}
+        names = {*ratings, *(rating_name(row["paradigm"], row["condition"]) for row in rated)}
         return cls(
-            description.analysis,
+            held.description.analysis,
             held.vocabulary,
-            min(len(held.vocabulary), description.analysis.get("max_words") or len(held.vocabulary)),
+            min(len(held.vocabulary), held.description.analysis.get("max_words") or len(held.vocabulary)),
             items or next((shard.read() for shard in held.shards["items"]), None),
             {*held.models, *(key["model"] for _, key in keys if "model" in key)},
             {key["reference"] for kind, key in keys if kind == "vectors"},
@@ -72,7 +69,7 @@ class Facts:
             max((widths.get(key["model"]) or USUAL_WIDTH for kind, key in keys if kind == ACTIVATIONS), default=0),
             {key["strategy"].removesuffix(MASKED) for _, key in keys if "strategy" in key},
             [*by_reference(held.shards["properties"]).values(), *property_files],
-            coming | {f"{name}/default" for name in coming if "/" not in name},
+            names | {f"{name}/default" for name in names if "/" not in name},
         )
 
     @cached_property

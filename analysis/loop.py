@@ -30,7 +30,7 @@ def analyze_study(study: Contents, bar: Bar, say: Callable[[str], None]) -> dict
 
     The study's tables must have been built from these same contents.
     """
-    facts = Facts.of(study, study.description)
+    facts = Facts.of(study)
     limits.check_settings(facts)
     limits.check_memory(facts)
     if not any(study.every(*TRIAL_KINDS, "activations", "surprisals")):

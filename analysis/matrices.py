@@ -26,9 +26,7 @@ def similarity(
     if model not in study.models:
         raise SemlakeError(f"The study has no model {model!r}. It has: {', '.join(study.models) or 'none'}.")
     with TemporaryDirectory() as scratch:
-        work = Workspace(
-            study, Facts.of(study, study.description), 0, Path(scratch), lambda *_: nullcontext(print), print
-        )
+        work = Workspace(study, Facts.of(study), 0, Path(scratch), lambda *_: nullcontext(print), print)
         work = work.within(next(scope for scope in work.dates if model in scope.models))
         states = {each.shard.key["strategy"]: each for each in work.states if each.model == model}
         behaviors = [Series.of(row) for row in study.series if row["model"] == model and row["has_counts"]]

@@ -55,7 +55,7 @@ def analyze(store: Store, name: str, config: Path | None = None) -> None:
     if wanted == stored.description and is_current(store, name, "results"):
         say("The results are up to date.")
         return
-    limits.check_settings(facts := Facts.of(held, wanted))
+    limits.check_settings(facts := Facts.of(held.described_as(wanted)))
     limits.check_memory(facts)
     with recorded_run(store, name, "analyze"):
         store.update_study(name, lambda description: replace(description or wanted, **changes))

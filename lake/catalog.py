@@ -87,7 +87,8 @@ class Catalog(Snapshot):
         return self._store.storage.find(self._store.layout.tables, "*/*.parquet")
 
     def _studies(self, name: str) -> list[Document]:
-        shards, reason = list(Contents.load(self._store, name).every_stored()), self.stale("results").get(name)
+        held, reason = Contents.load(self._store, name), self.stale("results").get(name)
+        shards = list(held.every_stored())
         named = {"models": "model", "paradigms": "paradigm", "strategies": "strategy", "references": "reference"}
         storage, own = self._store.storage, (part for key, part in self.parts.items() if key[1:2] == (name,))
         tables = {self._store.root / file["path"] for part in own for file in part["files"].values()}
@@ -102,6 +103,7 @@ class Catalog(Snapshot):
                 "study": name,
                 "is_current": reason is None,
                 "reason": reason,
+                "is_complete": all(part["is_complete"] for part in held.completeness),
                 "n_bytes": n_bytes,
                 "updated_at": max(
                     (run["started_at"] for run in self._runs(name) if run["outcome"] != "refused"), default=None

@@ -162,7 +162,8 @@ def _path(name: str) -> Path:
 def _digests(stage: str, description: Description, data: str) -> dict[str, str]:
     """Each stage also rests on what the stages before it read."""
     code = [code_digest(*STAGES[each]) for each in list(STAGES)[: list(STAGES).index(stage) + 1]]
-    return {"data": data, "settings": digest(description.read_up_to(stage)), "code": digest(code)}
+    # The code is compared before the settings, which another version may have digested in another form.
+    return {"data": data, "code": digest(code), "settings": digest(description.read_up_to(stage))}
 
 
 def _differences(one: Any, other: Any, name: str = "") -> Iterator[tuple[str, Any, Any]]:

@@ -76,7 +76,7 @@ class Probes(ProbeStep, TwinStep):
             if probes.label in of_texts.columns or not facts.has_word_states:
                 check_known("probes", columns, of_texts.columns, "texts' columns")
                 probed.append(of_texts)
-        known = {*facts.properties, *facts.coming_properties}
+        known = {*facts.properties, *facts.ratings}
         if facts.has_word_states and (probes.label in known or not probed):
             check_known("probes", columns, known, "words' properties")
             probed += [Labels(facts.properties)] if facts.properties.keys() >= {*columns} else []

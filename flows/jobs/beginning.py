@@ -84,14 +84,14 @@ def collected(plan: Plan) -> Contents:
 
 def analysis_facts(plan: Plan) -> Facts:
     """Returns what the analysis will meet once the plan is done."""
-    jobs, properties = one_of_each(plan.jobs), []
+    jobs, ratings, files = one_of_each(plan.jobs), [], []
     for job in jobs:
         if isinstance(job, TrialJob) and (job.row["items"], job.row["answer_kind"]) == ("words", "number"):
-            properties.append(rating_name(job.part, job.subject.series.condition))
+            ratings.append(rating_name(job.part, job.subject.series.condition))
         elif isinstance(job, FileJob) and job.kind == "properties" and job.remaining(plan.held):
-            properties += job.table["property"].unique().to_pylist()
+            files.append(job.table)
     planned = [(job.kind, job.key) for job in jobs]
-    return Facts.of(plan.held, plan.held.description, planned, plan.study.items, properties)
+    return Facts.of(plan.held, planned, plan.study.items, ratings, files)
 
 
 def say_what_holds(plan: Plan) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from semlake.analysis.inputs.references import matches
+from semlake.analysis.items import matches
 from semlake.analysis.stats.sampling import evenly_spaced
 from semlake.extract.backends.architecture import generates
 from semlake.extract.backends.presentation import NONE

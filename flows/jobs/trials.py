@@ -27,7 +27,7 @@ from semlake.flows.tables.judge import judge
 from semlake.flows.tables.reading import Reading
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
-from semlake.lake.records import RETEST, Description, PlanPart
+from semlake.lake.records import RETEST, PlanPart
 from semlake.lake.schemas.raw import RETEST_RUN
 from semlake.lake.sealed import Document
 from semlake.lake.upgrade import journal_name
@@ -152,7 +152,7 @@ class TrialJob(Job):
 
     @property
     def reading(self) -> Reading:
-        return Reading.of(Description(self.study.name, **self.study.settings.changeable()))
+        return Reading.of(self.study.settings)
 
     @property
     def judged_with(self) -> Document:

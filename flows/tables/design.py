@@ -44,7 +44,7 @@ def design_tables(study: Contents) -> dict[str, pa.Table]:
         name: pa.Table.from_pylist([{**row, "study": study.name} for row in found], DESIGN[name])
         for name, found in rows.items()
     }
-    for shard in study.shards["sentences"]:
+    for shard in study.shards["sentences"] if any(part.part == "averaged" for part in study.plan) else ():
         tables["sentences"] = shard.read()
     for shard in study.shards["items"]:
         tables["items"] = _with_label_columns(shard.read())

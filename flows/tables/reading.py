@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from semlake.flows.study.settings.file import primary_language
+from semlake.flows.study.settings.file import AnalysisFile, primary_language
 from semlake.lake.records import Description
 from semlake.lake.sealed import Document
 
@@ -50,8 +50,8 @@ class Reading:
     non_answers: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, description: Description) -> "Reading":
-        return cls(primary_language(description.language), description.keep_case, tuple(description.non_answers))
+    def of(cls, settings: Description | AnalysisFile) -> "Reading":
+        return cls(primary_language(settings.language), settings.keep_case, tuple(settings.non_answers))
 
     @property
     def variables(self) -> Document:

@@ -323,7 +323,7 @@ def test_a_probe_of_words_that_cannot_work_is_refused_before_any_model_runs(tmp_
     analysis = {"probes": {"label": "category", **probes}}
     description = Description("s", analysis=analysis, vocabulary=vocabulary, vocabulary_source={"words": []})
     held = Contents.load(Store(tmp_path), "s", must_exist=False)
-    facts = Facts.of(held, description, [("activations", {"model": "m", "strategy": "meaning"})])
+    facts = Facts.of(held.described_as(description), [("activations", {"model": "m", "strategy": "meaning"})])
     with pytest.raises(SemlakeError, match=message):
         limits.check_settings(facts)
 
@@ -333,4 +333,6 @@ def test_a_class_of_one_text_is_refused_before_any_model_runs(tmp_path):
     held = Contents.load(Store(tmp_path), "s", must_exist=False)
     description = Description("s", analysis={"separation": {"labels": ["kind"]}})
     with pytest.raises(SemlakeError, match="Class 'z' of 'kind' has only one item"):
-        limits.check_settings(Facts.of(held, description, [("activations", {"model": "m", "strategy": "mean"})], items))
+        limits.check_settings(
+            Facts.of(held.described_as(description), [("activations", {"model": "m", "strategy": "mean"})], items)
+        )

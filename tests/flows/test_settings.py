@@ -39,7 +39,7 @@ CHANGES = {
     "reask_on": "strict",
     "compliance_floor": 0.5,
     "cues_per_shard": 5,
-    "count_with": recomputes("strict", "Reliability", "BehaviorComparisons", "ChoiceFits", "Drift", "tables"),
+    "count_with": recomputes("strict", "BehaviorComparisons", "ChoiceFits", "Drift", "tables"),
     "language": recomputes("de", "Strata", "tables", before={"bert": GONE}),
     "keep_case": recomputes(True, "tables"),
     "non_answers": recomputes(["no idea"], "tables"),
@@ -372,7 +372,7 @@ def changed(values, setting, changes):
 def derived(plan):
     """The fingerprints of the stages and the steps, once the plan is recorded."""
     held = dataclasses.replace(plan.held, description=description(plan, plan.held, {}))
-    work = Workspace(held, Facts.of(held, held.description), 0, Path(), None, print)
+    work = Workspace(held, Facts.of(held), 0, Path(), None, print)
     stages = {stage: stamp(held.name, stage, held.description, held.data).fingerprint for stage in STAGES}
     return stages | {step.__name__: work.fingerprint(step) for step in STEPS}
 

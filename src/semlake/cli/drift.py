@@ -22,8 +22,9 @@ FailOnDrift = Annotated[
 def drift(name: NameArgument, lake: LakeOption = None, fail_on_drift: FailOnDrift = False) -> None:
     """Show how the answers of a model with {date} in its label have changed, against their noise."""
     from semlake.analysis.drift import CHANGES, MOVED_CUES, UNANSWERED
-    from semlake.analysis.report.findings.answers import drift
+    from semlake.analysis.report.finding import tell
     from semlake.analysis.report.rows import Source
+    from semlake.analysis.report.topics.drift import drift
     from semlake.analysis.steps import result_schemas
     from semlake.cli.output import print_table
     from semlake.flows.results import analyze, is_current
@@ -44,7 +45,7 @@ def drift(name: NameArgument, lake: LakeOption = None, fail_on_drift: FailOnDrif
         changes.drop_columns(["date", "is_first", "is_latest"]), "Each date against the first and the one before"
     )
     print_table(source.table(MOVED_CUES), "The cues that moved most on the newest date")
-    print("", *drift(source), sep="\n")
+    print("", *tell(source, drift).sentences, sep="\n")
     if fail_on_drift:
         exit_if_drifted(store, name)
 
