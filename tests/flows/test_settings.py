@@ -1,6 +1,5 @@
 """Every setting does to a study with data what its declaration says. The lake is the one of format 1."""
 
-import dataclasses
 import tomllib
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from semlake import SemlakeError
 from semlake.analysis.facts import Facts
 from semlake.analysis.steps import STEPS
 from semlake.analysis.workspace import Workspace
-from semlake.flows.jobs.description import description
 from semlake.flows.jobs.planning import make_plan
 from semlake.flows.study import resolved, sources
 from semlake.flows.study.settings.file import StudyFile
@@ -371,7 +369,7 @@ def changed(values, setting, changes):
 
 def derived(plan):
     """The fingerprints of the stages and the steps, once the plan is recorded."""
-    held = dataclasses.replace(plan.held, description=description(plan, plan.held, {}))
+    held = plan.held
     work = Workspace(held, Facts.of(held), 0, Path(), None, print)
     stages = {stage: stamp(held.name, stage, held.description, held.data).fingerprint for stage in STAGES}
     return stages | {step.__name__: work.fingerprint(step) for step in STEPS}
