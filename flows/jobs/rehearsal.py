@@ -110,7 +110,7 @@ def _sample(job: Job, n_tokens: float, *, on_cpu: bool) -> Job:
             items = sample.subject.items
             others = [word for word in items.words if word not in sample.work.cues]
             words = (*sample.work.cues, *others[: len(others) * size // sample.size])
-            sample = replace(sample, subject=replace(sample.subject, items=replace(items, words=words), words=()))
+            sample = replace(sample, subject=replace(sample.subject, items=replace(items, words=words)))
     return sample
 
 

@@ -17,12 +17,12 @@ def dated(model: ModelSettings, held: Contents) -> ModelSettings:
     if DATE not in model.label:
         return model
     day = today()
-    unfinished = {row["model"] for row in held.completeness if not row["is_complete"]} if held.description else set()
-    for label, member in held.description.get("models", {}).items():
-        is_open = member.get("written_label") == model.label and label in unfinished
-        if is_open and 0 < (day - date.fromisoformat(member["date"])).days <= MOST_DAYS_TO_FINISH:
+    unfinished = {row["model"] for row in held.completeness if not row["is_complete"]}
+    for label, member in held.description.models.items():
+        is_open = member.written_label == model.label and label in unfinished
+        if is_open and member.date and 0 < (day - date.fromisoformat(member.date)).days <= MOST_DAYS_TO_FINISH:
             say(f"{label} is unfinished, so this run goes on with it. The next run asks for its own date.")
-            return model.on(member["date"])
+            return model.on(member.date)
     return model.on(day.isoformat())
 
 

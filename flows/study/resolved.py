@@ -142,9 +142,8 @@ def resolve(study_file: StudySource, store: Store, offline: Warn | None) -> tupl
     settings = validate(StudyFile, values := parse_toml(str(file["text"]), path), path)
     held = Contents.load(store, settings.name, must_exist=False)
     # Data of an earlier release does not record the settings that it was kept under.
-    values, taken = with_recorded(
-        values, settings, held.description.get("upgrade", {}).get("chosen", {}) | held.identity
-    )
+    chosen = held.description.upgrade.chosen if held.description.upgrade else {}
+    values, taken = with_recorded(values, settings, chosen | held.identity)
     if taken:
         settings = validate(StudyFile, values, path)
         shown = (f"{name} = {show(value)}" for name, value in taken.items())
@@ -164,7 +163,7 @@ def resolve(study_file: StudySource, store: Store, offline: Warn | None) -> tupl
     vocabulary = _vocabulary(settings.vocabulary, held, offline) if settings.vocabulary else []
     cues_per_shard = settings.cues_per_shard or held.identity.get("cues_per_shard")
     settings = settings.model_copy(update={"cues_per_shard": cues_per_shard})
-    kept = held.description.get("kept_token_limits", [])
+    kept = held.description.kept_token_limits
     study = Study(settings, file, store.address, vocabulary, items, {}, listed, _served(held), kept)
     # The size comes first, since the models may have to be looked up on the network.
     check_size(settings, study.paradigm_items, study.cues_per_shard, max(len(vocabulary), len(items or ())))
@@ -176,7 +175,7 @@ def _with_models(study: Study, held: Contents, offline: Warn | None) -> Study:
     settings, revisions, models = study.settings, {}, []
     for model in settings.models:
         setting = f"models.{model.label}"
-        if model.backend == "http":
+        if model.runs_on.is_served:
             revisions[setting] = {"id": model.id, "revision": model.revision, "commit": model.revision}
         else:
             revisions[setting] = found = _revision(held, setting, model.id, model.revision, offline)
@@ -195,13 +194,14 @@ def _with_models(study: Study, held: Contents, offline: Warn | None) -> Study:
 
 def _served(held: Contents) -> dict[str, Document]:
     found = {}
-    for shard in held.every("attempts", "repeats"):
-        if shard.notes.get("is_served") and (label := shard.key["model"]) not in found:
+    for shard in held.every_stored("attempts", "repeats"):
+        if shard.notes.is_served and (label := shard.key["model"]) not in found and not held.why_withheld(shard):
+            described = held.description.models.get(label)
             names = upgrade.served_models(shard) if upgrade.is_older(shard) else []
             found[label] = {
-                "written_label": held.models[label].get("written_label", label),
+                "written_label": (described and described.written_label) or label,
                 "server_model": held.identity.get(f"models.{label}.server_model") or next(iter(names), None),
-                "provider": shard.notes.get("provider"),
+                "provider": shard.notes.provider,
             }
     return found
 
@@ -235,7 +235,7 @@ def _plain_value(value: Any) -> Any:
 def _preset_text(path: Path, store: Store) -> str:
     """A preset may improve between releases. A study that it began goes on as it was recorded."""
     text, described = read_text(path), store.find_study(path.stem)
-    if not described or not described["revisions"] or not (file := described.get("file")):
+    if not described or not described.revisions or not (file := described.file):
         return text
     if not file["is_preset"] or parse_toml(file["text"], path) == parse_toml(text, path):
         return text
@@ -249,7 +249,7 @@ def _preset_text(path: Path, store: Store) -> str:
 def _revision(held: Contents, setting: str, model_id: str, revision: str | None, offline: Warn | None) -> Document:
     """Once resolved, a revision is read from the lake, so later runs need no network."""
     asked: Document = {"id": model_id, "revision": revision}
-    before = held.description.get("revisions", {}).get(setting, asked)
+    before = held.description.revisions.get(setting, asked)
     known = held.identity.get(f"{setting}.revision") or before.get("commit")
     if known and not known.startswith("folder-") and asked.items() <= before.items() and not Path(model_id).is_dir():
         return {**before, "commit": known}
@@ -274,7 +274,7 @@ def _ratings(settings: StudyFile, store: Store, name: str) -> pa.Table:
 
 
 def _vocabulary(settings: VocabularySettings, held: Contents, offline: Warn | None) -> list[Document]:
-    if settings.url and held.description.get("vocabulary_source") == settings.recorded():
+    if settings.url and held.description.vocabulary_source == settings.recorded():
         return held.vocabulary
     try:
         vocabulary = load_vocabulary(settings)

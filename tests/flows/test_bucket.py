@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import semlake
-from semlake.flows.jobs.description import describe
+from semlake.flows.jobs.beginning import describe
 from semlake.flows.jobs.planning import make_plan
 from semlake.lake.manifest import read_manifest
 from semlake.lake.store import Store

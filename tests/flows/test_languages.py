@@ -1,5 +1,7 @@
 """A study's language reaches the warnings, the collector's judge and the tables."""
 
+from dataclasses import replace
+
 import pytest
 
 from semlake import SemlakeError
@@ -53,7 +55,7 @@ def test_dbt_reads_answers_by_the_settings_of_their_study(semlake_, tmp_path):
     (tmp_path / "a.csv").write_text(f'run,cue,output\n0,Suppe,"Essen, essen, {hostile}, Salz und Brot"\n')
     semlake_("import", "trials", tmp_path / "a.csv", "--study", "s", "--model", "m", "--paradigm", "free_association")
     settings = {"language": "de-AT", "keep_case": True, "non_answers": [hostile]}
-    Store(semlake_.lake).update_study("s", lambda description: description | settings)
+    Store(semlake_.lake).update_study("s", lambda description: replace(description, **settings))
     semlake_("build")
     query = (
         "select coalesce(reject_reason, response), repair from responses where reading = 'repaired' order by position"

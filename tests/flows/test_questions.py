@@ -308,6 +308,8 @@ def test_a_run_builds_the_project_that_its_study_names(semlake_, models, tmp_pat
         (PAIR, RATE, "lacks the slot {other}"),
         ("sample = 90", "sample = 20", "each needs 10"),
         ("scale = [1, 9]", "", "give a `scale`"),
+        ("sample = 30", "sample = 30\ncandidates = 4", '`candidates` does not go with items = "pairs"'),
+        ("sample = 30", "", "pairs need exactly one of sample, file, reference"),
         ("paradigms.one", "paradigms.forced_choice", "is taken"),
         ('label = "size"', 'label = "weight"', "weight"),
         ('strategies = ["meaning"]', "", "needs hidden states"),
@@ -323,3 +325,14 @@ def test_a_target_whose_place_is_unclear_is_refused(semlake_, models, tmp_path, 
     (tmp_path / "texts.csv").write_text(f"{TEXTS}{row}\na cat,cat,,c,no\n")
     with pytest.raises(SemlakeError, match="The text '5'"):
         semlake_("plan", write_study(tmp_path / "study.toml", [models["llama"]], IN_CONTEXT, words=()))
+
+
+@pytest.mark.slow
+def test_a_text_without_its_target_is_left_out_of_the_states_and_counted(semlake_, models, tmp_path, prefect):
+    header, *rows = TEXTS.splitlines()
+    (tmp_path / "texts.csv").write_text("\n".join([header, *rows, "the carpets,carpet,,c,yes", "a cat,,,c,no"]))
+    said = semlake_("run", write_study(tmp_path / "study.toml", [models["llama"]], IN_CONTEXT, words=()))
+    assert "leaves out 2 of the 6 texts" in said
+    states = semlake.Lake(semlake_.lake).activations("tiny", "llama", "target")
+    assert list(states.items) == ["1", "2", "3", "4"]
+    assert semlake_.rows("select count(total), count(target) from surprisals") == [(6, 4)]

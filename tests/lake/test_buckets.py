@@ -20,6 +20,7 @@ from semlake.lake.activations import Activations, write_activations
 from semlake.lake.contents import Contents
 from semlake.lake.errors import BucketError, DamagedFileError
 from semlake.lake.identity import refuse_changes
+from semlake.lake.records import Description
 from semlake.lake.removal import Removal
 from semlake.lake.sql import Snapshot
 from semlake.lake.storage import client
@@ -40,8 +41,7 @@ def address(machine):
 
 
 def describe(store, study="s", **more):
-    blank = {"name": study, "plan": [], "models": {}, "revisions": {}}
-    store.update_study(study, lambda before: (before or blank) | more)
+    store.update_study(study, lambda before: replace(before or Description(study), **more))
 
 
 def rate(store, rating=1.0, study="s", reference="r", identity=None):
@@ -154,7 +154,7 @@ def test_a_commit_and_a_change_of_settings_that_cross_never_mix(address, machine
     def change_seed(store):
         def change(before):
             refuse_changes("s", Contents.load(store, "s").identity, {"seed": 2})
-            return before | {"identity": {"seed": 2}}
+            return replace(before, identity={"seed": 2})
 
         store.update_study("s", change)
 
@@ -170,7 +170,7 @@ def test_a_commit_and_a_change_of_settings_that_cross_never_mix(address, machine
         slow(Store(address))
     held = Contents.load(direct, "s")
     expected = ({"seed": 2}, {}) if late == "shard" else ({"seed": 1}, {"seed": 1})
-    assert (held.description["identity"], held.identity) == expected
+    assert (held.description.identity, held.identity) == expected
 
 
 def test_any_name_goes_to_a_bucket_and_back(address, machine, tmp_path):

@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
@@ -10,8 +10,7 @@ import pyarrow as pa
 from pydantic import model_validator
 
 from semlake.extract.backends.protocol import Backend, Progress
-from semlake.extract.paradigms.asking import Judge, Stage, ask, render
-from semlake.extract.paradigms.trials import Trial
+from semlake.extract.paradigms.asking import Judge, Stage, render
 from semlake.flows.study.paradigms.items import Items, Listed
 from semlake.flows.study.paradigms.reading import Reader, Subject
 from semlake.flows.study.settings.interventions import AppliedIntervention
@@ -85,10 +84,6 @@ class Paradigm(Section):
         return "max_new_tokens" in self.model_fields_set and getattr(self, "max_new_tokens", None) is not None
 
     @property
-    def cues_per_word(self) -> int:
-        return self.item_kind.cues_per_word
-
-    @property
     def kind(self) -> Document:
         return {"items": self.item_kind.name, "answer_kind": self.reader.answer.judged_as}
 
@@ -153,29 +148,6 @@ class Paradigm(Section):
 
     def stages(self, subject: Subject) -> list[Stage]:
         return self.reader.stages(subject)
-
-    def trials(self, subject: Subject, cues: Sequence[Any], runs: range) -> list[Trial]:
-        return subject.items.trials(cues, runs)
-
-    def trials_per_run(self, subject: Subject) -> int:
-        return subject.items.per_run
-
-    def tokens_needed(self, subject: Subject, count_tokens: Callable[[list[str]], list[int]]) -> int:
-        return self.reader.tokens_needed(subject, count_tokens)
-
-    def ask(
-        self,
-        subject: Subject,
-        trials: Sequence[Trial],
-        backend: Backend,
-        judge: Judge,
-        progress: Progress,
-        n_stages: int | None = None,
-    ) -> pa.Table:
-        stages = self.stages(subject)[:n_stages]
-        return ask(
-            stages, self.n_asked, subject.series, trials, backend, judge, subject.seed, progress, subject.intervene
-        )
 
     @model_validator(mode="after")
     def _check_prompts(self) -> Self:

@@ -20,7 +20,7 @@ Listed = tuple[tuple[str, ...], ...]
 LEAST_OFFERS = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Items(ABC):
     name: ClassVar[str]
     slots: ClassVar[tuple[str, ...]]
@@ -78,7 +78,7 @@ class Words(Items):
         return [Trial(cue, run) for cue in cues for run in runs]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Lists(Items):
     name, slots, answers = "lists", ("cue", "candidates"), ("choice",)
     settings, varies_by_run = ("candidates", "picks"), True
@@ -113,7 +113,7 @@ class FilledLists(Lists):
         return min(self.n_asked + 1, len(self.words) - 1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sets(Items):
     """The items are sets of words from a file, or a sample of the vocabulary. A cue is one set with its number."""
 
@@ -157,7 +157,7 @@ class Pairs(Sets):
         return [Trial(cue, run, number, (other,), ("other",)) for number, (cue, other) in cues for run in runs]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Triplets(Sets):
     name, slots, answers, varies_by_run = "triplets", ("a", "b", "c"), ("choice",), True
     settings = sources = ("sample", "file")

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,6 +18,8 @@ from semlake.flows.study.paradigms.answers import Answer
 from semlake.flows.study.paradigms.items import Items
 from semlake.flows.study.settings.models import ModelSettings
 from semlake.lake.errors import SemlakeError
+
+CountTokens = Callable[[list[str]], list[int]]
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,6 @@ class Subject:
     """Once the model's tokenizer is at hand, this is the length of the longest well-formed answer."""
     most_stages: int | None = None
     """With 1, no answer is asked for again."""
-    words: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        if self.words not in ((), self.items.words):
-            object.__setattr__(self, "items", replace(self.items, words=self.words))
-        object.__setattr__(self, "words", self.items.words)
 
     @property
     def seed(self) -> int:
@@ -65,7 +62,7 @@ class Reader(ABC):
         """Returns the ways in which a trial is asked for text, one after another."""
         return []
 
-    def tokens_needed(self, subject: Subject, count_tokens: Callable[[list[str]], list[int]]) -> int:
+    def tokens_needed(self, subject: Subject, count_tokens: CountTokens) -> int:
         return 0
 
 
@@ -105,13 +102,9 @@ class AsText(Reader):
         stages, n_asked = self.stages(subject), self.answer.n_asked
         return ask(stages, n_asked, subject.series, trials, backend, judge, subject.seed, progress, subject.intervene)
 
-    def tokens_needed(self, subject: Subject, count_tokens: Callable[[list[str]], list[int]]) -> int:
-        """Returns the tokens of an answer that names the study's longest words, with a full stop and an end token."""
-        if self.answer.is_number:
-            return 0
-        texts = [answer_lead(self.stages(subject)[0]), *(f", {word}" for word in subject.items.words)]
-        lead, *words = count_tokens(texts)
-        return lead + sum(sorted(words)[-self.answer.n_asked :]) + 1
+    def tokens_needed(self, subject: Subject, count_tokens: CountTokens) -> int:
+        lead = answer_lead(self.stages(subject)[0])
+        return 0 if self.answer.is_number else _longest_answer(subject.items, lead, self.answer.n_asked, count_tokens)
 
     def check(self, subject: Subject, tokenizer: Any) -> Iterator[str]:
         """Tries the study's own token limit on well-formed answers made of its words, each with its end token."""
@@ -163,3 +156,10 @@ class AsProbabilities(Reader):
         except SemlakeError as error:
             raise SemlakeError(f"{subject.model.label} cannot be asked {subject.series.paradigm}. {error}") from None
         return iter(())
+
+
+@lru_cache(maxsize=8)
+def _longest_answer(items: Items, lead: str, n_asked: int, count_tokens: CountTokens) -> int:
+    """Returns the tokens of an answer that names the study's longest words, with a full stop and an end token."""
+    n_lead, *n_words = count_tokens([lead, *(f", {word}" for word in items.words)])
+    return n_lead + sum(sorted(n_words)[-n_asked:]) + 1

@@ -224,7 +224,7 @@ class StudyFile(AnalysisFile):
             }:
                 raise ValueError(f"the intervention {name!r} needs {needed!r} among the [states] strategies")
             for model in (
-                model for model in self.models if model.is_among(each.models) and model.backend != "transformers"
+                model for model in self.models if model.is_among(each.models) and not model.runs_on.is_own_engine
             ):
                 raise ValueError(
                     f"the {model.backend} back end of {model.label} cannot change a model's states. "
