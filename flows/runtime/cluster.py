@@ -58,22 +58,22 @@ class DaskWorkers(Workers):
         return max(1, self._count()) * SHARDS_IN_FLIGHT
 
     def run(self, job: Runnable, progress: Progress) -> None:
-        from distributed import KilledWorker, wait
+        from distributed import KilledWorker
 
         self._count()
         # The job goes inside a function, since Dask would take a dataclass apart.
         future = self._client.submit(partial(_run_on_worker, job), pure=False)
         try:
-            while not future.done():
-                progress(0)  # raises if the run has been stopped
+            while True:
+                with suppress(TimeoutError):
+                    future.exception(timeout=POLL_SECONDS)
+                    break
                 self._count()
-                with suppress(TimeoutError, CancelledError):
-                    wait(future, timeout=POLL_SECONDS)
             future.result()
         except KilledWorker:
             raise SemlakeError("Each Dask worker that took this shard died, perhaps for lack of memory.") from None
         except CancelledError:
-            self._count()
+            self._count()  # says so if the scheduler is gone
             raise
         finally:
             future.release()
