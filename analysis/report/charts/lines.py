@@ -95,7 +95,8 @@ class Lines(Chart):
             ticks = x[:: 1 + len(x) // 9]
             axes.set_xticks(ticks, [f"{round(tick, 2):g}" for tick in ticks])
         else:
-            n_ticks, is_whole = 7 if x[-1] < 1000 else 4, isinstance(x[0], int)
+            is_whole = isinstance(x[0], int)
+            n_ticks = 4 if x[-1] >= 1000 else 7 if is_whole else 5
             axes.xaxis.set_major_locator(MaxNLocator(n_ticks, steps=[1, 2, 5, 10], integer=is_whole, min_n_ticks=1))
         # Undefined values keep their room, so that a gap at either end shows.
         axes.update_datalim([(x[0], 0), (x[-1], 0)])
