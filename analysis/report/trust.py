@@ -6,9 +6,14 @@ LEAST_TEST_WORDS = 10
 DATES_IN_VIEW = 3
 EARLIER_DATES = f"""
     select model from models where study = $study and date is not null
-    qualify dense_rank() over (partition by family order by date desc) > {DATES_IN_VIEW}"""
+    qualify count_if(model not in (
+        select model from completeness where study = $study and not is_complete and model is not null
+    )) over (
+        partition by replace(model, date, '') order by date desc rows between unbounded preceding and 1 preceding
+    ) >= {DATES_IN_VIEW}"""
+"""Only complete dates push earlier ones out of view, so that weeks without answers hide nothing."""
 _TWINS = "select model from models where study = $study and twin_of is not null"
-_IS_MEASURED = "exists (from reliability where study = $study)"
+_MEASURED = "(select model from reliability where study = $study)"
 
 
 def admitted(source: Source, query: str) -> list[Row]:
@@ -28,9 +33,10 @@ def _without(models: Rows, rows: Rows, *columns: str) -> list[Row]:
 
 def is_reliable(paradigm: str, model: str = "model", condition: str = "condition") -> str:
     """Takes and returns SQL. It is true of a reference that is no behaviour, and null if reliability is missing."""
-    return f"""if({condition} is null or {_IS_MEASURED}, ({model}, {paradigm}, coalesce({condition}, '')) not in (
-        select (model, paradigm, condition) from reliability where study = $study and is_too_noisy
-    ), null)"""
+    return f"""case when {condition} is null then true
+        when {model} in {_MEASURED} then ({model}, {paradigm}, {condition}) not in (
+            select (model, paradigm, condition) from reliability where study = $study and is_too_noisy
+        ) end"""
 
 
 def are_reliable(*paradigms: str) -> str:
@@ -49,7 +55,7 @@ def sound_fits(features: str) -> str:
                 and (noisy.model, noisy.condition) = (regression.model, regression.condition)
         )) as is_sound
     from regression
-    where study = $study and centered and features = '{features}' and delta_r2 is not null and {_IS_MEASURED}
+    where study = $study and centered and features = '{features}' and delta_r2 is not null and model in {_MEASURED}
     group by condition, model, strategy
     order by all
     """

@@ -316,11 +316,11 @@ class Tables:
 
     def dates(self, family, cue, has_drifted=True):
         for day in (1, 2):
-            self.add("models", model=f"{family}-{day}", family=family, date=f"2027-03-0{day}")
+            self.add("models", model=f"{family}-2027-03-0{day}", family=family, date=f"2027-03-0{day}")
         at = {
-            "model": f"{family}-2",
+            "model": f"{family}-2027-03-02",
             "date": "2027-03-02",
-            "other_model": f"{family}-1",
+            "other_model": f"{family}-2027-03-01",
             "paradigm": FA,
             "condition": "default",
         }

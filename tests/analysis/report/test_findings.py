@@ -11,7 +11,8 @@ from semlake.analysis.report.slots import say
 @pytest.fixture
 def tables(tables):
     """Reliability has been measured, as it is in every study that has behaviour."""
-    tables.add("reliability", model="a", paradigm="forced_choice", condition="other", measure="runs")
+    for model in "ab":
+        tables.add("reliability", model=model, paradigm="forced_choice", condition="other", measure="runs")
     return tables
 
 
@@ -199,7 +200,9 @@ def test_the_swap_is_told_beside_the_match_where_it_fades(tables):
     )
 
 
-@pytest.mark.parametrize(("has_drifted", "opening"), [(True, "m-2 has drifted"), (False, "m-2 has not drifted")])
+@pytest.mark.parametrize(
+    ("has_drifted", "opening"), [(True, "m-2027-03-02 has drifted"), (False, "m-2027-03-02 has not drifted")]
+)
 def test_drift_comes_first(tables, has_drifted, opening):
     assert sentences(tables.associations({"a": 2}).dates("m", "dog", has_drifted))[0].startswith(opening)
 
@@ -224,3 +227,17 @@ def test_each_kind_of_slot():
     assert say("{n}, {n:word}, {p_value}, {none}{none_interval}", row) == "1,200, 1,200 words, p < 0.001, undefined"
     assert say("{paradigm+model}; {predictors}", row, peers) == "forced choice ({r}); BERT, x and y"
     assert say("{paradigm+model}", row, [row]) == "forced choice"
+
+
+def test_weeks_without_answers_hide_no_drift(tables):
+    tables.dates("m", "dog")
+    for day in range(3, 8):
+        tables.add("models", model=f"m-2027-03-0{day}", family="m", date=f"2027-03-0{day}")
+        tables.add("completeness", model=f"m-2027-03-0{day}", planned=9, done=0, is_complete=False)
+    assert sentences(tables)[0].startswith("m-2027-03-02 has drifted")
+
+
+def test_a_model_whose_reliability_is_missing_enters_no_finding(tables):
+    add_mean(tables, "forced_choice", 0.3)
+    add_mean(tables, "forced_choice", 0.9, model="unmeasured")
+    assert "is 0.30 for forced choice" in sentences(tables)[0]
