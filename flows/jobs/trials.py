@@ -19,7 +19,7 @@ from semlake.flows.jobs.base import Inspected, Job, check_spelling, origin
 from semlake.flows.jobs.directions import Intervening
 from semlake.flows.runtime import host
 from semlake.flows.study.paradigms.base import Paradigm, Work
-from semlake.flows.study.paradigms.reading import Subject
+from semlake.flows.study.paradigms.reading import CountTokens, Subject
 from semlake.flows.study.resolved import Study
 from semlake.flows.study.settings.interventions import AppliedIntervention
 from semlake.flows.study.settings.models import ModelSettings
@@ -60,7 +60,7 @@ class TrialJob(Job):
         if is_kept or not self.paradigm.stages(self.subject):
             return self.subject
         spec = None if self.runs_on.is_served else self.study.spec(self.model)
-        needed = self.paradigm.reader.tokens_needed(self.subject, lambda texts: _count_tokens(spec, tuple(texts)))
+        needed = self.paradigm.reader.tokens_needed(self.subject, _token_counter(spec))
         return replace(self.subject, tokens_needed=needed)
 
     @property
@@ -234,7 +234,8 @@ def _said_by_server(attempts: pa.Table) -> dict[str, str]:
 
 
 @lru_cache(maxsize=4)
-def _count_tokens(spec: ModelSpec | None, texts: tuple[str, ...]) -> list[int]:
+def _token_counter(spec: ModelSpec | None) -> CountTokens:
+    """Returns the same function for the same model, so that its counts are remembered from shard to shard."""
     if spec is None:
-        return [-(-len(text.encode()) // LEAST_BYTES_PER_TOKEN) for text in texts]
-    return [len(ids) for ids in load_tokenizer(spec)(list(texts), add_special_tokens=False)["input_ids"]]
+        return lambda texts: [-(-len(text.encode()) // LEAST_BYTES_PER_TOKEN) for text in texts]
+    return lambda texts: list(map(len, load_tokenizer(spec)(texts, add_special_tokens=False)["input_ids"]))
