@@ -33,7 +33,8 @@ class Checkpoints:
 
         document = np.frombuffer(json.dumps(value, default=encode).encode(), np.uint8)
         self._folder.mkdir(parents=True, exist_ok=True)
-        np.savez(self._path(key), *arrays, document=document)
+        with suppress(FileNotFoundError):  # another analysis has just ended, and cleared the folder
+            np.savez(self._path(key), *arrays, document=document)
 
     def load(self, key: Any) -> Any:
         """Returns None if there is none."""

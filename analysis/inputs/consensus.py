@@ -90,10 +90,6 @@ class Consensus(Input):
 
     reads = (Members, Splits)
 
-    @classmethod
-    def peak_bytes(cls, settings: Any, facts: Facts) -> float:
-        return facts.layer_bytes
-
     def start(self) -> None:
         work, members = self.work, self.read(Members).states
         self.strategies = sorted({strategy for strategy, _ in members})
