@@ -328,11 +328,11 @@ def test_a_target_whose_place_is_unclear_is_refused(semlake_, models, tmp_path, 
 
 
 @pytest.mark.slow
-def test_a_text_without_its_target_is_left_out_of_the_states_and_counted(semlake_, models, tmp_path, prefect):
+def test_a_text_without_its_target_is_left_out_of_the_states_and_counted(semlake_, models, tmp_path, prefect, caplog):
     header, *rows = TEXTS.splitlines()
     (tmp_path / "texts.csv").write_text("\n".join([header, *rows, "the carpets,carpet,,c,yes", "a cat,,,c,no"]))
-    said = semlake_("run", write_study(tmp_path / "study.toml", [models["llama"]], IN_CONTEXT, words=()))
-    assert "leaves out 2 of the 6 texts" in said
+    semlake_("run", write_study(tmp_path / "study.toml", [models["llama"]], IN_CONTEXT, words=()))
+    assert "leaves out 2 of the 6 texts" in caplog.text
     states = semlake.Lake(semlake_.lake).activations("tiny", "llama", "target")
     assert list(states.items) == ["1", "2", "3", "4"]
     assert semlake_.rows("select count(total), count(target) from surprisals") == [(6, 4)]
