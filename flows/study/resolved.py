@@ -121,6 +121,14 @@ class Study:
         return found
 
     def needs(self, model: ModelSettings) -> Needs:
+        return self._needs_by_label[model.label]
+
+    @cached_property
+    def _needs_by_label(self) -> dict[str, Needs]:
+        """Every shard asks, and the answer depends on all of a model's conditions."""
+        return {model.label: self._needs(model) for model in self.settings.models}
+
+    def _needs(self, model: ModelSettings) -> Needs:
         staged = [paradigm.stages(subject) for paradigm, subject in self.subjects(model)]
         stages = [stage for own in staged for stage in own]
         return Needs(
