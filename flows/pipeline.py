@@ -18,6 +18,7 @@ from semlake.analysis.steps import result_schemas
 from semlake.extract.backends.protocol import Progress
 from semlake.flows import results
 from semlake.flows.jobs.base import Job
+from semlake.flows.jobs.beginning import collected
 from semlake.flows.jobs.executing import Batch, batches, work_through
 from semlake.flows.results import Outcome
 from semlake.flows.runtime.cluster import Cluster, Workers
@@ -66,7 +67,7 @@ def flow(
         if run.earlier_outcome:
             _show(run.earlier_outcome)
             return run.earlier_outcome
-        to_do = batches(run.jobs)
+        to_do = batches(run.plan, run.jobs)
         titles = [*(batch.title for batch in to_do), "build", "analyze", "report"]
         with run.begun(), counted_stages(titles) as begin, run.failures.raised_at_end():
             with run.cluster.started(is_needed=bool(to_do)) as at_hand:
@@ -101,9 +102,9 @@ def extract(run: Run, batch: Batch, workers: Workers) -> None:
 @task(task_run_name="build")
 def build(run: Run) -> Contents:
     """Has dbt read, repair and count the answers. Returns the contents that the tables now stand for."""
-    held = Contents.load(run.store, run.name)
+    held = collected(run.plan)
     with ThreadPoolExecutor(1) as beside:  # this process only waits while dbt works
-        beside.map(importlib.import_module, ("nltk", "semlake.analysis.report.render"))
+        beside.submit(importlib.import_module, "semlake.analysis.report.render")
         build_tables(run.store, [held])
     compliance = Snapshot(run.store).sql("from compliance where study = ? order by all", [run.name])
     show_table("compliance", "Compliance by model and paradigm", compliance.to_arrow_table().to_pylist())
@@ -121,7 +122,7 @@ def analyze(run: Run, held: Contents) -> None:
 @task(task_run_name="report")
 def report(run: Run, held: Contents) -> Outcome:
     """Writes the report, shows its findings, and announces any drift."""
-    _show(outcome := results.report(run.store, run.name))
+    _show(outcome := results.report(run.store, run.name, held))
     run.failures.ending = f"The report marks the results as incomplete: {outcome.report}"
     for model in (model for model in run.plan.study.settings.models if model.date):
         query = f"select paradigm, condition, other_model, p_value from ({NEWEST}) where has_drifted and model = $model"

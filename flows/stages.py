@@ -77,7 +77,7 @@ def fetch(study: StudySource, store: Store) -> None:
             budget.check_disks(plan, jobs, {}, runs_here=True, analyses=False)
             downloads = [job for job in jobs if not job.model and not job.spec]
             stack.enter_context(begun(plan, downloads, "fetch", runs_here=False))
-        for spec in dict.fromkeys(job.spec for job in jobs if job.spec and job.backend_kind != "http"):
+        for spec in dict.fromkeys(job.spec for job in jobs if job.spec and not job.runs_on.is_served):
             model_folder(spec, weights=True)
         execute_here(plan, downloads)
 

@@ -12,6 +12,7 @@ from semlake.extract.backends.protocol import Progress
 from semlake.flows.jobs.base import Job
 from semlake.flows.jobs.floor import check_floor, first_jobs
 from semlake.flows.jobs.planning import Plan
+from semlake.flows.jobs.trials import TrialJob
 from semlake.flows.runtime import host
 from semlake.flows.runtime.cluster import POLL_SECONDS, Cluster, Workers
 from semlake.flows.runtime.progress import bar, warn
@@ -28,20 +29,19 @@ class Batch:
     stage: str
     subject: str
     jobs: list[Job]
-    is_subjects_first: bool
+    floor_jobs: list[list[TrialJob]]
+    """The answers of these must pass the compliance floor before the others are run."""
 
     @property
     def title(self) -> str:
         return f"{self.stage} {self.subject}"
 
 
-def batches(jobs: Sequence[Job]) -> list[Batch]:
+def batches(plan: Plan, jobs: Sequence[Job]) -> list[Batch]:
     """Keeps the plan's order, in which a model is loaded once for all its work."""
-    found: list[Batch] = []
-    for subject, own in itertools.groupby(jobs, lambda job: job.model.label if job.model else job.part):
-        stages = enumerate(itertools.groupby(own, lambda job: job.stage))
-        found += [Batch(stage, subject, list(alike), number == 0) for number, (stage, alike) in stages]
-    return found
+    first = first_jobs(plan, jobs)
+    grouped = itertools.groupby(jobs, lambda job: (job.stage, job.model.label if job.model else job.part))
+    return [Batch(stage, subject, list(alike), first.pop(subject, [])) for (stage, subject), alike in grouped]
 
 
 class Failures:
@@ -91,7 +91,7 @@ class Failures:
 def load_first_model(jobs: Sequence[Job]) -> None:
     """Loads it for a caller that has to wait anyway. If that fails, so does the job, which then reports it."""
     first = next((job for job in jobs if job.spec), None)
-    if first and first.spec and first.backend_kind == "transformers" and not first.study.settings.compliance_floor:
+    if first and first.spec and first.runs_on.is_own_engine and not first.study.settings.compliance_floor:
         with suppress(Exception), host.local_model(first.spec):
             pass
 
@@ -100,20 +100,16 @@ def execute_here(plan: Plan, jobs: Sequence[Job]) -> None:
     """Does the jobs in this process, without Prefect."""
     failures = Failures(plan)
     with failures.raised_at_end(), Cluster().started() as workers:
-        for batch in failures.still_possible(batches(jobs)):
+        for batch in failures.still_possible(batches(plan, jobs)):
             with failures.kept(batch.subject):
                 work_through(plan, batch, workers, Workers.run)
 
 
 def work_through(plan: Plan, batch: Batch, workers: Workers, run_job: RunJob) -> None:
-    jobs = batch.jobs
-    if batch.is_subjects_first and jobs[0].model and plan.study.settings.compliance_floor:
-        first = first_jobs(plan, jobs)
-        names = {job.name for alike in first for job in alike}
-        _run_in_order([job for job in jobs if job.name in names], workers, run_job)
-        check_floor(plan, first)
-        jobs = [job for job in jobs if job.name not in names]
-    _run_in_order(jobs, workers, run_job)
+    names = {job.name for alike in batch.floor_jobs for job in alike}
+    _run_in_order([job for job in batch.jobs if job.name in names], workers, run_job)
+    check_floor(plan, batch.floor_jobs)
+    _run_in_order([job for job in batch.jobs if job.name not in names], workers, run_job)
 
 
 def _run_in_order(jobs: Sequence[Job], workers: Workers, run_job: RunJob) -> None:

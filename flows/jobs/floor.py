@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +15,17 @@ N_SHARDS = 2
 N_EXAMPLES = 3
 
 
-def first_jobs(plan: Plan, jobs: Sequence[Job]) -> list[list[TrialJob]]:
-    """Returns one model's first jobs in each paradigm and condition, out of those done and those among `jobs`."""
-    mine, found = {job.name for job in jobs}, defaultdict(list)
-    for job in plan.jobs:
-        if job.floor_series and job.model == jobs[0].model and (job.name in mine or not job.remaining(plan.held)):
-            found[job.floor_series].append(cast(TrialJob, job))
-    return [alike[:N_SHARDS] for alike in found.values()]
+def first_jobs(plan: Plan, jobs: Sequence[Job]) -> dict[str, list[list[TrialJob]]]:
+    """Returns by model the first jobs of each paradigm and condition, out of those done and those among `jobs`."""
+    if not plan.study.settings.compliance_floor:
+        return {}
+    to_do, by_part, by_model = {job.name for job in jobs}, defaultdict(list), defaultdict(list)
+    for job in (job for job in plan.jobs if isinstance(job, TrialJob) and job.kind == "attempts"):
+        if job.work.runs.start == 0 and not job.applied and (job.name in to_do or not job.remaining(plan.held)):
+            by_part[job.plan_part].append(job)
+    for alike in by_part.values():
+        by_model[alike[0].model.label].append(alike[:N_SHARDS])
+    return by_model
 
 
 def check_floor(plan: Plan, first: list[list[TrialJob]]) -> None:
