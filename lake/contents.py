@@ -44,12 +44,6 @@ class Contents:
     def described_as(self, description: Description) -> "Contents":
         return replace(self, description=description)
 
-    @property
-    def as_stored(self) -> "Contents":  # SHIM
-        from semlake.lake.records import Verdict
-
-        return self.described_as(replace(self.description, named=None, upgrade=Verdict()))
-
     @cached_property
     def shards(self) -> dict[str, list[Shard]]:
         """Results rest on these: the imports, and the sound data that the study file names."""

@@ -23,24 +23,6 @@ class Record:
         """Returns it in JSON's types. A field that is None is left out, and is None again when it is read."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
-    # SHIM: these go once their last users have moved to attributes.
-    def __getitem__(self, name: str) -> Any:
-        return self.document().get(name)
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return default if (value := self.document().get(name)) is None else value
-
-    def keys(self) -> Any:
-        return self.document().keys()
-
-    def items(self) -> Any:
-        return self.document().items()
-
-    def __or__(self, other: Document) -> Self:
-        return self.of(self.document() | other)
-
-    # END SHIM
-
 
 @dataclass(frozen=True)
 class Notes(Record):

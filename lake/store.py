@@ -71,9 +71,6 @@ class Store:
             self.storage.write(self.layout.marker, serialize({"format": FORMAT}))
             self._format = FORMAT
 
-    def free_bytes(self) -> float:
-        return self.storage.free_bytes()
-
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Holds the lock that goes around each commit, and each change of the manifest or of a description."""
@@ -96,11 +93,8 @@ class Store:
         tables = [shard.read() for shard in self.shards(kind, **key)]
         return pa.concat_tables([RAW[kind].empty_table(), *tables], promote_options="default")
 
-    def write(
-        self, kind: str, key: dict[str, str], table: pa.Table, identity: Document, old: Any = None, /, **notes: Any
-    ) -> Shard:
-        notes |= dict(old or {})  # SHIM
-        """Commits a table. `key` runs from `study` to `shard`."""
+    def write(self, kind: str, key: dict[str, str], table: pa.Table, identity: Document, /, **notes: Any) -> Shard:
+        """Commits a table. `key` runs from `study` to `shard`, and `notes` are fields of `Notes`."""
         schema = RAW[kind]
         if "study" not in table.column_names:
             table = table.append_column("study", pa.repeat(key["study"], len(table)))
@@ -113,7 +107,6 @@ class Store:
 
     def commit(self, staging: Path, kind: str, key: dict[str, str], identity: Document, notes: Notes) -> Shard:
         """Makes a shard of the files in `staging`, unless another command now runs the study with other settings."""
-        notes = notes if isinstance(notes, Notes) else Notes(**notes)  # SHIM
         shards.seal(staging, key, identity, notes)
         study, folder = key["study"], self.layout.shard(kind, key)
         own_data = self.storage.data_folder(folder, (staging / RECORD).read_bytes())
@@ -160,8 +153,6 @@ class Store:
         def changed(content: bytes | None) -> bytes:
             before = self._described(name, content)
             tried.append((before, after := change(before)))
-            if isinstance(after, dict):  # SHIM
-                tried[-1] = before, (after := Description.of(after))
             return content if content and after == before else serialize(after.document())
 
         with self.locked():

@@ -100,10 +100,7 @@ def disks(plan: Plan, jobs: Sequence[Job], shapes: Shapes, *, runs_here: bool, a
     by_device: dict[int, list[Need]] = defaultdict(list)
     for need in (need for need in needs if need.n_bytes != 0):
         by_device[_existing(need.folder).stat().st_dev].append(need)
-    return [
-        Disk(store.free_bytes() if own[0].folder == store.root and not is_bucket else _free(own[0].folder), own)
-        for own in by_device.values()
-    ]
+    return [Disk(free_bytes(own[0].folder), own) for own in by_device.values()]
 
 
 def scratch_bytes(plan: Plan) -> int:
@@ -195,5 +192,5 @@ def _existing(folder: Path) -> Path:
     return next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
 
 
-def _free(folder: Path) -> int:
+def free_bytes(folder: Path) -> int:
     return shutil.disk_usage(_existing(folder)).free

@@ -71,6 +71,8 @@ def _access(_variables: frozenset[tuple[str, str]]) -> Access:
 def _keys(session: Any) -> Boto3CredentialProvider | None:
     if not _is_on(INSTANCE_VARIABLE):
         _forbid_metadata(session)
+    if (key := _variable("AWS_ACCESS_KEY_ID")) and (secret := _variable("AWS_SECRET_ACCESS_KEY")):
+        session.set_credentials(key, secret, _variable("AWS_SESSION_TOKEN"))  # boto3 would keep a pasted line break
     if not (found := session.get_credentials()):
         if _is_on(INSTANCE_VARIABLE):
             raise SemlakeError(f"{INSTANCE_VARIABLE} is set, and this machine has no role that gives it a key.")

@@ -5,7 +5,6 @@ side by side under `studies/`, apart from the data, so that one short listing sh
 """
 
 import hashlib
-import math
 import random
 import re
 import shutil
@@ -190,9 +189,6 @@ class Bucket(Storage):
         _each(copy_aside, [name for names in groups for name in names])
         for names in groups:
             self._client.delete(names)
-
-    def free_bytes(self) -> float:
-        return math.inf
 
     def restore(self, path: Path, sha256: str) -> bool:
         if not self._cache.lend(sha256, copied := self._cache.temporary()):

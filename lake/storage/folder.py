@@ -1,7 +1,6 @@
 """A lake in a folder, where everything commits by a rename."""
 
 import errno
-import shutil
 import stat
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -110,7 +109,3 @@ class Folder(Storage):
     def set_aside(self, path: Path, quarantine: Path) -> None:
         if path.exists():
             self.add({path: quarantine / self.layout.relative(path)})
-
-    def free_bytes(self) -> float:
-        root = self.layout.root
-        return shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free

@@ -94,9 +94,6 @@ class Storage(ABC):
     def set_aside(self, path: Path, quarantine: Path) -> None:
         """Moves a file or a shard, if it is there."""
 
-    @abstractmethod
-    def free_bytes(self) -> float: ...
-
     def restore(self, path: Path, sha256: str) -> bool:
         """Mends a damaged file, if a sound copy is at hand."""
         return False

@@ -34,7 +34,7 @@ def test_the_papers_plan_needs_no_download(semlake_, monkeypatch, tmp_path):
     monkeypatch.setattr(httpx, "head", refuse(AssertionError))
     monkeypatch.setattr(pooch, "os_cache", lambda _: tmp_path / "downloads")
     monkeypatch.setattr(hub, "cache_folder", lambda: tmp_path / "hub")
-    monkeypatch.setattr(Store, "free_bytes", lambda _: 120e9)
+    monkeypatch.setattr("semlake.flows.jobs.budget.free_bytes", lambda _: 120e9)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: types.SimpleNamespace(total_memory=24e9))
     printed = semlake_("plan", "paper")
@@ -94,7 +94,7 @@ def test_what_shares_a_disk_is_summed_and_must_fit(semlake_, models, tmp_path, m
     monkeypatch.setattr(hub, "bytes_to_download", lambda _: 10**9)
     plan = planning.make_plan(write_study(tmp_path / "s.toml", [models["llama"]]), Store(semlake_.lake))
     data = sum(budget.disk_bytes(job, {}) for job in plan.jobs)
-    monkeypatch.setattr(Store, "free_bytes", lambda _: 10**9 + data)
+    monkeypatch.setattr("semlake.flows.jobs.budget.free_bytes", lambda _: 10**9 + data)
     budget.check_disks(plan, plan.jobs, {}, runs_here=True, analyses=False)
     budget.check_disks(plan, plan.jobs, {}, runs_here=False, analyses=True)
     with pytest.raises(SemlakeError, match=r"1\.00 GB free.*HF_HUB_CACHE"):
