@@ -1,7 +1,7 @@
 """A model's states under one strategy, and one layer of them as the steps get it."""
 
 from collections.abc import Callable, Hashable
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -10,7 +10,7 @@ from semlake.analysis.items import Items
 from semlake.analysis.stats.correlation import correlate
 from semlake.analysis.stats.geometry import Geometry
 from semlake.analysis.stats.jackknife import Estimate
-from semlake.analysis.stats.similarity import Similarity
+from semlake.analysis.stats.similarity import Keep, Similarity
 from semlake.analysis.stats.text_features import delta_features, mean_features
 from semlake.lake.activations import Activations
 from semlake.lake.schemas.raw import MASKED
@@ -66,6 +66,9 @@ class States(Memo):
             self.strategy = self.strategy.removesuffix(MASKED)
             self.key |= {"strategy": self.strategy, "is_masked": self.strategy != shard.key["strategy"]}
 
+    def arranged(self, layer: int) -> np.ndarray:
+        return self.items.arrange(self.stored.items, self.stored.layer(layer))
+
 
 class Layer(Memo):
     def __init__(self, states: States, number: int) -> None:
@@ -79,9 +82,15 @@ class Layer(Memo):
 
     @cached_property
     def geometry(self) -> Geometry:
-        items, stored = self.states.items, self.states.stored
-        vectors = items.arrange(stored.items, stored.layer(self.number))
-        return Geometry(vectors, items.mask(stored.items) & ~np.isnan(vectors[:, 0]))
+        if bring_back := self.states.remembered.get((Geometry, self.number)):
+            return bring_back()
+        vectors, states = self.states.arranged(self.number), self.states
+        return Geometry(vectors, states.items.mask(states.stored.items) & ~np.isnan(vectors[:, 0]))
+
+    def keep_geometry(self, keep: Keep) -> None:
+        """Saves the next reader of this layer its Gram product."""
+        vectors = partial(self.states.arranged, self.number)
+        self.states.remember((Geometry, self.number), lambda: self.geometry.put_away(keep, vectors))
 
     @cached_property
     def cosines(self) -> Similarity:

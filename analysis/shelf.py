@@ -1,5 +1,6 @@
 """Large matrices wait on disk and are read back in blocks, so that memory does not grow with models or references."""
 
+import mmap
 import uuid
 import weakref
 from pathlib import Path
@@ -24,12 +25,12 @@ def shelve(folder: Path, rows: Rows, shape: tuple[int, int]) -> Rows:
             file.write(np.ascontiguousarray(rows(block)).data)
 
     def read(block: slice) -> np.ndarray:
-        values = np.empty((block.stop - block.start, shape[1]), np.float32)
+        """Mapping the file saves a copy. Each block is mapped alone, so that only those in use count as memory."""
+        start, skipped = divmod(4 * shape[1] * block.start, mmap.ALLOCATIONGRANULARITY)
+        start, size = start * mmap.ALLOCATIONGRANULARITY, skipped + 4 * shape[1] * (block.stop - block.start)
         with path.open("rb", buffering=0) as file:
-            file.seek(4 * shape[1] * block.start)
-            if file.readinto(values.data) != values.nbytes:
-                raise OSError(f"{path} was cut short.")
-        return values
+            mapped = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ, offset=start)
+        return np.frombuffer(mapped, np.float32, offset=skipped).reshape(-1, shape[1])
 
     map_blocks(write, *shape)
     weakref.finalize(read, path.unlink, missing_ok=True)

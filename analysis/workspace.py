@@ -1,6 +1,7 @@
 """What the steps of one analysis share: the study as their scope sees it, and the inputs made so far."""
 
 import copy
+import shutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache, partial
@@ -15,6 +16,7 @@ from semlake.analysis.shelf import shelve
 from semlake.lake.contents import Contents
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.manifest import Key
+from semlake.lake.memory import machine_memory
 from semlake.lake.schemas.raw import RAW
 from semlake.lake.sealed import digest, remembered_checksum
 from semlake.lake.sql import Snapshot
@@ -31,7 +33,7 @@ class Workspace(Memo):
     ) -> None:
         super().__init__()
         self._study, self.facts, self.words, self.spare_matrices = study, facts, facts.sample, spare_matrices
-        self.shelve, self.bar, self.say = partial(shelve, scratch), bar, cache(say)
+        self._scratch, self.shelve, self.bar, self.say = scratch, partial(shelve, scratch), bar, cache(say)
         self.tables = Snapshot(study.store, memory_limit="1GB", temp_directory=str(scratch / "spill"))
         self.checkpoints = Checkpoints(study.store.layout.checkpoints(study.name))
         self.scope, self.dates = Scope((), frozenset(study.models)), by_date(study.models)
@@ -41,6 +43,12 @@ class Workspace(Memo):
             for shard in study.shards[ACTIVATIONS]
         ]
         self._words_digest, self._fingerprints = digest([facts.words, facts.n_words]), dict[Any, str]()
+
+    @property
+    def cached_matrices(self) -> int:
+        """So many more matrices can wait on the shelf and still be read from the system's cache, not from the disk."""
+        room = min(machine_memory() / 3, shutil.disk_usage(self._scratch).free / 4)
+        return int(room // max(1, self.facts.matrix_bytes))
 
     def within(self, scope: Scope) -> "Workspace":
         view = copy.copy(self)

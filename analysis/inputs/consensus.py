@@ -94,6 +94,7 @@ class Consensus(Input):
         work, members = self.work, self.read(Members).states
         self.strategies = sorted({strategy for strategy, _ in members})
         self._latest: dict[Centering, tuple[Any, Similarity | None]] = {}
+        self._room = iter(range(work.cached_matrices))
         centerings, at_once = ["all", "none", *self.read(Splits).is_test], 1 + work.spare_matrices
         turns = [centerings[start : start + at_once] for start in range(0, len(centerings), at_once)]
         self._sums: dict[tuple[str, str], dict[Centering, Similarity]] = {
@@ -128,6 +129,8 @@ class Consensus(Input):
             for layer in (Layer(states, number) for states in family for number in states.layers):
                 for centering, total in zip(turn, totals, strict=True):
                     _add(total, self.read(Splits).cosines(layer.geometry, centering))
+                if next(self._room, None) is not None:
+                    layer.keep_geometry(self.work.shelve)
                 layer.release()
                 advance(1)
             self.work.checkpoints.save(saved_as, totals)

@@ -1,5 +1,8 @@
 """Cosines of vectors under any centring, from one Gram matrix."""
 
+import copy
+from collections.abc import Callable
+
 import numpy as np
 
 from semlake.analysis.stats.similarity import Keep, Similarity, in_memory, sample_of, typical
@@ -16,9 +19,22 @@ class Geometry:
         self._has = np.ones(len(vectors), bool) if has is None else has
         present = vectors if self._has.all() else vectors[self._has]
         self._mean = (present.sum(axis=0, dtype=np.float64) / max(1, len(present))).astype(np.float32)
-        self._centered = np.subtract(vectors, self._mean, dtype=np.float32)
-        self._is_zero = ~vectors.any(axis=1)
-        self._gram = self._centered @ self._centered.T  # NumPy sees the transpose, and does half the work
+        centered = np.subtract(vectors, self._mean, dtype=np.float32)
+        self._centered: Callable[[], np.ndarray] = lambda: centered
+        self._is_zero, self._added = ~vectors.any(axis=1), dict[bytes, np.ndarray]()
+        self._gram = centered @ centered.T  # NumPy sees the transpose, and does half the work
+
+    def put_away(self, keep: Keep, vectors: Callable[[], np.ndarray]) -> Callable[[], "Geometry"]:
+        """Returns what brings it back with no second product. Only a centring that is new then needs `vectors`."""
+        rows, light, mean = keep(self._gram.__getitem__, self._gram.shape), copy.copy(self), self._mean
+        light._gram, light._centered = np.empty((0, 0)), lambda: np.subtract(vectors(), mean, dtype=np.float32)
+
+        def bring_back() -> Geometry:
+            whole = copy.copy(light)
+            whole._gram = rows(slice(0, len(light._has)))
+            return whole
+
+        return bring_back
 
     def centered(self, keep: Keep = in_memory) -> Similarity:
         found = cosines(self._gram, self._has, keep=keep)
@@ -32,15 +48,19 @@ class Geometry:
 
     def centered_on(self, words: np.ndarray, *, upper: bool = False, keep: Keep = in_memory) -> Similarity:
         """Returns the cosines about the mean of some words, given as a mask."""
-        weights = (words & self._has).astype(np.float32)
-        return self._moved(-(weights @ self._centered) / max(1, weights.sum()), self._has, upper, keep)
+        return cosines(self._gram, self._has, self._moved(words & self._has), upper=upper, keep=keep)
 
     def uncentered(self, *, upper: bool = False, keep: Keep = in_memory) -> Similarity:
-        return self._moved(self._mean, self._has & ~self._is_zero, upper, keep)
+        return cosines(self._gram, self._has & ~self._is_zero, self._moved(None), upper=upper, keep=keep)
 
-    def _moved(self, offset: np.ndarray, has: np.ndarray, upper: bool, keep: Keep) -> Similarity:
-        added = (self._centered @ offset).astype(np.float64) + np.square(offset, dtype=np.float64).sum() / 2
-        return cosines(self._gram, has, added, upper=upper, keep=keep)
+    def _moved(self, words: np.ndarray | None) -> np.ndarray:
+        """Returns what each word adds to its products if the centre is the mean of these words, or else the origin."""
+        if (key := b"" if words is None else words.tobytes()) not in self._added:
+            centered, offset = self._centered(), self._mean
+            if words is not None:
+                offset = -(words.astype(np.float32) @ centered) / np.float32(max(1, words.sum()))
+            self._added[key] = (centered @ offset).astype(np.float64) + np.square(offset, dtype=np.float64).sum() / 2
+        return self._added[key]
 
 
 def cosines(

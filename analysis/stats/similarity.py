@@ -115,11 +115,7 @@ class Similarity:
     def within(self, words: np.ndarray, keep: Keep = in_memory) -> "Similarity":
         """Returns the matrix of just these words, given as a mask."""
         places = np.flatnonzero(words)
-
-        def rows(some: slice) -> np.ndarray:
-            return np.stack([self.rows(slice(place, place + 1))[0].take(places) for place in places[some].tolist()])
-
-        return Similarity(rows, self.has[words], keep)
+        return Similarity(lambda rows: self.matrix.take(places[rows], 0).take(places, 1), self.has[words], keep)
 
 
 def sample_of(has: np.ndarray) -> np.ndarray:
