@@ -11,7 +11,7 @@ from rich.text import Text
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 LOG_EVERY_SECONDS = 60
-LOGGERS = ("semlake", __name__)
+LOGGERS = ("semlake", "semlake.run")
 """Every message passes through one of these. The first has the warnings of the back ends and the readers."""
 
 
@@ -20,7 +20,7 @@ class _Terminal(logging.Handler):
         console.print("Warning: " * (record.levelno >= logging.WARNING) + record.getMessage(), soft_wrap=True)
 
 
-_log = logging.getLogger(__name__)
+_log = logging.getLogger(LOGGERS[1])
 _log.setLevel(logging.DEBUG)
 _log.addHandler(_Terminal(logging.INFO))
 _log.propagate = False

@@ -7,7 +7,7 @@ import socket
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ from semlake.lake.errors import SemlakeError
 
 DRAIN_LIMIT_SECONDS = 10
 UPDATE_EVERY_SECONDS = 5
+WHOLE_RUN = "whole-run"
 
 
 class _Mirror(APILogHandler):
@@ -45,7 +46,9 @@ class _Mirror(APILogHandler):
         if (run := FlowRunContext.get()) is None:  # in a thread of a back end or of Dask's client
             self._context.copy().run(self.emit, record)
         elif run is self._run and (gauge := vars(record).get("gauge")):
-            self._unsent[gauge] = 100.0 * vars(record)["share"], record.getMessage()
+            percent = 100.0 * vars(record)["share"]
+            # The UI shows only the start of a description.
+            self._unsent[gauge] = percent, _literal(f"{int(percent)}% of {record.getMessage()}")
         elif run is self._run:
             super().emit(record)
 
@@ -58,9 +61,14 @@ class _Mirror(APILogHandler):
                 for gauge in list(self._unsent):
                     percent, text = self._unsent.pop(gauge)
                     if gauge in self._artifacts:
-                        update_progress_artifact(self._artifacts[gauge], percent, _literal(text))
+                        update_progress_artifact(self._artifacts[gauge], percent, text)
                     else:
-                        self._artifacts[gauge] = create_progress_artifact(percent, description=_literal(text))
+                        key = WHOLE_RUN if gauge is WHOLE_RUN else None
+                        self._artifacts[gauge] = create_progress_artifact(percent, key, text)
+
+    def is_news(self, record: logging.LogRecord) -> bool:
+        """A line for each task that went well would bury the messages, and the list of tasks has the same."""
+        return FlowRunContext.get() is not self._run or record.msg != "Finished in state Completed()"
 
 
 @contextmanager
@@ -69,29 +77,30 @@ def mirrored_to_run() -> Iterator[None]:
     mirror, has_ended = _Mirror(), threading.Event()
     sender = threading.Thread(target=contextvars.copy_context().run, args=(mirror.send_progress, has_ended))
     sender.start()
-    for name in LOGGERS:
-        logging.getLogger(name).addHandler(mirror)
-    try:
+    with ExitStack() as undo:
+        undo.callback(sender.join)
+        undo.callback(has_ended.set)
+        for logger in map(logging.getLogger, LOGGERS):
+            logger.addHandler(mirror)
+            undo.callback(logger.removeHandler, mirror)
+        (of_tasks := logging.getLogger("prefect.task_runs")).addFilter(mirror.is_news)
+        undo.callback(of_tasks.removeFilter, mirror.is_news)
         yield
-    finally:
-        for name in LOGGERS:
-            logging.getLogger(name).removeHandler(mirror)
-        has_ended.set()
-        sender.join()
 
 
 @contextmanager
 def counted_stages(titles: Sequence[str]) -> Iterator[Callable[[str], None]]:
     """Shows how far the whole run is. The function that it yields takes the title of each stage that begins."""
-    gauge, number = object(), 0
+    number = 0
 
     def begin(title: str) -> None:
         nonlocal number
         number = titles.index(title, number) + 1
-        show_share(gauge, (number - 1) / len(titles), f"The whole run: stage {number} of {len(titles)}, {title}")
+        get_run_logger().info(f"Stage {number} of {len(titles)}: {title}")
+        show_share(WHOLE_RUN, (number - 1) / len(titles), f"{len(titles)} stages, now at {title}")
 
     yield begin
-    show_share(gauge, 1, f"The whole run: all {len(titles)} stages are done")
+    show_share(WHOLE_RUN, 1, f"{len(titles)} stages")
 
 
 def show_findings(study: str, headlines: Sequence[str], report: Path) -> None:

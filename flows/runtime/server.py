@@ -10,7 +10,7 @@ import tempfile
 import threading
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from semlake.lake.errors import SemlakeError
@@ -42,8 +42,11 @@ def _has_prefect_settings() -> bool:
     """Importing Prefect takes a second, which a user who has none of its settings files can be spared."""
     home = Path(os.environ.get("PREFECT_HOME", "~/.prefect"))
     files = [Path(os.environ.get("PREFECT_PROFILES_PATH", home / "profiles.toml")).expanduser(), Path("prefect.toml")]
-    shared = [path for path in (Path(".env"), Path("pyproject.toml")) if path.is_file() and os.access(path, os.R_OK)]
-    return any(map(os.path.exists, files)) or any(b"prefect" in path.read_bytes().lower() for path in shared)
+    for shared, mark in ((".env", b"prefect_"), ("pyproject.toml", b"tool.prefect")):
+        with suppress(OSError):
+            if mark in Path(shared).read_bytes().lower():
+                return True
+    return any(map(os.path.exists, files))
 
 
 @contextmanager

@@ -23,17 +23,16 @@ from support.studies import write_study
 
 @pytest.fixture
 def seen(prefect_url):
-    """Returns what the server has of the newest flow run of a name, once all its tasks have ended."""
+    """Returns what the server has of the newest flow run of a name, once its tasks `last` have ended."""
 
-    def read(name):
+    def read(name, *last):
         run = max((run for run in client.read_flow_runs() if run.name == name), key=lambda run: run.created)
         its = {"flow_run_id": {"any_": [run.id]}}
         logs = client.read_logs(LogFilter(**its))
-        n_tasks = len({log.task_run_id for log in logs} - {None})
 
         def have_ended():
             found = client.read_task_runs(task_run_filter=TaskRunFilter(**its))
-            return sum(task.state.is_final() for task in found) == n_tasks and [found]
+            return {task.name for task in found if task.state.is_final()} >= {*last} and [found]
 
         tasks = {task.name: task for task in sorted(wait_for(have_ended, 60)[0], key=lambda task: task.start_time)}
         artifacts = client.read_artifacts(artifact_filter=ArtifactFilter(**its))
@@ -61,7 +60,7 @@ def test_a_run_shows_its_stages_retries_progress_warnings_findings_and_report(
     monkeypatch.setattr(TrialJob, "run", fail_once)
     outcome = semlake.run(finished[0], semlake_.lake)
     assert semlake_.counts() == finished[1].counts()
-    shown = seen("tiny")
+    shown = seen("tiny", "report")
     stages = [name for name, task in shown.tasks.items() if not task.task_key.startswith("shard")]
     assert stages == ["collect llama", "extract llama", "build", "analyze", "report"]
     assert failed[0].name.startswith("llama scored_choice default cues000")
@@ -70,11 +69,12 @@ def test_a_run_shows_its_stages_retries_progress_warnings_findings_and_report(
     printed = [line for line in capsys.readouterr().err.splitlines() if "From a thread." not in line]
     assert len(printed) > 5 and {line.removeprefix("Warning: ") for line in printed} <= shown.log.keys()
     assert shown.log["From a task."] == shown.log["From a thread."] == logging.WARNING
-    assert {*outcome.headlines} <= shown.log.keys()
+    assert {*outcome.headlines, "Stage 2 of 5: extract llama"} <= shown.log.keys()
+    assert [*shown.log][-1] == "Finished in state Completed()"  # that of the flow, and of no task before it
     bars = {found.description.split(":")[0]: found.data for found in shown.artifacts if found.type == "progress"}
-    assert {"The whole run", "llama forced\\_choice", "llama meaning", "Analysing"} <= bars.keys()
+    assert {f"100% of {what}" for what in ("5 stages", "llama forced\\_choice", "Analysing")} <= bars.keys()
     assert set(bars.values()) == {100}
-    keyed = {found.key: found.data.replace("\\", "") for found in shown.artifacts if found.key}
+    keyed = {found.key: str(found.data).replace("\\", "") for found in shown.artifacts if found.key}
     assert "final_compliance" in keyed["compliance"]
     assert outcome.headlines[0] in keyed["findings"] and str(outcome.report) in keyed["findings"]
 
@@ -115,7 +115,7 @@ def test_a_users_flow_calls_it_with_a_dict_and_a_failed_step_fails_it_after_the_
     with Watched() as hosted, reporting_to(prefect_url), pytest.raises(semlake.SemlakeError) as failure:
         mine()
     assert "Reliability" in str(failure.value) and "report.html" in str(failure.value)
-    shown = seen("inner")
+    shown = seen("inner", "report")
     assert shown.run.parent_task_run_id and shown.run.state.is_failed()
     assert (shown.tasks["analyze"].state_name, shown.tasks["report"].state_name) == ("Failed", "Completed")
     with reporting_to(prefect_url):
