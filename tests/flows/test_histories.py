@@ -53,7 +53,7 @@ PARTS = {
     "two runs": {"free_association": {"runs": 2, "max_new_tokens": 4, "prompt": "{cue}"}},
     "three runs": {"free_association": {"runs": 3, "max_new_tokens": 4, "prompt": "{cue}"}},
     "own paradigm": {"paradigms": {"size": RATING}},
-    "intervention": {"interventions": {"swap": {"kind": "swap", "layers": [1], "arms": ["full"]}}},
+    "intervention": {"interventions": {"swap": {"kind": "swap", "layers": [1], "arms": ["donor"]}}},
     "texts": {
         "texts": {"file": "texts.csv"},
         "states": {"strategies": ["meaning", "mean"]},
