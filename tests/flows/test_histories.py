@@ -318,4 +318,4 @@ def test_one_history_with_every_kind_of_data_and_a_change_of_code(machine):
         assert step != history.analyze_with_other_code or read(history.run.lake, ["rsa"]) != before
         history.teardown()
         filled |= {name for name, rows in read(history.run.lake, result_schemas()).items() if rows}
-    assert {"rsa", "swap_effects", "separation", "rating_correlations", "behavior_comparisons"} <= filled
+    assert {"rsa", "swap_effects", "gdv", "rating_correlations", "behavior_comparisons"} <= filled
