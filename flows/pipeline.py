@@ -3,12 +3,10 @@
 import importlib
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import prefect
-from prefect.cache_policies import NO_CACHE
 from prefect.runtime import flow_run
 from prefect.utilities.annotations import quote
 
@@ -34,7 +32,6 @@ from semlake.lake.store import Store
 
 RETRY_DELAYS_SECONDS = [1.0, 10.0]
 Value = TypeVar("Value")
-task = partial(prefect.task, cache_policy=NO_CACHE, persist_result=False)
 
 
 class StepsFailedError(SemlakeError):
@@ -87,19 +84,19 @@ def flow(
         return outcome
 
 
-@task(task_run_name="collect {batch.subject}")
+@prefect.task(task_run_name="collect {batch.subject}", persist_result=False)
 def collect(run: Run, batch: Batch, workers: Workers) -> None:
     """Asks one model its trials, and keeps each answer as it was written."""
     work_through(run.plan, batch, workers, _as_task)
 
 
-@task(task_run_name="extract {batch.subject}")
+@prefect.task(task_run_name="extract {batch.subject}", persist_result=False)
 def extract(run: Run, batch: Batch, workers: Workers) -> None:
     """Takes one model's states, or puts one reference in the lake."""
     work_through(run.plan, batch, workers, _as_task)
 
 
-@task(task_run_name="build")
+@prefect.task(task_run_name="build", persist_result=False)
 def build(run: Run) -> Contents:
     """Has dbt read, repair and count the answers. Returns the contents that the tables now stand for."""
     held = collected(run.plan)
@@ -111,7 +108,7 @@ def build(run: Run) -> Contents:
     return held
 
 
-@task(task_run_name="analyze")
+@prefect.task(task_run_name="analyze", persist_result=False)
 def analyze(run: Run, held: Contents) -> None:
     """Computes the results that are out of date."""
     if not results.is_current(run.store, run.name, "results") and (failed := analyze_study(held, bar, say)):
@@ -119,7 +116,7 @@ def analyze(run: Run, held: Contents) -> None:
         raise StepsFailedError(" ".join(notes))
 
 
-@task(task_run_name="report")
+@prefect.task(task_run_name="report", persist_result=False)
 def report(run: Run, held: Contents) -> Outcome:
     """Writes the report, shows its findings, and announces any drift."""
     _show(outcome := results.report(run.store, run.name, held))
@@ -133,7 +130,7 @@ def report(run: Run, held: Contents) -> Outcome:
     return outcome
 
 
-@task(task_run_name="dbt project")
+@prefect.task(task_run_name="dbt project", persist_result=False)
 def build_project(run: Run, project: Path) -> None:
     """Builds the user's own dbt project on the results."""
     own_project.build(run.store, project)
@@ -143,8 +140,9 @@ def _may_pass_next_time(_task: Any, _run: Any, state: Any) -> bool:
     return not isinstance(state.data, SemlakeError | CancelledError)
 
 
-@task(
+@prefect.task(
     task_run_name="{job.name}",
+    persist_result=False,
     retries=len(RETRY_DELAYS_SECONDS),
     retry_delay_seconds=RETRY_DELAYS_SECONDS,
     retry_condition_fn=_may_pass_next_time,

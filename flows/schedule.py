@@ -105,7 +105,7 @@ def _recover(name: str) -> None:
 def _mark_dead_runs(name: str, before: datetime) -> None:
     """Marks as crashed the runs that the server takes to be going. The caller holds the lock, so they are not."""
     going = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
-    crashed = Crashed(message="Its process ended without a word, as in a reboot. The next run does what it left.")
+    crashed: State = Crashed(message="Its process was killed, as by a reboot. The next run does what it left.")
     with prefect.get_client(sync_client=True) as client:
         for run in client.read_flow_runs(
             flow_filter=FlowFilter.model_validate({"name": {"any_": [scheduled_run.name]}}),

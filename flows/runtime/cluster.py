@@ -131,7 +131,7 @@ class Cluster:
         from distributed import Client
 
         stack.enter_context(dask.config.set(DASK_SETTINGS))
-        target = self.scheduler or stack.enter_context(_local_cluster(self.workers))
+        target: Any = self.scheduler or stack.enter_context(_local_cluster(self.workers))
         try:
             client = stack.enter_context(Client(target, timeout=NO_WORKER_LIMIT_SECONDS, set_as_default=False))
             client.wait_for_workers(self.workers, timeout=NO_WORKER_LIMIT_SECONDS)

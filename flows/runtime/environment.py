@@ -17,7 +17,7 @@ DEFAULTS = {
 
 
 def quiet_libraries() -> None:
-    """No usage reports, and no noise in the terminal."""
+    """Turns off their usage reports, and their noise in the terminal."""
     for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)
     logging.getLogger("matplotlib").setLevel(logging.ERROR)

@@ -66,7 +66,7 @@ def prepare_sources(
 
 
 class Process:
-    """dbt in a process of its own, which keeps its global state, logging and memory out of ours."""
+    """Runs dbt in a process of its own, which keeps its global state, logging and memory out of ours."""
 
     def __init__(self, folder: Path, *parse: str) -> None:
         watched, held = os.pipe()
