@@ -14,6 +14,7 @@ import semlake
 from semlake.flows.jobs.planning import make_plan
 from semlake.lake import upgrade
 from semlake.lake.contents import Contents
+from semlake.lake.records import Description, Model, Notes, PlanPart
 from semlake.lake.sealed import digest
 from semlake.lake.store import KINDS, Store
 from support.lakes import as_written, assert_has
@@ -156,11 +157,11 @@ def test_the_journal_of_an_unfinished_shard_keeps_its_name_and_its_requests(old,
 
 
 def reasons_for(kind, notes, *, key=None, identity=None, model=None, traits=None, words=("dog",), shards=None):
-    """Of one made-up shard of an earlier format."""
+    """Returns the reasons for withholding one made-up shard of an earlier format."""
     key = {"study": "s", "model": "m", **(key or {"paradigm": "scored_choice", "condition": "default"})}
     record = upgrade.record({"key": key, "identity": identity or {}, "notes": notes})
-    shard = SimpleNamespace(**record, fingerprint="it", is_imported=False)
-    described = {"models": {"m": model or {}}, "vocabulary": [{"word": word} for word in words]}
+    shard = SimpleNamespace(**record | {"notes": Notes.of(record["notes"])}, fingerprint="it", part=PlanPart.of(key))
+    described = Description("s", models={"m": Model("m", **model or {})}, vocabulary=[{"word": w} for w in words])
     every = {each: [] for each in KINDS} | {kind: [shard]}
     return upgrade.withheld(every, described, {"m": {"has_own_start": True, **(traits or {})}}, {}).get("it", "")
 
@@ -197,13 +198,27 @@ def test_the_faults_of_format_2_are_told_and_not_in_format_3(kind, case, reason)
     assert reasons_for(kind, {"format": 3}, **case) == ""
 
 
+@pytest.mark.parametrize(("picks", "is_faulty"), [(12, True), (11, False)])
+def test_own_lists_that_left_no_choice_are_withheld(picks, is_faulty):
+    identity = {"vocabulary": "24 words, digest 0", "own.items": "lists", "own.candidates": 20, "own.picks": picks}
+    case = {"key": {"paradigm": "own", "condition": "default"}, "identity": identity}
+    assert ("offered its cue" in reasons_for("repeats", FORMAT_2, **case)) == is_faulty
+
+
+def test_an_older_reference_leaves_the_results_only_if_a_study_file_brought_it(released):
+    held = Contents.load(Store(released.lake), "words")
+    held = held.described_as(replace(held.description, named=frozenset()))
+    stays = {shard.key["reference"]: held.is_named(shard) for shard in held.every_stored("vectors", "norms", "ratings")}
+    assert stays == {"bert": False, "vectors": False, "norms": True, "ratings": True}
+
+
 def test_the_answers_of_a_second_served_model_are_withheld(unpacked):
     held = Contents.load(Store(unpacked / "format2/lake"), "hosted")
     assert not held.withheld
     first, *_ = held.shards["attempts"]
     details = pa.array([{"answered_at": "2099", "server_model": "other"}], first.read().schema.field("details").type)
     later = SimpleNamespace(
-        **{name: getattr(first, name) for name in ("key", "identity", "notes", "is_imported", "checked")},
+        **{name: getattr(first, name) for name in ("key", "identity", "notes", "part", "checked")},
         fingerprint="later",
         read=lambda: pa.table({"details": details}),
     )

@@ -175,7 +175,7 @@ def test_an_interrupt_keeps_the_finished_layers_and_a_changed_setting_redoes_onl
     semlake_("analyze", "tiny", "--config", tmp_path / "a.toml", status=130)
     stop_at.clear()
     semlake_("analyze", "tiny")
-    assert seen == [(Rsa, 1), (NeighborOverlap, 1), (Rsa, 2), (NeighborOverlap, 2)]
+    assert seen == [(NeighborOverlap, 1), (Rsa, 1), (NeighborOverlap, 2), (Rsa, 2)]
     assert semlake_.rows("from rsa_means order by all") == finished[1].rows("from rsa_means order by all")
     (tmp_path / "a.toml").write_text("analysis = {seeds = [1], neighbors = [3]}")
     semlake_("analyze", "tiny", "--config", tmp_path / "a.toml")
@@ -310,7 +310,7 @@ def test_a_tilde_a_url_a_mistyped_study_and_the_version(semlake_, tmp_path, monk
         "import", "activations", "~/states.npz", "--study", "tyni", "--model", "m", "--strategy", "a"
     ).communicate()
     assert "Making a new study, 'tyni'. The lake's other studies: tiny." in err
-    with pytest.raises(semlake.SemlakeError, match="s3://bucket/lake is a URL"):
+    with pytest.raises(semlake.SemlakeError, match="The lake is a URL"):
         Commands("s3://bucket/lake")("list")
     assert subprocess.check_output([sys.executable, "-m", "semlake", "--version"], text=True).startswith("semlake 0.")
 
