@@ -11,7 +11,6 @@ from semlake.extract.backends.local.backend import LocalBackend
 from semlake.extract.backends.protocol import ModelSpec, Scoring
 from semlake.extract.paradigms.trials import CandidateLists
 from semlake.extract.stimuli.prompts import SCORED_CHOICE
-from semlake.flows.runtime import host
 from support import plain
 from support.models import WORDS
 from support.servers import StandIn
@@ -22,13 +21,9 @@ pytestmark = pytest.mark.usefixtures("prefect")
 
 @pytest.fixture
 def loads(monkeypatch):
-    """The last part of the id of each model that gets loaded."""
-    seen, load = [], host._open
-    monkeypatch.setattr(
-        host,
-        "_open",
-        lambda kind, spec, needs: seen.append(spec.id.split("/")[-1]) or load(kind, spec, needs),
-    )
+    """Lists the last part of the id of each local model that gets loaded."""
+    seen, load = [], LocalBackend.load
+    monkeypatch.setattr(LocalBackend, "load", lambda spec: seen.append(spec.id.split("/")[-1]) or load(spec))
     return seen
 
 
