@@ -38,17 +38,22 @@ def as_similarities(*matrices: ArrayLike) -> list[Similarity]:
     return [Similarity.of(array / scale) for array, scale in zip(arrays, scales, strict=True)]
 
 
-def correlate(a: Similarity, b: Similarity, among: np.ndarray | None = None) -> Estimate:
-    """Correlates them on the words that both have, and that are in the mask `among`."""
+def correlate(a: Similarity, b: Similarity, among: np.ndarray | None = None, *, is_bare: bool = False) -> Estimate:
+    """Correlates them on the words that both have, and that are in the mask `among`.
+
+    A bare r has no interval, and reads only half of each matrix.
+    """
     words = a.has & b.has & (True if among is None else among)
     n = int(words.sum())
     if n < MIN_WORDS:
         return Estimate(None, n, reason=a.why_empty or f"fewer than {MIN_WORDS} words")
-    rows = np.vstack([_row_moments(a, words), _row_moments(b, words), _row_products(a, b, words)])[:, words]
+    rows = np.vstack([_row_moments(a, words), _row_moments(b, words), _row_products(a, b, words, is_bare)])[:, words]
     totals = rows.sum(axis=1) / 2
     value = _pearson(totals, n * (n - 1) / 2)
     if np.isnan(value):
         return Estimate(None, n, reason="all pairs of words are equally similar")
+    if is_bare:
+        return Estimate(float(value), n)
     return Estimate.from_deletions(float(value), _pearson(totals[:, None] - rows, (n - 1) * (n - 2) / 2), words)
 
 
@@ -141,15 +146,18 @@ def _row_moments(similarity: Similarity, words: np.ndarray) -> np.ndarray:
     return similarity.remember("moments", words, compute)
 
 
-def _row_products(a: Similarity, b: Similarity, words: np.ndarray) -> np.ndarray:
-    """Rows are summed in float32, and everything after that in float64."""
+def _row_products(a: Similarity, b: Similarity, words: np.ndarray, is_total: bool = False) -> np.ndarray:
+    """Rows are summed in float32, and all after that in float64. With `is_total`, only the sum over rows is right."""
     weights = None if np.array_equal(words, a.has & b.has) else words.astype(np.float32)
 
     def products(rows: slice) -> np.ndarray:
-        return np.vecdot(a.rows(rows) if weights is None else a.rows(rows) * weights, b.rows(rows))
+        x, y = a.rows(rows) if weights is None else a.rows(rows) * weights, b.rows(rows)
+        if is_total:
+            return np.vecdot(x[:, rows], y[:, rows]) + 2 * np.vecdot(x[:, rows.stop :], y[:, rows.stop :])
+        return np.vecdot(x, y)
 
     return a.remember(
-        f"products with {b.serial}",
+        f"{'total' if is_total else 'products'} with {b.serial}",
         words,
         lambda: np.concatenate(map_blocks(products, len(a.has), len(a.has)), dtype=np.float64),
     )

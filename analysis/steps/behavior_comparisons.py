@@ -49,7 +49,8 @@ class BehaviorComparisons(Step):
 
     settings: Settings
 
-    def start(self) -> None:
+    def end(self) -> None:
+        """By now the budgets have read the runs, and with them found most of the reliabilities."""
         for one, other in itertools.combinations(self.read(Behaviors).every.values(), 2):
             if one.series.paradigm == other.series.paradigm and self.covers(one.series.model, other.series.model):
                 key = one.key | {"other_model": other.series.model, "other_condition": other.series.condition}

@@ -7,6 +7,7 @@ from pydantic import Field
 from semlake.analysis.inputs.behavior import Behaviors
 from semlake.analysis.inputs.runs import RELIABILITY, Runs, reliability
 from semlake.analysis.layers import Layer, States, Subject, remembered
+from semlake.analysis.stats.correlation import correlate
 from semlake.analysis.stats.similarity import Similarity
 from semlake.analysis.step import Step
 from semlake.lake.sealed import Document
@@ -29,7 +30,7 @@ class Reliability(Step):
 
     def on_layer(self, layer: Layer) -> None:
         for key, behavior in self._budgets(layer.states.subject):
-            self.add("reliability", **key | layer.key, **layer.rsa(behavior).bare("r"))
+            self.add("reliability", **key | layer.key, **correlate(layer.cosines, behavior, is_bare=True).bare("r"))
 
     def end(self) -> None:
         for behavior in self.read(Behaviors).every.values():

@@ -6,6 +6,7 @@ from pydantic import PositiveInt
 
 from semlake.analysis.inputs.behavior import Behavior, Behaviors
 from semlake.analysis.layers import Layer, States, Subject, remembered
+from semlake.analysis.stats.correlation import correlate
 from semlake.analysis.stats.counts import svd_cosines
 from semlake.analysis.stats.similarity import Similarity, in_memory
 from semlake.analysis.step import Step
@@ -43,7 +44,7 @@ class Variants(Step):
 
     def on_layer(self, layer: Layer) -> None:
         for key, behavior in self._variants(layer.states.subject):
-            self.add("rsa_variants", **layer.key, **key, **layer.rsa(behavior).bare("r"))
+            self.add("rsa_variants", **layer.key, **key, **correlate(layer.cosines, behavior, is_bare=True).bare("r"))
 
     @remembered
     def _variants(self, subject: Subject) -> list[tuple[Document, Similarity]]:

@@ -1,5 +1,7 @@
 """Each fast statistic against its plain reference."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,9 +9,11 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import semlake
+from semlake.analysis.shelf import shelve
 from semlake.analysis.stats import counts, neighbors
 from semlake.analysis.stats.correlation import as_similarities, correlate, permutation_p_value
 from semlake.analysis.stats.geometry import Geometry
+from semlake.analysis.stats.similarity import Similarity
 from support import plain
 
 seeded = settings(max_examples=25, derandomize=True, deadline=None)
@@ -40,6 +44,23 @@ def test_rsa_and_its_jackknife(seed, n_words, n_missing):
     deleted = [plain.rsa(*(m[np.ix_(rest, rest)] for m in (a, b))) for rest in (words[words != word] for word in words)]
     error = np.sqrt((len(words) - 1) * np.var(deleted))
     assert np.linalg.norm(correlate(*as_similarities(a, b)).deviations) == pytest.approx(error, rel=1e-3)
+
+
+def test_a_bare_r_from_half_of_two_shelved_matrices(tmp_path):
+    a, b = views(0, 700, 2, n_missing=9)
+    shelved = [Similarity.of(each, keep=partial(shelve, tmp_path)) for each in (a, b)]
+    assert len(list(tmp_path.iterdir())) == 2
+    assert correlate(*shelved, is_bare=True).value == pytest.approx(plain.rsa(a, b), abs=1e-6)
+    some = np.arange(700) % 3 > 0
+    expected = plain.rsa(a[np.ix_(some, some)], b[np.ix_(some, some)])
+    assert correlate(*shelved, some, is_bare=True).value == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_geometry_that_was_put_away_gives_the_same_cosines(tmp_path):
+    vectors, first = np.random.default_rng(0).normal(1, size=(600, 9)).astype(np.float32), np.arange(600) < 400
+    back = Geometry(vectors).put_away(partial(shelve, tmp_path), lambda: vectors)()
+    for found, centre in [(back.centered(), vectors), (back.centered_on(first), vectors[first])]:
+        np.testing.assert_allclose(found.values(), plain.cosines(vectors - centre.mean(axis=0)), atol=1e-5)
 
 
 @seeded

@@ -10,6 +10,10 @@ import pytest
 from scipy import stats
 
 import semlake
+from semlake.analysis import shelf, workspace
+from semlake.analysis.stats.geometry import Geometry
+from semlake.lake.manifest import publish
+from semlake.lake.store import Store
 from support import plain
 from support.studies import CASES, Commands
 
@@ -223,6 +227,22 @@ def test_a_new_model_in_two_files_rebuilds_only_its_tables_and_refreshes_the_con
     assert copy.value(query) != before
     alike = "select count(distinct r) from rsa where model in ('alpha', 'delta') and layer = 1 and reference = ?"
     assert copy.value(alike, "consensus") == copy.value(alike, "forced_choice") == 1
+
+
+def test_a_layer_takes_one_gram_product_if_there_is_room_to_keep_it(planted, copy, monkeypatch):
+    made, make = [], Geometry.__init__
+    monkeypatch.setattr(Geometry, "__init__", lambda self, *arguments: made.append(1) or make(self, *arguments))
+    monkeypatch.setattr(shelf, "SHELVED_FROM_CELLS", 0)
+    n_layers = planted.value("select count(distinct (model, layer)) from rsa")
+    for room, n_passes in [(1e12, 1), (0, 2)]:
+        monkeypatch.setattr(workspace, "machine_memory", lambda room=room: room)
+        publish(Store(copy.lake), [], lambda part: part["key"][0] in ("results", "stamp"))
+        made.clear()
+        copy("analyze", "2026")
+        # The others are those of the two files of vectors, and of each model's layer 0.
+        assert len(made) == n_passes * n_layers + 2 + 3
+        for table in ("rsa", "regression", "neighbor_overlap"):
+            assert copy.rows(f"from {table} order by all") == planted.rows(f"from {table} order by all")
 
 
 def jackknife(statistic):
