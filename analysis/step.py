@@ -103,7 +103,7 @@ class Step(Input):
     def layers(self, states: States) -> Sequence[int]:
         return states.layers
 
-    def prepare(self, states: States) -> None:
+    def prepare(self, states: States) -> Any:
         """Does work that needs much memory, before any layer of `states` is loaded."""
 
     def on_layer(self, layer: Layer) -> Points | None:

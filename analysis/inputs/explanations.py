@@ -35,11 +35,11 @@ class Explanations(Input):
         if name == "token_count":
             counts = dict(zip(states.stored.items, states.shard.notes.n_tokens or (), strict=False))
             return _by_nearness(np.log(np.array([counts.get(word) for word in self.work.words], float)))
-        return self.work.remember(
-            (Explanations, name), self._spelling if name == "spelling" else lambda: self._of_property(name)
-        )
+        return self.work.remember((Explanations, name), lambda: self._of_words(name))
 
-    def _of_property(self, name: str) -> Similarity | None:
+    def _of_words(self, name: str) -> Similarity | None:
+        if name == "spelling":
+            return self._spelling()
         values: list[Any] = self.read(Properties).shared.get(name, [None])
         if name == "frequency":
             numbers = np.array([each if isinstance(each, int | float) else None for each in values], float)

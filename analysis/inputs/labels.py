@@ -87,7 +87,7 @@ class Labels:
 
     def labelled(self, *labels: str) -> np.ndarray:
         """Returns the mask of the items that have a value in each of these columns."""
-        return np.array([[value is not None for value in self.columns[label]] for label in labels]).all(axis=0)
+        return np.array([None not in row for row in zip(*(self.columns[label] for label in labels), strict=True)])
 
     def numbers(self, label: str) -> np.ndarray:
         """A missing number is NaN."""

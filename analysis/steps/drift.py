@@ -88,7 +88,7 @@ class Drift(Step):
     @classmethod
     def scopes(cls, work: Workspace) -> list[Scope]:
         """A dated model sees only the dates that it is compared with. The part about no model holds the columns."""
-        earlier = defaultdict(set)
+        earlier = defaultdict[str, set[str]](set)
         for series, first, latest in _comparisons(work):
             earlier[series.model] |= {first.model, latest.model}
         dated = (Scope((model,), frozenset([model]), frozenset(others)) for model, others in earlier.items())
@@ -159,7 +159,8 @@ class Drift(Step):
 
 def _comparisons(work: Workspace) -> Iterator[tuple[Series, Series, Series]]:
     """Yields each dated series that has earlier dates, with the first and the latest of those."""
-    dates, labels, families = work.read("models.date"), work.read("models.written_label"), defaultdict(list)
+    dates, labels = work.read("models.date"), work.read("models.written_label")
+    families = defaultdict[tuple[str, ...], list[Series]](list)
     for _, series in sorted(
         (dates[row["model"]], Series.of(row)) for row in work.read("series") if row["model"] in dates
     ):

@@ -41,12 +41,12 @@ class LeftOut(Step):
             leave_out(
                 self, each.counts.has & ~each.ppmi.has, "no response above chance, so its PPMI is all 0", **source
             )
-        for name, each in self.read(Outside).by_name.items():
+        for name, reference in self.read(Outside).by_name.items():
             if shards := [shard for shard in self.read("vectors") if shard.key["reference"] == name]:
                 sought = words.mask(word for shard in shards for word in shard.notes.sought)
-                leave_out(self, sought & ~each.has, "no vector", source=name)
+                leave_out(self, sought & ~reference.has, "no vector", source=name)
                 leave_out(self, ~sought, "joined the study after the vectors: import them again", source=name)
             else:
-                leave_out(self, ~each.has, "not a cue of the norms", source=name)
+                leave_out(self, ~reference.has, "not a cue of the norms", source=name)
         for word in (word for word in self.work.facts.words if word not in words.places):
             self.add("left_out", source="max_words", word=word, reason="not in the sample that is analysed")
