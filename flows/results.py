@@ -11,7 +11,6 @@ from semlake.analysis.facts import Facts
 from semlake.analysis.loop import analyze_study
 from semlake.analysis.steps import STEPS, result_schemas
 from semlake.flows.jobs.remaking import examined, withheld_notes
-from semlake.flows.methods import write_methods
 from semlake.flows.runtime.progress import bar, say
 from semlake.flows.study.leftovers import leftovers
 from semlake.flows.study.settings.file import load_analysis_file
@@ -105,6 +104,7 @@ def report(store: Store, name: str, begun_with: Contents | None = None) -> Outco
     if outcome := _written_report(store, tables.parts, name):
         return outcome
     from semlake.analysis.report.render import render_report
+    from semlake.flows.methods import write_methods
 
     query = "select model, n_short, n_items from text_audit where study = ? and n_short > ? * n_items order by all"
     failed, results = failed_steps(tables.parts, name), tables.parts[key := ("stamp", name, "results")]

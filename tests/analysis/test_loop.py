@@ -22,7 +22,7 @@ from semlake.analysis.layers import Layer
 from semlake.analysis.steps import STEPS, behavior_comparisons, drift, result_schemas
 from semlake.analysis.steps.neighbors import NeighborOverlap
 from semlake.analysis.steps.rsa import Rsa
-from semlake.flows import results
+from semlake.flows import methods, results
 from semlake.flows.tables import build, dbt
 from semlake.lake import status
 from semlake.lake.contents import Contents
@@ -187,7 +187,7 @@ def test_an_analysis_does_not_keep_a_part_that_another_has_replaced(run, monkeyp
 def test_an_overtaken_build_or_report_stops_too(run, monkeypatch):
     with pytest.raises(SemlakeError, match="changed keep_case of the study 's' from true to false"):
         results.held_with(Store(run.lake), "s", {"keep_case": True})
-    meanwhile(monkeypatch, results, "write_methods", lambda: analyze_with(run, "compare_with = 'paper'"))
+    meanwhile(monkeypatch, methods, "write_methods", lambda: analyze_with(run, "compare_with = 'paper'"))
     with pytest.raises(SemlakeError, match="changed compare_with"):
         run("report", "s")
     assert not (run.lake / "reports/s/report.html").exists()
