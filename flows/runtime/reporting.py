@@ -23,7 +23,7 @@ from prefect.context import FlowRunContext
 from prefect.events import emit_event
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogHandler, APILogWorker, PrefectConsoleHandler
-from prefect.settings import PREFECT_API_URL, temporary_settings
+from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
 from semlake.flows.runtime.progress import LOGGERS, show_share
 from semlake.lake.errors import SemlakeError
@@ -57,9 +57,9 @@ class _Mirror(APILogHandler):
         is_last = False
         while not is_last:
             is_last = has_ended.wait(UPDATE_EVERY_SECONDS)
-            with suppress(httpx.HTTPError):
-                for gauge in list(self._unsent):
-                    percent, text = self._unsent.pop(gauge)
+            for gauge in list(self._unsent):
+                percent, text = self._unsent.pop(gauge)
+                with _if_server_answers():
                     if gauge in self._artifacts:
                         update_progress_artifact(self._artifacts[gauge], percent, text)
                     else:
@@ -108,14 +108,21 @@ def show_findings(study: str, headlines: Sequence[str], report: Path) -> None:
     lines = [*headlines, f"Report: {report}, on {socket.gethostname()}"]
     for line in lines:
         get_run_logger().log(logging.WARNING if line.startswith("Warning: ") else logging.INFO, line)
-    with suppress(httpx.HTTPError):
+    with _if_server_answers():
         create_markdown_artifact("\n\n".join(map(_literal, lines)), "findings", _literal(f"The findings of {study}"))
 
 
 def show_table(key: str, description: str, rows: list[dict[str, Any]]) -> None:
     if rows:
-        with suppress(httpx.HTTPError):
+        with _if_server_answers():
             create_table_artifact(rows, key, _literal(description))
+
+
+@contextmanager
+def _if_server_answers() -> Iterator[None]:
+    """An artifact is worth neither a failed run nor the minute for which Prefect would try again."""
+    with suppress(httpx.HTTPError), temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
+        yield
 
 
 def _literal(text: str) -> str:
