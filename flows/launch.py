@@ -1,6 +1,8 @@
 """Starts the flow, for a user who need not have a Prefect server."""
 
+import gc
 import os
+from contextlib import ExitStack
 
 from semlake.flows.jobs.executing import load_first_model
 from semlake.flows.results import Outcome
@@ -27,11 +29,14 @@ def run(
     ahead = Run(study, store, cluster)
     if ahead.earlier_outcome:
         return ahead.earlier_outcome
-    with private_api() as wait_for_url, ahead.begun():
-        if cluster.is_this_process:
-            load_first_model(ahead.jobs)
+    with private_api() as wait_for_url, ahead.begun(), ExitStack() as undo:
         import semlake.flows.pipeline  # noqa: F401
 
+        if not gc.get_freeze_count():  # releasing a model would search all that was imported for garbage
+            gc.freeze()
+            undo.callback(gc.unfreeze)
+        if cluster.is_this_process:
+            load_first_model(ahead.jobs)
         return _run_flow(wait_for_url(), study, store, cluster)
 
 

@@ -31,6 +31,8 @@ from semlake.lake.errors import SemlakeError
 DRAIN_LIMIT_SECONDS = 10
 UPDATE_EVERY_SECONDS = 5
 WHOLE_RUN = "whole-run"
+# An artifact is worth neither a failed run nor the minute for which Prefect would try again.
+NO_RETRIES = {PREFECT_CLIENT_MAX_RETRIES: 0}
 
 
 class _Mirror(APILogHandler):
@@ -54,17 +56,20 @@ class _Mirror(APILogHandler):
 
     def send_progress(self, has_ended: threading.Event) -> None:
         """Runs in a thread, so that a server that is slow or down never holds up the work."""
-        is_last = False
-        while not is_last:
-            is_last = has_ended.wait(UPDATE_EVERY_SECONDS)
+        with temporary_settings(NO_RETRIES):
+            while not has_ended.wait(UPDATE_EVERY_SECONDS):
+                self._send()
+            self._send()
+
+    def _send(self) -> None:
+        with suppress(httpx.HTTPError):
             for gauge in list(self._unsent):
                 percent, text = self._unsent.pop(gauge)
-                with _if_server_answers():
-                    if gauge in self._artifacts:
-                        update_progress_artifact(self._artifacts[gauge], percent, text)
-                    else:
-                        key = WHOLE_RUN if gauge is WHOLE_RUN else None
-                        self._artifacts[gauge] = create_progress_artifact(percent, key, text)
+                if gauge in self._artifacts:
+                    update_progress_artifact(self._artifacts[gauge], percent, text)
+                else:
+                    key = WHOLE_RUN if gauge is WHOLE_RUN else None
+                    self._artifacts[gauge] = create_progress_artifact(percent, key, text)
 
     def is_news(self, record: logging.LogRecord) -> bool:
         """A line for each task that went well would bury the messages, and the list of tasks has the same."""
@@ -108,21 +113,14 @@ def show_findings(study: str, headlines: Sequence[str], report: Path) -> None:
     lines = [*headlines, f"Report: {report}, on {socket.gethostname()}"]
     for line in lines:
         get_run_logger().log(logging.WARNING if line.startswith("Warning: ") else logging.INFO, line)
-    with _if_server_answers():
+    with suppress(httpx.HTTPError), temporary_settings(NO_RETRIES):
         create_markdown_artifact("\n\n".join(map(_literal, lines)), "findings", _literal(f"The findings of {study}"))
 
 
 def show_table(key: str, description: str, rows: list[dict[str, Any]]) -> None:
     if rows:
-        with _if_server_answers():
+        with suppress(httpx.HTTPError), temporary_settings(NO_RETRIES):
             create_table_artifact(rows, key, _literal(description))
-
-
-@contextmanager
-def _if_server_answers() -> Iterator[None]:
-    """An artifact is worth neither a failed run nor the minute for which Prefect would try again."""
-    with suppress(httpx.HTTPError), temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
-        yield
 
 
 def _literal(text: str) -> str:
