@@ -31,8 +31,9 @@ from semlake.lake.errors import SemlakeError
 DRAIN_LIMIT_SECONDS = 10
 UPDATE_EVERY_SECONDS = 5
 WHOLE_RUN = "whole-run"
-# An artifact is worth neither a failed run nor the minute for which Prefect would try again.
-NO_RETRIES = {PREFECT_CLIENT_MAX_RETRIES: 0}
+# An artifact is worth neither a failed run nor the minute for which Prefect would try again. It needs some
+# retries, since a healthy server also closes idle connections and finds its database locked.
+FEW_RETRIES = {PREFECT_CLIENT_MAX_RETRIES: 2}
 
 
 class _Mirror(APILogHandler):
@@ -41,7 +42,8 @@ class _Mirror(APILogHandler):
     def __init__(self) -> None:
         super().__init__()
         self._context, self._run = contextvars.copy_context(), FlowRunContext.get()
-        self._unsent: dict[object, tuple[float, str]] = {}
+        self._shares: dict[object, tuple[float, str]] = {}
+        self._sent: dict[object, str] = {}
         self._artifacts: dict[object, Any] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -50,26 +52,26 @@ class _Mirror(APILogHandler):
         elif run is self._run and (gauge := vars(record).get("gauge")):
             percent = 100.0 * vars(record)["share"]
             # The UI shows only the start of a description.
-            self._unsent[gauge] = percent, _literal(f"{int(percent)}% of {record.getMessage()}")
+            self._shares[gauge] = percent, _literal(f"{int(percent)}% of {record.getMessage()}")
         elif run is self._run:
             super().emit(record)
 
     def send_progress(self, has_ended: threading.Event) -> None:
         """Runs in a thread, so that a server that is slow or down never holds up the work."""
-        with temporary_settings(NO_RETRIES):
+        with temporary_settings(FEW_RETRIES):
             while not has_ended.wait(UPDATE_EVERY_SECONDS):
                 self._send()
             self._send()
 
     def _send(self) -> None:
         with suppress(httpx.HTTPError):
-            for gauge in list(self._unsent):
-                percent, text = self._unsent.pop(gauge)
-                if gauge in self._artifacts:
-                    update_progress_artifact(self._artifacts[gauge], percent, text)
-                else:
+            for gauge, (percent, text) in self._shares.copy().items():
+                if gauge not in self._artifacts:
                     key = WHOLE_RUN if gauge is WHOLE_RUN else None
                     self._artifacts[gauge] = create_progress_artifact(percent, key, text)
+                elif text != self._sent[gauge]:
+                    update_progress_artifact(self._artifacts[gauge], percent, text)
+                self._sent[gauge] = text
 
     def is_news(self, record: logging.LogRecord) -> bool:
         """A line for each task that went well would bury the messages, and the list of tasks has the same."""
@@ -113,13 +115,13 @@ def show_findings(study: str, headlines: Sequence[str], report: Path) -> None:
     lines = [*headlines, f"Report: {report}, on {socket.gethostname()}"]
     for line in lines:
         get_run_logger().log(logging.WARNING if line.startswith("Warning: ") else logging.INFO, line)
-    with suppress(httpx.HTTPError), temporary_settings(NO_RETRIES):
+    with suppress(httpx.HTTPError), temporary_settings(FEW_RETRIES):
         create_markdown_artifact("\n\n".join(map(_literal, lines)), "findings", _literal(f"The findings of {study}"))
 
 
 def show_table(key: str, description: str, rows: list[dict[str, Any]]) -> None:
     if rows:
-        with suppress(httpx.HTTPError), temporary_settings(NO_RETRIES):
+        with suppress(httpx.HTTPError), temporary_settings(FEW_RETRIES):
             create_table_artifact(rows, key, _literal(description))
 
 
