@@ -22,9 +22,9 @@ import pyarrow as pa
 from made_up import STUDY, MadeUp
 
 from semlake import Lake
-from semlake.flows.jobs.beginning import describe
-from semlake.flows.jobs.executing import execute_here, load_first_model
-from semlake.flows.jobs.planning import make_plan
+from semlake.flows.executing import execute_here, load_first_model
+from semlake.flows.planning.beginning import describe
+from semlake.flows.planning.plan import make_plan
 from semlake.flows.study.settings.file import load_study_file
 from semlake.flows.study.sources import MIN_WORDS
 from semlake.flows.tables.build import build_lake

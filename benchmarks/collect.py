@@ -37,8 +37,8 @@ from semlake.extract.paradigms.trials import attempt_seed
 from semlake.extract.readers.sentences import corpus_files, find_sentences
 from semlake.extract.states.contexts import Context, in_sentences
 from semlake.extract.states.words import word_states
-from semlake.flows.jobs.planning import make_plan
 from semlake.flows.jobs.trials import TrialJob
+from semlake.flows.planning.plan import make_plan
 from semlake.flows.study.settings.file import load_study_file
 from semlake.lake.store import Store
 

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import tomli_w
 
-from semlake.flows.jobs.beginning import describe
-from semlake.flows.jobs.planning import make_plan
 from semlake.flows.jobs.trials import TrialJob
+from semlake.flows.planning.beginning import describe
+from semlake.flows.planning.plan import make_plan
 from semlake.lake.contents import Contents
 from semlake.lake.layout import RECORD
 from semlake.lake.manifest import publish

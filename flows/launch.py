@@ -4,7 +4,7 @@ import gc
 import os
 from contextlib import ExitStack
 
-from semlake.flows.jobs.executing import load_first_model
+from semlake.flows.executing import load_first_model
 from semlake.flows.results import Outcome
 from semlake.flows.runtime.cluster import Cluster
 from semlake.flows.runtime.server import named_api, private_api

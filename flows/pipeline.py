@@ -15,9 +15,9 @@ from semlake.analysis.loop import analyze_study
 from semlake.analysis.steps import result_schemas
 from semlake.extract.backends.protocol import Progress
 from semlake.flows import results
+from semlake.flows.executing import Batch, batches, work_through
 from semlake.flows.jobs.base import Job
-from semlake.flows.jobs.beginning import collected
-from semlake.flows.jobs.executing import Batch, batches, work_through
+from semlake.flows.planning.beginning import collected
 from semlake.flows.results import Outcome
 from semlake.flows.runtime.cluster import Cluster, Workers
 from semlake.flows.runtime.progress import bar, say

@@ -10,7 +10,7 @@ from semlake.analysis import limits
 from semlake.analysis.facts import Facts
 from semlake.analysis.loop import analyze_study
 from semlake.analysis.steps import STEPS, result_schemas
-from semlake.flows.jobs.remaking import examined, withheld_notes
+from semlake.flows.planning.remaking import examined, withheld_notes
 from semlake.flows.runtime.progress import bar, say
 from semlake.flows.study.leftovers import leftovers
 from semlake.flows.study.settings.file import load_analysis_file

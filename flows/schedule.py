@@ -23,7 +23,7 @@ from prefect.states import Cancelled, Crashed, State
 from prefect.types.entrypoint import EntrypointType
 
 from semlake.flows import pipeline
-from semlake.flows.jobs.planning import make_plan
+from semlake.flows.planning.plan import make_plan
 from semlake.flows.runtime.cluster import Cluster
 from semlake.flows.runtime.progress import say, warn
 from semlake.flows.runtime.reporting import reporting_to

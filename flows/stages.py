@@ -5,10 +5,10 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 
 from semlake.extract.backends.hub import model_folder
-from semlake.flows.jobs import budget, preflight
-from semlake.flows.jobs.beginning import begun, is_described, say_what_holds
-from semlake.flows.jobs.executing import Failures, execute_here
-from semlake.flows.jobs.planning import make_plan
+from semlake.flows.executing import Failures, execute_here
+from semlake.flows.planning import budget, preflight
+from semlake.flows.planning.beginning import begun, is_described, say_what_holds
+from semlake.flows.planning.plan import make_plan
 from semlake.flows.results import Outcome, current_report
 from semlake.flows.runtime.cluster import Cluster
 from semlake.flows.runtime.progress import say, warn

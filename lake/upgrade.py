@@ -160,8 +160,8 @@ def withheld(
 ) -> dict[str, str]:
     """Returns the reasons why each withheld shard is, by its fingerprint. `chosen` has the study's `choices`.
 
-    `traits` says, by label, what only a model's own files can: see `flows/jobs/remaking.py`. Without them, a common
-    fault is taken to be there, and a rare one cannot be told.
+    `traits` says, by label, what only a model's own files can: see `flows/planning/remaking.py`. Without them, a
+    common fault is taken to be there, and a rare one cannot be told.
     """
     study, found = _Study(shards, described, traits, chosen), {}
     for kind, own in shards.items():

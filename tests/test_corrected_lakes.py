@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import semlake
-from semlake.flows.jobs.planning import make_plan
+from semlake.flows.planning.plan import make_plan
 from semlake.lake import upgrade
 from semlake.lake.contents import Contents
 from semlake.lake.records import Description, Model, Notes, PlanPart

@@ -11,7 +11,7 @@ import zarr
 
 import semlake
 from semlake.extract import digests
-from semlake.flows.jobs.planning import make_plan
+from semlake.flows.planning.plan import make_plan
 from semlake.flows.stages import run_stage
 from semlake.flows.study import resolved
 from semlake.flows.study.settings import file as settings_file

@@ -1,1 +1,1 @@
-"""Jobs are the units of work. Each commits one shard, and is done once the lake has that shard."""
+"""The jobs, one for each measurement."""

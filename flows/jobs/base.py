@@ -1,4 +1,4 @@
-"""A job makes one shard. What it costs is in `estimate.py`, and what the lake says of it in `description.py`."""
+"""A job makes one shard. What it costs, and what the lake says of it, is worked out in `flows/planning/`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -80,15 +80,6 @@ class Job(ABC):
     @property
     def runs_on(self) -> BackendKind:
         return OWN_ENGINE
-
-    @property
-    def backend_kind(self) -> str:  # SHIM
-        return "http" if self.runs_on.is_served else "transformers" if self.runs_on.is_own_engine else "vllm"
-
-    @property
-    def floor_series(self) -> object | None:  # SHIM
-        job: Any = self
-        return job.subject.series if self.kind == "attempts" and job.work.runs.start == 0 and not job.applied else None
 
     def check(self, model: Inspected) -> Iterator[str]:
         """Raises if the model cannot do it, and yields what its user should know first."""

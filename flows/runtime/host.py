@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from semlake.extract.backends.kinds import OWN_ENGINE, BackendKind
 from semlake.extract.backends.protocol import Backend, ModelSpec, Needs
-from semlake.flows.runtime.environment import quiet_libraries
 
 if TYPE_CHECKING:
     from semlake.extract.backends.local.backend import LocalBackend
@@ -21,7 +20,6 @@ def backend(kind: BackendKind, spec: ModelSpec, needs: Needs) -> Backend:
     with _loading:
         if (kind, spec) not in _loaded:
             release()
-            quiet_libraries()
             _loaded[kind, spec] = kind.open(spec, needs)
         return _loaded[kind, spec]
 

@@ -108,7 +108,7 @@ def test_a_changed_setting_of_a_study_that_has_data(copied, semlake_, models, tm
 
 
 def test_a_plan_that_the_disk_cannot_hold(semlake_, models, tmp_path, monkeypatch):
-    monkeypatch.setattr("semlake.flows.jobs.budget.free_bytes", lambda _: 1000)
+    monkeypatch.setattr("semlake.flows.planning.budget.free_bytes", lambda _: 1000)
     with pytest.raises(SemlakeError, match="GB free"):
         semlake_("collect", write_study(tmp_path / "s.toml", [models["llama"]]))
     assert not semlake_.lake.exists()

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import semlake
-from semlake.flows.jobs.beginning import describe
-from semlake.flows.jobs.planning import make_plan
+from semlake.flows.planning.beginning import describe
+from semlake.flows.planning.plan import make_plan
 from semlake.lake.manifest import read_manifest
 from semlake.lake.store import Store
 from support.buckets import KEY_ID, PUBLIC, SECRET, machine, new_address, relay, server  # noqa: F401

@@ -12,7 +12,7 @@ from scipy import stats
 from semlake import SemlakeError
 from semlake.analysis.stats.divergence import divergence_by_cue, divergence_test, equality_test
 from semlake.analysis.steps.drift import LEVEL
-from semlake.flows.jobs.planning import make_plan
+from semlake.flows.planning.plan import make_plan
 from semlake.lake.store import Store
 from support.models import WORDS
 from support.servers import Watched, watching

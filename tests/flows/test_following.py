@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 
 from semlake import Lake, SemlakeError
-from semlake.flows.jobs import beginning
-from semlake.flows.jobs.estimate import Estimate
-from semlake.flows.jobs.planning import make_plan
+from semlake.flows.planning import beginning
+from semlake.flows.planning.estimate import Estimate
+from semlake.flows.planning.plan import make_plan
 from semlake.flows.stages import run_stage
 from semlake.flows.study.leftovers import leftovers
 from semlake.lake.contents import Contents

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from semlake.extract.backends.protocol import Answer, ignore_progress
-from semlake.flows.jobs.planning import make_plan
 from semlake.flows.jobs.sweeps import ScoringSweepJob
 from semlake.flows.jobs.texts import TextItems
 from semlake.flows.jobs.trials import TrialJob
 from semlake.flows.jobs.words import WordItems
+from semlake.flows.planning.plan import make_plan
 from semlake.flows.study import resolved
 from semlake.flows.study.settings.file import preset_names
 from semlake.lake.sealed import digest

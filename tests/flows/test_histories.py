@@ -25,7 +25,7 @@ from hypothesis.stateful import (
 
 import semlake
 from semlake.analysis.steps import result_schemas
-from semlake.flows.jobs.description import blank_description
+from semlake.flows.planning.description import blank_description
 from semlake.flows.stages import run_stage
 from semlake.flows.tables import build
 from semlake.lake.contents import Contents

@@ -9,7 +9,7 @@ import torch
 
 import semlake
 from semlake import SemlakeError
-from semlake.flows.jobs.planning import make_plan
+from semlake.flows.planning.plan import make_plan
 from semlake.lake.contents import Contents
 from semlake.lake.removal import Removal
 from semlake.lake.store import Store

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from semlake import SemlakeError
-from semlake.flows.jobs import preflight
-from semlake.flows.jobs.planning import make_plan
+from semlake.flows.planning import preflight
+from semlake.flows.planning.plan import make_plan
 from semlake.flows.study.language import english_prompt_warnings
 from semlake.flows.study.settings.file import StudyFile
 from semlake.flows.tables import build

@@ -14,8 +14,9 @@ import torch
 
 from semlake import SemlakeError
 from semlake.extract.backends import hub
-from semlake.flows.jobs import budget, planning, rehearsal
-from semlake.flows.jobs.estimate import Estimate
+from semlake.flows.planning import budget, rehearsal
+from semlake.flows.planning.estimate import Estimate
+from semlake.flows.planning.plan import make_plan
 from semlake.flows.study import resolved
 from semlake.lake.store import Store
 from support.models import WORDS
@@ -34,7 +35,7 @@ def test_the_papers_plan_needs_no_download(semlake_, monkeypatch, tmp_path):
     monkeypatch.setattr(httpx, "head", refuse(AssertionError))
     monkeypatch.setattr(pooch, "os_cache", lambda _: tmp_path / "downloads")
     monkeypatch.setattr(hub, "cache_folder", lambda: tmp_path / "hub")
-    monkeypatch.setattr("semlake.flows.jobs.budget.free_bytes", lambda _: 120e9)
+    monkeypatch.setattr("semlake.flows.planning.budget.free_bytes", lambda _: 120e9)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: types.SimpleNamespace(total_memory=24e9))
     printed = semlake_("plan", "paper")
@@ -53,7 +54,7 @@ def test_the_papers_plan_needs_no_download(semlake_, monkeypatch, tmp_path):
 
 def test_the_plan_counts_what_is_done_and_warns_of_a_tight_token_limit(copied, semlake_):
     assert re.search(r"forced_choice +trials +96 +96 +0", semlake_("plan", copied))
-    Estimate(planning.make_plan(copied, Store(semlake_.lake)), warnings := [])
+    Estimate(make_plan(copied, Store(semlake_.lake)), warnings := [])
     [warning] = warnings
     assert warning.startswith("free_association.max_new_tokens = 8 would cut about 100.0%")
 
@@ -74,7 +75,7 @@ def test_fetch_checks_downloads_and_leaves_a_study_that_needs_no_network(semlake
             return write_study(tmp_path / "s.toml", [models["llama"]], PARADIGMS + sources, words=None)
 
         def downloads():
-            plan = planning.make_plan(tmp_path / "s.toml", Store(semlake_.lake))
+            plan = make_plan(tmp_path / "s.toml", Store(semlake_.lake))
             disks = budget.disks(plan, plan.jobs, {}, runs_here=True, analyses=False)
             return [need.n_bytes for disk in disks for need in disk.needs if "download" in need.what]
 
@@ -92,9 +93,9 @@ def test_fetch_checks_downloads_and_leaves_a_study_that_needs_no_network(semlake
 def test_what_shares_a_disk_is_summed_and_must_fit(semlake_, models, tmp_path, monkeypatch):
     monkeypatch.setattr(hub, "cache_folder", lambda: tmp_path / "hub")
     monkeypatch.setattr(hub, "bytes_to_download", lambda _: 10**9)
-    plan = planning.make_plan(write_study(tmp_path / "s.toml", [models["llama"]]), Store(semlake_.lake))
+    plan = make_plan(write_study(tmp_path / "s.toml", [models["llama"]]), Store(semlake_.lake))
     data = sum(budget.disk_bytes(job, {}) for job in plan.jobs)
-    monkeypatch.setattr("semlake.flows.jobs.budget.free_bytes", lambda _: 10**9 + data)
+    monkeypatch.setattr("semlake.flows.planning.budget.free_bytes", lambda _: 10**9 + data)
     budget.check_disks(plan, plan.jobs, {}, runs_here=True, analyses=False)
     budget.check_disks(plan, plan.jobs, {}, runs_here=False, analyses=True)
     with pytest.raises(SemlakeError, match=r"1\.00 GB free.*HF_HUB_CACHE"):
@@ -105,7 +106,7 @@ def test_what_shares_a_disk_is_summed_and_must_fit(semlake_, models, tmp_path, m
 def test_a_rehearsal_fits_its_budget_though_one_cue_has_more_trials(semlake_, models, tmp_path, n_tokens, most):
     words = [f"word{number}" for number in range(5000)]
     study = write_study(tmp_path / "s.toml", [models["llama"]], "[forced_choice]\n[free_association]", words=words)
-    for job in {job.part: job for job in planning.make_plan(study, Store(semlake_.lake)).jobs[::-1]}.values():
+    for job in {job.part: job for job in make_plan(study, Store(semlake_.lake)).jobs[::-1]}.values():
         sample = rehearsal._sample(job, n_tokens, on_cpu=True)
         assert most / 3 <= sample.size <= most
         assert len(sample.subject.items.trials(sample.work.cues, sample.work.runs)) == sample.size

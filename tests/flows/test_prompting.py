@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from semlake import Lake, SemlakeError
-from semlake.flows.jobs.planning import make_plan
+from semlake.flows.planning.plan import make_plan
 from semlake.lake.store import Store
 from support.models import WORDS, make_module, make_tokenizer, save_model
 from support.servers import StandIn

@@ -9,7 +9,7 @@ from semlake import SemlakeError
 from semlake.analysis.facts import Facts
 from semlake.analysis.steps import STEPS
 from semlake.analysis.workspace import Workspace
-from semlake.flows.jobs.planning import make_plan
+from semlake.flows.planning.plan import make_plan
 from semlake.flows.study import resolved, sources
 from semlake.flows.study.settings.file import StudyFile
 from semlake.flows.study.settings.toml import fields, sections

@@ -8,7 +8,7 @@ import pytest
 
 from semlake import SemlakeError
 from semlake.extract.paradigms.trials import CandidateLists
-from semlake.flows.jobs.planning import make_plan
+from semlake.flows.planning.plan import make_plan
 from semlake.flows.study import resolved
 from semlake.flows.study.paradigms import items
 from semlake.flows.study.settings.file import StudyFile

@@ -20,9 +20,9 @@ from semlake.analysis.inputs import supersenses
 from semlake.analysis.steps.neighbors import NeighborOverlap
 from semlake.analysis.steps.rsa import Rsa
 from semlake.extract import digests
-from semlake.flows.jobs.beginning import describe
-from semlake.flows.jobs.estimate import Estimate
-from semlake.flows.jobs.planning import make_plan
+from semlake.flows.planning.beginning import describe
+from semlake.flows.planning.estimate import Estimate
+from semlake.flows.planning.plan import make_plan
 from semlake.flows.results import analyze
 from semlake.flows.stages import run_stage
 from semlake.flows.tables import dbt

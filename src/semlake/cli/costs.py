@@ -8,7 +8,7 @@ from semlake.cli.options import LakeOption, StudyArgument, open_store
 from semlake.cli.output import print_rows
 
 if TYPE_CHECKING:
-    from semlake.flows.jobs.budget import Disk
+    from semlake.flows.planning.budget import Disk
 
 app = Typer()
 
@@ -18,10 +18,10 @@ def plan(study: StudyArgument, lake: LakeOption = None) -> None:
     """Show the prompts, the work that is left, and the disk space and memory it needs. Loads no weights."""
     from semlake.analysis import limits
     from semlake.extract.backends.keys import key_notice
-    from semlake.flows.jobs.beginning import analysis_facts
-    from semlake.flows.jobs.estimate import Estimate
-    from semlake.flows.jobs.planning import make_plan
-    from semlake.flows.jobs.remaking import withheld_notes
+    from semlake.flows.planning.beginning import analysis_facts
+    from semlake.flows.planning.estimate import Estimate
+    from semlake.flows.planning.plan import make_plan
+    from semlake.flows.planning.remaking import withheld_notes
     from semlake.flows.runtime.progress import warn
 
     store, warnings = open_store(lake), list[str]()
@@ -63,9 +63,9 @@ def check(study: StudyArgument, lake: LakeOption = None) -> None:
     import pyarrow as pa
 
     from semlake.cli.output import print_table
-    from semlake.flows.jobs import preflight
-    from semlake.flows.jobs.planning import make_plan
-    from semlake.flows.jobs.rehearsal import rehearse
+    from semlake.flows.planning import preflight
+    from semlake.flows.planning.plan import make_plan
+    from semlake.flows.planning.rehearsal import rehearse
     from semlake.flows.runtime.progress import warn
 
     planned, parts = make_plan(study, open_store(lake)), []

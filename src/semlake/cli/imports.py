@@ -9,7 +9,7 @@ from semlake.cli.options import LakeOption, open_store
 
 if TYPE_CHECKING:
     from semlake.extract.readers.files import InputFile
-    from semlake.flows.jobs.importing import Imported
+    from semlake.flows.importing import Imported
 
 app = Typer(help="Put outside files in the lake.", no_args_is_help=True)
 File = Annotated[Path, Argument(help="The file to read.", callback=lambda path: Path(path).expanduser())]
@@ -47,7 +47,7 @@ def trials(
 ) -> None:
     """A table of a model's or participants' trials."""
     from semlake.extract.paradigms.trials import Series
-    from semlake.flows.jobs.importing import import_trials
+    from semlake.flows.importing import import_trials
 
     series, table = Series(study, model, paradigm, condition), _input(file, encoding, columns)
     _done(import_trials(open_store(lake), table, series, asked, {"family": family, "step": step}), study)
@@ -64,7 +64,7 @@ def activations(
     step: Step = None,
 ) -> None:
     """An .npz with `words` (or the `items` of texts) and `states[word, layer, dim]`, layer 0 the embedding."""
-    from semlake.flows.jobs.importing import import_activations
+    from semlake.flows.importing import import_activations
 
     _done(
         import_activations(open_store(lake), file, study, model, strategy, {"family": family, "step": step}),
@@ -75,7 +75,7 @@ def activations(
 @app.command()
 def vectors(file: File, study: Study, name: Name, lake: LakeOption = None, encoding: Encoding = None) -> None:
     """Word vectors in the text format of fastText, word2vec or GloVe, or in word2vec's binary format."""
-    from semlake.flows.jobs.importing import import_reference
+    from semlake.flows.importing import import_reference
 
     _done(import_reference(open_store(lake), _input(file, encoding), study, "vectors", name), study)
 
@@ -85,7 +85,7 @@ def norms(
     file: File, study: Study, name: Name, lake: LakeOption = None, encoding: Encoding = None, columns: Columns = None
 ) -> None:
     """Association norms: how often people gave each response to each cue."""
-    from semlake.flows.jobs.importing import import_reference
+    from semlake.flows.importing import import_reference
 
     _done(import_reference(open_store(lake), _input(file, encoding, columns), study, "norms", name), study)
 
@@ -101,7 +101,7 @@ def ratings(
     columns: Columns = None,
 ) -> None:
     """Ratings of pairs of words, as means or by participant."""
-    from semlake.flows.jobs.importing import import_reference
+    from semlake.flows.importing import import_reference
 
     _done(import_reference(open_store(lake), _input(file, encoding, columns), study, "ratings", name, wide=wide), study)
 
@@ -116,7 +116,7 @@ def properties(
     columns: Columns = None,
 ) -> None:
     """Numbers or classes by word, such as concreteness norms."""
-    from semlake.flows.jobs.importing import import_reference
+    from semlake.flows.importing import import_reference
 
     name = name or file.name.partition(".")[0]
     _done(import_reference(open_store(lake), _input(file, encoding, columns), study, "properties", name), study)
@@ -135,7 +135,7 @@ def triplets(
 ) -> None:
     """Odd-one-out choices, with the columns word1, word2, word3 and odd."""
     from semlake.extract.paradigms.trials import Series
-    from semlake.flows.jobs.importing import import_triplets
+    from semlake.flows.importing import import_triplets
 
     series = Series(study, name, paradigm, condition)
     _done(import_triplets(open_store(lake), _input(file, encoding, columns), series), study)
@@ -146,7 +146,7 @@ def texts(
     file: File, study: Study, lake: LakeOption = None, encoding: Encoding = None, columns: Columns = None
 ) -> None:
     """A table of labelled texts."""
-    from semlake.flows.jobs.importing import import_texts
+    from semlake.flows.importing import import_texts
 
     _done(import_texts(open_store(lake), _input(file, encoding, columns), study), study)
 

@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 
-from semlake.flows.jobs import budget, preflight
 from semlake.flows.jobs.base import Job, one_of_each
 from semlake.flows.jobs.items import ItemsJob
-from semlake.flows.jobs.planning import Plan
 from semlake.flows.jobs.sweeps import ScoringSweepJob
 from semlake.flows.jobs.trials import TrialJob
+from semlake.flows.planning import budget, preflight
+from semlake.flows.planning.plan import Plan
 from semlake.lake.errors import SemlakeError
 
 BYTES_PER_TOKEN = 4

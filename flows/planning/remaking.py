@@ -12,7 +12,6 @@ from semlake.extract.backends.architecture import Architecture, generates
 from semlake.extract.backends.chat import added_ending, render_chat, space_before_answer
 from semlake.extract.backends.protocol import ModelSpec
 from semlake.extract.backends.tokenizer import added_tokens, load_tokenizer, start_token
-from semlake.flows.runtime.environment import quiet_libraries
 from semlake.lake import upgrade
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
@@ -95,7 +94,6 @@ def _recorded_spec(model: Model) -> ModelSpec | None:
 
 def _traits(spec: ModelSpec) -> Document | None:
     """Returns None if the model's files are not at hand."""
-    quiet_libraries()
     with suppress(SemlakeError):
         config, tokenizer = Architecture.of(spec).config, load_tokenizer(spec)
         (before, after), is_chat = added_tokens(tokenizer), bool(tokenizer.chat_template)

@@ -9,10 +9,10 @@ from contextvars import copy_context
 from dataclasses import dataclass
 
 from semlake.extract.backends.protocol import Progress
+from semlake.flows.floor import check_floor, first_jobs
 from semlake.flows.jobs.base import Job
-from semlake.flows.jobs.floor import check_floor, first_jobs
-from semlake.flows.jobs.planning import Plan
 from semlake.flows.jobs.trials import TrialJob
+from semlake.flows.planning.plan import Plan
 from semlake.flows.runtime import host
 from semlake.flows.runtime.cluster import POLL_SECONDS, Cluster, Workers
 from semlake.flows.runtime.progress import bar, warn

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from semlake.flows.jobs.base import Job
-from semlake.flows.jobs.planning import Plan
 from semlake.flows.jobs.trials import TrialJob
+from semlake.flows.planning.plan import Plan
 from semlake.lake.errors import SemlakeError
 
 N_SHARDS = 2

@@ -11,11 +11,11 @@ from semlake.extract.backends import hub
 from semlake.extract.backends.architecture import Architecture, bytes_per_number
 from semlake.extract.backends.protocol import ModelSpec
 from semlake.flows.jobs.base import Job, one_of_each
-from semlake.flows.jobs.planning import Plan
 from semlake.flows.jobs.references import FileJob
 from semlake.flows.jobs.states import StatesJob
 from semlake.flows.jobs.sweeps import SweepJob
 from semlake.flows.jobs.trials import TrialJob
+from semlake.flows.planning.plan import Plan
 from semlake.flows.study.settings.models import ModelSettings
 from semlake.flows.study.settings.sources import Source
 from semlake.lake.contents import has_counts

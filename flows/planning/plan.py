@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 
 from semlake.extract.digests import Content
 from semlake.flows.jobs.base import Job, one_of_each
-from semlake.flows.jobs.description import description
 from semlake.flows.jobs.directions import Intervening
 from semlake.flows.jobs.references import shared_jobs
-from semlake.flows.jobs.remaking import examined
 from semlake.flows.jobs.states import states_jobs
 from semlake.flows.jobs.surprisal import SurprisalJob
 from semlake.flows.jobs.sweeps import intervention_jobs
 from semlake.flows.jobs.trials import trial_jobs
-from semlake.flows.runtime.environment import quiet_libraries
+from semlake.flows.planning.description import description
+from semlake.flows.planning.remaking import examined
 from semlake.flows.study.resolved import Study, StudySource, Warn, resolve
 from semlake.flows.study.settings.models import ModelSettings
 from semlake.lake.contents import Contents
@@ -52,7 +51,6 @@ class Plan:
 
 
 def make_plan(study_file: StudySource, store: Store, offline: Warn | None = None) -> Plan:
-    quiet_libraries()
     study, held = resolve(study_file, store, offline)
     jobs = [*shared_jobs(study), *(job for model in study.settings.models for job in _jobs_of(study, model))]
     identity = {setting: value for job in one_of_each(jobs) for setting, value in job.identity.items()}

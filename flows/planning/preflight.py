@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from semlake.extract.backends.architecture import Architecture
 from semlake.extract.backends.protocol import ModelSpec, Needs
 from semlake.extract.backends.tokenizer import load_tokenizer
-from semlake.flows.jobs import budget
 from semlake.flows.jobs.base import Inspected, Job, one_of_each
-from semlake.flows.jobs.planning import Plan
 from semlake.flows.jobs.references import FileJob
 from semlake.flows.jobs.trials import TrialJob
+from semlake.flows.planning import budget
+from semlake.flows.planning.plan import Plan
 from semlake.flows.study.language import english_prompt_warnings
 from semlake.flows.study.resolved import Warn
 from semlake.lake.errors import SemlakeError

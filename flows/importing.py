@@ -19,8 +19,6 @@ from semlake.extract.readers.sheet import rows_read
 from semlake.extract.readers.texts import read_texts
 from semlake.extract.readers.trials import read_trials
 from semlake.flows.jobs.base import origin
-from semlake.flows.jobs.description import blank_description
-from semlake.flows.jobs.planning import find_upgrades
 from semlake.flows.jobs.references import (
     covered,
     file_identity,
@@ -30,6 +28,8 @@ from semlake.flows.jobs.references import (
     reference_key,
     warn_of_no_words,
 )
+from semlake.flows.planning.description import blank_description
+from semlake.flows.planning.plan import find_upgrades
 from semlake.flows.runtime.progress import say
 from semlake.flows.study.paradigms import READY_MADE
 from semlake.flows.study.settings.file import RESERVED_NAMES

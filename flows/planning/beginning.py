@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from semlake.analysis import limits
 from semlake.analysis.facts import Facts
-from semlake.flows.jobs import preflight
 from semlake.flows.jobs.base import Job, one_of_each
-from semlake.flows.jobs.description import description
-from semlake.flows.jobs.planning import Plan
 from semlake.flows.jobs.references import FileJob
-from semlake.flows.jobs.remaking import set_aside, withheld_notes
 from semlake.flows.jobs.trials import TrialJob
+from semlake.flows.planning import preflight
+from semlake.flows.planning.description import description
+from semlake.flows.planning.plan import Plan
+from semlake.flows.planning.remaking import set_aside, withheld_notes
 from semlake.flows.runtime.progress import say, warn
 from semlake.flows.study.leftovers import leftovers
 from semlake.lake.contents import Contents

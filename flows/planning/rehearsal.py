@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from semlake.extract.backends.architecture import Architecture
 from semlake.extract.backends.protocol import ModelSpec, ignore_progress
 from semlake.flows.jobs.base import Job
-from semlake.flows.jobs.planning import Plan
 from semlake.flows.jobs.sweeps import SweepJob
 from semlake.flows.jobs.trials import TrialJob
+from semlake.flows.planning.plan import Plan
 from semlake.flows.runtime import host
 from semlake.lake.records import Description
 from semlake.lake.sealed import Document
