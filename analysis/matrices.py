@@ -24,7 +24,8 @@ def similarity(
     """`asked` has any source in the place of its paradigm. `on_tables` is called if the answer rests on the tables."""
     model, source, condition = asked
     if model not in study.models:
-        raise SemlakeError(f"The study has no model {model!r}. It has: {', '.join(study.models) or 'none'}.")
+        listed = ", ".join(study.models) or "none"
+        raise SemlakeError(f"The study has no model {model!r} in its results. It has: {listed}.")
     with TemporaryDirectory() as scratch:
         work = Workspace(study, Facts.of(study), 0, Path(scratch), lambda *_: nullcontext(print), print)
         work = work.within(next(scope for scope in work.dates if model in scope.models))

@@ -61,7 +61,7 @@ def _materials(study: Contents) -> Iterator[str]:
         else:
             yield (
                 f"The {kind} {_code(name)} came from a file "
-                f"({_code(study.identity.get(f'references.{name}', 'unrecorded'))})."
+                f"({_code(study.used_identity.get(f'references.{name}', 'unrecorded'))})."
             )
 
 
@@ -71,14 +71,14 @@ def _models(study: Contents) -> Iterator[str]:
         if not model.id:
             yield f"The data of {_code(label)} were imported."
         elif model.twin_of:
-            trained, seed = _code(model.twin_of), study.identity.get(f"models.{label}.seed")
+            trained, seed = _code(model.twin_of), study.used_identity.get(f"models.{label}.seed")
             yield f"{_code(label)} had the shape and tokenizer of {trained}, and random weights (seed {seed})."
         else:
             what = _code(model.id) + (f" at {_code(model.commit)}" if model.commit else "")
             if model.n_parameters:
                 what += f", with {model.n_parameters:,} parameters in {model.n_layers} blocks"
             if model.adapter:
-                added = study.identity.get(f"models.{label}.adapter", "unrecorded")
+                added = study.used_identity.get(f"models.{label}.adapter", "unrecorded")
                 what += f", and the adapter {_code(model.adapter)} at {_code(added)}"
             how = f" on {row['device']} (the {row['path']} path)" if row["device"] else ""
             how += f" in {model.dtype}" if model.dtype else ""
@@ -87,7 +87,7 @@ def _models(study: Contents) -> Iterator[str]:
 
 
 def _own_settings(study: Contents, label: str) -> str:
-    own = {name: value for name in MODEL_SETTINGS if (value := study.identity.get(f"models.{label}.{name}"))}
+    own = {name: value for name in MODEL_SETTINGS if (value := study.used_identity.get(f"models.{label}.{name}"))}
     if "system_prompt" not in own:
         return _listed(own)
     without = " The states of words were taken without it." if _has_word_states(study) else ""
@@ -113,15 +113,15 @@ def _behaviour(study: Contents) -> Iterator[str]:
         for model, limit in limits.items():
             if limit:
                 yield f"For {_code(model)}, `max_new_tokens` was raised to {limit}, to fit the longest words."
-        for row in study.description.prompts:
+        for row in study.prompts:
             if row["paradigm"] == paradigm and any(each["condition"] == row["condition"] for each in rows):
                 fence = "`" * max(3, 1 + _longest_ticks(row["template"]))
                 role = "prompt" if row["role"] == "prompt" else "prompt for asking again"
                 yield f"The {role} under {_code(row['condition'])} was:\n\n{fence}text\n{row['template']}\n{fence}"
     if any(study.every(*TRIAL_KINDS)):
         seed = (
-            f" The seed was {study.identity['seed']}, and only the sampling settings above applied."
-            if "seed" in study.identity
+            f" The seed was {study.used_identity['seed']}, and only the sampling settings above applied."
+            if "seed" in study.used_identity
             else ""
         )
         yield f"Answers were counted under the {study.description.count_with} reading.{seed}"
@@ -130,7 +130,7 @@ def _behaviour(study: Contents) -> Iterator[str]:
 def _states(study: Contents) -> Iterator[str]:
     for shard in study.shards[ACTIVATIONS]:
         strategy, layers = shard.key["strategy"], shard.notes.layers
-        frame = study.identity.get(f"states.{strategy}_frame") if strategy != "averaged" else None
+        frame = study.used_identity.get(f"states.{strategy}_frame") if strategy != "averaged" else None
         kept = (
             f"{layers[0]} to {layers[-1]}" if len(layers) == layers[-1] - layers[0] + 1 else ", ".join(map(str, layers))
         )
@@ -143,7 +143,7 @@ def _states(study: Contents) -> Iterator[str]:
         yield "Layer 0 is the embedding, and the last is taken after the final norm."
     if _has_word_states(study):
         yield "A word's state is the mean over its tokens."
-    if study.identity.get("states.start", "none") != "none":
+    if study.used_identity.get("states.start", "none") != "none":
         yield "In a causal model, a token whose state was over ten times the usual length entered no mean."
     for shard in study.shards["surprisals"]:
         had = "was" if all(shard.read()["has_bos"].to_pylist()) else "was not"
@@ -229,7 +229,9 @@ def _references(study: Contents) -> Iterable[str]:
 
 def _settings(study: Contents, table: str) -> str:
     own = {
-        name.removeprefix(f"{table}."): value for name, value in study.identity.items() if name.startswith(f"{table}.")
+        name.removeprefix(f"{table}."): value
+        for name, value in study.used_identity.items()
+        if name.startswith(f"{table}.")
     }
     unused = {"candidates"} if own.get("items", "lists") != "lists" else set()
     unused |= ONLY_FOR_TEXT if own.get("read") == "probabilities" else set()

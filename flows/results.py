@@ -13,11 +13,12 @@ from semlake.analysis.steps import STEPS, result_schemas
 from semlake.flows.planning.remaking import examined, withheld_notes
 from semlake.flows.runtime.progress import bar, say
 from semlake.flows.study.leftovers import leftovers
-from semlake.flows.study.settings.file import load_analysis_file
+from semlake.flows.study.settings.file import AnalysisFile, load_analysis_file
 from semlake.flows.tables.build import build
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.manifest import Key, publish, published_parts
+from semlake.lake.records import Description
 from semlake.lake.runs import mark_stale_report, recorded_run
 from semlake.lake.sealed import Document
 from semlake.lake.sql import Snapshot
@@ -47,27 +48,30 @@ def analyze(store: Store, name: str, config: Path | None = None) -> None:
     """Does `semlake analyze`. The settings of `config` stay with the study, until another file replaces them."""
     stored, changes = Contents.load(store, name), load_analysis_file(config) if config else {}
     held = examined(stored)
-    for sentence in leftovers(held) + withheld_notes(held):
+    for sentence in leftovers(held, store.option) + withheld_notes(held):
         say(sentence)
-    changes |= {"upgrade": held.description.upgrade} if held is not stored else {}
-    wanted = replace(stored.description, **changes)
-    if wanted == stored.description and is_current(store, name, "results"):
+
+    def configured(description: Description) -> Description:
+        """A file builds on the last analysis that ended, and not on one that was stopped or is still going."""
+        before = description.before_config or {each: getattr(description, each) for each in AnalysisFile.model_fields}
+        settings = before | changes | {"before_config": before} if changes else {}
+        return replace(description, **settings, upgrade=(description if held is stored else held.description).upgrade)
+
+    wanted = configured(stored.description)
+    if replace(wanted, before_config=None) == stored.description and is_current(store, name, "results"):
         say("The results are up to date.")
         return
     limits.check_settings(facts := Facts.of(held.described_as(wanted)))
     limits.check_memory(facts)
     with recorded_run(store, name, "analyze"):
-        store.update_study(name, lambda description: replace(description or wanted, **changes))
-        build(store, [held := held_with(store, name, changes)])
-        if failed := analyze_study(held, bar, say):
+        ours = store.update_study(name, lambda description: configured(description or wanted))
+        refuse_replaced(ours, (now := Contents.load(store, name)).description, "report")
+        build(store, [now])
+        failed = analyze_study(now, bar, say)
+        if ours.before_config:
+            store.update_study(name, lambda then: replace(ours, before_config=None) if then == ours else then or ours)
+        if failed:
             raise SemlakeError(" ".join([*failure_notes(failed), "The other results are in the lake."]))
-
-
-def held_with(store: Store, name: str, settings: Document) -> Contents:
-    """Loads the study, unless another command has replaced the `settings` that this one recorded."""
-    held = Contents.load(store, name)
-    refuse_replaced(replace(held.description, **settings), held.description, "report")
-    return held
 
 
 def failure_notes(failed: Mapping[str, str]) -> list[str]:

@@ -81,6 +81,18 @@ class Contents:
         return recorded_identity(self.name, self.every_stored(), self.description.upgrades)
 
     @cached_property
+    def used_identity(self) -> Document:
+        """Only these of the identity's settings are behind the results."""
+        return recorded_identity(self.name, self.every(), self.description.upgrades)
+
+    @cached_property
+    def prompts(self) -> list[Document]:
+        """An imported series was asked with no prompt of the study's."""
+        parts = (*self.plan, *(shard.part for shard in self.every() if not shard.notes.is_imported))
+        asked = {part[1:] for part in parts}
+        return [row for row in self.description.prompts if (row["paradigm"], row["condition"]) in asked]
+
+    @cached_property
     def imported_words(self) -> list[str]:
         imports = (shard for shard in self.every("attempts", ACTIVATIONS) if shard.notes.is_imported)
         return sorted({word for shard in imports for word in upgrade.imported_words(shard)})

@@ -151,6 +151,8 @@ class Description(Record):
     non_answers: list[str] = field(default_factory=list)
     compare_with: Annotated[str | None, "report"] = None
     analysis: Annotated[Document, "results"] = field(default_factory=dict)
+    before_config: Annotated[Document | None, UNREAD] = None
+    """Until the analysis under a `--config` file has ended, this keeps what those settings were before."""
 
     vocabulary: list[Document] = field(default_factory=list)
     vocabulary_source: Document | None = None

@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from hashlib import sha256
@@ -33,7 +34,7 @@ class Store:
     """Nothing is created before the first write."""
 
     def __init__(self, address: str | os.PathLike[str] | None = None) -> None:
-        self.storage = _open(os.fspath(address or os.environ.get("SEMLAKE_LAKE") or "lake-data"))
+        self.storage = _open(os.fspath(address or _default_address()))
         self.layout, self._format = self.storage.layout, None
         # A marker that cannot be read is damage, which `verify` reports.
         with suppress(OSError, ValueError, KeyError, TypeError):
@@ -53,6 +54,12 @@ class Store:
     def address(self) -> str:
         """With this, `--lake` opens the lake from any folder. It never holds a key."""
         return self.storage.address
+
+    @property
+    def option(self) -> str:
+        """A command that is printed for the user to paste needs this, unless it would find the lake by itself."""
+        is_default = self.address in (default := _default_address(), str(Path(default).expanduser().absolute()))
+        return "" if is_default else f" --lake={shlex.quote(self.address)}"
 
     def listed_once(self) -> "Store":
         """Returns a view that reads much about the studies with few requests. It may miss what is written later."""
@@ -146,8 +153,8 @@ class Store:
             raise SemlakeError(f"The lake {self.address} has no study named {name!r}. Its studies: {known}.")
         return found
 
-    def update_study(self, name: str, change: Callable[[Description | None], Description]) -> None:
-        """`change` may be called more than once, and may refuse by raising."""
+    def update_study(self, name: str, change: Callable[[Description | None], Description]) -> Description:
+        """Returns what it wrote. `change` may be called more than once, and may refuse by raising."""
         path, tried = self.layout.study_file(name), list[tuple[Description | None, Description]]()
 
         def changed(content: bytes | None) -> bytes:
@@ -165,6 +172,7 @@ class Store:
                 ours, theirs = serialize(after.document()), serialize(before.document())
                 self.storage.update(path, lambda now: now if now and now != ours else theirs)
                 raise
+        return after
 
     def write_report(self, study: str, files: Mapping[str, bytes]) -> Path:
         """Returns a local folder that has the files."""
@@ -189,6 +197,10 @@ class Store:
             if not self.storage.is_folder:
                 replace_file(folder / name, content)
         return folder
+
+
+def _default_address() -> str:
+    return os.environ.get("SEMLAKE_LAKE") or "lake-data"
 
 
 def _open(address: str) -> Storage:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -351,6 +352,8 @@ class HttpBackend:
         if not sampling:
             return
         samples = texts(1.0, PROBE_SEEDS)
+        if not any(samples):
+            raise self._server.error("gives only empty answers. See its log")
         if len(set(samples)) == 1:
             raise self._server.error(
                 f"does not sample: {len(samples)} seeds at temperature 1 gave one text, so every run "
@@ -358,7 +361,7 @@ class HttpBackend:
                 repr(samples[0]),
             )
         if texts(1.0, PROBE_SEEDS[:1]) != samples[:1]:
-            log.warning("The server of %s does not repeat a seed: a new run will differ.", self._spec.id)
+            _warn_of_seeds(self._spec)
 
     def _find_constraint(self, dialect: Dialect, chat: bool) -> Dialect:
         probe = [Request(PROBE_PROMPT, seed=1, choice=PROBE_CHOICE)]
@@ -374,6 +377,12 @@ class HttpBackend:
             "cannot constrain an answer: it honours neither `structured_outputs` nor `grammar`. "
             "Turn constrained decoding off, or serve the model with vLLM or llama.cpp"
         )
+
+
+@cache
+def _warn_of_seeds(spec: ModelSpec) -> None:
+    """Warns once, though a server is checked both before a run and when its turn comes."""
+    log.warning("The server of %s does not repeat a seed: a new run will differ.", spec.id)
 
 
 def _cut_at_stop(answer: Answer, stop: Sequence[str]) -> Answer:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import httpx
 
 from semlake.extract.backends.keys import Address, account_headers, key_variable, read_key
-from semlake.extract.backends.protocol import ModelSpec
+from semlake.extract.backends.protocol import ModelSpec, ServerError
 from semlake.extract.backends.replies import FILTERED, whole_characters
 from semlake.lake.errors import SemlakeError
 
@@ -24,7 +24,7 @@ FIRST_WAIT_SECONDS, FIRST_QUOTA_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.5, 2, 60
 """Each wait doubles, so six retries outlast a quota that is counted by the minute."""
 
 
-class Unsupported(SemlakeError):
+class Unsupported(ServerError):
     """The server rejected or ignored part of a request."""
 
 
@@ -84,7 +84,7 @@ class Server:
         pieces = {self._key[start : start + size] for start in range(len(self._key) - size + 1)} - {""}
         words = ["[key]" if any(piece in word for piece in pieces) else word for word in re.findall(r"\S+", said)]
         quote = f" It said: {whole_characters(' '.join(words))[:300]}" if words else ""
-        return SemlakeError(f"The server of {self._spec.id} at {self._spec.base_url} {problem}.{quote}")
+        return ServerError(f"The server of {self._spec.id} at {self._spec.base_url} {problem}.{quote}")
 
     async def _post(self, path: str, body: dict[str, Any]) -> Any:
         async with self._slots:

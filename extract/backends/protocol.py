@@ -6,9 +6,15 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from semlake.lake.errors import SemlakeError
+
 Tokens = Sequence[int]
 Progress = Callable[[float], None]
 """It is told how many more requests are finished. It may raise, to stop the work."""
+
+
+class ServerError(SemlakeError):
+    """One model's server does not answer as it should."""
 
 
 def ignore_progress(count: float) -> None:

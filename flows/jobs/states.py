@@ -11,7 +11,7 @@ from semlake.flows.jobs.items import Items, ItemsJob, start_token_text
 from semlake.flows.jobs.texts import EncodingJob, TextItems
 from semlake.flows.jobs.words import WordItems
 from semlake.flows.runtime import host
-from semlake.flows.runtime.progress import say
+from semlake.flows.runtime.progress import warn
 from semlake.flows.study.resolved import Study
 from semlake.flows.study.settings.models import ModelSettings
 from semlake.lake.activations import Activations, write_activations
@@ -19,8 +19,6 @@ from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.schemas.raw import MASKED, TEXT_STRATEGIES
 from semlake.lake.sealed import Document
-
-LACKING = {"averaged": "no sentence, or ", "target": "no target that the model sees, or "}
 
 
 @dataclass(frozen=True)
@@ -69,12 +67,13 @@ class StatesJob(ItemsJob):
             found, blocks = [names[number] for number in shown.spans], shown.states(model, layers, progress)
             shard = write_activations(self.study.store, self.key, found, layers, blocks, self.identity, notes)
         stored = set(Activations(shard).items)
-        if lacking := [name for name in names if name not in stored]:
-            say(
-                f"{self.title} leaves out {len(lacking):,} of the {len(names):,} {self.unit}, which have "
-                f"{LACKING.get(self.part, '')}only tokens whose states are outliers: "
-                f"{', '.join(lacking[:10])}{' and more' * (len(lacking) > 10)}."
-            )
+        unseen = "sentence" if self.unit == "words" else "target that the model sees"
+        for why, own, kept in ((f"no {unseen}", names, set(found)), ("only outliers as states", found, stored)):
+            if lacking := [name for name in own if name not in kept]:
+                warn(
+                    f"{self.title} leaves out {len(lacking):,} of the {len(names):,} {self.unit}, which have {why}: "
+                    f"{', '.join(lacking[:10])}{' and more' * (len(lacking) > 10)}."
+                )
 
 
 def states_jobs(study: Study, model: ModelSettings) -> Iterator[Job]:

@@ -100,5 +100,5 @@ def say_what_holds(plan: Plan) -> None:
 
 
 def _say_what_is_left_out(held: Contents) -> None:
-    for sentence in leftovers(held) + withheld_notes(held):
+    for sentence in leftovers(held, held.store.option) + withheld_notes(held):
         say(sentence)

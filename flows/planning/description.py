@@ -39,6 +39,7 @@ def description(study: Study, jobs: Sequence[Job], held: Contents, facts: Mappin
     return replace(
         before,
         **settings.changeable(),
+        before_config=None,
         file=study.file,
         vocabulary=study.vocabulary if settings.vocabulary else before.vocabulary,
         vocabulary_source=settings.vocabulary.recorded() if settings.vocabulary else before.vocabulary_source,

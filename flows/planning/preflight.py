@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from semlake.extract.backends.architecture import Architecture
-from semlake.extract.backends.protocol import ModelSpec, Needs
+from semlake.extract.backends.protocol import ModelSpec, Needs, ServerError
 from semlake.extract.backends.tokenizer import load_tokenizer
 from semlake.flows.jobs.base import Inspected, Job, one_of_each
 from semlake.flows.jobs.references import FileJob
@@ -24,8 +24,17 @@ def check(
 ) -> dict[str, Document]:
     """Returns what the configs say of each model that has work to do."""
     facts = inspect(plan, jobs, warn)
-    for (spec, kind), job in {(job.spec, job.runs_on): job for job in one_of_each(jobs) if job.spec}.items():
-        kind.check_machine(spec, job.study.needs(job.model) if job.model else Needs(), runs_here=runs_here)
+    to_open, failing = {(job.spec, job.runs_on): job for job in one_of_each(jobs) if job.spec}, []
+    for (spec, kind), job in to_open.items():
+        try:
+            kind.check_machine(spec, job.study.needs(job.model) if job.model else Needs(), runs_here=runs_here)
+        except ServerError as error:
+            failing.append(error)
+    # A server that is down must not cost another model its work, or its date. It fails again when its turn comes.
+    if failing and len(failing) == len(to_open):
+        raise failing[0]
+    for failure in failing:
+        warn(str(failure))
     shapes = {label: (each["n_layers"], each["hidden_size"]) for label, each in facts.items()}
     if needs_disk:
         budget.check_disks(plan, jobs, shapes, runs_here=runs_here, analyses=analyses)

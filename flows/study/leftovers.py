@@ -21,7 +21,7 @@ SELECTIONS = (
 )
 
 
-def leftovers(study: Contents) -> list[str]:
+def leftovers(study: Contents, lake_option: str = "") -> list[str]:
     """Returns a sentence for each, with a command that removes it and nothing that is in the results."""
     left = {shard.part: series_of(shard.key) for shard in study.every_stored() if not study.is_named(shard)}
     kept, found = {*study.plan, *(shard.part for shard in study.every_stored() if study.is_named(shard))}, {}
@@ -30,7 +30,8 @@ def leftovers(study: Contents) -> list[str]:
         selection = next((each for each in selections if not any(is_selected(part, each) for part in kept)), series)
         what = " in ".join(f"the {part} {value}" for part, value in reversed(selection.items()))
         options = " ".join(f"--{part}={shlex.quote(value)}" for part, value in selection.items())
-        found[what] = f"semlake remove {options} {'-- ' * study.name.startswith('-')}{shlex.quote(study.name)}"
+        name = "-- " * study.name.startswith("-") + shlex.quote(study.name)
+        found[what] = f"semlake remove{lake_option} {options} {name}"
     sentences = [
         f"The results leave out {what}, which the study file no longer names. Its data stays until you run: {command}"
         for what, command in found.items()

@@ -12,12 +12,10 @@ from semlake.lake.sealed import Document
 
 
 def design_tables(study: Contents) -> dict[str, pa.Table]:
-    conditions = {(shard.key.get("paradigm"), shard.key.get("condition")) for shard in study.every()}
-    conditions |= {(part.part, part.condition) for part in study.plan}
     rows = {
         "models": model_rows(study),
         "vocabulary": [{**word, "position": place} for place, word in enumerate(study.vocabulary)],
-        "prompts": [row for row in study.description.prompts if (row["paradigm"], row["condition"]) in conditions],
+        "prompts": study.prompts,
         "paradigms": study.series,
         "properties": [
             *(

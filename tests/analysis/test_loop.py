@@ -29,6 +29,7 @@ from semlake.lake.contents import Contents
 from semlake.lake.errors import DamagedFileError
 from semlake.lake.records import Description, Model, PlanPart
 from semlake.lake.sql import Snapshot
+from semlake.lake.status import refuse_replaced
 from semlake.lake.store import Store
 from support.models import WORDS
 from support.studies import Commands
@@ -186,7 +187,7 @@ def test_an_analysis_does_not_keep_a_part_that_another_has_replaced(run, monkeyp
 
 def test_an_overtaken_build_or_report_stops_too(run, monkeypatch):
     with pytest.raises(SemlakeError, match="changed keep_case of the study 's' from true to false"):
-        results.held_with(Store(run.lake), "s", {"keep_case": True})
+        refuse_replaced(replace(now := Store(run.lake).study("s"), keep_case=True), now, "report")
     meanwhile(monkeypatch, methods, "write_methods", lambda: analyze_with(run, "compare_with = 'paper'"))
     with pytest.raises(SemlakeError, match="changed compare_with"):
         run("report", "s")

@@ -17,6 +17,7 @@ from semlake.lake.records import Notes, PlanPart
 from semlake.lake.shards import Shard
 from semlake.lake.store import Store
 from support.models import WORDS
+from support.servers import StandIn
 from support.studies import Commands
 
 ASSOCIATION = {"style": "few_shot", "runs": 1, "max_new_tokens": 3, "prompt": "{cue}"}
@@ -149,3 +150,43 @@ def test_planning_makes_calls_in_proportion_to_the_shards(tmp_path, monkeypatch,
         return counted["call"] + counted["c_call"]
 
     assert calls(4 * more_models, 50 * more_words) <= 10.5 * calls(4, 50)
+
+
+def test_an_import_does_not_get_the_prompt_of_a_paradigm_that_left(semlake_, models, tmp_path):
+    (tmp_path / "t.csv").write_text('run,input,output\n0,dog,"cat, cow"\n')
+    gather(semlake_, study_of(models["llama"], free_association=ASSOCIATION))
+    semlake_("import", "trials", tmp_path / "t.csv", "--study", "s", "--model", "p", "--paradigm", "free_association")
+    assert "few_shot" in semlake_("methods", "s") and "{cue}" in semlake_("methods", "s")
+    gather(semlake_, study_of(models["llama"]))
+    assert "few_shot" not in semlake_("methods", "s") and "{cue}" not in semlake_("methods", "s")
+
+
+def test_a_config_builds_on_the_last_analysis_that_ended(semlake_, models, tmp_path, monkeypatch):
+    def analyze(settings, status=0):
+        (tmp_path / "a.toml").write_text(settings)
+        semlake_("analyze", "s", "--config", tmp_path / "a.toml", status=status)
+        described = Store(semlake_.lake).study("s")
+        return described.keep_case, described.count_with, described.analysis["neighbors"]
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    gather(semlake_, study_of(models["llama"]))
+    analyze("keep_case = true")
+    with monkeypatch.context() as patch:
+        patch.setattr("semlake.flows.results.build", interrupt)
+        assert analyze('count_with = "strict"', status=130)[:2] == (True, "strict")
+    assert analyze("analysis = {neighbors = [3], strata = false}") == (True, "repaired", [3])
+
+
+def test_a_server_that_is_down_stops_only_its_own_model(semlake_):
+    with StandIn() as down:
+        pass
+    with StandIn() as up:
+        served = [
+            {"id": "m", "label": label, "backend": "http", "base_url": server.url, "max_retries": 0}
+            for label, server in (("down", down), ("up", up))
+        ]
+        with pytest.raises(SemlakeError, match=r"(?s)down failed: .* could not be reached.*Missing: down"):
+            gather(semlake_, study_of(*served, states={}, free_association=ASSOCIATION))
+    assert {shard.key["model"] for shard in Contents.load(Store(semlake_.lake), "s").every()} == {"up"}

@@ -87,6 +87,8 @@ def test_what_the_file_no_longer_names_leaves_the_results_and_is_named_with_the_
     commands = [
         line.partition("you run: semlake ")[2] for line in capsys.readouterr().err.splitlines() if "no longer" in line
     ]
+    assert all(f" --lake={semlake_.lake} " in command for command in commands)
+    commands = [command.replace(f" --lake={semlake_.lake}", "") for command in commands]
     assert commands == ["remove --paradigm=forced_choice tiny", "remove --strategy=meaning tiny"]
     semlake_("analyze", "tiny")
     semlake_("report", "tiny")

@@ -66,8 +66,8 @@ def remove(
     removal = Removal.plan(store, name, selection)
     what = " and ".join(f"the {part} {value}" for part, value in selection.items()) or "everything"
     kinds = ", ".join(f"{n} of {kind}" for kind, n in Counter(removal.folders.values()).items()) or "none"
-    print(f"From the study {name}, this deletes {what}: {removal.n_bytes / 1e6:,.1f} MB. Its shards: {kinds}.")
-    print("The study's results and report go too. It cannot be undone.")
+    print(f"From the study {name} in {store.address}, this deletes {what}: {removal.n_bytes / 1e6:,.1f} MB.")
+    print(f"Its shards: {kinds}. The study's results and report go too. It cannot be undone.")
     if not yes:
         confirm("Go on?", abort=True)
     if not selection:
@@ -77,7 +77,7 @@ def remove(
     with recorded_run(store, name, "remove"):
         removal.carry_out()
         build(store, [Contents.load(store, name)])
-    print(f"Removed. For the results of the rest, run `semlake analyze {shlex.quote(name)}`.")
+    print(f"Removed. For the results of the rest, run `semlake analyze{store.option} {shlex.quote(name)}`.")
 
 
 @app.command()
