@@ -192,7 +192,7 @@ def test_an_adapter_from_the_hubs_cache_needs_no_network(tmp_path, monkeypatch):
         (lacking / name).touch()
     assert adapters.resolve_adapter("lab/lora") == commit
     spec = ModelSpec(str(save_model(tmp_path / "base")), adapter="lab/lora", adapter_commit=commit)
-    assert adapters.adapter_folder(spec) == snapshot
+    assert adapters._files_of(spec)[0].parent == snapshot
     np.testing.assert_allclose(states(spec), plain_states(module), atol=2e-4)
     with pytest.raises(SemlakeError, match="Cannot get the adapter lab/other"):
         adapters.resolve_adapter("lab/other")
