@@ -65,7 +65,8 @@ class ChoiceModel:
         weight = self._weight(values, np.ones(len(self._rows), np.float32), 0.0)
         by_fold = [self._weight(values, (choices.folds != fold).astype(np.float32), weight) for fold in range(N_FOLDS)]
         logits = self._habits + np.array(by_fold)[choices.folds] * values
-        gains, is_first = -np.logaddexp.reduce(logits, axis=0), choices.previous < 0
+        highest = logits.max(axis=0)
+        gains, is_first = -highest - np.log(np.exp(logits - highest).sum(axis=0)), choices.previous < 0
         scores = [
             flat.take(order[surplus.row] * self._n_words + order[surplus.col]) @ surplus.data for order in self._orders
         ]

@@ -159,7 +159,7 @@ def _row_products(a: Similarity, b: Similarity, words: np.ndarray, is_total: boo
     return a.remember(
         f"{'total' if is_total else 'products'} with {b.serial}",
         words,
-        lambda: np.concatenate(map_blocks(products, len(a.has), len(a.has)), dtype=np.float64),
+        lambda: np.concatenate(map_blocks(products, *[len(words)] * 2, streams=weights is None), dtype=np.float64),
     )
 
 

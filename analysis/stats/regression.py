@@ -126,7 +126,7 @@ class HeldOutRidge:
 
     def _products(self, a: Pairs, b: Pairs) -> np.ndarray:
         sums = map_blocks(
-            lambda rows: np.vecdot(a.values(rows), b.values(rows)), self._n_stretches.sum(), self._stretch
+            lambda rows: np.vecdot(a.values(rows), b.values(rows)), self._n_stretches.sum(), self._stretch, streams=True
         )
         return self._by_segment(np.concatenate(sums))
 
