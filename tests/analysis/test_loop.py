@@ -141,7 +141,7 @@ def test_a_matrix_has_true_cosines_and_needs_a_model_of_the_study(analysed):
     units = (centred := states - states.mean(axis=0)) / np.linalg.norm(centred, axis=1, keepdims=True)
     np.testing.assert_allclose(found, units @ units.T, atol=1e-6)
     assert lake.similarity("s", "m", "meaning", layer=3).isna().all(axis=None)
-    with pytest.raises(SemlakeError, match=r"no model 'other'\. It has: m\."):
+    with pytest.raises(SemlakeError, match=r"no model 'other' in its results\. It has: m\."):
         lake.similarity("s", "other", "consensus", strategy="meaning")
 
 
