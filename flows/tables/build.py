@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from semlake.flows.runtime.progress import bar
 from semlake.flows.tables import dbt
-from semlake.flows.tables.design import design_tables, server_replies
+from semlake.flows.tables.design import design_tables, paradigm_rows, server_replies
 from semlake.flows.tables.reading import Reading
 from semlake.lake.contents import Contents
 from semlake.lake.manifest import Part, outdated, publish, published_parts, stage_tables, unwanted
@@ -37,6 +37,7 @@ class Unit:
     reading: Reading | None = None
     """It is None if the part reads no answers, so that it can be built beside any other."""
     series: list[Document] = field(default_factory=list)
+    prompts: list[Document] = field(default_factory=list)
     shards: dict[str, list[Shard]] = field(default_factory=lambda: defaultdict(list))
 
     @property
@@ -51,7 +52,7 @@ class Unit:
     def fingerprint(self) -> str:
         sources = [shard.fingerprint for shard in self.all_shards]
         settings = [self.count_with, self.reading and astuple(self.reading)]
-        return digest([code_digest(*STAGES["tables"]), settings, self.series, sources])
+        return digest([code_digest(*STAGES["tables"]), settings, self.series, self.prompts, sources])
 
 
 def build(store: Store, studies: Sequence[Contents]) -> int:
@@ -106,10 +107,16 @@ def build_lake(store: Store, names: Sequence[str] | None = None) -> int:
 def _units(held: Contents) -> list[Unit]:
     study, count_with, reading = held.name, held.description.count_with, Reading.of(held.description)
     units: dict[tuple[str, ...], Unit] = {(): Unit(("texts", study), dbt.TEXT_TABLES, {"study": study}, count_with)}
-    for row in held.series:
+    for row in paradigm_rows(held):
         where = {part: row[part] for part in ("study", "model", "paradigm")}
         unit = Unit(("trials", *where.values()), dbt.TRIAL_TABLES, where, count_with, reading)
-        units.setdefault((row["model"], row["paradigm"]), unit).series.append(row)
+        unit = units.setdefault((row["model"], row["paradigm"]), unit)
+        unit.series.append(row)
+        unit.prompts += [
+            {"study": study, **each}
+            for each in held.prompts
+            if (each["paradigm"], each["condition"]) == (row["paradigm"], row["condition"])
+        ]
     for kind in dbt.SOURCES:
         for shard in held.shards[kind]:
             units[(shard.key["model"], shard.key["paradigm"]) if "paradigm" in shard.key else ()].shards[kind].append(
@@ -138,6 +145,7 @@ def _build_batch(units: Sequence[Unit], folder: Path) -> list[Part]:
         shards,
         {u.where["study"]: u.count_with for u in units if u.where},
         [row for u in units for row in u.series],
+        [row for u in units for row in u.prompts],
     )
     variables = next((unit.reading.variables for unit in units if unit.reading), {})
     dbt.run_dbt(folder, "build", "--exclude-resource-type=unit_test", f"--vars={json.dumps(variables)}")

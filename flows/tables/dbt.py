@@ -48,12 +48,17 @@ PARQUET_OPTIONS = "compression zstd, compression_level 1, write_bloom_filter fal
 
 
 def prepare_sources(
-    folder: Path, shards: Mapping[str, Sequence[Shard]], count_with: Mapping[str, str], series: Iterable[Document] = ()
+    folder: Path,
+    shards: Mapping[str, Sequence[Shard]],
+    count_with: Mapping[str, str],
+    series: Iterable[Document] = (),
+    prompts: Iterable[Document] = (),
 ) -> None:
     folder.mkdir(exist_ok=True)
     names = {"study": list(count_with), "count_with": list(count_with.values())}
     tables = {"studies": pa.table(names, pa.schema({name: pa.string() for name in names}))}
     tables["paradigms"] = pa.Table.from_pylist(list(series), DESIGN["paradigms"])
+    tables["prompts"] = pa.Table.from_pylist(list(prompts), DESIGN["prompts"])
     tables |= {f"empty_{kind}": RAW[kind].empty_table() for kind in SOURCES}
     with connect(folder / DATABASE) as connection:
         connection.execute("create schema raw")

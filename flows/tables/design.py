@@ -16,7 +16,7 @@ def design_tables(study: Contents) -> dict[str, pa.Table]:
         "models": model_rows(study),
         "vocabulary": [{**word, "position": place} for place, word in enumerate(study.vocabulary)],
         "prompts": study.prompts,
-        "paradigms": study.series,
+        "paradigms": paradigm_rows(study),
         "properties": [
             *(
                 {"source": "vocabulary", "word": word["word"], **each}
@@ -47,6 +47,19 @@ def design_tables(study: Contents) -> dict[str, pa.Table]:
     for shard in study.shards["items"]:
         tables["items"] = _with_label_columns(shard.read())
     return tables
+
+
+def paradigm_rows(study: Contents) -> list[Document]:
+    """An attempt does not record that it was constrained, but its shard's identity does."""
+    constrained = {
+        shard.part
+        for shard in study.shards["attempts"]
+        if shard.identity.get(f"{shard.part.part}.constrain") == "always"
+    }
+    return [
+        row | {"is_constrained": (row["model"], row["paradigm"], row["condition"]) in constrained}
+        for row in study.series
+    ]
 
 
 def model_rows(study: Contents) -> list[Document]:

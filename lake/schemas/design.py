@@ -71,6 +71,7 @@ DESIGN = {
         ),
         flag("is_text", "Whether it was read as text, and not as probabilities."),
         flag("is_imported", "Whether it came from a file."),
+        flag("is_constrained", 'Whether every attempt was forced to use the words offered, by `constrain = "always"`.'),
         flag("has_counts", "Whether it gives responses to cues, which `counts` and `ppmi` hold."),
         number("scale_low", "The lowest rating."),
         number("scale_high", "The highest rating."),

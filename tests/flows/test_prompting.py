@@ -70,6 +70,8 @@ def test_thoughts_are_kept_beside_the_answers_and_never_read(semlake_, tmp_path)
         ("thinker", 48, 48, True, True),
     ]
     assert semlake_.rows("select sum(n) from counts group by model") == [(96,), (96,)]
+    assert semlake_.rows("select forced_share from compliance") == [(1,), (1,)]
+    assert semlake_.rows("select count(*) from responses where is_counted group by model") == [(96,), (96,)]
 
 
 def test_an_unset_setting_keeps_the_value_of_the_studys_data(semlake_, models, tmp_path, capsys):

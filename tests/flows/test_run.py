@@ -43,6 +43,8 @@ def test_a_trial_is_asked_again_until_it_complies_and_retests_never_count(finish
     assert run.value("select count(*) from attempts where is_repaired_compliant and not is_final") == 0
     assert run.value("select count(*) = count(distinct seed) from attempts")
     assert run.rows("select trials, final_compliance from compliance where paradigm = 'forced_choice'") == [(96, 1.0)]
+    forced = run.value("select count(*) from attempts where stage = 'constrained' and not is_retest")
+    assert forced and run.value("select sum(forced_share * trials) from compliance") == pytest.approx(forced)
     assert run.value("select sum(n) from counts where paradigm = 'forced_choice'") == 2 * 96
     assert run.value("select n_words from reliability where measure = 'retest'") == 12
 

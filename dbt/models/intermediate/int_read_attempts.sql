@@ -14,7 +14,7 @@ with last_attempts as (
 readings as ({{ read_answers(ref('stg_attempts')) }})  -- noqa: PRS
 
 select
-    readings.* exclude (parsed, answer_kind, scale_low, scale_high),
+    readings.* exclude (parsed, answer_kind, scale_low, scale_high, prompt),
     readings.attempt = coalesce(last_attempts.last_attempt, 1) as is_final
 from readings
 left join last_attempts using ({{ series() }}, trial_id)

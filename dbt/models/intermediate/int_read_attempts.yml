@@ -38,7 +38,7 @@ unit_tests:
         rows: |
           select
               's' as study, 'm' as model, 'forced_choice' as paradigm, 'default' as condition, 'choice' as answer_kind,
-              null::double as scale_low, null::double as scale_high,
+              null::double as scale_low, null::double as scale_high, null::varchar as prompt,
               output as trial_id, 1 as attempt, 'dog' as cue, ['cat', 'leash', 'ice cream'] as candidates,
               2 as n_asked, output, null::varchar[] as parsed, 'stop' as finish_reason
           from unnest([

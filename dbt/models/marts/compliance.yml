@@ -14,6 +14,7 @@ models:
       - {name: initial_compliance, description: "The share of trials compliant at first, strictly. Null if imported."}
       - {name: final_compliance, description: "The same after asking again."}
       - {name: repaired_compliance, description: "The final share under the repaired reading."}
+      - {name: forced_share, description: "The share of trials whose last attempt was forced to comply, by `constrain`."}
 
 unit_tests:
   - name: retests_are_left_out_and_imports_have_no_first_attempt

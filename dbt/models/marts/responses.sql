@@ -27,8 +27,11 @@ with words as (
 )
 
 select
-    * exclude (reject_reason, repair),
+    words.* exclude (reject_reason, repair),
     reject_reason is null as is_usable,
+    is_usable and not is_retest and reading = studies.count_with and paradigms.has_counts as is_counted,
     if(reject_reason is null, repair, null) as repair,
     reject_reason
 from words
+inner join {{ source('raw', 'studies') }} as studies using (study)
+inner join {{ source('raw', 'paradigms') }} as paradigms using ({{ series() }})

@@ -18,7 +18,11 @@ models:
       - {name: position, description: "Its place in the answer, from 1."}
       - {name: response, description: "{{ doc('response') }}"}
       - {name: candidate_position, description: "{{ doc('candidate_position') }}"}
-      - {name: is_usable, description: "Whether it counts."}
+      - {name: is_usable, description: "Whether its reading accepts it."}
+      - name: is_counted
+        description: >-
+          Whether `counts.n` counts it: it is usable, under the reading that `count_with` names, not of a retest, and of
+          a paradigm that has counts.
       - {name: repair, description: "{{ doc('repair') }}"}
       - name: reject_reason
         description: >-

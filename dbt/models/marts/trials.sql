@@ -22,8 +22,10 @@ select
             then coalesce(first_of_several.is_compliant, answers.strict_failure is null)
     end as is_initially_compliant,
     answers.strict_failure is null as is_compliant,
+    coalesce(answers.stage = 'constrained', false) or paradigms.is_constrained as is_forced,
     answers.strict_failure as failure_reason,
     answers.repaired_failure is null as is_repaired_compliant,
     answers.repaired_failure as repaired_failure_reason
 from {{ ref('int_final_answers') }} as answers
+inner join {{ source('raw', 'paradigms') }} as paradigms using ({{ series() }})
 left join first_of_several using ({{ series() }}, trial_id)

@@ -19,6 +19,7 @@ models:
       - {name: attempts, description: "{{ doc('attempts') }}"}
       - {name: is_initially_compliant, description: "Of the first attempt, under the strict reading. Null if imported."}
       - {name: is_compliant, description: "{{ doc('is_compliant') }}"}
+      - {name: is_forced, description: "Whether semlake forced its last attempt to use the words offered, by `constrain`."}
       - {name: failure_reason, description: "{{ doc('failure_reason') }}"}
       - {name: is_repaired_compliant, description: "{{ doc('is_repaired_compliant') }}"}
       - {name: repaired_failure_reason, description: "{{ doc('repaired_failure_reason') }}"}

@@ -9,4 +9,5 @@ sources:
       - {name: encodings, description: A text as one model read it.}
       - {name: studies, description: A study and its `count_with`.}
       - {name: paradigms, description: The table `paradigms`.}
+      - {name: prompts, description: The table `prompts`.}
       - {name: option_scores, description: A trial that was read as probabilities.}
