@@ -69,6 +69,10 @@ class States(Memo):
     def arranged(self, layer: int) -> np.ndarray:
         return self.items.arrange(self.stored.items, self.stored.layer(layer))
 
+    def geometry(self, layer: int, *, is_lazy: bool = False) -> Geometry:
+        vectors = self.arranged(layer)
+        return Geometry(vectors, self.items.mask(self.stored.items) & ~np.isnan(vectors[:, 0]), is_lazy=is_lazy)
+
 
 class Layer(Memo):
     def __init__(self, states: States, number: int) -> None:
@@ -84,8 +88,7 @@ class Layer(Memo):
     def geometry(self) -> Geometry:
         if bring_back := self.states.remembered.get((Geometry, self.number)):
             return bring_back()
-        vectors, states = self.states.arranged(self.number), self.states
-        return Geometry(vectors, states.items.mask(states.stored.items) & ~np.isnan(vectors[:, 0]))
+        return self.states.geometry(self.number)
 
     def keep_geometry(self, keep: Keep) -> None:
         """Saves the next reader of this layer its Gram product."""

@@ -2,10 +2,31 @@
 
 import copy
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from semlake.analysis.stats.similarity import Keep, Similarity, in_memory, sample_of, typical
+
+
+class Products:
+    """It stands for `vectors @ vectors.T`, and multiplies only what is read.
+
+    In float64, a cosine does not depend on which others were read with it.
+    """
+
+    def __init__(self, vectors: np.ndarray) -> None:
+        self._vectors = vectors.astype(np.float64)
+
+    def __len__(self) -> int:
+        return len(self._vectors)
+
+    def __getitem__(self, cells: tuple[slice | np.ndarray, ...]) -> np.ndarray:
+        rows, columns = (self._vectors[places].reshape(-1, self._vectors.shape[1]) for places in cells)
+        return rows @ columns.T
+
+    def diagonal(self) -> np.ndarray:
+        return np.vecdot(self._vectors, self._vectors)
 
 
 class Geometry:
@@ -15,14 +36,16 @@ class Geometry:
     x·d of each word and d·d to it, which is done in float64.
     """
 
-    def __init__(self, vectors: np.ndarray, has: np.ndarray | None = None) -> None:
+    def __init__(self, vectors: np.ndarray, has: np.ndarray | None = None, *, is_lazy: bool = False) -> None:
+        """If it `is_lazy`, a few words' cosines cost no product of all words."""
         self._has = np.ones(len(vectors), bool) if has is None else has
         present = vectors if self._has.all() else vectors[self._has]
         self._mean = (present.sum(axis=0, dtype=np.float64) / max(1, len(present))).astype(np.float32)
         centered = np.subtract(vectors, self._mean, dtype=np.float32)
         self._centered: Callable[[], np.ndarray] = lambda: centered
         self._is_zero, self._added = ~vectors.any(axis=1), dict[bytes, np.ndarray]()
-        self._gram = centered @ centered.T  # NumPy sees the transpose, and does half the work
+        # NumPy sees the transpose, and does half the work.
+        self._gram: Any = Products(centered) if is_lazy else centered @ centered.T
 
     def put_away(self, keep: Keep, vectors: Callable[[], np.ndarray]) -> Callable[[], "Geometry"]:
         """Returns what brings it back with no second product. Only a centring that is new then needs `vectors`."""
@@ -77,7 +100,7 @@ def cosines(
     """
     dtype = np.float32 if added is None else np.float64
     added = np.zeros(len(gram)) if added is None else added
-    squares = np.diagonal(gram) + 2 * added
+    squares = gram.diagonal() + 2 * added
     has = has & (squares > 0) & np.isfinite(squares)
     scale = (np.where(has, squares, np.inf) ** -0.5).astype(dtype)
     words = sample_of(has)

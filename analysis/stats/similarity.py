@@ -76,11 +76,12 @@ class Similarity:
     def matrix(self) -> np.ndarray:
         return self.rows(slice(0, len(self.has)))
 
-    def values(self) -> np.ndarray:
-        """Returns it as the cosines that it stands for, with a row and a column of NaN for a missing word."""
-        values = np.add(self.matrix, self._shift, dtype=np.float64)
-        np.fill_diagonal(values, 1)
-        values[~self.has] = values[:, ~self.has] = np.nan
+    def values(self, rows: slice | None = None) -> np.ndarray:
+        """Returns it, or some consecutive rows, as the cosines that it stands for. A missing word's are NaN."""
+        rows = rows or slice(0, len(self.has))
+        values = np.add(self.rows(rows), self._shift, dtype=np.float64)
+        np.fill_diagonal(values[:, rows], 1)
+        values[~self.has[rows]] = values[:, ~self.has] = np.nan
         return values
 
     def map(self, work: Callable[[np.ndarray, np.ndarray], Found], words: np.ndarray | None = None) -> list[Found]:
