@@ -1,37 +1,42 @@
-with words as (
-    {% for reading in ['strict', 'repaired'] %}
+{% set readings = ['strict', 'repaired'] %}
+
+with answers as not materialized (
+    select
+        answers.*,
+        if(paradigms.has_counts and not answers.is_retest, studies.count_with, null) as counted_reading
+    from {{ ref('int_final_answers') }} as answers
+    inner join {{ source('raw', 'studies') }} as studies using (study)
+    inner join {{ source('raw', 'paradigms') }} as paradigms using ({{ series() }})
+),
+
+-- Only the positions are unnested, so that a query pays for no column that it leaves out.
+places as (
+    {% for reading in readings %}
         select
-            {{ series() }},
-            trial_id,
-            run,
-            candidate_group,
-            is_retest,
-            cue,
+            *,
             '{{ reading }}' as reading,
-            unnest(range(1, len({{ reading }}_words) + 1)) as position,
-            unnest({{ reading }}_words) as response,
-            unnest(list_transform({{ reading }}_words, lambda word: list_position(candidates, word)))
-                as candidate_position,
-            unnest({{ reading }}_rejections) as reject_reason,
-            -- A word that the strict reading also found needed no repair.
-            unnest(if(
-                repair is not null,
-                list_transform({{ reading }}_words, lambda word: if(
-                    {{ as_strict('word') }} in strict_words, null, repair
-                )),
-                null
-            )) as repair
-        from {{ ref('int_final_answers') }}
+            {{ reading }}_words as words,
+            {{ reading }}_rejections as rejections,
+            generate_subscripts({{ reading }}_words, 1) as position
+        from answers
         {{ 'union all' if not loop.last }}
     {% endfor %}
 )
 
 select
-    words.* exclude (reject_reason, repair),
-    reject_reason is null as is_usable,
-    is_usable and not is_retest and reading = studies.count_with and paradigms.has_counts as is_counted,
-    if(reject_reason is null, repair, null) as repair,
-    reject_reason
-from words
-inner join {{ source('raw', 'studies') }} as studies using (study)
-inner join {{ source('raw', 'paradigms') }} as paradigms using ({{ series() }})
+    {{ series() }},
+    trial_id,
+    run,
+    candidate_group,
+    is_retest,
+    cue,
+    reading,
+    position,
+    words[position] as response,
+    list_position(candidates, response) as candidate_position,
+    rejections[position] is null as is_usable,
+    is_usable and reading is not distinct from counted_reading as is_counted,
+    -- A word that the strict reading also found needed no repair.
+    case when places.repair is not null and is_usable then if({{ as_strict('response') }} in strict_words, null, places.repair) end as repair,
+    rejections[position] as reject_reason
+from places
