@@ -4,9 +4,10 @@ select
     answers.run,
     answers.cue,
     answers.candidates,
+    if(answers.strict_failure is null, answers.strict_words[1], null) as strict_response,
     if(
         studies.count_with = 'strict',
-        if(answers.strict_failure is null, answers.strict_words[1], null),
+        strict_response,
         if(answers.repaired_failure is null, answers.repaired_words[1], null)
     ) as response
 from {{ ref('int_final_answers') }} as answers

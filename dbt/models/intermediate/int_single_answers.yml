@@ -11,3 +11,4 @@ models:
       - {name: cue, description: "{{ doc('cue') }}"}
       - {name: candidates, description: "{{ doc('candidates') }}"}
       - {name: response, description: "Null if the answer is not usable."}
+      - {name: strict_response, description: "The same under the strict reading."}

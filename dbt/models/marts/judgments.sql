@@ -4,6 +4,7 @@ with from_text as (
         cue,
         candidates[1] as other,
         avg(response::double) as rating,
+        avg(strict_response::double) as strict_rating,
         null::double as valid_mass,
         count(response) as n
     from {{ ref('int_single_answers') }}
@@ -17,6 +18,7 @@ from_probabilities as (
         cue,
         candidates[1] as other,
         sum(response::double * exp(log_probability)) / sum(exp(log_probability)) as rating,
+        rating as strict_rating,
         sum(exp(log_probability)) as valid_mass,
         null::bigint as n
     from {{ ref('stg_options') }}
@@ -35,6 +37,8 @@ select
     rated.cue,
     rated.other,
     if(paradigms.is_reversed, paradigms.scale_low + paradigms.scale_high - rated.rating, rated.rating) as rating,
+    if(paradigms.is_reversed, paradigms.scale_low + paradigms.scale_high - rated.strict_rating, rated.strict_rating)
+        as strict_rating,
     rated.valid_mass,
     rated.n
 from rated

@@ -9,5 +9,6 @@ models:
       - {name: cue, description: "{{ doc('cue') }}"}
       - {name: other, description: "The second word of a pair. Null for a single word."}
       - {name: rating, description: "The mean of the usable answers, or the mean under the probabilities. A reversed scale is turned back."}
+      - {name: strict_rating, description: "The rating under the strict reading, whatever `count_with` says."}
       - {name: valid_mass, description: "The probability that the model gives a point of the scale at all. Null if read as text."}
       - {name: n, description: "The usable answers. Null if read as probabilities."}

@@ -1,5 +1,3 @@
-{% set readings = ['strict', 'repaired'] %}
-
 with answers as not materialized (
     select
         answers.*,
@@ -11,7 +9,7 @@ with answers as not materialized (
 
 -- Only the positions are unnested, so that a query pays for no column that it leaves out.
 places as (
-    {% for reading in readings %}
+    {% for reading in ['strict', 'repaired'] %}
         select
             *,
             '{{ reading }}' as reading,
@@ -37,6 +35,9 @@ select
     rejections[position] is null as is_usable,
     is_usable and reading is not distinct from counted_reading as is_counted,
     -- A word that the strict reading also found needed no repair.
-    case when places.repair is not null and is_usable then if({{ as_strict('response') }} in strict_words, null, places.repair) end as repair,
+    case
+        when places.repair is not null and is_usable
+            then if({{ as_strict('response') }} in strict_words, null, places.repair)
+    end as repair,
     rejections[position] as reject_reason
 from places

@@ -12,3 +12,4 @@ models:
       - {name: word2, description: "The word shown second."}
       - {name: word3, description: "The word shown third."}
       - {name: odd, description: "The one that was chosen. Null if the answer is not usable."}
+      - {name: strict_odd, description: "The one that was chosen under the strict reading, whatever `count_with` says."}
