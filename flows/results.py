@@ -10,7 +10,7 @@ from semlake.analysis import limits
 from semlake.analysis.facts import Facts
 from semlake.analysis.loop import analyze_study
 from semlake.analysis.steps import STEPS, result_schemas
-from semlake.flows.planning.remaking import examined, withheld_notes
+from semlake.flows.planning.remaking import examined, say_what_is_left_out, withheld_notes
 from semlake.flows.runtime.progress import bar, say
 from semlake.flows.study.leftovers import leftovers
 from semlake.flows.study.settings.file import AnalysisFile, load_analysis_file
@@ -48,23 +48,16 @@ def analyze(store: Store, name: str, config: Path | None = None) -> None:
     """Does `semlake analyze`. The settings of `config` stay with the study, until another file replaces them."""
     stored, changes = Contents.load(store, name), load_analysis_file(config) if config else {}
     held = examined(stored)
-    for sentence in leftovers(held, store.option) + withheld_notes(held):
-        say(sentence)
-
-    def configured(description: Description) -> Description:
-        """A file builds on the last analysis that ended, and not on one that was stopped or is still going."""
-        before = description.before_config or {each: getattr(description, each) for each in AnalysisFile.model_fields}
-        settings = before | changes | {"before_config": before} if changes else {}
-        return replace(description, **settings, upgrade=(description if held is stored else held.description).upgrade)
-
-    wanted = configured(stored.description)
+    say_what_is_left_out(held)
+    verdict = {} if held is stored else {"upgrade": held.description.upgrade}
+    wanted = _configured(held.description, changes)
     if replace(wanted, before_config=None) == stored.description and is_current(store, name, "results"):
         say("The results are up to date.")
         return
     limits.check_settings(facts := Facts.of(held.described_as(wanted)))
     limits.check_memory(facts)
     with recorded_run(store, name, "analyze"):
-        ours = store.update_study(name, lambda description: configured(description or wanted))
+        ours = store.update_study(name, lambda then: _configured(replace(then or wanted, **verdict), changes))
         refuse_replaced(ours, (now := Contents.load(store, name)).description, "report")
         build(store, [now])
         failed = analyze_study(now, bar, say)
@@ -72,6 +65,12 @@ def analyze(store: Store, name: str, config: Path | None = None) -> None:
             store.update_study(name, lambda then: replace(ours, before_config=None) if then == ours else then or ours)
         if failed:
             raise SemlakeError(" ".join([*failure_notes(failed), "The other results are in the lake."]))
+
+
+def _configured(description: Description, changes: Document) -> Description:
+    """A file builds on the last analysis that ended, and not on one that was stopped or is still going."""
+    before = description.before_config or {each: getattr(description, each) for each in AnalysisFile.model_fields}
+    return replace(description, **before | changes, before_config=before) if changes else description
 
 
 def failure_notes(failed: Mapping[str, str]) -> list[str]:

@@ -12,9 +12,8 @@ from semlake.flows.jobs.trials import TrialJob
 from semlake.flows.planning import preflight
 from semlake.flows.planning.description import description
 from semlake.flows.planning.plan import Plan
-from semlake.flows.planning.remaking import set_aside, withheld_notes
+from semlake.flows.planning.remaking import say_what_is_left_out, set_aside
 from semlake.flows.runtime.progress import say, warn
-from semlake.flows.study.leftovers import leftovers
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.identity import recorded_identity, refuse_changes
@@ -33,7 +32,7 @@ def begun(plan: Plan, jobs: Sequence[Job], command: str, *, runs_here: bool) -> 
         limits.check_memory(ahead)
     facts = preflight.check(plan, jobs, warn, runs_here=runs_here, analyses=command == "run")
     if not jobs and command != "run" and is_described(plan):
-        _say_what_is_left_out(plan.held)
+        say_what_is_left_out(plan.held)
         yield
         return
     describe(plan, facts)
@@ -43,7 +42,7 @@ def begun(plan: Plan, jobs: Sequence[Job], command: str, *, runs_here: bool) -> 
     sentences = set_aside(plan.held, {job.plan_part.as_named for job in (*jobs, *needed)})
     for sentence in sentences:
         say(sentence)
-    _say_what_is_left_out(Contents.load(store, name) if sentences else plan.held)
+    say_what_is_left_out(Contents.load(store, name) if sentences else plan.held)
     with recorded_run(store, name, command, plan.study.file["text"]) as record:
         try:
             yield
@@ -96,9 +95,4 @@ def analysis_facts(plan: Plan) -> Facts:
 
 def say_what_holds(plan: Plan) -> None:
     preflight.inspect(plan, [], warn)
-    _say_what_is_left_out(plan.held)
-
-
-def _say_what_is_left_out(held: Contents) -> None:
-    for sentence in leftovers(held, held.store.option) + withheld_notes(held):
-        say(sentence)
+    say_what_is_left_out(plan.held)

@@ -12,6 +12,8 @@ from semlake.extract.backends.architecture import Architecture, generates
 from semlake.extract.backends.chat import added_ending, render_chat, space_before_answer
 from semlake.extract.backends.protocol import ModelSpec
 from semlake.extract.backends.tokenizer import added_tokens, load_tokenizer, start_token
+from semlake.flows.runtime.progress import say
+from semlake.flows.study.leftovers import leftovers
 from semlake.lake import upgrade
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
@@ -59,6 +61,11 @@ def set_aside(held: Contents, parts: Collection[PlanPart]) -> list[str]:
         f"{store.storage.name_of(layout.superseded(held.name))}."
         for reason, what in _by_reason([(each.shard, each.reason) for each in going]).items()
     ]
+
+
+def say_what_is_left_out(held: Contents) -> None:
+    for sentence in leftovers(held, held.store.option) + withheld_notes(held):
+        say(sentence)
 
 
 def withheld_notes(held: Contents) -> list[str]:
