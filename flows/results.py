@@ -1,7 +1,7 @@
 """The stages that need no model: the analysis and the report. Each builds on what is current."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
@@ -57,14 +57,19 @@ def analyze(store: Store, name: str, config: Path | None = None) -> None:
     limits.check_settings(facts := Facts.of(held.described_as(wanted)))
     limits.check_memory(facts)
     with recorded_run(store, name, "analyze"):
-        ours = store.update_study(name, lambda then: _configured(replace(then or wanted, **verdict), changes))
+        ours = _update(store, name, lambda then: _configured(replace(then, **verdict), changes))
         refuse_replaced(ours, (now := Contents.load(store, name)).description, "report")
         build(store, [now])
         failed = analyze_study(now, bar, say)
         if ours.before_config:
-            store.update_study(name, lambda then: replace(ours, before_config=None) if then == ours else then or ours)
+            _update(store, name, lambda then: replace(ours, before_config=None) if then == ours else then)
         if failed:
             raise SemlakeError(" ".join([*failure_notes(failed), "The other results are in the lake."]))
+
+
+def _update(store: Store, name: str, change: Callable[[Description], Description]) -> Description:
+    """`store.study` refuses a study that was removed meanwhile, so its description is not written again."""
+    return store.update_study(name, lambda then: change(then or store.study(name)))
 
 
 def _configured(description: Description, changes: Document) -> Description:
