@@ -15,12 +15,12 @@ from semlake.flows.planning.plan import Plan
 from semlake.flows.planning.remaking import say_what_is_left_out, set_aside
 from semlake.flows.runtime.progress import say, warn
 from semlake.lake.contents import Contents
-from semlake.lake.errors import SemlakeError
 from semlake.lake.identity import recorded_identity, refuse_changes
 from semlake.lake.records import Description
 from semlake.lake.runs import recorded_run
 from semlake.lake.schemas.raw import rating_name
 from semlake.lake.sealed import Document
+from semlake.lake.status import refuse_replaced
 
 
 @contextmanager
@@ -72,12 +72,8 @@ def is_described(plan: Plan) -> bool:
 def collected(plan: Plan) -> Contents:
     """Returns what the lake has now. Raises if that is no longer under this plan's settings."""
     held = Contents.load(plan.study.store, plan.study.name)
-    ours, now = plan.held.description, held.description
-    if any(getattr(ours, name) != getattr(now, name) for name in ("named", *plan.study.settings.changeable())):
-        raise SemlakeError(
-            f"Another command has meanwhile given the study {held.name!r} other settings. All that this one collected "
-            "is kept. For results under its settings, repeat it when the other has ended."
-        )
+    ours = {name: getattr(plan.held.description, name) for name in ("named", *plan.study.settings.changeable())}
+    refuse_replaced(replace(held.description, **ours), held.description, "report")
     return held
 
 
