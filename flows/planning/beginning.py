@@ -15,7 +15,6 @@ from semlake.flows.planning.plan import Plan
 from semlake.flows.planning.remaking import say_what_is_left_out, set_aside
 from semlake.flows.runtime.progress import say, warn
 from semlake.lake.contents import Contents
-from semlake.lake.identity import recorded_identity, refuse_changes
 from semlake.lake.records import Description
 from semlake.lake.runs import recorded_run
 from semlake.lake.schemas.raw import rating_name
@@ -58,9 +57,8 @@ def describe(plan: Plan, facts: dict[str, Document]) -> None:
     def change(_: Description | None) -> Description:
         # Another command may have committed shards since the plan was made.
         held = Contents.load(store, name, must_exist=False)
-        refuse_changes(name, recorded_identity(name, held.every_stored(), planned.upgrades), planned.identity)
-        after = description(plan.study, plan.jobs, held, facts)
-        return replace(after, identity=planned.identity, upgrades=planned.upgrades, upgrade=planned.upgrade)
+        after = description(plan.study, plan.jobs, held, facts, planned.identity, planned.upgrades)
+        return replace(after, upgrade=planned.upgrade)
 
     store.update_study(name, change)
 

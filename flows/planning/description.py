@@ -10,6 +10,7 @@ from semlake.flows.jobs.trials import TrialJob
 from semlake.flows.study.resolved import Study
 from semlake.flows.study.settings.file import AnalysisFile
 from semlake.lake.contents import Contents
+from semlake.lake.identity import recorded_identity, refuse_changes
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.records import Description, Model, PlanPart, Verdict
 from semlake.lake.schemas.raw import REFERENCE_KINDS
@@ -20,8 +21,16 @@ def blank_description(name: str) -> Description:
     return Description(name, **AnalysisFile().changeable())
 
 
-def description(study: Study, jobs: Sequence[Job], held: Contents, facts: Mapping[str, Document]) -> Description:
+def description(
+    study: Study,
+    jobs: Sequence[Job],
+    held: Contents,
+    facts: Mapping[str, Document],
+    identity: Document,
+    upgrades: Document,
+) -> Description:
     """What the file no longer names stays described, if the lake has data of it. `facts` are the configs', by label."""
+    refuse_changes(study.name, recorded_identity(study.name, held.every_stored(), upgrades), identity)
     before, settings, kinds = held.description, study.settings, one_of_each(jobs)
     stored = {shard.part for shard in held.every_stored()}
     done = held.described_as(replace(before, named=None, upgrade=Verdict())).amounts_done
@@ -51,6 +60,8 @@ def description(study: Study, jobs: Sequence[Job], held: Contents, facts: Mappin
         ],
         plan={part: size for part, size in before.plan.items() if done[part]} | dict(+planned),
         named=frozenset(map(_named, kinds)),
+        identity=identity,
+        upgrades=upgrades,
     )
 
 

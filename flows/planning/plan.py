@@ -1,7 +1,7 @@
 """From a study file to the jobs that are left. Nothing here writes to the lake."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from semlake.extract.digests import Content
 from semlake.flows.jobs.base import Job, one_of_each
@@ -17,7 +17,6 @@ from semlake.flows.study.resolved import Study, StudySource, Warn, resolve
 from semlake.flows.study.settings.models import ModelSettings
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
-from semlake.lake.identity import recorded_identity, refuse_changes
 from semlake.lake.schemas.raw import TRIAL_KINDS
 from semlake.lake.sealed import Document
 from semlake.lake.store import Store
@@ -55,9 +54,7 @@ def make_plan(study_file: StudySource, store: Store, offline: Warn | None = None
     jobs = [*shared_jobs(study), *(job for model in study.settings.models for job in _jobs_of(study, model))]
     identity = {setting: value for job in one_of_each(jobs) for setting, value in job.identity.items()}
     held = examined(held, {model.label: study.spec(model) for model in study.settings.models}, identity)
-    upgrades = find_upgrades(held, identity)
-    refuse_changes(study.name, recorded_identity(study.name, held.every_stored(), upgrades), identity)
-    held = held.described_as(replace(description(study, jobs, held, {}), identity=identity, upgrades=upgrades))
+    held = held.described_as(description(study, jobs, held, {}, identity, find_upgrades(held, identity)))
     _refuse_fewer_runs(study, held)
     return Plan(study, held, jobs)
 
