@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from semlake.extract.backends.hub import model_folder
 from semlake.flows.executing import Failures, execute_here
 from semlake.flows.planning import budget, preflight
-from semlake.flows.planning.beginning import begun, is_described, say_what_holds
+from semlake.flows.planning.beginning import begin, is_described, say_what_holds
 from semlake.flows.planning.plan import make_plan
 from semlake.flows.results import Outcome, current_report
 from semlake.flows.runtime.cluster import Cluster
@@ -51,32 +51,31 @@ class Run:
             if run_under_way.get() is not self:
                 stack.enter_context(dbt.started_ahead() if self.jobs else nullcontext())
                 with _refusal_recorded(self.study, self.store, "run"):
-                    stack.enter_context(begun(self.plan, self.jobs, "run", runs_here=not self.cluster.scheduler))
+                    stack.enter_context(begin(self.plan, self.jobs, "run", runs_here=not self.cluster.scheduler))
                 stack.callback(run_under_way.reset, run_under_way.set(self))
             yield
 
 
 def run_stage(study: StudySource, store: Store, stage: str, model: str | None, share: tuple[int, int]) -> int:
     """Does `collect` or `extract`, and returns the number of shards that were left to do."""
-    with ExitStack() as stack:
-        with _refusal_recorded(study, store, stage):
-            plan = make_plan(study, store)
-            jobs = plan.select(stage, model, share)
-            stack.enter_context(begun(plan, jobs, stage, runs_here=True))
+    with _refusal_recorded(study, store, stage):
+        plan = make_plan(study, store)
+        recorded = begin(plan, jobs := plan.select(stage, model, share), stage, runs_here=True)
+    with recorded:
         execute_here(plan, jobs)
     return len(jobs)
 
 
 def fetch(study: StudySource, store: Store) -> None:
     """Downloads the models, pins their commits, and puts words, sentences and references in the lake."""
-    with ExitStack() as stack:
-        with _refusal_recorded(study, store, "fetch"):
-            plan = make_plan(study, store)
-            jobs = plan.select()
-            preflight.inspect(plan, [job for job in jobs if job.spec], warn)
-            budget.check_disks(plan, jobs, {}, runs_here=True, analyses=False)
-            downloads = [job for job in jobs if not job.model and not job.spec]
-            stack.enter_context(begun(plan, downloads, "fetch", runs_here=False))
+    with _refusal_recorded(study, store, "fetch"):
+        plan = make_plan(study, store)
+        jobs = plan.select()
+        preflight.inspect(plan, [job for job in jobs if job.spec], warn)
+        budget.check_disks(plan, jobs, {}, runs_here=True, analyses=False)
+        downloads = [job for job in jobs if not job.model and not job.spec]
+        recorded = begin(plan, downloads, "fetch", runs_here=False)
+    with recorded:
         for spec in dict.fromkeys(job.spec for job in jobs if job.spec and not job.runs_on.is_served):
             model_folder(spec, weights=True)
         execute_here(plan, downloads)

@@ -1,7 +1,7 @@
 """What comes between a plan and its first job: the checks, and then the study's description and its record."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
 from semlake.analysis import limits
@@ -22,18 +22,15 @@ from semlake.lake.sealed import Document
 from semlake.lake.status import refuse_replaced
 
 
-@contextmanager
-def begun(plan: Plan, jobs: Sequence[Job], command: str, *, runs_here: bool) -> Iterator[None]:
-    """The first write to the lake comes here, after every check."""
-    store, name = plan.study.store, plan.study.name
+def begin(plan: Plan, jobs: Sequence[Job], command: str, *, runs_here: bool) -> AbstractContextManager[None]:
+    """The first write to the lake comes here, after every check. Returns the context in which to do the jobs."""
     limits.check_settings(ahead := analysis_facts(plan))
     if command == "run":
         limits.check_memory(ahead)
     facts = preflight.check(plan, jobs, warn, runs_here=runs_here, analyses=command == "run")
     if not jobs and command != "run" and is_described(plan):
         say_what_is_left_out(plan.held)
-        yield
-        return
+        return nullcontext()
     describe(plan, facts)
     # An intervention makes the states that it needs, if they are not there.
     intervened = {job.key["model"] for job in jobs if getattr(job, "intervening", None)}
@@ -41,8 +38,14 @@ def begun(plan: Plan, jobs: Sequence[Job], command: str, *, runs_here: bool) -> 
     sentences = set_aside(plan.held, {job.plan_part.as_named for job in (*jobs, *needed)})
     for sentence in sentences:
         say(sentence)
-    say_what_is_left_out(Contents.load(store, name) if sentences else plan.held)
-    with recorded_run(store, name, command, plan.study.file["text"]) as record:
+    say_what_is_left_out(Contents.load(plan.study.store, plan.study.name) if sentences else plan.held)
+    return _recorded(plan, jobs, command)
+
+
+@contextmanager
+def _recorded(plan: Plan, jobs: Sequence[Job], command: str) -> Iterator[None]:
+    store = plan.study.store
+    with recorded_run(store, plan.study.name, command, plan.study.file["text"]) as record:
         try:
             yield
         finally:
