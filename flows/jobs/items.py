@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Items(ABC):
     unit: ClassVar[str]
+    why_unseen: ClassVar[str]
+    """An item that cannot be shown to the model is left out, and said to have this."""
 
     study: Study
     model: ModelSettings

@@ -67,8 +67,7 @@ class StatesJob(ItemsJob):
             found, blocks = [names[number] for number in shown.spans], shown.states(model, layers, progress)
             shard = write_activations(self.study.store, self.key, found, layers, blocks, self.identity, notes)
         stored = set(Activations(shard).items)
-        unseen = "sentence" if self.unit == "words" else "target that the model sees"
-        for why, own, kept in ((f"no {unseen}", names, set(found)), ("only outliers as states", found, stored)):
+        for why, own, kept in ((self.items.why_unseen, names, set(found)), ("only outliers as states", found, stored)):
             if lacking := [name for name in own if name not in kept]:
                 warn(
                     f"{self.title} leaves out {len(lacking):,} of the {len(names):,} {self.unit}, which have {why}: "

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TextItems(Items):
-    unit = "texts"
+    unit, why_unseen = "texts", "no target that the model sees"
 
     @property
     def texts(self) -> TextSettings:

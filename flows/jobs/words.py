@@ -22,7 +22,7 @@ TASKS = {"task_fc": "forced_choice", "task_fa": "free_association"}
 
 @dataclass(frozen=True)
 class WordItems(Items):
-    unit = "words"
+    unit, why_unseen = "words", "no sentence"
 
     @property
     def names(self) -> Sequence[str]:
