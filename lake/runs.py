@@ -36,8 +36,9 @@ def recorded_run(store: Store, study: str, command: str, study_file: str | None 
         raise
     finally:
         with suppress(OSError, BucketError):  # a full disk or a lost server must not hide the command's own error
-            store.storage.write(path, serialize(record | {"ended_at": datetime.now(UTC).isoformat()}))
-            mark_stale_report(store, study)
+            if store.storage.exists(path):  # the study may have been removed meanwhile
+                store.storage.write(path, serialize(record | {"ended_at": datetime.now(UTC).isoformat()}))
+                mark_stale_report(store, study)
 
 
 def record_refusal(store: Store, study: str, command: str) -> None:

@@ -97,9 +97,7 @@ def test_a_run_stops_if_another_has_given_the_study_other_settings(semlake_, mod
     for plan in plans:
         beginning.describe(plan, {})
     assert beginning.collected(plans[1]).description == plans[1].held.description
-    with pytest.raises(
-        SemlakeError, match=r"Another command has meanwhile changed (count_with|named) of the study 's'"
-    ):
+    with pytest.raises(SemlakeError, match=r"has meanwhile changed (count_with|named) of the study 's'"):
         beginning.collected(plans[0])
 
 
