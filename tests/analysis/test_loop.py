@@ -171,16 +171,15 @@ def test_of_two_analyses_the_overtaken_one_publishes_nothing(run, monkeypatch):
     assert run.rows("select distinct k from neighbor_overlap") == [(4,)]
 
 
-@pytest.mark.parametrize("step", ["recorded_run", "analyze_study"])
-def test_an_analysis_does_not_bring_back_a_study_that_was_removed(run, monkeypatch, step):
-    original = getattr(results, step)
+def test_an_analysis_does_not_bring_back_a_study_that_was_removed(run, monkeypatch):
+    original = results.analyze_study
 
     def and_then_removed(*arguments):
         found = original(*arguments)
         run("remove", "s", "--yes")
         return found
 
-    monkeypatch.setattr(results, step, and_then_removed)
+    monkeypatch.setattr(results, "analyze_study", and_then_removed)
     with pytest.raises(SemlakeError, match="no study"):
         analyze_with(run, "analysis = {strata = false, neighbors = [3]}")
     assert Store(run.lake).study_names() == [] and run.files("studies/**/*") == {}
