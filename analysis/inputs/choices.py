@@ -10,6 +10,7 @@ from semlake.analysis.inputs.behavior import OF_SERIES, Series
 from semlake.analysis.items import matches
 from semlake.analysis.stats.choices import N_FOLDS, Choices
 from semlake.analysis.stats.sampling import first_by_chance, random_order
+from semlake.analysis.stats.strings import numbered
 from semlake.analysis.step import Input
 from semlake.lake.settings import Section
 
@@ -61,8 +62,8 @@ class SingleChoices(Input):
         return Choices(*(each[:, kept].clip(min=0) if each is made.pairs else each[kept] for each in made))
 
     def _places(self, words: list[Any], has: np.ndarray) -> np.ndarray:
-        distinct, numbers = np.unique([word or "" for word in words], return_inverse=True)
-        places = matches(distinct.tolist(), self.work.words)[numbers]
+        distinct, numbers = numbered([word or "" for word in words])
+        places = matches(distinct, self.work.words)[numbers]
         return np.where(has[places], places, -1)
 
     def _from_lists(self, series: Series, has: np.ndarray) -> Choices | None:

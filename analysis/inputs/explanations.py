@@ -7,6 +7,7 @@ import numpy as np
 from semlake.analysis.inputs.properties import Properties
 from semlake.analysis.layers import Layer, States
 from semlake.analysis.stats.similarity import Similarity, on_demand, sample_of, typical
+from semlake.analysis.stats.strings import numbered
 from semlake.analysis.step import Input
 from semlake.lake.settings import Section
 
@@ -45,10 +46,7 @@ class Explanations(Input):
             numbers = np.array([each if isinstance(each, int | float) else None for each in values], float)
             # Below 0, the frequencies are logarithms already.
             return _by_nearness(numbers if (numbers < 0).any() else np.log1p(numbers))
-        has, codes = (
-            np.array([each is not None for each in values]),
-            np.unique(list(map(str, values)), return_inverse=True)[1],
-        )
+        has, codes = np.array([each is not None for each in values]), numbered(list(map(str, values)))[1]
         if not 1 < len(set(codes[has])) < has.sum():
             return None
         return Similarity(lambda rows: (codes[rows, None] == codes).astype(np.float32), has, on_demand)

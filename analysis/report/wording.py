@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from semlake.analysis.report.rows import Columns, Key, Row, Rows, group, split
+from semlake.analysis.stats.strings import shortened
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
 
 PARADIGMS = {
@@ -59,6 +60,7 @@ _NAMES: dict[str, dict[Any, str]] = {
 }
 """Only these columns are translated, so a model or a class called `bert` keeps its name."""
 
+_ANSWERS = ("example", "before", "after")
 _MEANING_OF_NULL = {"rank": "unconfined", "dimensions": "whole"}
 _PREFIXES = {"rank": "rank ", "layer": "layer ", "seed": "seed ", "strength": "strength ", "day": "day "}
 UNDEFINED = "undefined"
@@ -68,6 +70,8 @@ SIGNIFICANT = 0.05
 def name(column: str, value: Any) -> str:
     if value is None:
         return _MEANING_OF_NULL.get(column, "")
+    if column in _ANSWERS:
+        return shortened(value)
     return _PREFIXES.get(column, "") + str(_NAMES.get(column, {}).get(value, value))
 
 
@@ -166,3 +170,8 @@ def capitalized(text: str) -> str:
 def reasons(rows: Rows) -> str:
     found = sorted({row["reason"].rstrip(".") for row in rows if row["reason"]})
     return "; ".join(found) or "no reason was recorded"
+
+
+def forced(share: float | None) -> str:
+    """Returns what must follow any number that a constraint on the answers has raised."""
+    return f" (a constraint forced the answer in {percent(share)} of the trials)" if share else ""

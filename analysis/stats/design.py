@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from semlake.analysis.stats.strings import numbered
 from semlake.lake.errors import SemlakeError
 
 
@@ -36,8 +37,7 @@ def encode_column(name: str, cells: ArrayLike, n_items: int | None = None) -> Co
     n_missing = sum(cell is None or (isinstance(cell, float) and np.isnan(cell)) for cell in cells)
     if n_missing:
         raise SemlakeError(f"{name!r} has no value for {n_missing} item(s). Fill them in or leave them out.")
-    values, codes = np.unique(cells.astype(str), return_inverse=True)
-    return Column(name, values.tolist(), codes)
+    return Column(name, *numbered(list(map(str, cells))))
 
 
 def make_design(

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from semlake.analysis.stats.design import check_points, encode_column
+from semlake.analysis.stats.strings import numbered
 from semlake.lake.errors import SemlakeError
 
 
@@ -37,7 +38,7 @@ def mean_features(tokens: np.ndarray) -> np.ndarray:
 
 def token_counts(answers: Sequence[Sequence[int]] | Sequence[Sequence[str]]) -> np.ndarray:
     """Returns how often each answer has each token: [item, distinct id], in the order of the ids."""
-    ids, columns = np.unique([token for answer in answers for token in answer], return_inverse=True)
+    ids, columns = numbered([token for answer in answers for token in answer])
     rows = np.repeat(np.arange(len(answers)), [len(answer) for answer in answers])
     counts = np.zeros((len(answers), len(ids)))
     np.add.at(counts, (rows, columns), 1)

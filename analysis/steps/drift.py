@@ -13,6 +13,7 @@ from semlake.analysis.inputs.runs import ceiling
 from semlake.analysis.scopes import Scope
 from semlake.analysis.stats.correlation import correlate
 from semlake.analysis.stats.divergence import divergence_by_cue, divergence_test, equality_test
+from semlake.analysis.stats.strings import LONGEST_WORD_SHOWN, numbered, shortened
 from semlake.analysis.step import Step
 from semlake.analysis.workspace import Workspace
 from semlake.lake.schemas.columns import CONDITION, CUE, MODEL, PARADIGM, flag, integer, number, text
@@ -113,9 +114,7 @@ class Drift(Step):
         rows = self.read("trials").sql(_RESPONSES, values).fetchnumpy()
         if not len(is_later := rows["is_later"]):
             return {"n_cues": 0, "reason": "the two dates have no cue in common"}
-        (names, cues), (words, responses) = (
-            np.unique(rows[each].astype(str), return_inverse=True) for each in ("cue", "response")
-        )
+        (names, cues), (_, responses) = numbered(rows["cue"]), numbered(rows["response"])
         runs, units = np.unique(2 * rows["run"] + is_later, return_inverse=True)
         twice = self._asked_twice(one, other)
         divergence, p_value = divergence_test(
@@ -123,8 +122,8 @@ class Drift(Step):
         )
         by_cue = divergence_by_cue(cues, responses, is_later)
         for cue in (cue for cue in (-by_cue).argsort(kind="stable")[:N_CUES_SHOWN] if by_cue[cue] > 1e-9):
-            before, after = (_commonest(words[responses[(cues == cue) & (is_later == side)]]) for side in (False, True))
-            self.add("drift_cues", **key, cue=str(names[cue]), divergence=by_cue[cue], before=before, after=after)
+            before, after = (_commonest(rows["response"][(cues == cue) & (is_later == side)]) for side in (False, True))
+            self.add("drift_cues", **key, cue=names[cue], divergence=by_cue[cue], before=before, after=after)
         found: dict[str, Any] = {"divergence": divergence, "n_cues": len(names), "p_value": p_value}
         if len(twice):
             found |= zip(
@@ -170,4 +169,5 @@ def _comparisons(work: Workspace) -> Iterator[tuple[Series, Series, Series]]:
 
 
 def _commonest(words: np.ndarray) -> str:
-    return ", ".join(word for word, _ in Counter(sorted(words.tolist())).most_common(N_RESPONSES_SHOWN))
+    commonest = Counter(sorted(words.tolist())).most_common(N_RESPONSES_SHOWN)
+    return ", ".join(shortened(word, LONGEST_WORD_SHOWN) for word, _ in commonest)

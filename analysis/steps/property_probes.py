@@ -9,6 +9,7 @@ from semlake.analysis.layers import Layer, States, remembered
 from semlake.analysis.stats.continuous import cross_validated_r2
 from semlake.analysis.stats.permutations import p_values, permuted_within
 from semlake.analysis.stats.sampling import random_order
+from semlake.analysis.stats.strings import numbered
 from semlake.analysis.step import Curve, Points
 from semlake.lake.schemas.columns import integer, number, texts
 from semlake.lake.schemas.results import AT_LAYER, IS_MASKED, LABEL, REASON, result
@@ -69,7 +70,7 @@ class PropertyProbes(ProbeStep):
             return f"the label does not vary over at least {LEAST_ITEMS} items"
         groups = np.arange(kept.sum())
         for column in probes.held_out:
-            groups = np.unique(labels.columns[column][kept].astype(str), return_inverse=True)[1]
+            groups = numbered(list(map(str, labels.columns[column][kept])))[1]
         if not groups.any():
             return f"{probes.held_out[0]} has one value, so nothing is left to train on"
         order = random_order(groups.max() + 1).argsort()

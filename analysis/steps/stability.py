@@ -39,7 +39,7 @@ class Stability(ProbeStep):
 
     def on_layer(self, layer: Layer) -> Points:
         plan, groups = self.plan(layer.states), self._groups(layer.states)
-        classes = np.array(plan.design.label.values)[plan.design.label.codes]
+        classes = np.array(plan.design.label.values, object)[plan.design.label.codes]
         for key in self.kinds(layer.states):
             features = layer.features(key["features"])[plan.kept]
             centered = centered_stability(features, plan.splits[plan.strictest].labellings, groups)

@@ -64,7 +64,7 @@ class Steering(Step):
         after = steered["log_probabilities"].combine_chunks().flatten().to_numpy().reshape(*shape, len(words))
         is_in = np.array([contrast["classes"][word] == contrast["toward"] for word in words])
         counts, kl = (
-            np.array(cues)[:, None] != np.array(words),
+            np.array(cues, object)[:, None] != np.array(words, object),
             steered["kl"].to_numpy().reshape(shape)[:, 0].mean(axis=1),
         )
         rows = [

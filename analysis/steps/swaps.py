@@ -52,7 +52,8 @@ class Swaps(Step):
         words, mean = next(row["words"] for row in rows if row["words"]), np.mean(list(unchanged.values()), axis=0)
         for row in (row for row in rows if row["arm"] != "unchanged"):
             pair, changed = (row["cue"], row["donor"]), row["log_probabilities"] - mean
-            others, found = ~np.isin(words, pair), {name: row[name] for name in ("layer", "arm", "cue", "donor", "kl")}
+            others = np.array([word not in pair for word in words])
+            found = {name: row[name] for name in ("layer", "arm", "cue", "donor", "kl")}
             if row["donor"] not in unchanged:
                 found["reason"] = "the donor's own shard is missing"
             elif fit := kept_and_gained(changed[others], *((unchanged[each] - mean)[others] for each in pair)):

@@ -3,6 +3,7 @@
 import os
 import random
 import time
+import tracemalloc
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -163,3 +164,25 @@ def test_each_cues_divergence_is_scipys():
     assert divergence_by_cue(cues, responses, sides == 1) == pytest.approx(
         [jensenshannon(*each, 2) ** 2 for each in counts]
     )
+
+
+def test_one_long_answer_costs_only_its_own_room(semlake_, tmp_path, monkeypatch):
+    """The strict reading counts a word of any length."""
+    long_word = "r" * 50_000
+    with Watched() as server:
+        study = watching(tmp_path / "s.toml", server)
+        study.write_text('count_with = "strict"\n' + study.read_text())
+        usual = server.answer
+        for date in DATES[:2]:
+            monkeypatch.setenv("SEMLAKE_DATE", date)
+            semlake_("collect", study)
+            server.answer = lambda prompt, seed: long_word if prompt == f"words {WORDS[0]}" else usual(prompt, seed)
+    semlake_("build")
+    tracemalloc.start()
+    semlake_("analyze", "tiny")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    # With the longest one's room, the 1,900 responses would take 380 MB.
+    assert peak < 100e6
+    [(cue, after)] = semlake_.rows("select cue, after from drift_cues where divergence > 0.99")
+    assert (cue, after) == (WORDS[0], "r" * 39 + "…")
