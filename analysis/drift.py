@@ -3,7 +3,8 @@
 CHANGES = """
     select model, date, paradigm, condition, other_model, is_first, is_latest,
         coalesce(equal_between, r) as agreement, coalesce(equal_within, ceiling) as if_unchanged,
-        divergence, p_value, has_drifted, repaired_compliance as compliance, reason
+        divergence, p_value, has_drifted, repaired_compliance as compliance,
+        forced_share, reason
     from drift left join compliance using (study, model, paradigm, condition)
     where study = $study
     order by all

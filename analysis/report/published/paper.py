@@ -6,7 +6,7 @@ from semlake.analysis.report.published.claims import Claim, Outcome, Publication
 from semlake.analysis.report.rows import Row, Rows, Source, averaged, defined, group, mean, where
 from semlake.analysis.report.slots import say
 from semlake.analysis.report.trust import are_reliable, is_reliable, sound_fits
-from semlake.analysis.report.wording import number, percent
+from semlake.analysis.report.wording import forced, number, percent
 
 Test = Callable[[Source], Iterator[Outcome]]
 _FC, _FA = "forced_choice", "free_association"
@@ -84,12 +84,15 @@ def _leads_in_strata(stratified_by: str, least_share: float) -> Test:
 def _reasking(source: Source) -> Iterator[Outcome]:
     rows = source.rows("select * from compliance where study = $study and paradigm = 'forced_choice' order by all")
     for setting, same in by_setting(rows, "condition"):
-        if asked := defined(same, "initial_compliance"):
-            first, last = mean(asked, "initial_compliance"), mean(asked, "final_compliance")
-            yield Outcome(f"{percent(first)} to {percent(last)}", last >= 0.9, setting)
+        asked = defined(same, "initial_compliance")
+        last, forced_share = mean(asked or same, "final_compliance"), mean(asked or same, "forced_share")
+        if asked:
+            ours = f"{percent(mean(asked, 'initial_compliance'))} to {percent(last)}"
         else:
-            last = mean(same, "final_compliance")
-            yield Outcome(f"{percent(last)} finally; first attempts were not imported", last >= 0.9, setting)
+            ours = f"{percent(last)} finally; first attempts were not imported"
+        # The paper forced no answer, so a forced one cannot bear its finding out.
+        held = True if last - forced_share >= 0.9 else None if last >= 0.9 else False
+        yield Outcome(ours + forced(forced_share), held, setting)
 
 
 def _cue_repeats(source: Source) -> Iterator[Outcome]:
@@ -132,7 +135,12 @@ PUBLICATION = Publication(
             "It leads in every tertile.",
             _leads_in_strata("frequency", 1),
         ),
-        Claim("Forced choice ends up compliant", "85.3% to 96.2%", "At least 90% finally.", _reasking),
+        Claim(
+            "Forced choice ends up compliant",
+            "85.3% to 96.2%",
+            "At least 90% finally, unforced.",
+            _reasking,
+        ),
         Claim("Free association seldom repeats the cue", "3.2%", "Under 10% of trials.", _cue_repeats),
     ),
 )

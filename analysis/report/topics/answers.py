@@ -3,7 +3,7 @@
 from semlake.analysis.report.readings import about, span
 from semlake.analysis.report.rows import Rows, group, select, where
 from semlake.analysis.report.topics import Lines, Statement, Statements, Table, Topic, say
-from semlake.analysis.report.wording import listing
+from semlake.analysis.report.wording import forced, listing
 
 TOPIC = Topic(
     "The models' answers",
@@ -19,6 +19,18 @@ def _read_trials(rows: Rows) -> str:
         for same in group(rows, "paradigm+condition").values()
     ]
     return f"Trials in all: {listing(totals)}."
+
+
+def _read_compliance(rows: Rows) -> str:
+    """A forced answer always complies, so such rows stay out of the range."""
+    free, constrained = ([row for row in rows if bool(row["forced_share"]) == wanted] for wanted in (False, True))
+    subject = "Where nothing was forced, final strict compliance" if constrained else "Final strict compliance"
+    named_by = "paradigm+condition+model"
+    sentences = [span(subject, "final_compliance", named_by, ".1%")(free)] if free else []
+    if constrained:
+        subject = "Where a constraint applied, the share of forced answers"
+        sentences.append(span(subject, "forced_share", named_by, ".1%")(constrained))
+    return " ".join(sentences)
 
 
 def _read_repairs(rows: Rows) -> str:
@@ -48,15 +60,17 @@ TOPIC.show(
     "compliance",
     "Compliance",
     "The share of trials with a full, valid answer: at the first attempt and at the last under the strict "
-    "reading, and at the last with repairs. Scored choice generates no text, so it has no row.",
+    "reading, and at the last with repairs. A forced answer was constrained to the candidates, so it complies whatever "
+    "the model would have written. Scored choice generates no text, so it has no row.",
     select(
         "compliance",
-        "model, paradigm, condition, trials, attempts, initial_compliance, final_compliance, repaired_compliance",
+        "model, paradigm, condition, trials, attempts, initial_compliance, final_compliance, repaired_compliance, "
+        "forced_share",
     ),
-    span("Final strict compliance", "final_compliance", "paradigm+condition+model", ".1%"),
+    _read_compliance,
     Table(
         "model | paradigm | condition | trials | attempts | initial_compliance: At first | "
-        "final_compliance: Finally | repaired_compliance: With repairs",
+        "final_compliance: Finally | repaired_compliance: With repairs | forced_share: Forced",
         if_null={"initial_compliance": "undefined (imported)"},
     ),
 )
@@ -116,8 +130,10 @@ TOPIC.show(
 # Imported trials may be people's, so they are never pooled with a model's.
 _USABLE = """
     select paradigm, condition, if(is_imported, model, null) as imported, sum(trials) as trials,
-        avg(usable_share) as usable_share, avg(reliability) as reliability
+        avg(usable_share) as usable_share, avg(reliability) as reliability, avg(forced_share) as forced_share
     from usable_associations
+    left join (select study, model, paradigm, condition, forced_share from compliance)
+        using (study, model, paradigm, condition)
     left join (select study, model, paradigm, condition, is_imported from paradigms)
         using (study, model, paradigm, condition)
     left join (from reliability where measure in ('split_half', 'retest')) using (study, model, paradigm, condition)
@@ -132,8 +148,9 @@ def quality(rows: Rows) -> Statements:
         repeat = ", and a repeat of the study would agree with them at about r = {reliability}"
         yield Statement(
             "In {trials:trial} of {paradigm+condition}{by}, {usable_share:.1%} of the answers asked for were usable"
-            "{repeat}.",
+            "{forced}{repeat}.",
             row,
             by=f" by {row['imported']}" if row["imported"] else "",
+            forced=forced(row["forced_share"]),
             repeat="" if row["reliability"] is None else say(repeat, row),
         )

@@ -53,13 +53,14 @@ TOPIC.show(
 TOPIC.show(
     "drift",
     "Each date's test",
-    "Of dates on which nothing changed, about 1 in 100 is flagged. Compliance is the share of usable answers.",
+    "Of dates on which nothing changed, about 1 in 100 is flagged. Compliance is the share of usable answers, "
+    "with any that a constraint forced.",
     "select *, case when has_drifted then 'drifted' when not has_drifted "
     f"then 'no drift' end as verdict from ({CHANGES})",
     _read_dates,
     Table(
         "model | paradigm | condition | other_model: Against | agreement | if_unchanged: If unchanged | p_value | "
-        "verdict | compliance | reason: Untested because"
+        "verdict | compliance | forced_share: Forced | reason: Untested because"
     ),
 )
 TOPIC.show(

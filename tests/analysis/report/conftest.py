@@ -14,7 +14,7 @@ from semlake.lake.schemas.design import DESIGN
 WHO = "study varchar, model varchar, paradigm varchar, condition varchar"
 DBT_TABLES = {
     "compliance": f"{WHO}, trials bigint, attempts bigint, initial_compliance double, "
-    "final_compliance double, repaired_compliance double",
+    "final_compliance double, repaired_compliance double, forced_share double",
     "association_quality": f"{WHO}, trials bigint, cue_repeat_share double, distinct_words bigint, "
     "mean_distinct_words_per_cue double, reading varchar, is_counted boolean",
     "usable_associations": f"{WHO}, reading varchar, is_counted boolean, trials bigint, asked bigint, "
@@ -188,6 +188,7 @@ class Tables:
                     initial_compliance=0.8,
                     final_compliance=0.95,
                     repaired_compliance=0.97,
+                    forced_share=0.0,
                 )
                 self.add("repairs", who, counted, outcome="rejected", rule="not_a_candidate", n=12, example=cues[0])
             if paradigm == FA:

@@ -241,3 +241,18 @@ def test_a_model_whose_reliability_is_missing_enters_no_finding(tables):
     add_mean(tables, "forced_choice", 0.3)
     add_mean(tables, "forced_choice", 0.9, model="unmeasured")
     assert "is 0.30 for forced choice" in sentences(tables)[0]
+
+
+@pytest.mark.parametrize(
+    ("final", "forced", "verdict"),
+    [(1.0, 0.0, "held"), (1.0, 0.05, "held"), (1.0, 0.6, "undecided"), (0.5, 0.0, "did not hold")],
+)
+def test_forced_compliance_is_marked_and_bears_out_no_finding(tables, final, forced, verdict):
+    who = {"model": "a", "paradigm": "forced_choice", "condition": "default", "trials": 100}
+    tables.add("compliance", who, initial_compliance=0.4, final_compliance=final, forced_share=forced)
+    tables.add("usable_associations", who, is_counted=True, usable_share=final)
+    judged = published.judge(published.publication("paper"), Source(tables.sql, tables.study))
+    [own] = (each for each in judged if "compliant" in each.claim.finding)
+    assert own.word == verdict
+    for text in (own.outcomes[0].ours, sentences(tables)[0]):
+        assert (f"a constraint forced the answer in {forced:.1%} of the trials" in text) == bool(forced)
