@@ -7,6 +7,7 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
+from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.records import Notes
@@ -29,7 +30,7 @@ class Activations:
         self._shard = shard
         with shard.laid_out([METADATA]) as folder:
             array = zarr.open_array(folder, mode="r")
-        self._shape, self.has_tokens = array.shape, array.ndim == 4
+        self._shape, self._items_per_chunk, self.has_tokens = array.shape, array.chunks[0], array.ndim == 4
         attributes: Document = dict(array.attrs)
         self.items: list[str] = attributes["items"]
         """These words or text ids are in the order of the rows."""
@@ -39,9 +40,12 @@ class Activations:
     def __repr__(self) -> str:
         return f"<Activations: {len(self.items)} items, {len(self.layers)} layers>"
 
-    def layer(self, layer: int) -> np.ndarray:
-        """Returns float32 [item, dim]. For generated text that is the mean over its tokens, or NaN if it has none."""
-        states = self._read(layer)
+    def layer(self, layer: int, rows: np.ndarray | None = None) -> np.ndarray:
+        """Returns float32 [item, dim], of all items or of those at the places `rows`.
+
+        For generated text that is the mean over its tokens, or NaN if it has none.
+        """
+        states = self._read(layer, rows)
         if states.ndim == 2:
             return states
         with np.errstate(invalid="ignore"):
@@ -65,13 +69,28 @@ class Activations:
             dask.array.stack(layers, axis=1), {"item": self.items, "layer": self.layers}, dimensions, "states"
         )
 
-    def _read(self, layer: int) -> np.ndarray:
+    def require_layer(self, layer: int) -> None:
         if layer not in self.layers:
             raise SemlakeError(f"There is no layer {layer}. The layers kept are {self.layers}.")
-        index = self.layers.index(layer)
-        chunks = [name for name in self._shard.files if name.split("/")[2:3] == [str(index)]]
+
+    def _read(self, layer: int, rows: np.ndarray | None = None) -> np.ndarray:
+        self.require_layer(layer)
+        index, places = self.layers.index(layer), np.arange(self._shape[0]) if rows is None else rows
+        wanted = {(str(chunk), str(index)) for chunk in np.unique(places // self._items_per_chunk)}
+        chunks = [name for name in self._shard.files if tuple(name.split("/")[1:3]) in wanted]
         with self._shard.laid_out([METADATA, *chunks]) as folder:
-            return np.asarray(zarr.open_array(folder, mode="r")[:, index])
+            array = zarr.open_array(folder, mode="r")
+            return np.asarray(array[:, index] if rows is None else array.oindex[rows, index])
+
+
+def find_activations(study: Contents, model: str, strategy: str, warn: Callable[[str], None]) -> Activations:
+    stored = {(shard.key["model"], shard.key["strategy"]): shard for shard in study.stored[ACTIVATIONS]}
+    if (model, strategy) not in stored:
+        known = ", ".join(" / ".join(key) for key in stored) or "none"
+        raise SemlakeError(f"{study.name} has no states of {model} / {strategy}. It has: {known}.")
+    if reason := study.why_withheld(stored[model, strategy]):
+        warn(f"An earlier release made these states, and {reason}. `semlake run` mends that.")
+    return Activations(stored[model, strategy])
 
 
 def write_activations(

@@ -2,14 +2,30 @@
 
 import csv
 import io
+import itertools
 import json
 import math
+import re
 from decimal import Decimal
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 
+from semlake.lake.sql import quoted
+
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+NUMBER = r"[+-](\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?%? *"
+DURATION = r"(-?\d+ (year|month|day)s? ?){0,3}(-?\d+:\d\d:\d\d(\.\d+)?)?"
+SIGNED_VALUE = re.compile(f"{NUMBER}|{DURATION}", re.ASCII)
+"""These begin as a formula does, and can do nothing in a spreadsheet."""
+PLAIN_TYPES = re.compile(r"boolean|u?(tinyint|smallint|integer|bigint)|hugeint|float|double|decimal")
+
+
+def printable(relation: duckdb.DuckDBPyRelation) -> pa.Table:
+    """Returns the rows with every value that is no number, flag, list, map or struct in DuckDB's own text for it."""
+    casts = ", ".join(f"#{place}::{_printable(kind)}" for place, kind in enumerate(relation.types, 1))
+    return relation.project(casts).to_arrow_table().rename_columns(relation.columns)
 
 
 def to_csv(table: pa.Table) -> str:
@@ -22,21 +38,44 @@ def to_csv(table: pa.Table) -> str:
 
 
 def to_json(table: pa.Table) -> str:
-    objects = [dict(zip(table.column_names, map(_json_value, row), strict=True)) for row in rows(table)]
-    return json.dumps(objects, ensure_ascii=False, default=str)
+    """An object has each key once, so a column whose name is taken gets a number after it."""
+    names: list[str] = []
+    for name in table.column_names:
+        numbered = (f"{name}_{n}" for n in itertools.count(1) if f"{name}_{n}" not in (*names, *table.column_names))
+        names.append(next(numbered) if name in names else name)
+    return as_json([dict(zip(names, row, strict=True)) for row in rows(table)])
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(_json_value(value), ensure_ascii=False, default=str)
 
 
 def rows(table: pa.Table) -> list[tuple[Any, ...]]:
     return list(zip(*(column.to_pylist(maps_as_pydicts="strict") for column in table.columns), strict=True))
 
 
+def _printable(kind: Any) -> str:
+    if kind.id in ("list", "array"):
+        return f"{_printable(kind.children[0][1])}[]"
+    if kind.id == "map":
+        return f"map(varchar, {_printable(kind.children[1][1])})"
+    if kind.id == "struct" and kind.children:
+        return f"struct({', '.join(f'{quoted(name)} {_printable(child)}' for name, child in kind.children)})"
+    return str(kind) if PLAIN_TYPES.fullmatch(kind.id) else "varchar"
+
+
 def _cell(value: Any) -> Any:
     if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    return "'" + value if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
+        return as_json(value)
+    is_formula = isinstance(value, str) and value.startswith(FORMULA_STARTS) and not SIGNED_VALUE.fullmatch(value)
+    return "'" + value if is_formula else value
 
 
 def _json_value(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _json_value(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_json_value, value))
     if isinstance(value, Decimal):  # DuckDB sums integers into these
         return int(value) if value == value.to_integral_value() else float(value)
     return None if isinstance(value, float) and not math.isfinite(value) else value

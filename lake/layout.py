@@ -13,10 +13,14 @@ RECORD = "record.json"
 MAX_NAME_BYTES = 200
 
 
+def is_name(name: str) -> bool:
+    return bool(name.strip()) and len(quote(name, safe="")) <= MAX_NAME_BYTES
+
+
 def folder_name(name: str) -> str:
     """Returns any name as one harmless path component."""
     encoded = quote(name, safe="")
-    if not name.strip() or len(encoded) > MAX_NAME_BYTES:
+    if not is_name(name):
         raise SemlakeError(f"The name {name!r} is empty or too long. Choose a short one.")
     return "%2E" + encoded[1:] if encoded.startswith(".") else encoded
 

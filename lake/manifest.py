@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from semlake.lake.layout import FORMAT
-from semlake.lake.sealed import Document, checksum, flush, serialize
+from semlake.lake.sealed import Document, checksum, digest, flush, serialize
 from semlake.lake.store import Store
 
 KEEP_SUPERSEDED_SECONDS = 24 * 3600
@@ -43,11 +43,15 @@ def read_manifest(store: Store) -> Document:
 def _parse(store: Store, content: bytes | None) -> Document:
     if content is None:
         return {"format": FORMAT, "tables": {}, "parts": [], "superseded": {}}
-    return store.storage.parse(store.layout.manifest, content)
+    return store.storage.parse(store.layout.manifest, content, is_exact=False)
 
 
 def published_parts(store: Store) -> dict[Key, Document]:
     return _by_key(read_manifest(store))
+
+
+def parts_in(store: Store, manifest: bytes | None) -> dict[Key, Document]:
+    return _by_key(_parse(store, manifest))
 
 
 def _by_key(manifest: Document) -> dict[Key, Document]:
@@ -89,7 +93,7 @@ def publish(
             flush(path)
             sha256 = checksum(path)
             moves[path] = store.layout.tables / table / f"{sha256[:32]}.parquet"
-            files[table] = {"path": store.layout.relative(moves[path]), "sha256": sha256}
+            files[table] = {"path": store.layout.relative(moves[path]), "sha256": sha256, **_measured(path)}
         inputs = [store.layout.relative(folder) for folder in part.inputs]
         entries.append(
             {"key": [*part.key], "fingerprint": part.fingerprint, "files": files, "inputs": inputs, "notes": part.notes}
@@ -114,6 +118,13 @@ def publish(
         store.storage.update(store.layout.manifest, lambda content: serialize(_parse(store, content)))
         store.storage.add(moves)
         store.storage.update(store.layout.manifest, merged)
+
+
+def _measured(path: Path) -> Document:
+    """With these, a query need not open a file to know its size, or that its columns are those of another."""
+    footer = pq.read_metadata(path)
+    columns = digest([(field.name, str(field.type)) for field in footer.schema.to_arrow_schema()])
+    return {"rows": footer.num_rows, "bytes": path.stat().st_size, "columns": columns[:16]}
 
 
 def _retire(store: Store, current: set[str], since: dict[str, float]) -> dict[str, float]:

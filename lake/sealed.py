@@ -78,14 +78,15 @@ def serialize(document: Document) -> bytes:
     return json.dumps({**document, "checksum": digest(document)}, indent=1).encode()
 
 
-def parse_document(path: Path, content: bytes | None) -> Document:
+def parse_document(path: Path, content: bytes | None, *, is_exact: bool = True) -> Document:
+    """Unless it `is_exact`, only the values are checked and not the spacing. That is much quicker."""
     if content is None:
         raise DamagedFileError(path, "is missing")
     try:
         document = json.loads(content)
-        del document["checksum"]
-    except (ValueError, KeyError, TypeError):
+        stated = document.pop("checksum")
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise DamagedFileError(path, "cannot be read") from None
-    if serialize(document) != content:
+    if (serialize(document) != content) if is_exact else (digest(document) != stated):
         raise DamagedFileError(path, "does not match its checksum")
     return document

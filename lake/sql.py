@@ -1,20 +1,30 @@
 """SQL over the published tables."""
 
 import copy
+import json
 import re
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
+from semlake.lake.errors import SemlakeError
 from semlake.lake.manifest import Key, published_parts
-from semlake.lake.schemas.design import DESIGN
+from semlake.lake.schemas.design import DESIGN, LIVE
 from semlake.lake.sealed import Document
+from semlake.lake.status import is_project
 from semlake.lake.store import Store
+
+CATALOG_WORDS = re.compile(r"\b(information_schema|duckdb_\w|pg_\w|sqlite_\w|show\b.*\btables\b)", re.I | re.S)
+
+
+class UnknownTableError(SemlakeError, duckdb.CatalogException):
+    """A query names a table that the lake does not have."""
 
 
 def connect(database: str | Path = ":memory:", **settings: Any) -> duckdb.DuckDBPyConnection:
@@ -26,6 +36,18 @@ def connect(database: str | Path = ":memory:", **settings: Any) -> duckdb.DuckDB
 
 def literal(text: str | Path) -> str:
     return "'" + str(text).replace("'", "''") + "'"
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def near(name: str, known: Iterable[str]) -> str:
+    """Returns a question that offers the few names most like this one, or nothing if none is."""
+    spelled, name = {each.lower(): each for each in known}, name.lower()
+    longer = sorted((each for each in spelled if len(name) > 2 and name in each), key=len)
+    found = list(dict.fromkeys([*get_close_matches(name, spelled), *longer]))[:4]
+    return f" Did you mean {' or '.join(repr(spelled[each]) for each in found)}?" if found else ""
 
 
 def scan(paths: Iterable[Path]) -> str:
@@ -42,11 +64,15 @@ class Snapshot:
     """
 
     def __init__(
-        self, store: Store, result_schemas: Callable[[], Mapping[str, pa.Schema]] = dict, **settings: Any
+        self,
+        store: Store,
+        result_schemas: Callable[[], Mapping[str, pa.Schema]] = dict,
+        parts: Mapping[Key, Document] | None = None,
+        **settings: Any,
     ) -> None:
         self.connection, self._result_schemas = connect(**settings), result_schemas
         self._storage, self._root = store.storage, store.root
-        self._show(published_parts(store))
+        self._show(published_parts(store) if parts is None else parts)
         if not self.parts:
             store.require()
 
@@ -59,11 +85,13 @@ class Snapshot:
         return narrow
 
     def _show(self, parts: Mapping[Key, Document]) -> None:
-        self.parts, self._opened = parts, set[str]()
-        self._files: dict[str, dict[Path, str]] = {name: {} for name in DESIGN}
-        for part in parts.values():
-            for table, file in part["files"].items():
-                self._files.setdefault(table, {})[self._root / file["path"]] = file["sha256"]
+        self.parts, self._views = parts, dict[str, str]()
+        self._files: dict[str, list[tuple[Key, Document]]] = {name: [] for name in DESIGN}
+        ours = {*DESIGN, *LIVE}.union(*(part["files"] for key, part in parts.items() if not is_project(key)))
+        for key, part in parts.items():
+            # A user's table may have a name that a later release took. The two are never mixed.
+            for table in part["files"].keys() - ours if is_project(key) else part["files"]:
+                self._files.setdefault(table, []).append((key, part["files"][table]))
 
     @property
     def tables(self) -> list[str]:
@@ -72,29 +100,47 @@ class Snapshot:
     def sql(self, query: str, parameters: object = None) -> duckdb.DuckDBPyRelation:
         """Checks the files of the tables that the query names, so a small query stays quick."""
         words = set(re.findall(r"\w+", query.lower()))
-        wants_catalog = not words.isdisjoint(("information_schema", "duckdb_views", "duckdb_columns"))
-        self.open(self.tables if wants_catalog or {"show", "tables"} <= words else words & self._files.keys())
-        try:
-            return self.connection.sql(query, params=parameters)
-        except duckdb.CatalogException:
-            if not (empty := words.intersection(self.tables) - self._opened):
-                raise
-        self.open(empty)
-        return self.connection.sql(query, params=parameters)
+        self.open(self.tables if CATALOG_WORDS.search(query) else words & {*self._files, *self._views})
+        return self._bound(query, parameters)
 
     def open(self, tables: Iterable[str]) -> None:
-        for table in sorted(set(tables) - self._opened):
-            self.connection.execute(f'create view "{table}" as {self._rows_of(table)}')
-            self._opened.add(table)
+        for table in sorted(set(tables) - self._views.keys()):
+            self._define(table, self._rows_in(table, (file for _, file in self._files.get(table, ()))))
 
-    def _rows_of(self, table: str) -> str:
-        files = self._files.get(table)
-        if not files:
-            return self._constant(table, (DESIGN.get(table) or self._result_schemas()[table]).empty_table())
+    def unknown(self, table: str) -> UnknownTableError:
+        unbuilt = "" if "trials" in self._files else " The trials' tables appear after `semlake build`."
+        return UnknownTableError(
+            f"The lake has no table {table!r}.{near(table, self.tables)} `semlake tables` lists the tables.{unbuilt}"
+        )
+
+    def _bound(self, query: str, parameters: object) -> duckdb.DuckDBPyRelation:
+        """Opens any table that turns out to be missing, such as one of results that has no rows yet."""
+        try:
+            return self.connection.sql(query, params=parameters)
+        except duckdb.CatalogException as error:
+            if not (missing := re.search(r"Table with name (.+) does not exist!", str(error))):
+                raise
+        if (table := missing[1].lower()) in self._views or table not in self.tables:
+            raise self.unknown(missing[1])
+        self.open([table])
+        return self._bound(query, parameters)
+
+    def _define(self, table: str, rows: str) -> None:
+        if self._views.get(table) != rows:
+            self.connection.execute(f"create or replace view {quoted(table)} as {rows}")
+            self._views[table] = rows
+
+    def _rows_in(self, table: str, files: Iterable[Document]) -> str:
+        """Returns the query that reads these files of a table, once they are known to be sound."""
+        checksums = {self._root / file["path"]: file["sha256"] for file in files}
+        if not checksums:
+            return self._constant((DESIGN.get(table) or self._result_schemas()[table]).empty_table())
         with ThreadPoolExecutor() as pool:
-            return f"from {scan(list(pool.map(self._storage.checked, files, files.values())))}"
+            return f"from {scan(list(pool.map(self._storage.checked, checksums, checksums.values())))}"
 
-    def _constant(self, table: str, rows: pa.Table) -> str:
-        self.connection.execute("attach if not exists ':memory:' as held")
-        self.connection.from_arrow(rows).create(name := f"held.main.{table}_{uuid.uuid4().hex}")
-        return f"from {name}"
+    def _constant(self, rows: pa.Table) -> str:
+        """Returns a query that holds the rows in its own text, so that it needs no other table."""
+        types = self.connection.from_arrow(rows).types
+        fields = ", ".join(f"{quoted(name)} {kind}" for name, kind in zip(rows.column_names, types, strict=True))
+        listed = json.dumps(rows.to_pylist(maps_as_pydicts="strict"), default=str)
+        return f"select unnest(fields) from (select unnest({literal(listed)}::json::struct({fields})[]) as fields)"

@@ -7,6 +7,7 @@ semlake's code. Comparing those needs none of the stages' own code, so every que
 import hashlib
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -23,11 +24,11 @@ from semlake.lake.store import KINDS, Store
 
 PACKAGE = Path(__file__).parents[1]
 STAGES = {
-    "tables": ("semlake.flows.tables.build", "semlake.dbt"),
+    "tables": ("semlake.flows.tables.build", "semlake.dbt.models", "semlake.dbt.macros", "semlake.dbt.tests"),
     "results": ("semlake.analysis.loop", "semlake.analysis.steps"),
     "report": ("semlake.flows.results", "semlake.analysis.report"),
 }
-"""A stage's code is the module that runs it, the folder whose files it finds, and all that those import."""
+"""A stage's code is the module that runs it, the folders whose files it finds, and all that those import."""
 NOT_FOLLOWED = ("semlake.lake.storage", "semlake.flows.runtime", "semlake.flows.study")
 """These only move checked bytes, show progress, or turn a study file into the description, which is itself digested."""
 REASONS = {
@@ -66,6 +67,11 @@ def why_stale(store: Store, parts: Mapping[Key, Document], study: str, stage: st
     if stage == "report" and notes["failed"] != failed:
         return "its results have changed"
     return f"{FAILED} ({', '.join(failed)})" if failed and stage == "results" else None
+
+
+def stale_notice(store: Store, study: str, stage: str, reason: str) -> str:
+    command = f"analyze {shlex.quote(study)}" if stage == "results" and store.find_study(study) else "build"
+    return f"The {stage} of the study {study!r} are out of date: {reason}. Run `semlake {command}`."
 
 
 def failed_steps(parts: Mapping[Key, Document], study: str) -> dict[str, str]:

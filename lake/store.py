@@ -61,10 +61,10 @@ class Store:
         is_default = self.address in (default := _default_address(), str(Path(default).expanduser().absolute()))
         return "" if is_default else f" --lake={shlex.quote(self.address)}"
 
-    def listed_once(self) -> "Store":
-        """Returns a view that reads much about the studies with few requests. It may miss what is written later."""
-        view = copy.copy(self)
-        view.storage = self.storage.listed_once(self.layout.studies)
+    def listed_once(self, study: str | None = None) -> "Store":
+        """Returns a view that reads much about one study, or all, with few requests. It may miss later writes."""
+        view, folder = copy.copy(self), self.layout.studies if study is None else self.layout.study_file(study).parent
+        view.storage = self.storage.listed_once(folder)
         return view
 
     def require(self) -> "Store":

@@ -1,6 +1,7 @@
 """A lake in a folder, where everything commits by a rename."""
 
 import errno
+import os
 import stat
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,18 +14,31 @@ from semlake.lake.storage import lock
 from semlake.lake.storage.interface import Entry, Records, Storage
 from semlake.lake.storage.scratch import private_folder
 
+CHECKSUM_BYTES = 80
+
 
 class Folder(Storage):
     is_folder = True
 
     def __init__(self, root: Path) -> None:
         self.layout, self.address = Layout(root), str(root)
+        self._manifest: tuple[bytes | None, bytes] = None, b""
 
     def read(self, path: Path) -> bytes | None:
         try:
-            return path.read_bytes()
+            return self._read_manifest() if path == self.layout.manifest else path.read_bytes()
         except (FileNotFoundError, NotADirectoryError):
             return None
+
+    def _read_manifest(self) -> bytes:
+        """The manifest grows with the lake and ends in its own checksum, so its end tells whether it is new."""
+        with self.layout.manifest.open("rb") as file:
+            status, (version, content) = os.fstat(file.fileno()), self._manifest
+            file.seek(max(0, status.st_size - CHECKSUM_BYTES))
+            if (now := b"%d %d %b" % (status.st_size, status.st_ctime_ns, file.read())) != version:
+                file.seek(0)
+                self._manifest = now, (content := file.read())
+            return content
 
     def exists(self, path: Path) -> bool:
         return path.exists()

@@ -108,8 +108,8 @@ class Storage(ABC):
     def document(self, path: Path) -> Document:
         return self.parse(path, self.read(path))
 
-    def parse(self, path: Path, content: bytes | None) -> Document:
+    def parse(self, path: Path, content: bytes | None, *, is_exact: bool = True) -> Document:
         try:
-            return parse_document(path, content)
+            return parse_document(path, content, is_exact=is_exact)
         except DamagedFileError as error:
             raise DamagedFileError(path, error.problem, self.name_of(path)) from None

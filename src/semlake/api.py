@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 import pyarrow as pa
 
+from semlake.functions import Functions
 from semlake.lake.catalog import Catalog
 from semlake.lake.contents import Contents
-from semlake.lake.errors import SemlakeError
-from semlake.lake.layout import ACTIVATIONS
+from semlake.lake.sql import quoted
 from semlake.lake.store import Store
-from semlake.lake.upgrade import is_older
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,13 +23,17 @@ if TYPE_CHECKING:
     from semlake.lake.activations import Activations
 
 
+def result_schemas() -> dict[str, pa.Schema]:
+    """Importing the analysis takes a second, so it waits until these are needed."""
+    from semlake.analysis.steps import result_schemas
+
+    return result_schemas()
+
+
 def open_catalog(store: Store, warn: Callable[[str], None]) -> Catalog:
-    def result_schemas() -> dict[str, pa.Schema]:
-        from semlake.analysis.steps import result_schemas
-
-        return result_schemas()
-
-    return Catalog(store, result_schemas, warn)
+    """Returns the tables as they are now, with the functions `state` and `similarity`."""
+    Functions(store, warn).add_to((catalog := Catalog(store, result_schemas, warn)).connection)
+    return catalog
 
 
 class Lake:
@@ -52,15 +55,14 @@ class Lake:
         """Queries the tables as they are now. `parameters` fills the query's `?` or `$name` slots.
 
         `tables` lends the query your own DataFrames by name. Results can be joined with each other, as long as
-        the lake has not changed between them. A table that is out of date for some study gives a warning.
+        no tables were published between them. A table that is out of date for some study gives a warning.
         """
-        with self._catalog() as catalog:
+        with _warnings() as said:
+            catalog = self._own_catalog(said)
             lent = {name: f"lent_{uuid.uuid4().hex}" for name in tables or ()}
             for name, own_name in lent.items():
                 catalog.connection.register(own_name, (tables or {})[name])
-            named = ", ".join(
-                f'"{name.replace(chr(34), 2 * chr(34))}" as (from {own_name})' for name, own_name in lent.items()
-            )
+            named = ", ".join(f"{quoted(name)} as (from {own_name})" for name, own_name in lent.items())
             return catalog.sql(f"with {named} from ({query.strip().rstrip(';')}\n)" if lent else query, parameters)
 
     def studies(self) -> "pd.DataFrame":
@@ -68,8 +70,10 @@ class Lake:
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         """Returns a connection of your own with every table as it is now, for Ibis, Polars or marimo."""
-        with self._catalog(is_shared=False) as catalog:
-            catalog.open(catalog.tables)
+        with _warnings() as said:
+            catalog = Catalog(self._store, result_schemas, said.append)
+            Functions(self._store, _warn).add_to(catalog.connection)
+            catalog.open_all()
             return catalog.connection
 
     def similarity(
@@ -84,40 +88,43 @@ class Lake:
     ) -> "pd.DataFrame":
         """Returns the word-by-word matrix behind `rsa`: of a paradigm, of a strategy's `layer`, or of a reference.
 
-        The `consensus` also needs the `strategy`. A word that the source lacks has a row and a column of NaN.
+        The `consensus` needs the `strategy` if the study has several. A word that the source lacks has a row and a
+        column of NaN.
         """
-        from semlake.analysis.matrices import Series, similarity
+        import pandas as pd
 
-        with self._catalog() as catalog:
-            held = Contents.load(self._store, study)
-            return similarity(held, Series(model, source, condition), layer, strategy, lambda: catalog.open(["ppmi"]))
+        from semlake.analysis.matrices import Matrices
 
-    @contextmanager
-    def _catalog(self, *, is_shared: bool = True) -> Iterator[Catalog]:
-        """A thread keeps its connection until the lake changes, since only one connection's results can be joined."""
-        said = vars(self._local).setdefault("said", [])
-        catalog, earlier = open_catalog(self._store, said.append), getattr(self._local, "catalog", None)
-        if is_shared:
-            state = catalog.state
-            self._local.catalog = catalog = earlier if earlier and self._local.state == state else catalog
-            self._local.state = state
-        said.clear()
-        yield catalog
-        for message in dict.fromkeys(said):
-            warnings.warn(message, stacklevel=4)
+        with _warnings() as said:
+            matrices = Matrices(Contents.load(self._store, study), said.append)
+            matrix = matrices.find(model, source, layer, condition, strategy)
+            labels = pd.Index(matrix.labels, name="word" if matrix.is_of_words else "item")
+            return pd.DataFrame(matrix.load()(slice(0, len(labels))), labels, labels)
 
     def activations(self, study: str, model: str, strategy: str) -> "Activations":
-        from semlake.lake.activations import Activations
+        from semlake.lake.activations import find_activations
 
-        self._store.study(study)
-        found = self._store.shards(ACTIVATIONS, study=study, model=model, strategy=strategy)
-        if not found:
-            keys = [shard.key for shard in self._store.shards(ACTIVATIONS, study=study)]
-            known = ", ".join(f"{key['model']} / {key['strategy']}" for key in keys) or "none"
-            raise SemlakeError(f"{study} has no states of {model} / {strategy}. It has: {known}.")
-        for _, shard, reason in Contents.load(self._store, study).withheld if is_older(found[0]) else ():
-            if shard == found[0]:
-                warnings.warn(
-                    f"An earlier release made these states, and {reason}. `semlake run` mends that.", stacklevel=2
-                )
-        return Activations(found[0])
+        with _warnings() as said:
+            return find_activations(Contents.load(self._store, study), model, strategy, said.append)
+
+    def _own_catalog(self, said: list[str]) -> Catalog:
+        """A thread keeps its connection until the tables change, since only one connection's results can be joined."""
+        own, manifest = self._local, self._store.storage.read(self._store.layout.manifest)
+        if not hasattr(own, "catalog") or own.catalog.manifest != manifest:
+            own.catalog, own.functions = Catalog(self._store, result_schemas, _warn), Functions(self._store, _warn)
+            own.functions.add_to(own.catalog.connection)
+        own.catalog.warn = said.append
+        own.functions.look_again()
+        return own.catalog
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=2)
+
+
+@contextmanager
+def _warnings() -> Iterator[list[str]]:
+    """Gives each message that is added to the list once, as a warning from the line that called the `Lake`."""
+    yield (said := [])
+    for message in dict.fromkeys(said):
+        warnings.warn(message, stacklevel=4)

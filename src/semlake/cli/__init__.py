@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from semlake.cli import costs, drift, imports, projects, queries, studies, upkeep
+from semlake.cli import audit, costs, drift, imports, projects, queries, studies, upkeep
 from semlake.lake.errors import SemlakeError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app = typer.Typer(
 app.add_typer(studies.app)
 app.add_typer(costs.app)
 app.add_typer(queries.app)
+app.add_typer(audit.app)
 app.add_typer(drift.app)
 app.add_typer(upkeep.app)
 app.add_typer(projects.app, name="dbt")

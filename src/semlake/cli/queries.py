@@ -16,7 +16,7 @@ MOST_TABLE_ROWS = 1000
 
 @app.command()
 def sql(
-    query: Annotated[str, Argument(help="In DuckDB's SQL. `show tables` lists the tables.")],
+    query: Annotated[str, Argument(help="In DuckDB's SQL. `semlake tables` lists the tables.")],
     lake: LakeOption = None,
     format: Annotated[Literal["table", "csv", "json"], Option(help="`json` is one array of objects.")] = "table",
 ) -> None:
@@ -25,19 +25,17 @@ def sql(
 
     from semlake.api import open_catalog
     from semlake.cli.output import print_table
-    from semlake.lake.export import to_csv, to_json
+    from semlake.lake.export import printable, to_csv, to_json
 
-    tables = open_catalog(open_store(lake), _warn_once())
+    catalog = open_catalog(open_store(lake), _warn_once())
     try:
-        relation = tables.sql(query)
+        relation = catalog.sql(query)
         if relation is None:  # a statement with no result, such as COPY
             return
-        rows = (relation.limit(MOST_TABLE_ROWS + 1) if format == "table" else relation).to_arrow_table()
-    except duckdb.CatalogException as error:
-        hint = "" if "trials" in tables.tables else " The trials' tables appear after `semlake build`."
-        raise SemlakeError(f"{str(error).splitlines()[0]} The tables: {', '.join(tables.tables)}.{hint}") from None
+        rows = printable(relation.limit(MOST_TABLE_ROWS + 1) if format == "table" else relation)
     except duckdb.Error as error:
-        raise SemlakeError(str(error)) from None
+        # Where `state` or `similarity` refuses, DuckDB puts a few words about Python before the message.
+        raise SemlakeError(str(error).split("UDF: SemlakeError: ")[-1]) from None
     if format != "table":
         print(to_csv(rows) if format == "csv" else to_json(rows) + "\n", end="")
         return
@@ -47,18 +45,29 @@ def sql(
 
 
 @app.command()
-def audit(name: NameArgument, lake: LakeOption = None) -> None:
-    """Show compliance, repairs, rejections and bias, with examples."""
-    from semlake.analysis.audit import audit
-    from semlake.cli.output import print_table
-    from semlake.flows.tables.build import build_lake
-    from semlake.lake.sql import Snapshot
+def tables(
+    table: Annotated[str | None, Argument(help="Show this table's columns.")] = None, lake: LakeOption = None
+) -> None:
+    """Show the tables that have rows, or one table's columns, with their meanings."""
+    import pyarrow as pa
 
-    store = open_store(lake)
-    store.study(name)
-    build_lake(store, [name])
-    for title, rows in audit(Snapshot(store), name):
-        print_table(rows, title)
+    from semlake.api import open_catalog
+    from semlake.cli.output import cell, print_table
+    from semlake.lake.descriptions import of_columns
+    from semlake.lake.sql import quoted
+
+    catalog = open_catalog(open_store(lake), lambda _: None)
+    if table is None:
+        sizes = {name: n for name in catalog.tables if (n := catalog.n_rows(name))}
+        meanings = [catalog.meanings[name][0] for name in sizes]
+        print_table(pa.table({"table": list(sizes), "rows": list(sizes.values()), "one row is": meanings}))
+        return
+    if (name := table.lower()) not in catalog.tables:
+        raise catalog.unknown(table)
+    relation, meaning = catalog.sql(f"from {quoted(name)}"), catalog.meanings[name]
+    meanings = [text or "" for text in of_columns(name, meaning, relation.columns).values()]
+    print(cell(f"{name}: {meaning[0]}" if meaning[0] else name), end="\n\n")
+    print_table(pa.table({"column": relation.columns, "type": list(map(str, relation.types)), "meaning": meanings}))
 
 
 @app.command()
