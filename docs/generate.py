@@ -11,7 +11,7 @@ from pydantic.fields import FieldInfo
 from semlake.analysis.steps import result_schemas
 from semlake.flows.study.settings.file import StudyFile
 from semlake.flows.study.settings.toml import fields, sections
-from semlake.flows.tables.descriptions import of_marts, of_schemas
+from semlake.lake.descriptions import of_marts, of_schemas
 from semlake.lake.schemas.design import DESIGN, LIVE
 from semlake.lake.schemas.raw import RAW
 from semlake.lake.settings import RECOMPUTES, Effect, effect_of

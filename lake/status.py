@@ -23,8 +23,10 @@ from semlake.lake.storage.interface import Records
 from semlake.lake.store import KINDS, Store
 
 PACKAGE = Path(__file__).parents[1]
+DBT_PARTS = ("dbt_project", "models", "macros", "tests")
+"""What dbt itself writes beside these is no code."""
 STAGES = {
-    "tables": ("semlake.flows.tables.build", "semlake.dbt.models", "semlake.dbt.macros", "semlake.dbt.tests"),
+    "tables": ("semlake.flows.tables.build", *(f"semlake.dbt.{part}" for part in DBT_PARTS)),
     "results": ("semlake.analysis.loop", "semlake.analysis.steps"),
     "report": ("semlake.flows.results", "semlake.analysis.report"),
 }
@@ -132,7 +134,11 @@ def code_digest(*names: str) -> str:
 
 def code_files(names: Iterable[str]) -> set[Path]:
     """Returns these modules, all files of these folders, and the modules that they import, however indirectly."""
-    pending = [path for name in names for path in (_path(name).with_suffix(".py"), *_path(name).rglob("[!.]*.*"))]
+    pending = [
+        path
+        for stem in map(_path, names)
+        for path in (stem.with_suffix(".py"), stem.with_suffix(".yml"), *stem.rglob("[!.]*.*"))
+    ]
     pending, found = [path for path in pending if path.is_file() and path.parent.name != "__pycache__"], set()
     while pending:
         if (path := pending.pop()) not in found:

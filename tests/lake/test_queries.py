@@ -120,7 +120,8 @@ def test_a_query_on_one_study_touches_no_other(lake, store, monkeypatch):
     assert len(lake.sql("from counts where study = ? and n > ?", ["b", 0]).fetchall()) == 2
     assert len(lake.sql("from counts where study = $Name", {"name": "b"}).fetchall()) == 2
     assert len(parsed) == 1
-    own = {store.root / file["path"] for file in manifest.published_parts(store)["design", "b"]["files"].values()}
+    own = {store.root / manifest.published_parts(store)["design", "b"]["files"]["counts"]["path"]}
+    own |= {store.root / manifest.published_parts(store)["design", "b"]["files"]["trials"]["path"]}
     own |= {store.layout.manifest, store.layout.runs("b"), *map(store.layout.study_file, ["b", "nobody"])}
     assert set(touched) == own
 
