@@ -1,8 +1,8 @@
-# semlake runs dbt in a private folder, on a database whose `raw` schema it has prepared there.
+# The database lies in the folder where dbt runs. `semlake dbt prepare` makes it, with the sources in its schema `raw`.
 semlake:
-  target: private
+  target: local
   outputs:
-    private:
+    local:
       type: duckdb
       path: build.duckdb
       threads: 1  # DuckDB itself uses every core

@@ -15,6 +15,9 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 # No test may report to the developer's own Prefect server.
 os.environ.pop("PREFECT_API_URL", None)
 os.environ["PREFECT_PROFILES_PATH"] = str(Path(__file__).with_name("no-such-profiles.toml"))
+# Nor may the developer's options for dbt reach the tests' own.
+for name in [name for name in os.environ if name.startswith("DBT_")]:
+    del os.environ[name]
 
 
 def pytest_collection_modifyitems(items):

@@ -58,7 +58,7 @@ class Unit:
 def build(store: Store, studies: Sequence[Contents]) -> int:
     """Brings the tables of `studies` up to date. Returns how many parts were rebuilt."""
     published, columns = published_parts(store.require()), Unit(("columns",), dbt.MARTS, None)
-    units = [columns, *(unit for study in studies for unit in _units(study))]
+    units = [columns, *(unit for study in studies for unit in units_of(study))]
     stamps = [stamp(study.name, "tables", study.description, study.data) for study in studies]
     wanted = {unit.key: unit.fingerprint for unit in units}
     wanted |= {key: part.fingerprint for part in stamps for key in (part.key, ("design", part.key[1]))}
@@ -104,13 +104,13 @@ def build_lake(store: Store, names: Sequence[str] | None = None) -> int:
         return build(store, studies) if studies or not known else 0
 
 
-def _units(held: Contents) -> list[Unit]:
+def units_of(held: Contents) -> list[Unit]:
     study, count_with, reading = held.name, held.description.count_with, Reading.of(held.description)
     units: dict[tuple[str, ...], Unit] = {(): Unit(("texts", study), dbt.TEXT_TABLES, {"study": study}, count_with)}
     for row in paradigm_rows(held):
         where = {part: row[part] for part in ("study", "model", "paradigm")}
-        unit = Unit(("trials", *where.values()), dbt.TRIAL_TABLES, where, count_with, reading)
-        unit = units.setdefault((row["model"], row["paradigm"]), unit)
+        first = Unit(("trials", *where.values()), dbt.TRIAL_TABLES, where, count_with, reading)
+        unit = units.setdefault((row["model"], row["paradigm"]), first)
         unit.series.append(row)
         unit.prompts += [
             {"study": study, **each}
@@ -119,9 +119,8 @@ def _units(held: Contents) -> list[Unit]:
         ]
     for kind in dbt.SOURCES:
         for shard in held.shards[kind]:
-            units[(shard.key["model"], shard.key["paradigm"]) if "paradigm" in shard.key else ()].shards[kind].append(
-                shard
-            )
+            key = (shard.key["model"], shard.key["paradigm"]) if "paradigm" in shard.key else ()
+            units[key].shards[kind].append(shard)
     return [unit for unit in units.values() if unit.shards]
 
 
@@ -138,15 +137,19 @@ def _batches(units: Sequence[Unit]) -> Iterator[list[Unit]]:
     yield batch
 
 
-def _build_batch(units: Sequence[Unit], folder: Path) -> list[Part]:
-    shards = {kind: [s for unit in units for s in unit.shards.get(kind, [])] for kind in dbt.SOURCES}
+def prepare_sources(units: Sequence[Unit], folder: Path, stands_alone: bool = False) -> None:
     dbt.prepare_sources(
         folder,
-        shards,
-        {u.where["study"]: u.count_with for u in units if u.where},
-        [row for u in units for row in u.series],
-        [row for u in units for row in u.prompts],
+        {kind: [shard for unit in units for shard in unit.shards.get(kind, [])] for kind in dbt.SOURCES},
+        {unit.where["study"]: unit.count_with for unit in units if unit.where},
+        [row for unit in units for row in unit.series],
+        [row for unit in units for row in unit.prompts],
+        stands_alone,
     )
+
+
+def _build_batch(units: Sequence[Unit], folder: Path) -> list[Part]:
+    prepare_sources(units, folder)
     variables = next((unit.reading.variables for unit in units if unit.reading), {})
     dbt.run_dbt(folder, "build", "--exclude-resource-type=unit_test", f"--vars={json.dumps(variables)}")
     parts = []

@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 
 from semlake.flows.tables.judge import DBT_PROJECT
@@ -37,6 +38,11 @@ def listen():
     os._exit(1)
 threading.Thread(target=listen, daemon=True).start()
 from dbt.cli.main import dbtRunner
+from dbt.env_vars import KNOWN_ENGINE_ENV_VARS
+# dbt's own options, such as $DBT_EMPTY and $DBT_TARGET, would change what is built or where. Other variables stay.
+for option in KNOWN_ENGINE_ENV_VARS:
+    for name in filter(None, (option.name, option.old_name)):
+        os.environ.pop(name, None)
 manifest = dbtRunner().invoke(sys.argv[1:]).result if sys.argv[1:] else None
 folder, arguments = json.loads(orders.get())
 os.chdir(folder)
@@ -44,6 +50,10 @@ done = dbtRunner(manifest).invoke(arguments)
 gc.freeze()
 sys.exit(0 if done.success else str(done.exception or "It gave no cause."))
 """
+# DuckDB needs 125 MB for each thread, and the build has 2 GB. dbt/dbt_project.yml has the same statement.
+LIMIT_THREADS = "set threads = least(current_setting('threads'), 8)"
+# DuckDB pays for each file and for each batch of rows, however few they are, so smaller shards are gathered first.
+SMALL_SHARD_ROWS = 2048
 PARQUET_OPTIONS = "compression zstd, compression_level 1, write_bloom_filter false"
 
 
@@ -53,21 +63,34 @@ def prepare_sources(
     count_with: Mapping[str, str],
     series: Iterable[Document] = (),
     prompts: Iterable[Document] = (),
+    stands_alone: bool = False,
 ) -> None:
+    """Makes the database with its schema `raw`. Large shards are read where they lie, unless it is to stand alone."""
     folder.mkdir(exist_ok=True)
     names = {"study": list(count_with), "count_with": list(count_with.values())}
     tables = {"studies": pa.table(names, pa.schema({name: pa.string() for name in names}))}
     tables["paradigms"] = pa.Table.from_pylist(list(series), DESIGN["paradigms"])
     tables["prompts"] = pa.Table.from_pylist(list(prompts), DESIGN["prompts"])
-    tables |= {f"empty_{kind}": RAW[kind].empty_table() for kind in SOURCES}
-    with connect(folder / DATABASE) as connection:
+    # These tables have the columns that an earlier format's shards lack.
+    tables |= {f"copied_{kind}": RAW[kind].empty_table() for kind in SOURCES}
+    with _connect(folder) as connection:
         connection.execute("create schema raw")
         for name, table in tables.items():
             connection.from_arrow(table).create(f"raw.{name}")
         for kind in SOURCES:
-            # The empty table has the columns that an earlier format's shards lack.
-            rows = f"union all by name from {scan(s.checked() for s in shards[kind])}" if shards.get(kind) else ""
-            connection.execute(f"create view raw.{kind} as from raw.empty_{kind} {rows}")
+            copied, linked = list[Path](), list[Path]()
+            for shard in shards.get(kind, ()):
+                (copied if stands_alone or shard.notes.rows < SMALL_SHARD_ROWS else linked).append(shard.checked())
+            if copied:
+                connection.execute(f"insert into raw.copied_{kind} by name from {scan(copied)}")
+            rows = f"union all by name from {scan(linked)}" if linked else ""
+            connection.execute(f"create view raw.{kind} as from raw.copied_{kind} {rows}")
+
+
+def _connect(folder: Path) -> duckdb.DuckDBPyConnection:
+    connection = connect(folder / DATABASE, memory_limit="2GB", preserve_insertion_order=False)
+    connection.execute(LIMIT_THREADS)
+    return connection
 
 
 class Process:
@@ -80,7 +103,6 @@ class Process:
             self._child = subprocess.Popen(
                 [sys.executable, "-P", "-c", DBT_MAIN, *parse],
                 cwd=folder,
-                env={name: value for name, value in os.environ.items() if not name.startswith("DBT_")},
                 stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -124,7 +146,7 @@ def _options(folder: Path, project: Path) -> list[str]:
     paths = [f"--{option}={project}" for option in ("project-dir", "profiles-dir")]
     paths += [f"--{name}-path={folder / name}" for name in ("target", "log")]
     logging = ["--log-format=json", "--log-level=error", "--log-level-file=none", "--no-use-colors"]
-    return [*paths, *logging, "--no-partial-parse", "--no-write-json"]
+    return [*paths, *logging, "--no-partial-parse", "--no-write-json", "--no-send-anonymous-usage-stats"]
 
 
 def run_dbt(folder: Path, *arguments: str, project: Path = DBT_PROJECT) -> None:
@@ -146,7 +168,7 @@ def export(folder: Path, tables: Sequence[str], where: Mapping[str, str] | None,
     condition = " and ".join(f"{name} = {literal(value)}" for name, value in where.items()) if where else "false"
     target.mkdir()
     files = {}
-    with connect(folder / DATABASE, memory_limit="2GB", preserve_insertion_order=False) as connection:
+    with _connect(folder) as connection:
         for table in tables:
             path = target / f"{table}.parquet"
             copy = f"copy (from {table} where {condition}) to {literal(path)} ({PARQUET_OPTIONS})"

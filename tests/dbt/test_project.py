@@ -1,11 +1,20 @@
 """The dbt project, run by dbt itself."""
 
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
 import pytest
 import yaml
 
-from semlake.flows.tables import dbt
+from semlake.flows.tables import dbt, plain_dbt
 from semlake.flows.tables.judge import DBT_PROJECT
+from semlake.lake.errors import SemlakeError
 from semlake.lake.sql import connect
+from semlake.lake.store import Store
 
 
 @pytest.fixture(scope="module")
@@ -24,3 +33,36 @@ def test_unit_tests_pass_and_every_model_and_column_is_described(built):
             assert model["description"]
             described = {column["name"] for column in model["columns"] if column["description"]}
             assert described == set(connection.table(path.stem).columns), path.stem
+
+
+def test_plain_dbt_gives_the_published_rows_and_leaves_the_lake_alone(semlake_, add_people, tmp_path):
+    settings = {"keep_case": True, "non_answers": ["nothing"]}
+    Store(semlake_.lake).update_study("s", lambda study: replace(study, **settings))
+    semlake_("build")
+    assert semlake_.value("select count(*) from responses where reject_reason = 'non_answer'")
+    published = {table: semlake_.rows(f"from {table} order by all") for table in dbt.MARTS}
+    before, folder = semlake_.files(), tmp_path / "our dbt"
+    for _ in ("makes the folder", "renews it"):
+        semlake_("dbt", "prepare", "s", folder)
+    assert semlake_.files() == before
+    shutil.rmtree(semlake_.lake)
+    for command in (["build"], ["test"], ["docs", "generate"]):
+        done = subprocess.run([Path(sys.executable).with_name("dbt"), *command], cwd=folder, capture_output=True)
+        assert done.returncode == 0 and b"WARNING" not in done.stdout, done.stdout.decode()
+    assert "model.semlake.counts" in json.loads((folder / "target/catalog.json").read_bytes())["nodes"]
+    with connect(folder / dbt.DATABASE) as connection:
+        assert {table: connection.sql(f"from {table} order by all").fetchall() for table in dbt.MARTS} == published
+
+
+def test_preparing_changes_neither_other_files_nor_the_project_that_builds_every_study(
+    semlake_, add_people, tmp_path, monkeypatch
+):
+    with pytest.raises(SemlakeError, match="has other files"):
+        semlake_("dbt", "prepare", "s", tmp_path)
+    monkeypatch.setattr(plain_dbt, "DBT_PROJECT", checkout := shutil.copytree(DBT_PROJECT, tmp_path / "dbt"))
+    semlake_("dbt", "prepare", "s", checkout)
+    assert (checkout / dbt.DATABASE).exists()
+    Store(semlake_.lake).update_study("s", lambda study: replace(study, keep_case=True))
+    with pytest.raises(SemlakeError, match="its own settings"):
+        semlake_("dbt", "prepare", "s", checkout)
+    assert (checkout / "dbt_project.yml").read_bytes() == (DBT_PROJECT / "dbt_project.yml").read_bytes()

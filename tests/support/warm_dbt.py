@@ -25,10 +25,9 @@ def warm_process(project, folder, variables):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _warm_up, [parse]) as parent:
 
         def run(cwd, arguments):
-            env = {name: value for name, value in os.environ.items() if not name.startswith("DBT_")}
             if paths[0] in arguments:  # dbt parses anew if the variables or the files differ
                 arguments += ["--partial-parse", f"--partial-parse-file-path={folder / 'partial_parse.msgpack'}"]
-            return parent.submit(_fork, arguments, Path(cwd).absolute(), env).result()
+            return parent.submit(_fork, arguments, Path(cwd).absolute(), dict(os.environ)).result()
 
         yield lambda *_: SimpleNamespace(run=run, is_waiting=True, close=lambda: None)
 

@@ -1,6 +1,6 @@
 sources:
   - name: raw
-    description: Views of the raw shards whose tables are out of date. lake/schemas/raw.py has their columns.
+    description: The raw data that `semlake build` or `semlake dbt prepare` took from a lake. lake/schemas/raw.py has their columns.
     tables:
       - {name: attempts, description: One answer as generated or imported.}
       - {name: offers, description: One scored-choice trial.}
