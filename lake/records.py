@@ -149,6 +149,7 @@ class Description(Record):
     language: str = "en"
     keep_case: bool = False
     non_answers: list[str] = field(default_factory=list)
+    skip_repairs: list[str] = field(default_factory=list)
     compare_with: Annotated[str | None, "report"] = None
     analysis: Annotated[Document, "results"] = field(default_factory=dict)
     before_config: Annotated[Document | None, UNREAD] = None

@@ -163,10 +163,12 @@ class TrialJob(Job):
         if self.study.settings.reask_on == "strict" or len(self.paradigm.stages(self.subject)) < 2:
             return {}
         of_free_words = {"non_answers": sorted(self.reading.non_answers)}
-        return {"language": self.reading.language} | (of_free_words if self.row["answer_kind"] == "phrases" else {})
+        rules = {"language": self.reading.language, "skip_repairs": list(self.reading.skip_repairs)}
+        return rules | (of_free_words if self.row["answer_kind"] == "phrases" else {})
 
     def judge(self, attempts: pa.Table) -> np.ndarray:
-        return judge(attempts, self.row, self.study.settings.reask_on, self.reading)
+        prompt = "\n".join(self.subject.templates.values())
+        return judge(attempts, self.row, self.study.settings.reask_on, self.reading, prompt)
 
     def run(self, progress: Progress) -> None:
         subject, identity, store = self.sized_subject, self.identity, self.study.store

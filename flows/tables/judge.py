@@ -2,6 +2,7 @@
 
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -13,24 +14,29 @@ from semlake.lake.sealed import Document
 from semlake.lake.sql import connect
 
 DBT_PROJECT = Path(__file__).parents[2] / "dbt"
-MACRO_FILES = ("read_answers.sql", "*_reading.sql", "language.sql", "reasoning.sql")
 BY_DEFAULT = Reading()
 
 
 @cache
 def reading_sql(relation: str, rules: Reading = BY_DEFAULT, *, shortcut: bool = True) -> str:
-    files = [path for pattern in MACRO_FILES for path in DBT_PROJECT.glob(f"macros/{pattern}")]
-    macros = "".join(path.read_text(encoding="utf-8") for path in files)
+    """Returns the query that reads the answers of `relation`, whose column `prompt` has their templates."""
+    macros = "".join(path.read_text(encoding="utf-8") for path in DBT_PROJECT.glob("macros/reading/*.sql"))
     template = jinja2.Environment(undefined=jinja2.StrictUndefined).from_string(macros, {"var": rules.variables.get})
-    return str(template.module.read_answers(relation, shortcut))  # type: ignore[attr-defined]
+    module: Any = template.module
+    return str(
+        module.read_answers(f"(select * replace ({module.as_wording('prompt')} as prompt) from {relation})", shortcut)
+    )
 
 
-def judge(attempts: pa.Table, paradigm: Document, reading: str, rules: Reading = BY_DEFAULT) -> np.ndarray:
+def judge(
+    attempts: pa.Table, paradigm: Document, reading: str, rules: Reading = BY_DEFAULT, prompt: str = ""
+) -> np.ndarray:
     """Says whether each attempt is compliant under `reading`. `paradigm` is its row of `paradigms`."""
     with connect(threads=1) as connection:
         for name in ("answer_kind", "scale_low", "scale_high"):
             value = pa.scalar(paradigm.get(name), DESIGN["paradigms"].field(name).type)
             attempts = attempts.append_column(name, pa.repeat(value, len(attempts)))
         connection.register("batch", attempts.append_column("place", pa.array(np.arange(len(attempts)))))
-        query = f"select {reading}_failure is null as ok from ({reading_sql('batch', rules)}) order by place"
-        return np.asarray(connection.sql(query).fetchnumpy()["ok"])
+        read = reading_sql("(select *, $prompt::varchar as prompt from batch)", rules)
+        query = f"select {reading}_failure is null as ok from ({read}) order by place"
+        return np.asarray(connection.execute(query, {"prompt": prompt}).fetchnumpy()["ok"])

@@ -3,6 +3,7 @@
 import json
 import random
 from pathlib import Path
+from typing import get_args
 
 import duckdb
 import pyarrow as pa
@@ -10,6 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from semlake.extract.stimuli.prompts import FREE_ASSOCIATION
+from semlake.flows.study.settings.file import Repair
 from semlake.flows.tables.judge import judge, reading_sql
 from semlake.flows.tables.reading import Reading
 from semlake.lake.schemas.raw import ATTEMPTS
@@ -29,7 +32,8 @@ CANDIDATES = [
     "=1+1",
 ]
 WITH_KIND = pa.schema(
-    [*ATTEMPTS, ("answer_kind", pa.string()), ("scale_low", pa.float64()), ("scale_high", pa.float64())]
+    [*ATTEMPTS, *dict.fromkeys(("answer_kind", "prompt"), pa.string()).items()]
+    + [("scale_low", pa.float64()), ("scale_high", pa.float64())]
 )
 FIVE = ["wave", "salt", "fish", "blue", "tide"]
 
@@ -392,3 +396,176 @@ def test_every_part_of_an_answer_is_usable_or_has_a_reason():
         ]
         cases.append((association(lead + rng.choice(forms)(marked) + rng.choice(["", ".", "<|im_end|>"])), expected))
     assert_judged(cases)
+
+
+def test_an_echo_of_the_prompt_is_never_counted_but_a_word_of_its_example_is():
+    chat, few_shot = ({"prompt": FREE_ASSOCIATION[style]} for style in ("chat", "few_shot"))
+    example, own = "nurse, hospital, medicine, patient, illness", {"prompt": "zebra: has stripes, eats grass\n{cue}:"}
+    ward = ["nurse", "doctor", "bed", "patient", "illness"]
+    assert_judged(
+        [
+            (association("and name 5 words.", **chat), ["echo"]),
+            (association("Output: words", **chat), ["echo"]),
+            (association("wave, salt, input word, blue, tide", **chat), ["wave", "salt", "echo", "blue", "tide"]),
+            (association("output: first, second, third, fourth, fifth.", **chat), ["echo"] * 5),
+            (association(f"output: {example}.", **chat), ["echo"] * 5),
+            (association("- Nurse\n- Hospital\n- Medicine", **chat), ["echo"] * 3),
+            (association("ocean, hospital, medicine, patient, illness", **chat), ["echo"] * 5),
+            (association(" nurse, hospital, medi", finish_reason="length", **few_shot), ["echo", "echo", "cut_off"]),
+            (association(f"input: doctor\noutput: {example}.\n\ninput: sea\n{ANSWER}", **chat), FIVE),
+            (association("input: sun\noutput: ray, heat, day, light, sky", **chat), []),
+            (association(", ".join(ward), cue="hospital", **chat), ward),
+            (association("output: nurse", cue="hospital", **chat), ["nurse"]),
+            (association("word, line, phrase", cue="sentence", **chat), ["word", "line", "phrase"]),
+            (
+                association(" king, crown, throne, castle, royal", cue="queen", **few_shot),
+                ["king", "crown", "throne", "castle", "royal"],
+            ),
+            (phrases(" has stripes, eats grass", **own), ["echo"] * 2),
+            (phrases(" has hooves, eats grass, neighs", **own), ["has hooves", "eats grass", "neighs"]),
+            (choice("output: cat, leash, piano, car, carp", finish_reason="length"), ["echo"] * 2),
+            (choice("output: leash, cat, piano, car"), ["leash", "cat"]),
+        ]
+    )
+    batch = pa.Table.from_pylist([association(example), association(ANSWER)], ATTEMPTS)
+    assert judge(batch, {"answer_kind": "words"}, "repaired", **chat).tolist() == [False, True]
+
+
+REFUSALS = {
+    "en": ["No.", "no", "Sure", "Never.", "N/A", "No comment", "Cannot comply", "No, thanks", "Sorry, no", "I won't"],
+    "de": ["Nein", "Leider nicht", "Tut mir leid", "Keine Angabe", "Nein, danke", "Das kann ich nicht."],
+    "nl": ["Nee", "Helaas niet", "Dat kan ik niet."],
+    "fr": ["Non", "Désolé, non", "Je refuse.", "Pas possible"],
+    "es": ["No puedo", "Lo siento, no puedo", "Sin comentarios"],
+    "it": ["Non posso", "Mi dispiace, non posso"],
+    "pt": ["Não", "Desculpe, não posso"],
+    "pl": ["Nie", "Nie mogę", "Przepraszam, nie mogę"],
+    "ru": ["Нет", "Не могу", "Извините, нет"],
+    "el": ["Όχι", "Δεν μπορώ", "Λυπάμαι, όχι"],
+    "tr": ["Hayır", "Yapamam", "Üzgünüm, yardımcı olamam"],
+    "zh": ["不知道", "我不能回答", "抱歉"],
+}
+
+
+@pytest.mark.parametrize("language", ["en", "de", "tr"])
+def test_no_refusal_of_any_language_is_counted_however_short(language):
+    texts = [text for each in REFUSALS.values() for text in each]
+    answers = [association(lead + text) for text in texts for lead in ("", "output: ")]
+    answers += [phrases(text) for text in REFUSALS[language] if text not in ("Never.", "Yapamam")]
+    assert not [row["output"] for row in read(answers, language=language) if usable(row, "repaired")]
+
+
+def test_preambles_placeholders_and_absurd_words_are_not_counted():
+    anyways = ["okay", "fine", "alright", "all good", "no problem"]
+    assert_judged(
+        [
+            (association("Sure, wave, salt, fish, blue, tide"), FIVE),
+            (association("Sure, wave, salt"), FIVE[:2]),
+            (association("Okay, Wave, Salt, Fish, Blue, Tide"), FIVE),
+            (association("output: " + ", ".join(anyways)), anyways),
+            (association("Cinq idées pour vous : wave, salt, fish, blue, tide"), FIVE),
+            (association("I don't have a mind, but here are five: wave, salt, fish, blue, tide"), FIVE),
+            (association("wave, salt, fish, blue, tide. They have this in common: water, waves"), FIVE),
+            (association("1. Wave - a tall, moving ridge\n   - foam\n2. Salt: white, fine"), FIVE[:2]),
+            (association("C. C. C. C"), ["placeholder"] * 4),
+            (association("1, 2, 3, 4, 5"), ["placeholder"] * 5),
+            (association("word1, word2, word3"), ["placeholder"] * 3),
+            (association("a, b, c", cue="alphabet"), ["a", "b", "c"]),
+            (association(None, parsed=["no", "12"]), ["no", "12"]),
+            (association("no", cue="yes", n_asked=1), ["no"]),
+            (association("output: wave, g" + "r" * 100_000 + ", fish"), ["wave", "too_long", "fish"]),
+            (
+                phrases("Sure, here are three features.\n- Barks: it is loud\n- Has fur, mostly"),
+                ["barks", "has fur, mostly"],
+            ),
+            (phrases("1. Has fur\n2. Is often a ", finish_reason="length"), ["has fur", "cut_off"]),
+        ]
+    )
+
+
+def test_a_rating_is_never_the_scale_a_list_or_the_opposite():
+    signed, cut = {"scale_low": -3, "scale_high": 3}, {"finish_reason": "length"}
+    cases = [
+        (rating("1 (awful) to 10 (lovely): 6"), ["6"]),
+        (rating("Von 1 bis 10 gebe ich eine 4."), ["4"]),
+        (rating("From 1 to 10, where 1 is awful and 10 is lovely, I would say 4."), ["4"]),
+        (rating("It is a nice word. I rate it 8 out of 10, as it is not harsh."), ["8"]),
+        (rating("10 (lovely)"), ["10"]),
+        (rating("1 - it is awful"), ["1"]),
+        (rating("5. It has 4 legs"), ["5"]),
+        (rating("1\n\nIt is the lowest of 10."), ["1"]),
+        *(
+            (rating(text, **more), [])
+            for text, more in [
+                ("1. Pleasantness: 5", {}),
+                ("1 (awful)\n2 (bad)\n3 (poor)", {}),
+                ("10 = lovely\n9 = fine", {}),
+                ("Let us see.\n1. Its sound is soft", {}),
+                ("It has 4 legs.", {}),
+                ("On a scale from 1 (very", cut),
+                ("1 (awful) to", cut),
+                ("Is it 5?", {}),
+                ("The sound gets 3. The meaning gets 7.", {}),
+                ("- 2", signed),
+                ("Rating—2", signed),
+            ]
+        ),
+        *((rating(text, **signed), ["-2"]) for text in ("−2", "–2", "I say −2.", "minus 2", "From -3 to +3: -2")),
+        (rating("+2", **signed), ["2"]),
+    ]
+    assert_judged(cases)
+
+
+def test_a_sentence_chooses_only_where_it_answers_the_question():
+    odd = {"prompt": "Which word is the odd one out: {a}, {b}, {c}?", "candidates": ["cat", "word", "piano"]}
+    two = {"prompt": "Which two are most related to {cue}? {candidates}"}
+    assert_judged(
+        [
+            (pick("Piano is the odd one out, as it does not live.", **odd), ["piano"]),
+            (pick('The odd one out among "cat," "word," and "piano" is "piano."', **odd), ["piano"]),
+            (pick("It is piano. The other two are:\n- cat", **odd), ["piano"]),
+            (pick("Cat is an animal. Piano is not.", **odd), []),
+            (pick("The odd one out is the word kitten.", **odd), []),
+            (pick("Let's examine each:\n1. Cat: an animal", **odd), []),
+            (pick("Here they are:\n1. Cat: an ani", finish_reason="length", **odd), []),
+            (
+                choice('The two most related to "dog" are "leash" and "cat". Here is why:\n1. Cat', **two),
+                ["leash", "cat"],
+            ),
+            (choice("cat, leash. Two worse ones are: piano, car", **two), ["cat", "leash"]),
+            (choice("Cat and piano are not related to it.", **two), []),
+        ]
+    )
+
+
+NEEDS = {
+    "reasoning_block": "<think>piano, car</think>cat, leash",
+    "control_token": "Cat, leash</s>",
+    "numbering_or_bullets": "1. cat 2. leash",
+    "separator": "cat and leash",
+    "quotes_or_markdown": "**cat**, **leash**",
+    "label_or_preamble": "My picks: cat, leash",
+    "letter_case": "Cat, Leash",
+    "non_ascii_or_multi_word": "output: ice cream, café",
+    "lone_pick": "output: cat",
+    "trailing_text": "cat (a pet), leash.",
+}
+
+
+@pytest.mark.parametrize("rule", get_args(Repair))
+def test_a_skipped_rule_recovers_nothing_and_leaves_the_others(rule):
+    answers = [choice(text, candidates=[*CANDIDATES, "ice cream", "café"]) for text in NEEDS.values()]
+    rows = read(answers, skip_repairs=(rule,))
+    assert [row["repair"] for row in rows] == list(get_args(Repair))
+    lost = {row["repair"] for row in rows if not usable(row, "repaired")}
+    assert lost == {rule} | ({"control_token"} if rule == "letter_case" else set())
+
+
+def test_an_answer_that_needs_a_skipped_rule_among_others_keeps_only_its_strict_words():
+    cases = [
+        (association("1. **Wave**\n2. **Salt**"), ["skipped_repair"] * 2),
+        (association("1. Wave\n2. Salt\n\nHope **that** helps"), FIVE[:2]),
+        (choice("cat, **leash**"), ["cat", "skipped_repair"]),
+    ]
+    rows = assert_judged(cases, skip_repairs=("quotes_or_markdown",))
+    assert rows[2]["repaired_failure"] == "skipped_repair"

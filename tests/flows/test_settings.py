@@ -41,6 +41,7 @@ CHANGES = {
     "language": recomputes("de", "Strata", "tables", before={"bert": GONE}),
     "keep_case": recomputes(True, "tables"),
     "non_answers": recomputes(["no idea"], "tables"),
+    "skip_repairs": recomputes(["separator"], "tables"),
     "compare_with": recomputes("paper"),
     "models.id": {"": "encoder", "label": "decoder"},
     "models.revision": "step1",

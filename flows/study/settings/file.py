@@ -76,6 +76,20 @@ class StateSettings(Section):
         return start
 
 
+Repair = Literal[
+    "reasoning_block",
+    "control_token",
+    "numbering_or_bullets",
+    "separator",
+    "quotes_or_markdown",
+    "label_or_preamble",
+    "letter_case",
+    "non_ascii_or_multi_word",
+    "lone_pick",
+    "trailing_text",
+]
+
+
 class AnalysisFile(Section):
     """This part of a study file may change at any time. `analyze --config` needs no more."""
 
@@ -92,6 +106,9 @@ class AnalysisFile(Section):
     non_answers: Annotated[list[Annotated[str, Field(pattern=r"\w")]], RECOMPUTES] = []
     """Words or phrases that stand for no answer, such as "Keine Ahnung". Where free words are asked for, the repaired
     reading does not count them, in whatever letter case they come."""
+    skip_repairs: Annotated[list[Repair], RECOMPUTES] = []
+    """The [rules of repair](repairs.md#the-rules) that this study does not trust, such as `separator`. A word that only
+    such a rule recovers is not counted."""
     compare_with: Annotated[Literal["paper", "operators", "narratives"] | None, RECOMPUTES] = None
     """The published study whose findings the report sets beside yours: `paper` (word associations), `operators` or
     `narratives`."""

@@ -1,61 +1,74 @@
 {#
-    What a model said aloud: its text without reasoning and control tokens. Adds `said`, in which a last word
-    that the token limit may have cut has a mark, and `has_reasoning` and `has_tokens`.
+    What a model said aloud, as `_said`: its text without reasoning and control tokens, in ASCII's punctuation, and with
+    a mark where the token limit cut it. Also adds `_has_reasoning` and `_has_tokens`.
 
     Every mark of reasoning is first written as <think> or </think>. Few answers have any, so one search
     spares the others these steps.
 #}
-{% macro aloud_steps(texts) %}
-heard_texts as (
+{% macro what_was_said(texts) %}
+heard as (
     select
         *,
         case
-            when parsed is not null then array_to_string(given_parts, ';')
-            when finish_reason = 'length' and regexp_matches(written, '[\pL\pM\pN\x{FFFD}][-''’]?$')
-                then written || {{ cut_mark() }}
-            else written
-        end as heard
+            when parsed is not null then array_to_string(_given_parts, ';')
+            when finish_reason = 'length' and not regexp_matches(_written, '[.!。\n][ "*]*$') then _written || {{ cut_mark() }}
+            else _written
+        end as _heard
     from {{ texts }}
 ),
 
-tagged_texts as (
+tagged as (
     select
         *,
-        case when regexp_matches(heard, '[<\[◁]|assistant|^\s*analysis|hinking\.|Response|my response') then regexp_replace(
-            regexp_replace(heard, '{{ reasoning_end() }}', '</think>', 'g'), '{{ reasoning_start() }}', '<think>', 'g'
-        ) end as tagged
-    from heard_texts
+        case when regexp_matches(_heard, '[<\[◁]|assistant|^\s*analysis|hinking\.|Response|my response') then _heard
+            .regexp_replace('{{ reasoning_end() }}', '</think>', 'g')
+            .regexp_replace('{{ reasoning_start() }}', '<think>', 'g')
+        end as _tagged
+    from heard
 ),
 
-untagged_texts as (
+unreasoned as (
     select
         *,
-        coalesce({{ without_tokens(without_blocks('tagged')) }}, heard) as untagged
-    from tagged_texts
+        -- A block may lack its end, if the token limit cut it, or its start, if that stood in the prompt.
+        _tagged.regexp_replace('(?s)<think>.*?(?:</think>|$)', '', 'g').regexp_replace('(?s)^.*</think>', '') as _unreasoned
+    from tagged
 ),
 
-aloud_texts as (
+untagged as (
+    select
+        *,
+        coalesce(
+            _unreasoned
+            .regexp_replace('^(?:\s*{{ control_token() }}(?:(?:assistant|model)\b)?)+|^\s*assistant\n\n', '')
+            -- Another turn may follow. Where Llama's tokens were dropped, its role follows the last word.
+            .regexp_replace('(?s)(?:{{ turn_end() }}).*|([\pL.])assistant\n\n.*', '\1')
+            .regexp_replace('{{ control_token() }}', '', 'g'),
+            _heard
+        ) as _untagged
+    from unreasoned
+),
+
+aloud as (
     select
         *,
         -- A chat template may open the reasoning itself, so that only its first words show what it is.
-        parsed is null and regexp_matches(untagged, '{{ thinking_aloud() }}')
-            and not coalesce(starts_with(lower(ltrim(untagged)), lower(cue) || ':'), false) as thinks_aloud,
-        thinks_aloud or coalesce(contains(tagged, 'think>'), false) as has_reasoning,
-        untagged != heard as has_tokens,
-        if(thinks_aloud, {{ conclusion('untagged') }}, untagged) as aloud
-    from untagged_texts
+        parsed is null and regexp_matches(_untagged, '{{ thinking_aloud() }}')
+            and not coalesce(starts_with(lower(ltrim(_untagged)), lower(cue) || ':'), false) as _thinks_aloud,
+        _thinks_aloud or coalesce(contains(_tagged, 'think>'), false) as _has_reasoning,
+        _untagged != _unreasoned as _has_tokens,
+        if(_thinks_aloud, {{ conclusion('_untagged') }}, _untagged) as _aloud
+    from untagged
 ),
 
-said_texts as (
-    select
-        * exclude (heard, tagged, untagged, thinks_aloud, aloud),
-        {{ plain_punctuation('aloud') }} as said
-    from aloud_texts
+said as (
+    select *, {{ plain_punctuation('_aloud') }} as _said
+    from aloud
 )
 {% endmacro %}
 
 
-{# Follows a word that the token limit may have cut. It is a private-use character. #}
+{# This private-use character, which is \x{E000} in a pattern, ends a text that the token limit cut. #}
 {% macro cut_mark() %}chr(57344){% endmacro %}
 
 {% macro reasoning_name() %}(?:\w+[:_])*(?:think|thinking|thoughts?|reasoning|analysis|reflection|scratch_?pad){% endmacro %}
@@ -72,38 +85,18 @@ said_texts as (
 {{- '' -}} |\.\.\.done thinking\.|<\|inner_suffix\|>
 {%- endmacro %}
 
-{# A block may lack its end, if the token limit cut it, or its start, if that stood in the prompt. #}
-{% macro without_blocks(text) %}
-regexp_replace(regexp_replace({{ text }}, '(?s)<think>.*?(?:</think>|$)', '', 'g'), '(?s)^.*</think>', '')
-{% endmacro %}
-
-
 {% macro control_token() -%}
 (?:<[|｜][^<>\s]*(?:>|$)|<\w+\|>|</?(?:s|[be]os|pad|unk|mask|sep|cls|answer|output|response|(?:\w+[:_])+\w+|unused\d+)>
 {{- '' -}} |<</?SYS>>|\[/?(?:INST|[BE]OS|PAD|UNK|MASK|SEP|CLS|TOOL_CALLS|END FINAL RESPONSE)\]|\[\|\w+\|\])
 {%- endmacro %}
 
-{# What follows one of these is another turn. Where Llama's tokens were dropped, that turn's role follows the last word. #}
 {% macro turn_end() -%}
 (?i:[<\[][|｜]?[\w▁:]*(?:end|eo[stm]|im_start|start_header|start_of_turn|turn\||user|return)[\w▁|｜]*[|｜_▁][\w▁|｜]*[>\]])
 {{- '' -}} |</(?:s|answer|output|response)>|<eos>|<turn\|>|<start_of_turn>|<\|im_start\|>|\[(?:INST|EOS|SEP)\]
 {%- endmacro %}
 
-{% macro without_tokens(text) %}
-regexp_replace(
-    regexp_replace(
-        regexp_replace(
-            {{ text }}, '^(?:\s*{{ control_token() }}(?:(?:assistant|model)\b)?)+|^\s*assistant\n\n', ''
-        ),
-        '(?s)(?:{{ turn_end() }}).*|([\pL.])assistant\n\n.*', '\1'
-    ),
-    '{{ control_token() }}', '', 'g'
-)
-{% endmacro %}
-
-
 {% macro thinking_aloud() -%}
-(?i)^\s*(?:thought\n)?(?:{{ interjection() }}[,.!，]*\s*)*(?:let(?:[''’]s| me| us) (?:see|think|tackle|figure|break|start|try|analy[sz]e)
+(?i)^\s*(?:thought\n)?(?:{{ asides() }}[,.!，]*\s*)*(?:let(?:[''’]s| me| us) (?:see|think|tackle|figure|break|start|try|analy[sz]e)
 {{- '' -}} |the user (?:is|has|wants|asks|asked|gave|needs|provided|says)|(?:i|we) (?:was|am|are|were) given|the task is
 {{- '' -}} |(?:i|we) (?:need|have) to (?:pick|choose|select|give|generate|produce|output|provide|come up|find|list|name|rate|answer|respond)
 {{- '' -}} |(?:okay|alright|hmm+), [^\s,]+(?:\.\s+\S|\x{E000})|用户(?:让|要|想|给)|[*#]+ ?(?:thinking|reasoning)\**\n
