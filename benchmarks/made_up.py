@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from semlake.extract.paradigms.trials import CandidateLists, Series, Trial
+from semlake.extract.stimuli import prompts
 from semlake.lake.activations import write_activations
 from semlake.lake.records import Description, Model
 from semlake.lake.schemas.raw import ATTEMPTS
@@ -19,6 +20,11 @@ PARADIGMS = {
     "forced_choice": {"items": "lists", "answer_kind": "choice"},
     "free_association": {"items": "words", "answer_kind": "words"},
 }
+PROMPTS = [
+    ("forced_choice", "prompt", prompts.FORCED_CHOICE),
+    ("forced_choice", "corrective", prompts.CORRECTIVE),
+    ("free_association", "prompt", prompts.FREE_ASSOCIATION),
+]
 WORDNET_NOUNS = Path("/usr/share/wordnet/index.noun")
 # (before, between, after) and its share. As in the paper, 85% of first answers are plain.
 FORMS = {
@@ -42,7 +48,13 @@ class MadeUp:
         self.words = self.responses[:n_words].to_pylist()
         self.latent = self.rng.standard_normal((N_RESPONSES, LATENT_SIZE), np.float32)
         vocabulary = [{"word": word, "frequency": 1e5 / rank} for rank, word in enumerate(self.words, start=1)]
-        self.description = Description(STUDY, vocabulary=vocabulary, vocabulary_source={"words": "made up"})
+        templates = [
+            {"paradigm": paradigm, "condition": "default", "role": role, "template": template["chat"]}
+            for paradigm, role, template in PROMPTS
+        ]
+        self.description = Description(
+            STUDY, vocabulary=vocabulary, vocabulary_source={"words": "made up"}, prompts=templates
+        )
 
     def add_model(self, model: str, n_cues: int | None = None) -> None:
         self.description.models[model] = Model(model)

@@ -36,7 +36,7 @@ def test_unit_tests_pass_and_every_model_and_column_is_described(built):
 
 
 def test_plain_dbt_gives_the_published_rows_and_leaves_the_lake_alone(semlake_, add_people, tmp_path):
-    settings = {"keep_case": True, "non_answers": ["nothing"]}
+    settings = {"keep_case": True, "non_answers": ["nothing"], "skip_repairs": ["separator"]}
     Store(semlake_.lake).update_study("s", lambda study: replace(study, **settings))
     semlake_("build")
     assert semlake_.value("select count(*) from responses where reject_reason = 'non_answer'")

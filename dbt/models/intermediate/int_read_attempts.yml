@@ -32,6 +32,8 @@ models:
 unit_tests:
   - name: each_repair_rule_recovers_its_kind_of_answer
     model: int_read_attempts
+    overrides:
+      vars: {language: en, keep_case: false, non_answers: '', skip_repairs: []}
     given:
       - input: ref('stg_attempts')
         format: sql

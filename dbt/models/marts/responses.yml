@@ -27,4 +27,5 @@ models:
       - name: reject_reason
         description: >-
           Why it does not count: it is the `cue`, `not_a_candidate`, `out_of_scale`, a `repeat`, `cut_off` by the token
-          limit, a phrase of `prose`, or a `non_answer` that the study names.
+          limit, `prose`, an `echo` of the prompt, a `refusal`, a `placeholder`, `too_long`, a `non_answer` that the
+          study names, or a `skipped_repair`.

@@ -3,7 +3,7 @@ with templates as (
         study,
         paradigm,
         condition,
-        string_agg(template, chr(10) order by role = 'corrective') as prompt
+        {{ as_wording("string_agg(template, chr(10) order by role = 'corrective')") }} as prompt
     from (select distinct * from {{ source('raw', 'prompts') }}) as prompts
     group by all
 )
