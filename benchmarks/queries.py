@@ -36,7 +36,7 @@ WORDS = "dog cat horse cow sheep goat pig hen apple bread cheese milk rice soup 
 NEIGHBORS = "select similarity('big', 'm', 'meaning', 1, 'w0', 'w' || range) from range({})"
 QUERIES = {
     "counts": "select cue, sum(n) from counts where study = 's0' group by cue",
-    "rsa with reliability": "select layer, rsa.r from rsa join reliability using (study, model) where study = 's0'",
+    "rsa with reliability": "select rsa.layer, rsa.r from rsa join reliability using (study, model) where study = 's0'",
 }
 
 
