@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 Z_95 = 1.959963984540054
 JACKKNIFE_GROUPS = 50
@@ -57,6 +56,8 @@ class Estimate:
 
     def interval(self, name: str, limit: float = 1.0, *, is_signed: bool = True) -> dict[str, float | None]:
         """Returns the value and its 95% interval, cut to what is possible, as the columns of a result table."""
+        from scipy import special
+
         low = high = None
         if self.value is not None and self.deviations is not None:
             margin = float(special.stdtrit(self.freedom, 0.975) * np.linalg.norm(self.deviations))
