@@ -124,7 +124,9 @@ def _behaviour(study: Contents) -> Iterator[str]:
             if "seed" in study.used_identity
             else ""
         )
-        yield f"Answers were counted under the {study.description.count_with} reading.{seed}"
+        skipped = ", ".join(map(_code, study.description.skip_repairs))
+        without = f" The repaired reading skipped these rules: {skipped}." if skipped else ""
+        yield f"Answers were counted under the {study.description.count_with} reading.{without}{seed}"
 
 
 def _states(study: Contents) -> Iterator[str]:

@@ -1,22 +1,118 @@
 """The command that shows how a study's answers were read."""
 
-from typer import Typer
+import shutil
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, Typer, secho
 
 from semlake.cli.options import LakeOption, NameArgument, open_store
 
+if TYPE_CHECKING:
+    from semlake.lake.contents import Contents
+    from semlake.lake.sealed import Document
+    from semlake.lake.sql import Snapshot
+
 app = Typer()
+USUAL_SAMPLE, LARGEST_SAMPLE = 30, 1000
+WIDEST_TEXT = 110
 
 
 @app.command()
-def audit(name: NameArgument, lake: LakeOption = None) -> None:
+def audit(
+    name: NameArgument,
+    lake: LakeOption = None,
+    sample: Annotated[
+        int | None,
+        Option(min=1, max=LARGEST_SAMPLE, help="Show so many repaired answers instead, with prompts and readings."),
+    ] = None,
+    rule: Annotated[str | None, Option(help="Sample the answers of one repair rule, or reason for rejection.")] = None,
+) -> None:
     """Show compliance, repairs, rejections and bias, with examples."""
-    from semlake.analysis.audit import audit
-    from semlake.cli.output import print_table
     from semlake.flows.tables.build import build_lake
+    from semlake.lake.contents import Contents
     from semlake.lake.sql import Snapshot
 
     store = open_store(lake)
     store.study(name)
     build_lake(store, [name])
-    for title, rows in audit(Snapshot(store), name):
-        print_table(rows, title)
+    study, tables = Contents.load(store, name), Snapshot(store)
+    if sample is None and rule is None:
+        _print_audit(study, tables)
+    else:
+        _print_sample(study, tables, sample or USUAL_SAMPLE, rule)
+
+
+def _print_audit(study: "Contents", tables: "Snapshot") -> None:
+    from semlake.analysis.audit import audit
+    from semlake.cli.output import print_table
+
+    if any(row["is_text"] for row in study.series):
+        skipped = ", ".join(study.description.skip_repairs)
+        _print_paragraph(
+            "Written answers are read twice. The strict reading follows the paper's rule, and the repaired one "
+            f"recovers what the model plainly meant. This study counts the {study.description.count_with} reading."
+            + (f" It skips these repair rules: {skipped}." if skipped else "")
+        )
+    for section, rows in audit(tables, study.name):
+        secho(f"\n{section.title}", bold=True)
+        _print_paragraph(section.explanation)
+        print_table(rows)
+
+
+def _print_paragraph(text: str) -> None:
+    print(textwrap.fill(text, min(shutil.get_terminal_size((WIDEST_TEXT, 0)).columns, WIDEST_TEXT)))
+
+
+def _print_sample(study: "Contents", tables: "Snapshot", n: int, rule: str | None) -> None:
+    from semlake.analysis.audit import sample
+    from semlake.cli.output import cell
+
+    answers = sample(tables, study.name, n, rule)
+    for number, answer in enumerate(answers, start=1):
+        series = ", ".join(answer[each] for each in ("model", "paradigm", "condition"))
+        title = f"{number} of {len(answers)}: {series}, trial {answer['trial_id']}, attempt {answer['attempt']}"
+        secho(cell(title).plain, bold=True)
+        for label, text in _shown(answer, study.used_identity):
+            # Each line begins with a bar, so that a model's text never passes for a label.
+            for place, line in enumerate(text.split("\n")):
+                print(f"{'' if place else label:>8} | {cell(line).plain}")
+        print()
+    if not answers:
+        print("No answer of this study was repaired.")
+
+
+def _shown(answer: "Document", identity: "Document") -> Iterator[tuple[str, str]]:
+    from semlake.analysis.stats.strings import shortened
+
+    if answer["template"] is not None:
+        if system_prompt := identity.get(f"models.{answer['model']}.system_prompt"):
+            yield "system", system_prompt
+        yield "prompt", _prompt(answer)
+    elif answer["cue"] is not None:
+        yield "cue", answer["cue"]
+    yield "answer", "(imported as separate words)" if answer["output"] is None else shortened(answer["output"])
+    for reading, failure in (("strict", "failure_reason"), ("repaired", "repaired_failure_reason")):
+        words = ", ".join(_word(word) for word in answer["words"] if word["reading"] == reading)
+        yield reading, f"{words or 'no words'}; {f'fails as {answer[failure]}' if answer[failure] else 'complies'}"
+
+
+def _prompt(answer: "Document") -> str:
+    from semlake.analysis.stats.strings import shortened
+    from semlake.extract.paradigms.asking import render
+    from semlake.extract.paradigms.trials import Trial
+    from semlake.flows.study.paradigms.own import ITEMS
+
+    slots = tuple(slot for slot in ITEMS[answer["items"]].slots if slot not in ("cue", "candidates"))
+    trial = Trial(answer["cue"], answer["run"], answer["candidate_group"], answer["candidates"], slots)
+    return render(answer["template"], trial, answer["n_asked"], shortened(answer["latest_answer"] or ""))
+
+
+def _word(word: "Document") -> str:
+    from semlake.analysis.stats.strings import LONGEST_WORD_SHOWN, shortened
+
+    text = repr(shortened(word["response"], LONGEST_WORD_SHOWN))
+    if word["reject_reason"]:
+        return f"{text} (rejected: {word['reject_reason']})"
+    return f"{text} (repaired: {word['repair']})" if word["repair"] else text
