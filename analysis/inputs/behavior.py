@@ -1,6 +1,6 @@
 """Each model's behaviour in each paradigm and wording, as similarities between cues."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ from scipy import sparse
 
 from semlake.analysis.facts import Facts
 from semlake.analysis.layers import Memo
-from semlake.analysis.stats.counts import gram
+from semlake.analysis.stats.counts import gram, ppmi, row_cosines
 from semlake.analysis.stats.geometry import cosines
 from semlake.analysis.stats.similarity import Rows, Similarity
 from semlake.analysis.step import Input
@@ -42,6 +42,14 @@ class Behavior(Memo):
         self.as_reference = {"reference": series.paradigm, "condition": series.condition}
         self.grams: dict[str, Rows] = {}
         self.ppmi, self.counts = self._cosines("ppmi", "ppmi"), self._cosines("counts", "n")
+
+    @cached_property
+    def strict_ppmi(self) -> Similarity:
+        """This is what `ppmi` would be if the study counted the strict reading."""
+        if not self.query(f"select n from counts where {OF_SERIES} and n != n_strict limit 1")["n"].size:
+            return self.ppmi
+        cells = self.cells("counts", "n_strict::float as value", "n_strict > 0")
+        return row_cosines(self.of_sample(ppmi(self.as_matrix(cells, cells["value"]))), self.work.shelve)
 
     def query(self, sql: str, **values: Any) -> dict[str, np.ndarray]:
         """`sql` picks this behaviour's rows with `OF_SERIES`."""

@@ -6,7 +6,7 @@ from semlake.analysis.inputs.behavior import Series
 from semlake.analysis.step import Input
 from semlake.lake.schemas.raw import rating_name
 
-_RATINGS = """select model, paradigm, condition, list(cue), list(rating)
+_RATINGS = """select model, paradigm, condition, list(cue), list(rating), list(strict_rating)
     from judgments where other is null group by all order by all"""
 
 
@@ -17,7 +17,9 @@ class Properties(Input):
 
     def start(self) -> None:
         self.shared, rows = self.work.facts.properties, self.read("trials").sql(_RATINGS).fetchall()
-        self.rated = {Series(*key): self.work.facts.by_word(cues, ratings) for *key, cues, ratings in rows}
+        by_word = self.work.facts.by_word
+        self.rated = {Series(*key): by_word(cues, ratings) for *key, cues, ratings, _ in rows}
+        self.strictly_rated = {Series(*key): by_word(cues, ratings) for *key, cues, _, ratings in rows}
 
     def of(self, model: str) -> dict[str, list[Any]]:
         """A name that a file and a paradigm both have means the file's. `NAME/default` then means the model's own."""

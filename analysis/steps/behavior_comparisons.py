@@ -13,7 +13,7 @@ from semlake.analysis.stats.divergence import divergence_test
 from semlake.analysis.stats.sampling import first_by_chance
 from semlake.analysis.step import Step
 from semlake.lake.schemas.columns import CONDITION, MODEL, PARADIGM, integer, number, text
-from semlake.lake.schemas.results import RSA, result
+from semlake.lake.schemas.results import RSA, result, strict
 from semlake.lake.settings import Section
 
 
@@ -28,6 +28,7 @@ class BehaviorComparisons(Step):
             text("other_model", "The model or imported name that it is set beside."),
             text("other_condition", "That one's condition."),
             *RSA,
+            strict("r"),
             number("ceiling", "The highest r to expect: the geometric mean of the two reliabilities."),
             number("divergence", "The mean Jensen-Shannon divergence of the cues' responses, from 0 (alike) to 1."),
             number(
@@ -56,6 +57,7 @@ class BehaviorComparisons(Step):
                 key = one.key | {"other_model": other.series.model, "other_condition": other.series.condition}
                 found = self._difference(one.series, other.series, one.counts.has & other.counts.has)
                 found |= correlate(one.ppmi, other.ppmi).columns("r")
+                found["strict_r"] = correlate(one.strict_ppmi, other.strict_ppmi, is_bare=True).value
                 self.add("behavior_comparisons", **key, **found, ceiling=ceiling(one, other))
 
     def _difference(self, one: Series, other: Series, has: np.ndarray) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from semlake.analysis.inputs.references import Outside
 from semlake.analysis.stats.correlation import correlate
 from semlake.analysis.step import Step
 from semlake.lake.schemas.columns import CONDITION, MODEL, PARADIGM, text
-from semlake.lake.schemas.results import REFERENCE, RSA, result
+from semlake.lake.schemas.results import REFERENCE, RSA, result, strict
 
 
 class BehaviorRsa(Step):
@@ -22,6 +22,7 @@ class BehaviorRsa(Step):
             REFERENCE,
             text("strategy", "The strategy behind the consensus. Null for other references."),
             *RSA,
+            strict("r"),
         ),
     }
 
@@ -35,4 +36,5 @@ class BehaviorRsa(Step):
             for name, strategy, reference in references:
                 if reference:
                     found = correlate(behavior.ppmi, reference).columns("r")
+                    found["strict_r"] = correlate(behavior.strict_ppmi, reference, is_bare=True).value
                     self.add("behavior_rsa", **behavior.key, reference=name, strategy=strategy, **found)

@@ -17,7 +17,8 @@ from semlake.analysis.stats.strings import LONGEST_WORD_SHOWN, numbered, shorten
 from semlake.analysis.step import Step
 from semlake.analysis.workspace import Workspace
 from semlake.lake.schemas.columns import CONDITION, CUE, MODEL, PARADIGM, flag, integer, number, text
-from semlake.lake.schemas.results import REASON, R, interval, result
+from semlake.lake.schemas.results import REASON, R, interval, result, strict
+from semlake.lake.sealed import Document
 from semlake.lake.settings import Section
 
 LEVEL = 0.005
@@ -66,7 +67,8 @@ class Drift(Step):
             number("equal_within", "For greedy answers, the share that are equal when asked twice on one date."),
             number("equal_between", "For greedy answers, the share that are equal between the two dates."),
             number("p_value", "The p-value of the change in the answers, against their noise."),
-            flag("has_drifted", "Whether that is at most 0.005, divided by the number of paradigms and conditions."),
+            strict("p_value"),
+            flag("has_drifted", "Whether `p_value` is at most 0.005 over the number of paradigms and conditions."),
             integer("n_cues", "The cues compared."),
             REASON,
         ),
@@ -100,30 +102,40 @@ class Drift(Step):
             level = LEVEL / sum(row["model"] == series.model for row in self.read("series"))
             for other in dict.fromkeys([first, latest]) if self.covers(series.model) else ():
                 key = {**series._asdict(), "date": self.read("models.date")[series.model], "other_model": other.model}
-                found = self._compare(key, series, other, level)
+                counted, strictly = (
+                    self._responses(series, other, each) for each in (self.read("count_with"), "strict")
+                )
+                found, moved = self._compare(counted, series, other, level)
+                is_same = all(np.array_equal(counted[column], strictly[column]) for column in counted)
+                strict_test = found if is_same else self._compare(strictly, series, other, level)[0]
+                found["strict_p_value"] = strict_test.get("p_value")
+                for cue in moved:
+                    self.add("drift_cues", **key, **cue)
                 if found.get("p_value") is not None:
                     found["has_drifted"] = found["p_value"] <= level
                 if (now := self.read(Behaviors).every.get(series)) and (then := self.read(Behaviors).every.get(other)):
                     found |= correlate(now.ppmi, then.ppmi).interval("r") | {"ceiling": ceiling(now, then)}
                 self.add("drift", **key, is_first=other == first, is_latest=other == latest, **found)
 
-    def _compare(self, key: dict[str, Any], one: Series, other: Series, level: float) -> dict[str, Any]:
+    def _responses(self, one: Series, other: Series, reading: str) -> Document:
+        values = {**one._asdict(), "other": other.model, "reading": reading, "n_cues": self.settings.drift_cues}
+        return self.read("trials").sql(_RESPONSES, values).fetchnumpy()
+
+    def _compare(self, rows: Document, one: Series, other: Series, level: float) -> tuple[Document, list[Document]]:
+        """Returns the test's columns, and those of the cues that moved most."""
         n_permutations = round(PERMUTATIONS_WITHIN_LEVEL / level) - 1
-        values = {**one._asdict(), "other": other.model}
-        values |= {"reading": self.read("count_with"), "n_cues": self.settings.drift_cues}
-        rows = self.read("trials").sql(_RESPONSES, values).fetchnumpy()
         if not len(is_later := rows["is_later"]):
-            return {"n_cues": 0, "reason": "the two dates have no cue in common"}
+            return {"n_cues": 0, "reason": "the two dates have no cue in common"}, []
         (names, cues), (_, responses) = numbered(rows["cue"]), numbered(rows["response"])
         runs, units = np.unique(2 * rows["run"] + is_later, return_inverse=True)
         twice = self._asked_twice(one, other)
         divergence, p_value = divergence_test(
             units, cues, responses, runs % 2 == 1, 0 if len(twice) else n_permutations
         )
-        by_cue = divergence_by_cue(cues, responses, is_later)
+        by_cue, moved = divergence_by_cue(cues, responses, is_later), []
         for cue in (cue for cue in (-by_cue).argsort(kind="stable")[:N_CUES_SHOWN] if by_cue[cue] > 1e-9):
             before, after = (_commonest(rows["response"][(cues == cue) & (is_later == side)]) for side in (False, True))
-            self.add("drift_cues", **key, cue=names[cue], divergence=by_cue[cue], before=before, after=after)
+            moved.append({"cue": names[cue], "divergence": by_cue[cue], "before": before, "after": after})
         found: dict[str, Any] = {"divergence": divergence, "n_cues": len(names), "p_value": p_value}
         if len(twice):
             found |= zip(
@@ -134,7 +146,7 @@ class Drift(Step):
                 "p_value": None,
                 "reason": "there are too few runs for any change to be significant. Raise them to 8",
             }
-        return found
+        return found, moved
 
     def _asked_twice(self, one: Series, other: Series) -> np.ndarray:
         """Returns both answers of both dates as [prompt, 4], where the model answers greedily."""

@@ -17,7 +17,7 @@ from semlake.analysis.stats.correlation import spearman
 from semlake.analysis.stats.similarity import Similarity
 from semlake.analysis.step import Step
 from semlake.lake.schemas.columns import CONDITION, PARADIGM, integer, number, text
-from semlake.lake.schemas.results import AT_LAYER, REASON, interval, result
+from semlake.lake.schemas.results import AT_LAYER, REASON, interval, result, strict
 
 MIN_RATED_PAIRS = 5
 Rated = dict[tuple[int, int], float]
@@ -35,6 +35,7 @@ class RatingCorrelations(Step):
             text("ratings", "The imported name, the paradigm, or for ratings of single words the property."),
             number("rho", "Spearman's rho over the pairs or words covered."),
             *interval("rho"),
+            strict("rho", "for a layer"),
             integer("n_pairs", "The pairs or words covered."),
             REASON,
         ),
@@ -44,31 +45,37 @@ class RatingCorrelations(Step):
     def start(self) -> None:
         tables = {name: table.to_pylist() for name, table in by_reference(self.read("ratings")).items()}
         self._imported = {name: self._means(rows) for name, rows in tables.items()}
-        query = """select model, paradigm, condition,
-                list({word1: cue, word2: other, rating: rating} order by cue, other)
-            from judgments where other is not null and rating is not null group by all order by all"""
-        self._own = {Series(*key): self._means(rows) for *key, rows in self.read("trials").sql(query).fetchall()}
+        self._own, strictly_rated = self._read_own("rating"), self._read_own("strict_rating")
         for name, rated in self._imported.items():
             self._add_reliability(name, tables[name])
             for behavior in self.read(Behaviors).every.values():
-                self._against_similarity(behavior.ppmi, rated, ratings=name, **behavior.key)
+                values, strictly = (_similarities(each, rated) for each in (behavior.ppmi, behavior.strict_ppmi))
+                self._against(values, rated, strictly, ratings=name, **behavior.key)
             for key, own in self._own.items():
-                either_way = {pair[::-1]: value for pair, value in own.items()} | own
-                self._against(either_way, rated, ratings=name, **key._asdict())
+                values, strictly = map(_either_way, (own, strictly_rated.get(key, {})))
+                self._against(values, rated, strictly, ratings=name, **key._asdict())
         properties = self.read(Properties)
-        for (key, own), (name, values) in itertools.product(properties.rated.items(), properties.shared.items()):
-            if rated := _of_words(values):
-                self._against(_of_words(own), rated, ratings=name, **key._asdict())
+        for key, (name, known) in itertools.product(properties.rated, properties.shared.items()):
+            if rated := _of_words(known):
+                values, strictly = (_of_words(each[key]) for each in (properties.rated, properties.strictly_rated))
+                self._against(values, rated, strictly, ratings=name, **key._asdict())
+
+    def _read_own(self, rating: str) -> dict[Series, Rated]:
+        query = f"""select model, paradigm, condition,
+                list(struct_pack(word1 := cue, word2 := other, rating := {rating}) order by cue, other)
+            from judgments where other is not null and {rating} is not null group by all order by all"""
+        return {Series(*key): self._means(rows) for *key, rows in self.read("trials").sql(query).fetchall()}
 
     def wants(self, states: States) -> bool:
         return bool(self._imported or self._own) and super().wants(states)
 
     def on_layer(self, layer: Layer) -> None:
         for name, rated in self._imported.items():
-            self._against_similarity(layer.cosines, rated, ratings=name, **layer.key)
+            self._against(_similarities(layer.cosines, rated), rated, {}, ratings=name, **layer.key)
         for series, rated in self._own.items():
             if series.model == layer.states.model:
-                self._against_similarity(layer.cosines, rated, ratings=series.paradigm, **series._asdict() | layer.key)
+                key = series._asdict() | layer.key
+                self._against(_similarities(layer.cosines, rated), rated, {}, ratings=series.paradigm, **key)
 
     def _means(self, rows: list[dict[str, Any]]) -> Rated:
         """Participants may have seen a pair either way round, while a published list means its order."""
@@ -88,13 +95,18 @@ class RatingCorrelations(Step):
             key = {"model": name, "paradigm": "ratings", "measure": "split_half", "runs": n_half}
             self.add("reliability", **key, **stepped_up(found.get("rho"), len(people) / n_half, found.get("reason")))
 
-    def _against_similarity(self, similarity: Similarity, rated: Rated, **key: Any) -> None:
-        pairs = [pair for pair in rated if similarity.has[[*pair]].all()]
-        values = similarity.at(*np.array(pairs, np.int64).reshape(-1, 2).T).tolist()
-        self._against(dict(zip(pairs, values, strict=True)), rated, **key)
+    def _against(self, values: Rated, rated: Rated, strictly: Rated, **key: Any) -> None:
+        strict_rho = _correlation(strictly, rated).get("rho")
+        self.add("rating_correlations", **key, **_correlation(values, rated), strict_rho=strict_rho)
 
-    def _against(self, values: Rated, rated: Rated, **key: Any) -> None:
-        self.add("rating_correlations", **key, **_correlation(values, rated))
+
+def _similarities(similarity: Similarity, rated: Rated) -> Rated:
+    pairs = [pair for pair in rated if similarity.has[[*pair]].all()]
+    return dict(zip(pairs, similarity.at(*np.array(pairs, np.int64).reshape(-1, 2).T).tolist(), strict=True))
+
+
+def _either_way(rated: Rated) -> Rated:
+    return {pair[::-1]: value for pair, value in rated.items()} | rated
 
 
 def _correlation(values: Rated, rated: Rated) -> dict[str, Any]:

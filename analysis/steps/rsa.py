@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import NonNegativeInt
 
 from semlake.analysis.facts import Facts
+from semlake.analysis.inputs.behavior import Behaviors
 from semlake.analysis.inputs.comparisons import References
 from semlake.analysis.layers import Layer, States
 from semlake.analysis.stats import jackknife
@@ -14,13 +15,13 @@ from semlake.analysis.stats.jackknife import Estimate
 from semlake.analysis.stats.similarity import Similarity
 from semlake.analysis.step import Curve, Points, Step
 from semlake.lake.schemas.columns import CONDITION, MODEL, STRATEGY, integers, number
-from semlake.lake.schemas.results import AT_LAYER, N_WORDS, REASON, REFERENCE, RSA, interval, result
+from semlake.lake.schemas.results import AT_LAYER, N_WORDS, REASON, REFERENCE, RSA, interval, result, strict
 from semlake.lake.sealed import Document
 from semlake.lake.settings import Section
 
 
 class Rsa(Step):
-    reads = ("states", References)
+    reads = ("states", References, Behaviors)
     tables = {
         "rsa": result(
             "A layer against a reference, by representational similarity analysis (RSA).",
@@ -37,6 +38,7 @@ class Rsa(Step):
             REFERENCE,
             CONDITION,
             *RSA,
+            strict("r", "if the reference is no paradigm"),
             integers("best_layers", "The layers that cannot be told from the best, by simultaneous 95% intervals."),
         ),
         "rsa_differences": result(
@@ -63,6 +65,12 @@ class Rsa(Step):
         """Permuting needs both matrices whole."""
         return facts.layer_bytes + 2 * facts.matrix_bytes * bool(settings.permutations and facts.width)
 
+    def prepare(self, states: States) -> None:
+        self._strict_behavior(states)
+
+    def _strict_behavior(self, states: States) -> dict[tuple[str, str], Similarity]:
+        return {each.series[1:]: each.strict_ppmi for each in self.read(Behaviors).of(states.model)}
+
     def on_layer(self, layer: Layer) -> Points:
         references, n_permutations = self.read(References).of(layer.states), self.settings.permutations
         for key, reference in references:
@@ -70,7 +78,10 @@ class Rsa(Step):
             is_tested = n_permutations and found.value is not None
             p_value = permutation_p_value(layer.cosines, reference, n_permutations) if is_tested else None
             self.add("rsa", **layer.key, **key, **found.columns("r"), p_value=p_value)
-            yield key, found
+            if (strictly := self._strict_behavior(layer.states).get((key["reference"], key["condition"]))) is None:
+                yield key, [found]
+            else:
+                yield key, [found, found if strictly is reference else correlate(layer.cosines, strictly, is_bare=True)]
         by_name = {tuple(key.values()): each for key, each in references}
         for (name, condition), choice in by_name.items():
             if name == "forced_choice" and (association := by_name.get(("free_association", condition))):
@@ -78,8 +89,10 @@ class Rsa(Step):
 
     def on_curve(self, states: States, key: Document, curve: Curve) -> None:
         if "reference" in key:
-            best = list(itertools.compress(curve, jackknife.among_the_best([*curve.values()])))
-            self.add("rsa_means", **key, **jackknife.mean([*curve.values()]).columns("r"), best_layers=best)
+            counted, *strictly = zip(*curve.values(), strict=True)
+            best = list(itertools.compress(curve, jackknife.among_the_best(counted)))
+            strict_r = jackknife.mean(strictly[0]).value if strictly else None
+            self.add("rsa_means", **key, **jackknife.mean(counted).columns("r"), strict_r=strict_r, best_layers=best)
         else:
             for layer, each in jackknife.with_mean(curve).items():
                 self.add("rsa_differences", **key, layer=layer, **each.columns("difference", 2))

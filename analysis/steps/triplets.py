@@ -9,7 +9,7 @@ from semlake.analysis.stats.jackknife import Estimate
 from semlake.analysis.stats.similarity import Similarity
 from semlake.analysis.step import Step
 from semlake.lake.schemas.columns import CONDITION, PARADIGM, integer, number, text
-from semlake.lake.schemas.results import AT_LAYER, N_WORDS, REASON, interval, result
+from semlake.lake.schemas.results import AT_LAYER, N_WORDS, REASON, interval, result, strict
 
 
 class TripletAgreement(Step):
@@ -24,6 +24,7 @@ class TripletAgreement(Step):
             CONDITION,
             number("accuracy", "The share of the choices on which the layer agrees."),
             *interval("accuracy"),
+            strict("accuracy"),
             number("chance", "One third."),
             integer("n_triplets", "The usable choices whose words have states. Each order of a triplet counts."),
             N_WORDS,
@@ -32,20 +33,27 @@ class TripletAgreement(Step):
     }
 
     def start(self) -> None:
-        query = """select model, paradigm, condition, flatten(list([odd] || others order by trial_id))
-            from (select *, list_filter([word1, word2, word3], lambda word: word != odd) as others from triplet_choices)
-            where odd is not null group by all order by all"""
+        self._choices, self._strict_choices = self._read_choices("odd"), self._read_choices("strict_odd")
+
+    def _read_choices(self, odd: str) -> dict[Series, np.ndarray]:
+        """Returns each series' choices as [choice, 3], with the odd word first."""
+        query = f"""select model, paradigm, condition,
+                flatten(list([{odd}] || list_filter([word1, word2, word3], lambda w: w != {odd}) order by trial_id))
+            from triplet_choices where {odd} is not null group by all order by all"""
         found = self.read("trials").sql(query).fetchall()
-        self._choices = {Series(*key): matches(words, self.work.words).reshape(-1, 3) for *key, words in found}
-        """Each is [choice, 3], with the odd word first."""
+        return {Series(*key): matches(words, self.work.words).reshape(-1, 3) for *key, words in found}
 
     def wants(self, states: States) -> bool:
         return super().wants(states) and any(self.covers(each.model, states.model) for each in self._choices)
 
     def on_layer(self, layer: Layer) -> None:
         for series, choices in self._choices.items():
-            choices = choices[((choices >= 0) & layer.cosines.has[choices]).all(axis=1)]
+            choices, strictly = (
+                each[((each >= 0) & layer.cosines.has[each]).all(axis=1)]
+                for each in (choices, self._strict_choices.get(series, choices[:0]))
+            )
             found = _agreement(layer.cosines, choices).columns("accuracy", is_signed=False)
+            found["strict_accuracy"] = _agreement(layer.cosines, strictly).value
             key = layer.key | series.as_choices()
             self.add("triplet_agreement", **key, **found, chance=1 / 3, n_triplets=len(choices))
 

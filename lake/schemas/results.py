@@ -21,6 +21,11 @@ def interval(name: str, unit: str = "word") -> tuple[pa.Field, pa.Field]:
     )
 
 
+def strict(name: str, null_for: str = "") -> pa.Field:
+    also = f", and {null_for}" if null_for else ""
+    return number(f"strict_{name}", f"`{name}` under the strict reading. Null if that leaves too little{also}.")
+
+
 def result(one_row: str, *columns: pa.Field) -> pa.Schema:
     is_complete = flag(
         "is_complete", "False if part of the study's plan was missing, or if its data or settings have changed since."

@@ -1,6 +1,7 @@
 """RSA between the hidden states and each reference."""
 
 from semlake.analysis.report.readings import interval_verdicts, n_above_zero, peak, span
+from semlake.analysis.report.repairs import REPAIRED, strictly
 from semlake.analysis.report.rows import (
     REASONS,
     Row,
@@ -156,8 +157,8 @@ def _scores(groups: list[list[Row]], rows: Rows) -> list[str]:
     return [say("{r} for {reference+condition}", averaged(same, "r"), rows) for same in groups]
 
 
-@TOPIC.finding(MEANS, CONTROLS, rank=20)
-def match(rows: Rows, controls: Rows) -> Statements:
+@TOPIC.finding(MEANS, CONTROLS, REPAIRED, rank=20)
+def match(rows: Rows, controls: Rows, repaired: Rows) -> Statements:
     if not defined(rows, "r"):
         yield Statement(
             "The match between behaviour and the hidden states is undefined throughout: {reason}.",
@@ -167,7 +168,7 @@ def match(rows: Rows, controls: Rows) -> Statements:
     if not (groups := reliable_behaviour(rows)):
         return
     best, n_clear = groups[0], n_above_zero(groups[0], "r")
-    yield Statement(
+    sentence = (
         "There are too few words to test whether behaviour matches the hidden states: their correlation r, averaged "
         "over layers, is {scores}."
         if not defined(best, "r_low")
@@ -175,17 +176,23 @@ def match(rows: Rows, controls: Rows) -> Statements:
         "{scores}, and no 95% interval is above 0."
         if not n_clear
         else "Words that go together in the answers {degree}tend to lie close together in the hidden states too: their "
-        "correlation r, averaged over layers, is {scores}, and the 95% interval of the {which} is above 0{cases}.",
+        "correlation r, averaged over layers, is {scores}, and the 95% interval of the {which} is above 0{cases}."
+    )
+    strict = [strictly(same, "r", repaired, "model+reference+condition") for same in groups]
+    yield Statement(
+        sentence + "{strictly}",
         averaged(best, "r"),
+        strictly="".join(each.sentence for each in strict[:3]),
         scores=_scores(groups[:3], rows),
         degree="in some cases " if n_clear < len(best) else "weakly " if mean(best, "r") < WEAK_R else "",
         which="first" if groups[1:] else "match",
         cases=cases(n_clear, best),
     )
-    for same in groups:
+    for same, (_, note) in zip(groups, strict, strict=True):
         left = defined(where(controls_of(same, controls), control="all"), "partial_r")
         after = f"r = {number(mean(left, 'partial_r'))} after controls" if left else ""
-        yield Statement("", averaged(same, "r"), summary=("{reference+condition} against the states", "r = {r}", after))
+        summary = ("{reference+condition} against the states", "r = {r}" + note, after)
+        yield Statement("", averaged(same, "r"), summary=summary)
 
 
 @TOPIC.finding(MEANS, rank=35)

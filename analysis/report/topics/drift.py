@@ -4,7 +4,8 @@ from operator import itemgetter
 
 from semlake.analysis.drift import CHANGES, MOVED_CUES, NEWEST
 from semlake.analysis.report.readings import about, span
-from semlake.analysis.report.rows import Rows, defined, group, lowest, where
+from semlake.analysis.report.repairs import REPAIRED, SERIES, Strictly, strictly
+from semlake.analysis.report.rows import Row, Rows, defined, group, lowest, where
 from semlake.analysis.report.topics import Lines, Statement, Statements, Table, Topic
 from semlake.analysis.report.wording import count, listing, reasons
 from semlake.analysis.steps.drift import Drift
@@ -74,21 +75,28 @@ TOPIC.show(
 )
 
 
-@TOPIC.finding(NEWEST, per="model", rank=10)
-def drift(rows: Rows) -> Statements:
+@TOPIC.finding(NEWEST, REPAIRED, per="model", rank=10)
+def drift(rows: Rows, repaired: Rows) -> Statements:
+    def strict(row: Row) -> Strictly:
+        return strictly([row], "p_value", repaired, SERIES, "other_model+paradigm+condition")
+
     if not (tested := defined(rows, "p_value")):
         yield Statement("{model} could not be tested for drift: {reason}.", rows[0], reason=reasons(rows))
     elif drifted := where(tested, has_drifted=True):
         yield Statement(
             "{model} has drifted: its answers in {paradigm+condition} differ from those of {other_model} by more than "
-            "sampling noise explains ({p_value}).",
-            lowest(where(drifted, is_latest=True) or drifted, "p_value"),
+            "sampling noise explains ({p_value}).{strictly}",
+            clearest := lowest(where(drifted, is_latest=True) or drifted, "p_value"),
+            strictly=strict(clearest).sentence,
         )
     else:
         yield Statement(
-            "{model} has not drifted: its answers differ from earlier dates' by no more than sampling noise explains.",
+            "{model} has not drifted: its answers differ from earlier dates' by no more than sampling noise explains."
+            "{strictly}",
             rows[0],
+            strictly=strict(min(tested, key=lambda row: row["strict_p_value"] or 1)).sentence,
         )
     for row in defined(rows, "has_drifted"):
         verdict = "drifted" if row["has_drifted"] else "no drift"
-        yield Statement("", row, summary=("{paradigm+condition} of {model}", verdict, "{other_model}, {p_value}"))
+        against = "{other_model}, {p_value}" + strict(row).note
+        yield Statement("", row, summary=("{paradigm+condition} of {model}", verdict, against))

@@ -1,6 +1,7 @@
 """Behaviour and states against people and other outside references."""
 
 from semlake.analysis.report.readings import peak, span, tests_passed
+from semlake.analysis.report.repairs import REPAIRED, SERIES, strictly
 from semlake.analysis.report.rows import Rows, highest, select
 from semlake.analysis.report.topics import Dots, Lines, Statement, Statements, Table, Topic
 from semlake.analysis.report.trust import is_reliable
@@ -96,31 +97,36 @@ _RATED = """
 _BEHAVIOUR_ONLY = select("behavior_rsa", where=f"r is not null and not {_HAS_STATES} and {is_reliable('paradigm')}")
 
 
-@TOPIC.finding(_BESIDE_IMPORTED, rank=60)
-def people(rows: Rows) -> Statements:
+@TOPIC.finding(_BESIDE_IMPORTED, REPAIRED, rank=60)
+def people(rows: Rows, repaired: Rows) -> Statements:
     for row in rows:
         differ = "differ" if is_significant(row) else "do not clearly differ"
         yield Statement(
-            "In {paradigm+condition+other_condition}, {subject} matches {people} at r = {r}{r_interval}{limit}{test}.",
+            "In {paradigm+condition+other_condition}, {subject} matches {people} at r = {r}{r_interval}{limit}{test}."
+            "{strictly}",
             row,
+            strictly=strictly([row], "r", repaired, SERIES, "other_model+paradigm+other_condition").sentence,
             limit=f", where their noise allows up to {number(row['ceiling'])}" if row["ceiling"] else "",
             test="" if row["p_value"] is None else f", and their responses {differ} ({p_value(row['p_value'])})",
         )
 
 
-@TOPIC.finding(_RATED, per="paradigm+ratings", rank=61)
-def ratings(rows: Rows) -> Statements:
+@TOPIC.finding(_RATED, REPAIRED, per="paradigm+ratings", rank=61)
+def ratings(rows: Rows, repaired: Rows) -> Statements:
     yield Statement(
-        "The ratings of {model+condition} in “{paradigm}” correlate with “{ratings}” at rho = {rho}{rho_interval}{of}.",
-        highest(rows, "rho"),
+        "The ratings of {model+condition} in “{paradigm}” correlate with “{ratings}” at rho = {rho}{rho_interval}{of}."
+        "{strictly}",
+        best := highest(rows, "rho"),
+        strictly=strictly([best], "rho", repaired).sentence,
         of=f", the highest of {len(rows)}" if rows[1:] else "",
     )
 
 
-@TOPIC.finding(_BEHAVIOUR_ONLY, per="model", rank=140)
-def behaviour_only(rows: Rows) -> Statements:
+@TOPIC.finding(_BEHAVIOUR_ONLY, REPAIRED, per="model", rank=140)
+def behaviour_only(rows: Rows, repaired: Rows) -> Statements:
     yield Statement(
         "The model {model} has behaviour only, and its best match is r = {r}, between {paradigm+condition} and "
-        "{reference+strategy}.",
-        highest(rows, "r"),
+        "{reference+strategy}.{strictly}",
+        best := highest(rows, "r"),
+        strictly=strictly([best], "r", repaired).sentence,
     )

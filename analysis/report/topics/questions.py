@@ -1,6 +1,7 @@
 """A study's own questions: ratings, triplets, continuous probes and surprisal."""
 
 from semlake.analysis.report.readings import peak, span
+from semlake.analysis.report.repairs import REPAIRED, strictly
 from semlake.analysis.report.rows import Rows, defined, highest, select, where
 from semlake.analysis.report.topics import Dots, Lines, Statement, Statements, Table, Topic
 from semlake.analysis.report.wording import count, is_significant
@@ -26,7 +27,8 @@ _JUDGMENTS = """
     order by all
     """
 _TRIPLETS = """
-    select paradigm, condition, subject, strategy, model, layer, accuracy, accuracy_low, accuracy_high, chance, reason
+    select paradigm, condition, subject, strategy, model, layer, accuracy, accuracy_low, accuracy_high, chance, reason,
+        strict_accuracy
     from triplet_agreement where study = $study
     order by all
     """
@@ -85,16 +87,21 @@ def properties(rows: Rows) -> Statements:
         )
 
 
-@TOPIC.finding(_TRIPLETS, per="subject+paradigm", rank=101)
-def triplets(rows: Rows) -> Statements:
+@TOPIC.finding(_TRIPLETS, REPAIRED, per="subject+paradigm", rank=101)
+def triplets(rows: Rows, repaired: Rows) -> Statements:
     if scored := defined(rows, "accuracy"):
+        best = highest(scored, "accuracy")
+        strict = strictly([best], "accuracy", repaired, "subject+paradigm+condition")
         optimism = " (as the highest of {n:layer}, that is a little optimistic)" if scored[1:] else ""
         yield Statement(
             "The odd ones out of {subject} in “{paradigm}” agree best with layer {layer} of "
-            "{model+strategy+condition}: in {accuracy:.1%} of the triplets, where chance is 33.3%" + optimism + ".",
-            highest(scored, "accuracy"),
+            "{model+strategy+condition}: in {accuracy:.1%} of the triplets, where chance is 33.3%"
+            + optimism
+            + ".{strictly}",
+            best,
+            strictly=strict.sentence,
             n=len(scored),
-            summary=("odd one out of {subject+paradigm}", "{accuracy:.1%}", "33.3% by guessing"),
+            summary=("odd one out of {subject+paradigm}", "{accuracy:.1%}" + strict.note, "33.3% by guessing"),
         )
 
 

@@ -256,3 +256,23 @@ def test_forced_compliance_is_marked_and_bears_out_no_finding(tables, final, for
     assert own.word == verdict
     for text in (own.outcomes[0].ours, sentences(tables)[0]):
         assert (f"a constraint forced the answer in {forced:.1%} of the trials" in text) == bool(forced)
+
+
+@pytest.mark.parametrize(
+    ("n_repaired", "strict", "ending"),
+    [
+        (9, (0.1, 0.3), "is above 0 for every model."),
+        (40, (0.1, 0.3), "up to 40% of the responses in forced choice, and the strict reading gives r = 0.20."),
+        (40, (None, 0.3), "leaves too few in 1 of 2 cases, and in the rest gives r = 0.30 in place of r = 0.60."),
+        (40, (None, None), "and the strict reading leaves too few to compute this."),
+    ],
+)
+def test_a_headline_that_leans_on_repair_is_also_given_strictly(tables, n_repaired, strict, ending):
+    counted = {"model": "a", "paradigm": "forced_choice", "condition": "default", "reading": "repaired"}
+    tables.add("usable_associations", counted, is_counted=True, usable=100)
+    tables.add("repairs", counted, outcome="repaired", n=n_repaired)
+    tables.add("repairs", counted, outcome="rejected", n=50)
+    for model, r, strict_r in zip("ab", (0.5, 0.6), strict, strict=True):
+        add_mean(tables, "forced_choice", r, model)
+        tables.pending["rsa_means"][-1]["strict_r"] = strict_r
+    assert sentences(tables)[0].endswith(ending)
