@@ -31,10 +31,8 @@ CANDIDATES = [
     "'); drop",
     "=1+1",
 ]
-WITH_KIND = pa.schema(
-    [*ATTEMPTS, *dict.fromkeys(("answer_kind", "prompt"), pa.string()).items()]
-    + [("scale_low", pa.float64()), ("scale_high", pa.float64())]
-)
+OF_THE_PARADIGM = {"answer_kind": "string", "prompt": "string", "scale_low": "double", "scale_high": "double"}
+WITH_KIND = pa.schema([*ATTEMPTS, *OF_THE_PARADIGM.items()])
 FIVE = ["wave", "salt", "fish", "blue", "tide"]
 
 
