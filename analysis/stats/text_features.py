@@ -68,9 +68,9 @@ def centered_stability(features: np.ndarray, labellings: np.ndarray, groups: np.
 
     Without that, what all texts have in common makes any labelling look stable.
     """
-    n_groups, n_classes, items = groups.max() + 1, labellings.max() + 1, np.arange(len(groups))
     from scipy import sparse
 
+    n_groups, n_classes, items = groups.max() + 1, labellings.max() + 1, np.arange(len(groups))
     members = np.eye(n_groups)[groups]
     centred = features - members @ (members.T @ features / members.sum(axis=0).clip(min=1)[:, None])
     found, least = np.empty((len(labellings), n_classes)), 1e-6 * np.abs(features).max()
