@@ -49,7 +49,7 @@ def analyze(store: Store, name: str, config: Path | None = None) -> None:
     stored, changes = Contents.load(store, name), load_analysis_file(config) if config else {}
     held = examined(stored)
     say_what_is_left_out(held)
-    verdict = {} if held is stored else {"upgrade": held.description.upgrade}
+    verdict: Document = {} if held is stored else {"upgrade": held.description.upgrade}
     wanted = _configured(held.description, changes)
     if replace(wanted, before_config=None) == stored.description and is_current(store, name, "results"):
         say("The results are up to date.")
