@@ -3,15 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import pyarrow as pa
-
-from semlake.analysis.stats.strings import shortened
 from semlake.lake.errors import SemlakeError
-from semlake.lake.schemas.raw import DEFAULT_CONDITION
 from semlake.lake.sealed import Document
 from semlake.lake.sql import Snapshot
 
-N_COMMONEST, LONGEST_CELL = 3, 50
+N_COMMONEST = 3
 _SERIES = "paradigm, condition, model"
 _WRITTEN = f"semi join (from paradigms where is_text) using (study, {_SERIES})"
 _OF_COUNTED_READING = f"semi join (from usable_associations where is_counted) using (study, {_SERIES}, reading)"
@@ -51,7 +47,7 @@ SECTIONS = (
         "Missing from the plan",
         "The numbers below lack these trials, words or texts.",
         """
-        select model, part, condition, planned, done from completeness where study = $study and not is_complete
+        select part, condition, model, planned, done from completeness where study = $study and not is_complete
         order by all""",
     ),
     Section(
@@ -143,10 +139,10 @@ SECTIONS = (
     ),
     Section(
         "Variety of associations",
-        "Distinct words include the cue. For all models, their number is a mean over the models.",
+        "Some trials repeat the cue, and the distinct words include it. For all models, their number is a mean.",
         _with_totals(
             "from association_quality where is_counted",
-            f"""{_of_trials("cue_repeat_share")} as "% of trials that repeat the cue",
+            f"""{_of_trials("cue_repeat_share")} as "% with the cue",
             avg(distinct_words)::bigint as "distinct words",
             avg(mean_distinct_words_per_cue)::decimal(12, 1) as "per cue" """,
         ),
@@ -192,9 +188,6 @@ SECTIONS = (
     ),
 )
 
-_CONDITIONS = """
-    select condition from (from paradigms union all by name from completeness)
-    where study = $study and condition != $default"""
 _RULES = """
     select rule from repairs where study = $study
     union select unnest([failure_reason, repaired_failure_reason]) from trials where study = $study and not is_retest
@@ -202,13 +195,13 @@ _RULES = """
 _LOT = f"hash({_SERIES}, trial_id)"
 _DRAWN = f"""
     select {_LOT} from responses
-    where study = $study and not is_retest and {_LOT} <= $highest
-        and if($rule is null, repair is not null, $rule in (repair, reject_reason))
+    where study = $study and not is_retest and if($rule is null, repair is not null, $rule in (repair, reject_reason))
     union
     select {_LOT} from trials
-    where study = $study and not is_retest and {_LOT} <= $highest and $rule in (failure_reason, repaired_failure_reason)
+    where study = $study and not is_retest and $rule in (failure_reason, repaired_failure_reason)
     order by all limit $n"""
-_IS_DRAWN = f"study = $study and list_contains($lots::ubigint[], {_LOT})"
+_IS_DRAWN = f"study = $study and {_LOT} <= $highest and {_LOT} in (select unnest($lots::ubigint[]))"
+"""The comparison only saves time, as it drops nearly all rows while they are read."""
 _ANSWERS = f"""
     with tries as (
         select *, lag(output) over (partition by {_SERIES}, trial_id order by attempt) as latest_answer
@@ -230,16 +223,11 @@ _ANSWERS = f"""
     where is_final order by tries.paradigm, tries.condition, tries.model, trial_id"""
 
 
-def audit(tables: Snapshot, study: str) -> Iterator[tuple[Section, pa.Table]]:
-    """Yields the sections that have rows. They name conditions only if the study has more than the default."""
-    values = {"study": study, "default": DEFAULT_CONDITION}
-    has_conditions = bool(tables.sql(_CONDITIONS, values).fetchall())
+def audit(tables: Snapshot, study: str) -> Iterator[tuple[Section, list[Document]]]:
+    """Yields the sections that have rows."""
     for section in SECTIONS:
-        if len(rows := tables.sql(section.query, {"study": study}).to_arrow_table()):
-            columns = {name: rows[name] for name in rows.column_names if has_conditions or name != "condition"}
-            for name in columns.keys() & {"example", "response"}:
-                columns[name] = [text and shortened(text, LONGEST_CELL) for text in columns[name].to_pylist()]
-            yield section, pa.table(columns)
+        if rows := tables.sql(section.query, {"study": study}).to_arrow_table().to_pylist():
+            yield section, rows
 
 
 def sample(tables: Snapshot, study: str, n: int, rule: str | None) -> list[Document]:
@@ -247,15 +235,12 @@ def sample(tables: Snapshot, study: str, n: int, rule: str | None) -> list[Docum
 
     Each trial's lot is a hash of its key, so the lowest lots are a random sample, and the same one each time.
     """
-    # Most searches end among the lowest lots, and need not read every trial's words.
-    for bits in (54, 59, 64):
-        values = {"study": study, "rule": rule, "n": n, "highest": 2**bits - 1}
-        if len(lots := [lot for (lot,) in tables.sql(_DRAWN, values).fetchall()]) == n:
-            break
+    lots = [lot for (lot,) in tables.sql(_DRAWN, {"study": study, "rule": rule, "n": n}).fetchall()]
     if rule is not None and not lots:
         known = [name for (name,) in tables.sql(_RULES, {"study": study}).fetchall() if name]
         raise SemlakeError(
             f"No answer of the study {study!r} was repaired or rejected as {rule!r}. "
             + (f"Its rules and reasons are: {', '.join(known)}." if known else "All were read as they stand.")
         )
-    return tables.sql(_ANSWERS, {"study": study, "lots": lots}).to_arrow_table().to_pylist() if lots else []
+    values = {"study": study, "lots": lots, "highest": max(lots, default=0)}
+    return tables.sql(_ANSWERS, values).to_arrow_table().to_pylist()

@@ -97,7 +97,7 @@ def test_the_audit_pools_the_models_without_the_imports_and_marks_what_was_force
         ["one", "48", "0.0", "4.2", "100.0", "4.2"],
         ["two", "48", "0.0", "4.2", "100.0", "4.2"],
         ["all models", "96", "0.0", "4.2", "100.0", "4.2"],
-        ["people", "1", "NULL", "0.0", "100.0", "0.0"],
+        ["people", "1", "-", "0.0", "100.0", "0.0"],
     ]
 
 
@@ -119,7 +119,7 @@ def test_a_sample_has_the_prompts_that_the_server_got(asked):
         imported["strict"]
         == f"'{WORDS[1].upper()}' (rejected: not_a_candidate), '{WORDS[2]}'; fails as not_a_candidate"
     )
-    assert re.fullmatch(rf"'{WORDS[1]}' \(repaired: \w+\), '{WORDS[2]}'; complies", imported["repaired"])
+    assert (imported["repaired"], imported["rule"]) == (f"'{WORDS[1]}', '{WORDS[2]}'; complies", "letter_case")
     shown = {texts["prompt"] for texts in found.values() if texts is not imported}
     assert shown <= prompts and {prompt.split()[0] for prompt in shown} == {"words", "again", "odd"}
     assert all(texts.get("system") == ("Be brief." if ": two," in title else None) for title, texts in found.items())

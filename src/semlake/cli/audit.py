@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 app = Typer()
 USUAL_SAMPLE, LARGEST_SAMPLE = 30, 1000
-WIDEST_TEXT = 110
+WIDEST_TEXT, SHORTEST_EXAMPLE, NARROWEST_HEADING = 120, 24, 6
 
 
 @app.command()
@@ -46,7 +46,6 @@ def audit(
 
 def _print_audit(study: "Contents", tables: "Snapshot") -> None:
     from semlake.analysis.audit import audit
-    from semlake.cli.output import print_table
 
     if any(row["is_text"] for row in study.series):
         skipped = ", ".join(study.description.skip_repairs)
@@ -58,11 +57,50 @@ def _print_audit(study: "Contents", tables: "Snapshot") -> None:
     for section, rows in audit(tables, study.name):
         secho(f"\n{section.title}", bold=True)
         _print_paragraph(section.explanation)
-        print_table(rows)
+        _print_table(rows)
+
+
+def _print_table(rows: list["Document"]) -> None:
+    """Each row keeps to one line. Headings wrap, and an example takes the room that the terminal has left."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    from semlake.analysis.stats.strings import LONGEST_WORD_SHOWN
+    from semlake.cli.output import UNLIMITED_WIDTH, cell
+
+    table, room = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)), _width()
+    columns = {name: [cell(_entry(row, name)) for row in rows] for name in rows[0] if name != "condition"}
+    for name, cells in columns.items():
+        if name in ("example", "response"):
+            longest = max(room, SHORTEST_EXAMPLE) if name == "example" else LONGEST_WORD_SHOWN
+            for each in cells:
+                each.truncate(longest, overflow="ellipsis")
+        width = max(*(each.cell_len for each in cells), *map(len, name.split()), min(len(name), NARROWEST_HEADING))
+        is_text = any(isinstance(row[name], str) for row in rows)
+        table.add_column(name, width=width, justify="left" if is_text else "right")
+        room -= width + 2
+    for line in zip(*columns.values(), strict=True):
+        table.add_row(*line)
+    Console(width=UNLIMITED_WIDTH).print(table)
+
+
+def _entry(row: "Document", name: str) -> str:
+    from semlake.analysis.stats.strings import shortened
+    from semlake.lake.schemas.raw import DEFAULT_CONDITION
+
+    value = row[name]
+    if name in ("paradigm", "part") and row["condition"] not in (None, DEFAULT_CONDITION):
+        return f"{value} ({row['condition']})"
+    return "-" if value is None else shortened(value) if isinstance(value, str) else f"{value:,}"
+
+
+def _width() -> int:
+    return min(shutil.get_terminal_size((WIDEST_TEXT, 0)).columns, WIDEST_TEXT)
 
 
 def _print_paragraph(text: str) -> None:
-    print(textwrap.fill(text, min(shutil.get_terminal_size((WIDEST_TEXT, 0)).columns, WIDEST_TEXT)))
+    print(textwrap.fill(text, _width()))
 
 
 def _print_sample(study: "Contents", tables: "Snapshot", n: int, rule: str | None) -> None:
@@ -94,8 +132,10 @@ def _shown(answer: "Document", identity: "Document") -> Iterator[tuple[str, str]
         yield "cue", answer["cue"]
     yield "answer", "(imported as separate words)" if answer["output"] is None else shortened(answer["output"])
     for reading, failure in (("strict", "failure_reason"), ("repaired", "repaired_failure_reason")):
-        words = ", ".join(_word(word) for word in answer["words"] if word["reading"] == reading)
-        yield reading, f"{words or 'no words'}; {f'fails as {answer[failure]}' if answer[failure] else 'complies'}"
+        words = [word for word in answer["words"] if word["reading"] == reading]
+        verdict = f"fails as {answer[failure]}" if answer[failure] else "complies"
+        yield reading, f"{', '.join(map(_word, words)) or 'no words'}; {verdict}"
+    yield from (("rule", rule) for rule in dict.fromkeys(word["repair"] for word in answer["words"]) if rule)
 
 
 def _prompt(answer: "Document") -> str:
@@ -113,6 +153,4 @@ def _word(word: "Document") -> str:
     from semlake.analysis.stats.strings import LONGEST_WORD_SHOWN, shortened
 
     text = repr(shortened(word["response"], LONGEST_WORD_SHOWN))
-    if word["reject_reason"]:
-        return f"{text} (rejected: {word['reject_reason']})"
-    return f"{text} (repaired: {word['repair']})" if word["repair"] else text
+    return f"{text} (rejected: {word['reject_reason']})" if word["reject_reason"] else text
