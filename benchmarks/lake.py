@@ -50,10 +50,11 @@ def gram_seconds(n_words: int, width: int) -> float:
     return seconds(lambda: states @ states.T, 5)
 
 
-def command(lake: Path, *arguments: str) -> Figures:
+def command(lake: Path, *arguments: str, environment: dict[str, str] | None = None) -> Figures:
     """Returns its time from start to exit, and the peak memory of it and its children together."""
     start, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, "-m", "semlake", *arguments, "--lake", lake], stdout=subprocess.DEVNULL)
+    line = [sys.executable, "-m", "semlake", *arguments, "--lake", lake]
+    process = psutil.Popen(line, stdout=subprocess.DEVNULL, env=environment)
     while process.poll() is None:
         try:
             peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))

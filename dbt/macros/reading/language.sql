@@ -105,7 +105,11 @@
 
 {# As Python does it, and so the paper: DuckDB alone would end a Greek word in the wrong sigma. #}
 {% macro paper_lower(text) %}
-if(contains({{ text }}, 'Σ'), regexp_replace(lower({{ text }}), '(\pL\pM*)σ($|[^\pL\pM])', '\1ς\2', 'g'), lower({{ text }}))
+case
+    when contains({{ text }}, 'Σ')
+        then {% call seldom() %}regexp_replace(lower({{ text }}), '(\pL\pM*)σ($|[^\pL\pM])', '\1ς\2', 'g'){% endcall %}
+    else lower({{ text }})
+end
 {% endmacro %}
 
 {% macro lower_case(text) %}

@@ -5,22 +5,32 @@
     line is cut into parts. The list is a run of bulleted lines, a line of several parts, or a column of single parts.
 #}
 {% macro find_list(texts) %}
+by_cue as (
+    select
+        *,
+        case when parsed is null
+            then regexp_split_to_array({{ cue_as_label('_said') }}, '(?im)^[*_ ]*{{ cue_label() }}[*_ ]*:[*_ "]*')
+        end as _pieces
+    from {{ texts }}
+),
+
 about_the_cue as (
     select
         *,
         -- A model may copy the solved example, or go on to a cue of its own. What it answers there is not ours.
-        case when parsed is null then regexp_split_to_array({{ cue_as_label('_said') }}, '(?im)^[*_ ]*{{ cue_label() }}[*_ ]*:[*_ "]*')
-            .list_filter(lambda piece, place: place = 1 or starts_with({{ as_wording('piece') }}, {{ as_wording('cue') }}))
-            .array_to_string('input: ')
-            .regexp_split_to_array('(?i)[*_`"]*{{ answer_label() }}[*_`"]*[ \t]*:[*_]*')
-        end as _sections
-    from {{ texts }}
+        if(len(_pieces) > 1, array_to_string(list_filter(
+            _pieces, lambda piece, place: place = 1 or starts_with({{ as_wording('piece') }}, {{ as_wording('cue') }})
+        ), 'input: '), _pieces[1]).regexp_split_to_array('(?i)[*_`"]*{{ answer_label() }}[*_`"]*[ \t]*:[*_]*') as _sections
+    from by_cue
 ),
 
 bodies as (
     select
         *,
-        list_filter(_sections[2:], lambda section: regexp_matches(section, '[\pL\pN]')) as _labelled,
+        list_filter(_sections[2:], lambda section: case
+            when regexp_matches(section, '[A-Za-z0-9]') then true
+            else {% call seldom() %}regexp_matches(section, '[\pL\pN]'){% endcall %}
+        end) as _labelled,
         len(_labelled) > 0 as _is_labelled,
         -- As in the strict reading, a choice is the last one that was made, and free words are the first.
         case
@@ -69,7 +79,7 @@ claims as (
         .regexp_replace('(?m)[.!?](?:[ \t\r].*|$)|, (?:as|although|which) .*', '', 'g')
         .regexp_replace(',[ \t\r]*\n([^•\n])', ', \1', 'g')
         .replace(chr(57345), ' ')
-        .regexp_split_to_array('\n') as _lines
+        .string_split(chr(10)) as _lines
     from bulleted
 ),
 
@@ -79,15 +89,16 @@ split_lines as (
         list_transform(_lines, lambda line: starts_with(line, '•')) as _is_bulleted,
         _lines
         .list_transform(lambda line: {{ cleaned(
-            "if(answer_kind = 'phrases' and starts_with(line, '•'), [line], regexp_split_to_array(line, '[,;]'))"
+            "if(answer_kind = 'phrases' and starts_with(line, '•'), [line], string_split(replace(line, ';', ','), ','))"
         ) }})
         -- "Sure," goes if the list is complete without it, or if only it has a capital letter.
-        .list_transform(lambda parts: if(
-            regexp_full_match(parts[1], '(?i){{ asides() }}') and not coalesce(parts[1] in candidates, false)
-            and (len(parts) > n_asked or regexp_matches(parts[1] || ',' || parts[2], '^\p{Lu}.*,(?:\p{Ll}|I\b)')),
-            parts[2:],
-            parts
-        ))
+        .list_transform(lambda parts: case
+            when len(parts) = 0 or not regexp_full_match(parts[1], '(?i){{ asides() }}') or parts[1] in candidates then parts
+            when len(parts) > n_asked then parts[2:]
+            else {% call seldom() %}
+                if(regexp_matches(parts[1] || ',' || parts[2], '^\p{Lu}.*,(?:\p{Ll}|I\b)'), parts[2:], parts)
+            {% endcall %}
+        end)
         -- "and" parts the last two words of a list that is short. Elsewhere it may be part of a response.
         .list_transform(lambda parts: if(
             len(parts) < n_asked and answer_kind != 'phrases' and contains(parts[-1], ' '),
@@ -148,7 +159,7 @@ lists as (
         case
             when parsed is not null then {{ cleaned("string_split(_said, ';')") }}
             -- Candidates may hold full stops, "and" or anything else, so an exact copy of some is taken as it is.
-            when len(_copied) >= n_asked and list_has_all(candidates, _copied)
+            when len(_copied) >= n_asked and list_filter(_copied, lambda part: part in candidates) = _copied
                 and (_is_labelled or not contains(trim(_body, ' ' || chr(10)), chr(10))) then _copied
             when _ranks[_first] = 0 then null
             when _is_bulleted[_first] or len(_block) = n_asked then _block
@@ -168,9 +179,11 @@ _rows[_first:coalesce(list_filter(range(_first + 1, len(_rows) + 1), lambda plac
 {# Trims marks and a leading "and", but not the cut mark. #}
 {% macro cleaned(parts) %}
 list_filter(
-    list_transform({{ parts }}, lambda part: case
-        when regexp_full_match(part, ' ?[A-Za-z]+') then ltrim(part)
-        else part.regexp_replace('^\s*(?i:{{ words_of('conjunctions') }})\s', '').regexp_extract('[\pL\pN](?:.*[\pL\pM\pN\x{E000}])?')
+    {{ parts }}
+    .list_transform(lambda part: regexp_replace(part, '^\s*(?i:{{ words_of('conjunctions') }})\s', ''))
+    .list_transform(lambda part: case
+        when regexp_full_match(part, '[[:ascii:]•]*') then regexp_extract(part, '[[:alnum:]](?:.*[[:alnum:]])?')
+        else {% call seldom() %}regexp_extract(part, '[\pL\pN](?:.*[\pL\pM\pN\x{E000}])?'){% endcall %}
     end),
     lambda part: part != ''
 )
@@ -182,11 +195,16 @@ list_filter(
 case
     when coalesce({{ part }} in candidates, false) then false
     when contains({{ part }}, ':') then true
-    when answer_kind = 'phrases' then regexp_matches({{ part }}, '(?i)^{{ words_of('speakers') }}(?: |$)|{{ unspaced_speaker() }}')
-    when contains({{ part }}, ' ') then regexp_matches(
-        {{ part }}, '(?i)\S+ +\S+ +\S+ +\S|(?:^| )(?:{{ words_of('speakers') }}|{{ words_of('auxiliaries') }})(?: |\x{E000}|$)'
-    )
-    else strlen({{ part }}) > 2 * length({{ part }}) and regexp_matches({{ part }}, '{{ unspaced_sentence() }}')
+    when answer_kind = 'phrases' then {% call seldom() %}
+        regexp_matches({{ part }}, '(?i)^{{ words_of('speakers') }}(?: |$)|{{ unspaced_speaker() }}')
+    {% endcall %}
+    when regexp_matches({{ part }}, '\S +\S+ +\S+ +\S') then true
+    when contains({{ part }}, ' ') then {% call seldom() %}
+        regexp_matches({{ part }}, '(?i)(?:^| )(?:{{ words_of('speakers') }}|{{ words_of('auxiliaries') }})(?: |\x{E000}|$)')
+    {% endcall %}
+    when strlen({{ part }}) > 2 * length({{ part }})
+        then {% call seldom() %}regexp_matches({{ part }}, '{{ unspaced_sentence() }}'){% endcall %}
+    else false
 end
 {% endmacro %}
 
@@ -196,8 +214,9 @@ end
 list_transform([list_transform({{ parts }}[:n_asked], lambda part: {{ is_prose('part') }})], lambda marks: case
     when not list_contains(marks, true) then false
     when not marks[1] then not _is_labelled and 2 * len(list_where(marks, marks)) >= len(marks)
-    else len({{ parts }}) != n_asked or 2 * len(list_where(marks, marks)) >= len(marks) or regexp_matches(
-        {{ parts }}[1], ':|^(?i:the|we|they|when|if)\b|{{ whole(words_of('denials') ~ '|' ~ words_of('speakers')) }}'
-    )
+    when len({{ parts }}) != n_asked or 2 * len(list_where(marks, marks)) >= len(marks) then true
+    else {% call seldom() %}
+        regexp_matches({{ parts }}[1], ':|^(?i:the|we|they|when|if)\b|{{ whole(words_of('denials') ~ '|' ~ words_of('speakers')) }}')
+    {% endcall %}
 end)[1]
 {% endmacro %}

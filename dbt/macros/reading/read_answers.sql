@@ -24,12 +24,7 @@ texts as (
             when answer_kind in ('words', 'phrases', 'number') then false
             else error('No rule judges answers of the kind ' || coalesce(answer_kind, 'null'))
         end as _is_choice,
-        case
-            when {{ shortcut }} and answer_kind in ('choice', 'words') and finish_reason is distinct from 'length'
-                and regexp_full_match(_output, '(?:[Oo]utput: | )?[A-Za-z]+(?:, [A-Za-z]+)+|[Oo]utput: [A-Za-z]+(?:, [A-Za-z]+)+\.')
-                and not regexp_matches(_output, '^analysis|assistant|^(?:[Oo]utput:)? ?(?i:{{ asides() }}),')
-                then string_split(trim(string_split(_output, ':')[-1], ' .'), ', ')
-        end as _plain_parts,
+        {{ plain_parts('_output') if shortcut else 'null::varchar[]' }} as _plain_parts,
         case when _plain_parts is null then nfc_normalize(_output) end as _written,
         list_transform(parsed, lambda part: trim(nfc_normalize(part))) as _given_parts
     from shown
@@ -62,3 +57,21 @@ select
     {% endfor %}
 from repaired
 {% endmacro %}
+
+
+{# The words of a bare list, such as "output: cat, leash", which both readings take as they stand. Else null. #}
+{% macro plain_parts(text) %}
+case
+    when answer_kind not in ('choice', 'words') or finish_reason in ('length', 'content_filter') then null
+    when not regexp_full_match({{ text }}, '(?:[Oo]utput: | )?[A-Za-z]+(?:, [A-Za-z]+)+|[Oo]utput: [A-Za-z]+(?:, [A-Za-z]+)+\.') then null
+    when not regexp_matches({{ text }}, '^analysis|assistant|^(?:[Oo]utput:)? ?(?i:{{ asides() }}),')
+        then string_split(regexp_extract({{ text }}, '[A-Za-z]+(?:, [A-Za-z]+)+'), ', ')
+end
+{% endmacro %}
+
+
+{#
+    DuckDB compiles each pattern in a lambda anew for every batch of rows, whether or not a row gets to it, and \pL
+    takes a millisecond. In a lambda of its own, a branch of a `case` is compiled only if some row takes it.
+#}
+{% macro seldom() %}list_transform([0], lambda _: {{ caller() }})[1]{% endmacro %}

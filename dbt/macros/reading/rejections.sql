@@ -4,6 +4,7 @@ kept as (
     select
         *,
         _found[:n_asked] as _kept,
+        list_transform(_kept, lambda part: if(ends_with(part, {{ cut_mark() }}), rtrim(part, {{ cut_mark() }}), part)) as _unmarked,
         -- People's words are taken as they were typed, so only written answers are judged as a whole.
         parsed is null and answer_kind in ('words', 'phrases') as _is_free_text,
         case when _is_free_text then prompt
@@ -15,17 +16,17 @@ kept as (
 judged_whole as (
     select
         *,
-        list_transform(_kept, lambda part: case
-            when not _is_choice then {{ as_counted('rtrim(part, ' ~ cut_mark() ~ ')') }}
+        list_transform(_unmarked, lambda part: case
+            when not _is_choice then {{ as_counted('part') }}
             when list_contains(candidates, part) then part
-            else {{ candidate_meant_by('rtrim(part, ' ~ cut_mark() ~ ')') }}
+            else {{ candidate_meant_by('part') }}
         end) as repaired_words,
         case
             when parsed is not null then null
-            when _is_choice then if({{ copies_the_candidates() }}, 'echo', null)
+            when _is_choice and len(_found) > n_asked then if({{ copies_the_candidates() }}, 'echo', null)
             when not _is_free_text or n_asked = 1 then null
-            when {{ copies_the_prompt() }} then 'echo'
-            when len(_kept) < least(n_asked, 3) and {{ is_refusal() }} then 'refusal'
+            when if({{ stands_in_prompt('_kept[2:2]') }}, {{ copies_the_prompt() }}, false) then 'echo'
+            when if(len(_kept) < least(n_asked, 3), {{ is_refusal() }}, false) then 'refusal'
             when {{ holds_no_word() }} then 'placeholder'
         end as _fault
     from kept
@@ -39,11 +40,12 @@ judged as (
             when answer_kind = 'number' then if({{ is_off_scale('word') }}, 'out_of_scale', null)
             when word = if(_is_choice, cue, {{ as_counted('cue') }}) then 'cue'
             when {{ is_non_answer('word') }} then 'non_answer'
-            when _is_free_text and (contains(word, ' ') or len(_kept) = 1 and n_asked > 1) and {{ is_instruction('word') }} then 'echo'
+            when if(_is_free_text and (contains(word, ' ') or len(_kept) = 1 and n_asked > 1), {{ is_instruction('word') }}, false)
+                then 'echo'
             when _fault is not null then _fault
             when _is_choice and not list_contains(candidates, word) then 'not_a_candidate'
-            when not _is_choice and strlen(word) > 64 and {{ is_too_long('word') }} then 'too_long'
-            when not _is_choice and _plain_parts is null and {{ is_prose('word') }} then 'prose'
+            when if(not _is_choice and strlen(word) > 64, {{ is_too_long('word') }}, false) then 'too_long'
+            when if(not _is_choice and _plain_parts is null, {{ is_prose('word') }}, false) then 'prose'
             when list_position(repaired_words, word) < place then 'repeat'
         end) as _rejections
     from judged_whole
@@ -80,12 +82,15 @@ contains(_asked, if(
 
 {# It stands in the prompt's running text, as "name 5 words" does, and is no item of an example. #}
 {% macro is_instruction(word) %}
-contains(_asked, {{ as_wording(word) }}) and not contains(_asked, ',' || {{ as_wording(word) }} || ',')
+list_transform(
+    [{% call seldom() %}{{ as_wording(word) }}{% endcall %}],
+    lambda wording: contains(_asked, wording) and not contains(_asked, ',' || wording || ',')
+)[1]
 {% endmacro %}
 
 {# It goes through the list in the order shown, to its end or for two words more than were asked for. #}
 {% macro copies_the_candidates() %}
-len(_found) > n_asked and len(_found) >= least(n_asked + 2, len(candidates))
+len(_found) >= least(n_asked + 2, len(candidates))
 and contains(lower(array_to_string(candidates, ',')), lower(rtrim(
     array_to_string(list_filter(_found, lambda part: lower(part) is distinct from lower(cue)), ','), {{ cut_mark() }}
 )))
@@ -108,13 +113,19 @@ and contains(lower(array_to_string(candidates, ',')), lower(rtrim(
 {# It has nothing but numbers, or one letter again and again, or counts "word1, word2". #}
 {% macro holds_no_word() %}
 (
-    not regexp_matches(array_to_string(list_distinct(list_transform(_kept, lambda part: rtrim(part, {{ cut_mark() }}))), ''), '\pL.*\pL|\p{Lo}')
+    if(
+        regexp_matches(_kept[1], '[A-Za-z]{2}'),
+        false,
+        not regexp_matches(array_to_string(list_distinct(_unmarked), ''), '\pL.*\pL|\p{Lo}')
+    )
     or ends_with(_kept[1], '1') and _kept[2] = _kept[1][:-2] || '2'
 )
 {% endmacro %}
 
 {# The longest word in a German law had 63 letters. #}
-{% macro is_too_long(word) %}(length({{ word }}) > 300 or regexp_matches({{ word }}, '\S{65}')){% endmacro %}
+{% macro is_too_long(word) %}
+{% call seldom() %}length({{ word }}) > 300 or regexp_matches({{ word }}, '\S{65}'){% endcall %}
+{% endmacro %}
 
 {% macro is_non_answer(text) %}
 {% if var('non_answers', '') %}

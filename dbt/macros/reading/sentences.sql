@@ -30,7 +30,7 @@ ratings as (
     select
         *,
         case
-            when _has_doubtful_sign then null
+            when answer_kind != 'number' or _has_doubtful_sign then null
             -- An answer may begin with its rating, but so does a numbered list, and the legend of the scale.
             when regexp_matches(_rating_text, '^\+?{{ number() }}(?:[.,;:]?[ \t\r]*(?:\n|$)|[.,;:]\s+[^\d\s-]|\s*[(§]|\s+(?:-\s+\pL|because))')
                 and not regexp_matches(_rating_text, '^[^\n]*\pL(?s:.*)\n\W*\d+[ .)]|^[^\n]*\n\W*\d+\W*(?:\n|$)')
@@ -54,8 +54,10 @@ ratings as (
 claimed as (
     select
         *,
-        -- The first sentence, without the candidates where it repeats them all.
-        case when _is_choice and not _is_bulleted[_opening] then {{ as_wording('_lines[_opening]') }}
+        -- The first sentence, if it is whole and denies nothing, without the candidates where it repeats them all.
+        case when _is_choice and (answer_kind = 'pick' or _ranks[_opening] = 0) and not _is_bulleted[_opening]
+            and not regexp_matches(_lines[_opening], '\x{E000}|{{ whole(words_of('denials')) }}')
+            then {{ as_wording('_lines[_opening]') }}
             .replace({{ as_wording("array_to_string(candidates, ',')") }}, ' ')
             .replace({{ as_wording("array_to_string(candidates[:-2], ',') || ', and ' || candidates[-1]") }}, ' ')
         end as _claim
@@ -87,7 +89,7 @@ found as (
             when answer_kind = 'number' then if(len(_ratings) = 1, _ratings, null)
             when answer_kind = 'pick' and strict_words[1] in candidates and not _has_reasoning
                 and not contains(_said, strict_words[1] || {{ cut_mark() }}) then strict_words
-            when len(_named) = n_asked and (answer_kind = 'pick' or _ranks[_opening] = 0) and {{ is_verdict() }} then _named
+            when if(len(_named) = n_asked, {{ is_verdict() }}, false) then _named
             when answer_kind != 'pick' or len(_listed) = 1 and not contains(_said, {{ cut_mark() }}) then _listed
         end, []) as _found
     from named
@@ -100,7 +102,7 @@ found as (
 
 {#
     Whether the sentence that names the candidates chooses them. "Dog is an animal" does not. It must end in one, or take
-    up three words of the question in a row. It is whole, denies nothing, and uses no candidate that the prompt uses too.
+    up three words of the question in a row. It uses no candidate that the prompt uses too.
 #}
 {% macro is_verdict() %}
 (
@@ -109,6 +111,5 @@ found as (
         prompt, ' ' || array_to_string(_claim_words[start:start + 2], ' ') || ' '
     )))
 )
-and not regexp_matches(_lines[_opening], '\x{E000}|{{ whole(words_of('denials')) }}')
 and not coalesce(list_bool_or(list_transform(_named, lambda candidate: contains(prompt, {{ as_wording('candidate') }}))), false)
 {% endmacro %}

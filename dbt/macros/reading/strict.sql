@@ -28,8 +28,11 @@ strict_parts as (
                     .list_filter(lambda parts: len(parts) > 1)[-1]
             )
             -- RE2's \W is ASCII, and would trim "café" to "caf".
-            when answer_kind = 'words' then string_split(_strict_text, ',')
-                .list_transform(lambda part: regexp_replace(part, '^[^\pL\pN_]+|[^\pL\pM\pN_]+$', '', 'g'))
+            when answer_kind = 'words' then string_split(_strict_text, ',').list_transform(lambda part: if(
+                strlen(part) = length(part),
+                regexp_extract(part, '\w(?:.*\w)?'),
+                {% call seldom() %}regexp_replace(part, '^[^\pL\pN_]+|[^\pL\pM\pN_]+$', '', 'g'){% endcall %}
+            ))
             when answer_kind = 'phrases' then {{ comma_parts("rtrim(_strict_text, '. ')") }}
             when answer_kind = 'number' then [regexp_extract(_strict_text, '^({{ number() }})\s*(?:[.,;](?:\s|$)|$)', 1)]
             else [if(_strict_text in candidates, _strict_text, trim(regexp_replace(_strict_text, '[.;!](?:\s.*)?$', '')))]
@@ -76,4 +79,10 @@ case
         then 'output' || {{ text }}[instr({{ text }}, ':'):]
     else {{ text }}
 end
+{% endmacro %}
+
+{% macro are_different_candidates(words) %}
+{{ words }} = list_filter(
+    {{ words }}, lambda word, place: word in candidates and word != cue and list_position({{ words }}, word) = place
+)
 {% endmacro %}

@@ -35,12 +35,14 @@ unit_tests:
     overrides:
       vars: {language: en, keep_case: false, non_answers: '', skip_repairs: []}
     given:
+      - input: ref('stg_prompts')
+        rows: []
       - input: ref('stg_attempts')
         format: sql
         rows: |
           select
               's' as study, 'm' as model, 'forced_choice' as paradigm, 'default' as condition, 'choice' as answer_kind,
-              null::double as scale_low, null::double as scale_high, null::varchar as prompt,
+              null::double as scale_low, null::double as scale_high,
               output as trial_id, 1 as attempt, 'dog' as cue, ['cat', 'leash', 'ice cream'] as candidates,
               2 as n_asked, output, null::varchar[] as parsed, 'stop' as finish_reason
           from unnest([

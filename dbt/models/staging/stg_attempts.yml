@@ -24,4 +24,3 @@ models:
       - {name: answer_kind, description: The rule that judges it.}
       - {name: scale_low, description: The lowest rating.}
       - {name: scale_high, description: The highest rating.}
-      - {name: prompt, description: "The templates of its prompt and of its corrective prompt, in lower case and with commas for all punctuation. Null if imported."}
