@@ -21,7 +21,7 @@ from semlake.flows.study.settings.toml import fields
 from support.studies import Commands
 
 ROOT = Path(__file__).parents[1]
-PAGES = "first-study own-study controls causal questions models hosted texts sql lake cluster languages".split()
+PAGES = "first-study own-study controls causal questions models hosted texts sql lake cluster languages repairs".split()
 STAND_INS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "llama",
     "HuggingFaceTB/SmolLM2-360M-Instruct": "gpt2",
@@ -61,7 +61,7 @@ def test_the_manual_runs(tmp_path, monkeypatch, models, prefect):
                 n_run += 1
     assert n_run > 10
     studies = [study for (study,) in run.rows("select distinct study from models order by all")]
-    assert studies == ["bank", "deutsch", "mine", "moods", "pairs", "people", "quickstart"]
+    assert studies == ["bank", "deutsch", "mine", "moods", "pairs", "people", "quickstart", "untidy"]
     assert run.value("select n_pairs from rating_correlations where study = 'pairs'") == 8
     assert run.value("select count(distinct participant) from participant_trials") == 30
     assert run.value("select runs from reliability where model = 'people' and study = 'people'") == 15
