@@ -121,7 +121,7 @@ for query in ("from counts where study = 'tiny'", "select similarity('tiny', 'll
     lake.sql(query).fetchall()
     print(*(name for name in ("zarr", "scipy", "pandas", "yaml", "semlake.analysis.steps") if name in sys.modules))"""
     first, second = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
-    assert first == "" and set(second.split()) <= {"zarr", "yaml", "scipy"}
+    assert first == "" and set(second.split()) <= {"zarr", "yaml"}
 
 
 def test_a_study_becomes_one_file_that_stands_alone(copied, semlake_, tmp_path):
