@@ -125,6 +125,6 @@ def _warn(message: str) -> None:
 @contextmanager
 def _warnings() -> Iterator[list[str]]:
     """Gives each message that is added to the list once, as a warning from the line that called the `Lake`."""
-    yield (said := [])
+    yield (said := list[str]())
     for message in dict.fromkeys(said):
         warnings.warn(message, stacklevel=4)

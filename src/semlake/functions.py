@@ -4,7 +4,7 @@ import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import duckdb
 import numpy as np
@@ -28,7 +28,7 @@ MACROS = """
 LAYER_BYTES, BLOCK_BYTES, ROW_BYTES = 1 << 29, 1 << 28, 1 << 27
 """A connection keeps so much of the layers that it read last, of blocks of similarities, and of single rows."""
 ROWS_AT_ONCE = 64
-Column = pa.ChunkedArray
+Column: TypeAlias = pa.ChunkedArray
 
 
 class Recent:
