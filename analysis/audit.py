@@ -192,15 +192,16 @@ _RULES = """
     select rule from repairs where study = $study
     union select unnest([failure_reason, repaired_failure_reason]) from trials where study = $study and not is_retest
     order by all"""
-_LOT = f"hash({_SERIES}, trial_id)"
+# Imported trials of several models can share an id.
+_LOT, _KEY = "hash(trial_id)", f"hash({_SERIES}, trial_id)"
 _DRAWN = f"""
-    select {_LOT} from responses
+    select {_LOT}, {_KEY} from responses
     where study = $study and not is_retest and if($rule is null, repair is not null, $rule in (repair, reject_reason))
     union
-    select {_LOT} from trials
+    select {_LOT}, {_KEY} from trials
     where study = $study and not is_retest and $rule in (failure_reason, repaired_failure_reason)
     order by all limit $n"""
-_IS_DRAWN = f"study = $study and {_LOT} <= $highest and {_LOT} in (select unnest($lots::ubigint[]))"
+_IS_DRAWN = f"study = $study and {_LOT} <= $highest and {_KEY} in (select unnest($keys::ubigint[]))"
 """The comparison only saves time, as it drops nearly all rows while they are read."""
 _ANSWERS = f"""
     with tries as (
@@ -233,14 +234,14 @@ def audit(tables: Snapshot, study: str) -> Iterator[tuple[Section, list[Document
 def sample(tables: Snapshot, study: str, n: int, rule: str | None) -> list[Document]:
     """Returns the last attempts of `n` trials that were repaired, or else of those to which `rule` applied.
 
-    Each trial's lot is a hash of its key, so the lowest lots are a random sample, and the same one each time.
+    Each trial's lot is a hash of its id, so the lowest lots are a random sample, and the same one each time.
     """
-    lots = [lot for (lot,) in tables.sql(_DRAWN, {"study": study, "rule": rule, "n": n}).fetchall()]
-    if rule is not None and not lots:
+    drawn = tables.sql(_DRAWN, {"study": study, "rule": rule, "n": n}).fetchall()
+    if rule is not None and not drawn:
         known = [name for (name,) in tables.sql(_RULES, {"study": study}).fetchall() if name]
         raise SemlakeError(
             f"No answer of the study {study!r} was repaired or rejected as {rule!r}. "
             + (f"Its rules and reasons are: {', '.join(known)}." if known else "All were read as they stand.")
         )
-    values = {"study": study, "lots": lots, "highest": max(lots, default=0)}
+    values = {"study": study, "keys": [key for _, key in drawn], "highest": drawn[-1][0] if drawn else 0}
     return tables.sql(_ANSWERS, values).to_arrow_table().to_pylist()
