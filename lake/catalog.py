@@ -208,7 +208,7 @@ class Catalog(Snapshot):
             every = self._files.get(table, [])
             is_own = [studies is None or len(key) == 1 or key[1] in studies for key, _ in every]
             # A file that an earlier release published is a kind of its own.
-            kinds = [file.get("columns", file["path"]) for _, file in every]
+            kinds = [file.get("columns") or file["path"] for _, file in every]
             if list(firsts := _first_places(kinds)) != list(dict.fromkeys(compress(kinds, is_own))):
                 for place in firsts.values():
                     is_own[place] = True
