@@ -267,3 +267,10 @@ def test_two_properties_have_a_panel_each(tables):
     for label in ("size", "valence"):
         tables.add("property_probes", model="a", strategy="meaning", label=label, layer=1, r2=0.3, baseline_r2=0.1)
     assert "figures/property-probes.pdf" in render(tables)[0].files
+
+
+def test_a_long_answer_is_shortened_on_the_page_and_whole_in_the_csv(tables):
+    who = {"model": "a", "paradigm": "free_association", "condition": "default", "reading": "strict"}
+    tables.add("repairs", who, outcome="rejected", rule="cue", n=1, example="r" * 100_000)
+    files = render_report(tables.sql, tables.study, compare_with=None).files
+    assert f">{'r' * 299}…<" in files["report.html"].decode() and b"r" * 100_000 in files["figures/repairs.csv"]
