@@ -87,7 +87,7 @@ def build(store: Store, folder: Path) -> list[str]:
         table: [node["description"], {column: each["description"] for column, each in node["columns"].items()}]
         for table, node in models.items()
     }
-    notes = {"name": name, "sources": sources_digest(catalog.parts)}
+    notes: Document = {"name": name, "sources": sources_digest(catalog.parts)}
     notes |= {"results_of": results_of, "descriptions": descriptions}
     with store.scratch() as scratch, connect(folder / DATABASE) as connection:
         for table, node in models.items():
