@@ -1,8 +1,10 @@
 """The queries behind `semlake audit`."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from semlake.lake.descriptions import of_marts
 from semlake.lake.errors import SemlakeError
 from semlake.lake.sealed import Document
 from semlake.lake.sql import Snapshot
@@ -188,10 +190,6 @@ SECTIONS = (
     ),
 )
 
-_RULES = """
-    select rule from repairs where study = $study
-    union select unnest([failure_reason, repaired_failure_reason]) from trials where study = $study and not is_retest
-    order by all"""
 # Imported trials of several models can share an id.
 _LOT, _KEY = "hash(trial_id)", f"hash({_SERIES}, trial_id)"
 _DRAWN = f"""
@@ -231,17 +229,20 @@ def audit(tables: Snapshot, study: str) -> Iterator[tuple[Section, list[Document
             yield section, rows
 
 
+def _rules_and_reasons() -> list[str]:
+    """Returns the values that the descriptions of these columns list."""
+    meanings = of_marts()["responses"][1] | of_marts()["trials"][1]
+    listed = " ".join(meanings[column] for column in ("repair", "reject_reason", "failure_reason"))
+    return sorted(set(re.findall(r"`(\w+)`", listed)))
+
+
 def sample(tables: Snapshot, study: str, n: int, rule: str | None) -> list[Document]:
     """Returns the last attempts of `n` trials that were repaired, or else of those to which `rule` applied.
 
     Each trial's lot is a hash of its id, so the lowest lots are a random sample, and the same one each time.
     """
+    if rule is not None and rule not in (known := _rules_and_reasons()):
+        raise SemlakeError(f"There is no rule or reason {rule!r}. They are: {', '.join(known)}.")
     drawn = tables.sql(_DRAWN, {"study": study, "rule": rule, "n": n}).fetchall()
-    if rule is not None and not drawn:
-        known = [name for (name,) in tables.sql(_RULES, {"study": study}).fetchall() if name]
-        raise SemlakeError(
-            f"No answer of the study {study!r} was repaired or rejected as {rule!r}. "
-            + (f"Its rules and reasons are: {', '.join(known)}." if known else "All were read as they stand.")
-        )
     values = {"study": study, "keys": [key for _, key in drawn], "highest": drawn[-1][0] if drawn else 0}
     return tables.sql(_ANSWERS, values).to_arrow_table().to_pylist()

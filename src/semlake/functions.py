@@ -11,8 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from semlake.lake.contents import Contents
-from semlake.lake.errors import SemlakeError
-from semlake.lake.sql import near
 from semlake.lake.store import Store
 
 if TYPE_CHECKING:
@@ -78,25 +76,11 @@ class Study:
             self._found[asked] = self._matrices.find(*asked)
         return self._found[asked]
 
-    def places(self, names: Sequence[str], among: Mapping[str, int]) -> np.ndarray:
-        """Returns -1 for one of the study's words or texts that is left out. Any other name is a mistake."""
-        for name in (name for name in names if name not in among and name not in self._names):
-            raise SemlakeError(
-                f"The study {self.held.name!r} has no word or text {name!r}.{near(name, among)} To skip such rows, "
-                "join with `vocabulary` or `items`."
-            )
-        return np.array([among.get(name, -1) for name in names])
-
     @cached_property
     def _matrices(self) -> "Matrices":
         from semlake.analysis.matrices import Matrices
 
         return Matrices(self.held, self._warn)
-
-    @cached_property
-    def _names(self) -> set[str]:
-        texts = (item for shard in self.held.stored["items"] for item in shard.read()["item"].to_pylist())
-        return {*texts, *(row["word"] for row in self.held.vocabulary)}
 
 
 class Functions:
@@ -123,7 +107,7 @@ class Functions:
         with self._lock:
             for (name, *asked, number), rows, (items,) in _groups([study, model, strategy, layer], [item]):
                 stored, places = self._study(name).states(*asked)
-                at = self._study(name).places(items, places)
+                at = _places(items, places)
                 distinct, which = np.unique(at[at >= 0], return_inverse=True)
                 states = stored.layer(number, distinct)
                 for row, place in zip(rows[at >= 0], which, strict=True):
@@ -145,7 +129,7 @@ class Functions:
         with self._lock:
             for (name, *asked), rows, pairs in _groups(keys, [word, other], may_be_null=(3, 5)):
                 matrix = (known := self._study(name)).matrix(*asked)
-                first, second = (known.places(words, matrix.labels.places) for words in pairs)
+                first, second = (_places(words, matrix.labels.places) for words in pairs)
                 if (has := (first >= 0) & (second >= 0)).any():
                     values[rows[has]] = self._entries((known.serial, *asked), matrix, first[has], second[has])
         # `pa.array` would import pandas, which takes as long as reading a layer.
@@ -183,6 +167,11 @@ class Functions:
         for word in np.unique(first).tolist():
             values[first == word] = self._rows.get((key, word), 8 * n, partial(row_of, word))[second[first == word]]
         return values
+
+
+def _places(names: Sequence[str], among: Mapping[str, int]) -> np.ndarray:
+    """Returns -1 for an unknown name. It is no error, since DuckDB may call a function before a join has dropped it."""
+    return np.array([among.get(name, -1) for name in names])
 
 
 def _groups(

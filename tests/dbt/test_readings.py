@@ -458,7 +458,16 @@ def test_preambles_placeholders_and_absurd_words_are_not_counted():
     assert_judged(
         [
             (association("Sure, wave, salt, fish, blue, tide"), FIVE),
-            (association("Sure, wave, salt"), FIVE[:2]),
+            (association("Sure, wave, salt"), ["prose", *FIVE[:2]]),
+            (association("Sorry, regret, guilt", cue="apology"), ["sorry", "regret", "guilt"]),
+            (association("Sure thing\nWave\nSalt\nFish\nBlue\nTide"), FIVE),
+            (association("Great question! Wave, salt, fish, blue, tide"), FIVE),
+            (association("wave, salt, fish, etc."), FIVE[:3]),
+            (association("1. Fish and chips\n2. Salt"), ["fish and chips", "salt"]),
+            (association("1. Sound: splash\n2. Colour: blue"), ["prose"] * 2),
+            (association("| Rank | Word |\n| 1 | Wave |"), []),
+            (association("I can't do that. However, I can help with:\n- Writing\n- Coding"), []),
+            (association("[word], [word]"), ["placeholder"] * 2),
             (association("Okay, Wave, Salt, Fish, Blue, Tide"), FIVE),
             (association("output: " + ", ".join(anyways)), anyways),
             (association("Cinq idées pour vous : wave, salt, fish, blue, tide"), FIVE),

@@ -3,10 +3,12 @@
 import re
 import shutil
 from dataclasses import replace
+from typing import get_args
 
 import pytest
 
 from semlake import SemlakeError
+from semlake.flows.study.settings.file import Repair
 from semlake.lake.store import Store
 from support.models import WORDS
 from support.servers import StandIn
@@ -138,8 +140,10 @@ def test_a_rule_picks_its_answers_and_an_unknown_one_is_refused(asked):
     assert len(found) == 2 and all("(rejected: cue)" in texts["strict"] for texts in found.values())
     # The strict reading ends a numbered list at its first full stop.
     assert len(samples(run("audit", "tiny", "--rule", "too_few_words", "--sample", 100))) == 2 * len(WORDS)
-    with pytest.raises(SemlakeError, match=r"as 'cues'\. Its rules and reasons are: .*\bcue, .*not_a_candidate"):
+    with pytest.raises(SemlakeError, match=r"'cues'\. They are: .*\bcue, .*not_a_candidate"):
         run("audit", "tiny", "--rule", "cues")
+    for rule in (*get_args(Repair), "too_long"):
+        assert run("audit", "tiny", "--rule", rule, "--sample", 1)
 
 
 @pytest.mark.parametrize("options", [(), ("--rule", "cue")])

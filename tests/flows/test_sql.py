@@ -95,13 +95,13 @@ def test_the_functions_give_null_for_what_is_missing_refuse_mistakes_and_follow_
     import_states(semlake_, tmp_path, "full", words=WORDS)
     for call in ("state('s', 'm', 'meaning', 1, ?)", "similarity('s', 'm', 'meaning', 1, 'cat', ?)"):
         assert lake.sql(f"select {call}", [WORDS[0]]).fetchall() == [(None,)]
-        assert lake.sql(f"select {call}", [None]).fetchall() == [(None,)]
+        for unknown in (None, "catt"):
+            assert lake.sql(f"select {call}", [unknown]).fetchall() == [(None,)]
         for right, wrong, message in [
             ("'s'", "'z'", "no study named 'z'"),
             ("'m'", "'n'", "It has: full"),
             ("'meaning'", "'maening'", "It has: .*meaning"),
             ("1", "9", "There is no layer 9"),
-            ("'cat')", "'catt')", "^The study 's' has no word or text 'catt'. Did you mean 'cat'"),
         ]:
             with pytest.raises(semlake.SemlakeError, match=message):
                 semlake_("sql", f"select {call}".replace("?", "'cat'").replace(right, wrong))

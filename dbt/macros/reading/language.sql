@@ -7,7 +7,8 @@
     speakers      show that the model speaks of itself or of its answer.
     auxiliaries   show that a phrase is part of a sentence.
     denials       show that the words near them are not the answer.
-    asides        open a sentence, or are a whole reply that answers nothing.
+    assents       open a reply that is going to answer.
+    asides        are other words that open a sentence, or are a whole reply that answers nothing.
 
     The lists are model-written. A word that is also a common part of a name or a phrase is left out.
 #}
@@ -18,31 +19,33 @@
         'speakers': "i|i['’]\\pL+|here|here['’]s|these|sorry|unfortunately|let['’]s|let me|as an? (?:ai|language model)",
         'auxiliaries': "we|you|they|it|this|that|there|is|are|was|were|would|should|cannot|\\pL+n['’]t",
         'denials': "not|cannot|\\pL+n['’]t|neither|unable|sorry|refused?|declined?",
-        'asides': "well|okay|ok|alright|all right|hm+|oh|ah|so|now|wait|first|sure|yes|no|nope|none|n/a|unknown|thanks"
-            ~ "|sorry|apologies|certainly|absolutely|of course|however|unfortunately|actually|hello|hi",
+        'assents': "sure|sure thing|okay|ok|alright|all right|certainly|absolutely|of course|well|hm+",
+        'asides': "oh|ah|so|now|wait|first|yes|no|nope|none|n/a|unknown|thanks|sorry|apologies|however|unfortunately"
+            ~ "|actually|hello|hi",
     },
     'de': {
         'conjunctions': "und",
         'speakers': "ich|hier|leider|entschuldigung|tut mir",
         'auxiliaries': "wir|du|es|ist|sind|war|kann|kannst|habe|würde",
         'denials': "nicht|keine?|weder|leider|entschuldigung|leid|abgelehnt",
-        'asides': "ja|nein|nun|also|gut|gerne?|klar|natürlich|danke|entschuldigung",
+        'assents': "gerne?|klar|natürlich",
+        'asides': "ja|nein|nun|also|gut|danke|entschuldigung",
     },
     'nl': {
         'conjunctions': "en", 'speakers': "ik|hier|helaas", 'auxiliaries': "wij|is|zijn|kan",
-        'denials': "niet|geen|helaas", 'asides': "nee|zeker|natuurlijk",
+        'denials': "niet|geen|helaas", 'assents': "zeker|natuurlijk", 'asides': "nee",
     },
     'fr': {
         'conjunctions': "et", 'speakers': "je|j['’]\\pL+|voici|désolée?", 'auxiliaries': "nous|vous|est|c['’]est|sont|peux",
-        'denials': "pas|ni|aucune?|désolée?|refusée?", 'asides': "oui|non|bien sûr|merci|désolée?",
+        'denials': "pas|ni|aucune?|désolée?|refusée?", 'assents': "bien sûr", 'asides': "oui|non|merci|désolée?",
     },
     'es': {
         'conjunctions': "y|e", 'speakers': "yo|aquí|lo siento|no puedo", 'auxiliaries': "es|son|está|están|puedo",
-        'denials': "no|ni|siento", 'asides': "sí|claro|bueno|por supuesto|perdón",
+        'denials': "no|ni|siento", 'assents': "claro|por supuesto", 'asides': "sí|bueno|perdón",
     },
     'it': {
         'conjunctions': "e|ed", 'speakers': "io|ecco|mi dispiace|non posso", 'auxiliaries': "è|sono|posso",
-        'denials': "non|né|dispiace", 'asides': "sì|certo|certamente|scusa|spiacente",
+        'denials': "non|né|dispiace", 'assents': "certo|certamente", 'asides': "sì|scusa|spiacente",
     },
     'pt': {
         'conjunctions': "e", 'speakers': "eu|aqui|desculpe|não posso", 'auxiliaries': "é|está|estão|posso",
@@ -50,31 +53,31 @@
     },
     'pl': {
         'conjunctions': "i|oraz", 'speakers': "ja|oto|przepraszam|nie mogę", 'auxiliaries': "jest|są|mogę",
-        'denials': "nie|ani|przepraszam", 'asides': "tak|nie|oczywiście|przepraszam",
+        'denials': "nie|ani|przepraszam", 'assents': "oczywiście", 'asides': "tak|nie|przepraszam",
     },
     'ru': {
         'conjunctions': "и", 'speakers': "я|вот|извините|не могу", 'auxiliaries': "мы|это|могу",
-        'denials': "не|ни|извините", 'asides': "да|нет|конечно|извините",
+        'denials': "не|ни|извините", 'assents': "конечно", 'asides': "да|нет|извините",
     },
     'el': {
         'conjunctions': "και", 'speakers': "εγώ|εδώ|συγγνώμη|λυπάμαι", 'auxiliaries': "είναι|μπορώ",
-        'denials': "δεν|ούτε|συγγνώμη|λυπάμαι", 'asides': "ναι|όχι|φυσικά|συγγνώμη",
+        'denials': "δεν|ούτε|συγγνώμη|λυπάμαι", 'assents': "φυσικά", 'asides': "ναι|όχι|συγγνώμη",
     },
     'tr': {
         'conjunctions': "ve", 'speakers': "ben|işte|üzgünüm|maalesef", 'auxiliaries': "değil",
-        'denials': "değil|üzgünüm|maalesef|\\pL+[ae]m[ae]m|\\pL+m[iıuü]yorum", 'asides': "evet|hayır|tabii|üzgünüm",
+        'denials': "değil|üzgünüm|maalesef|\\pL+[ae]m[ae]m|\\pL+m[iıuü]yorum", 'assents': "tabii", 'asides': "evet|hayır|üzgünüm",
     },
-    'zh': {'denials': "不知道|不能|不行", 'asides': "好的|当然|嗯"},
+    'zh': {'denials': "不知道|不能|不行", 'assents': "好的|当然|嗯"},
 } -%}
 (?:{% for code, words in languages.items() if sort in words and (in_all_languages or code in ('en', var('language', 'en'))) -%}
 {{ words[sort] | replace("'", "''") }}{{ '' if loop.last else '|' }}
 {%- endfor %})
 {%- endmacro %}
 
-{% macro asides() %}{{ words_of('asides', in_all_languages=true) }}{% endmacro %}
+{% macro asides() %}(?:{{ words_of('assents', in_all_languages=true) }}|{{ words_of('asides', in_all_languages=true) }}){% endmacro %}
 
-{# What follows a sentence with one of these weighs the options, and chooses none. #}
-{% macro musings() %}why|others?|analy[sz]e|consider|examine|look at|break ?down{% endmacro %}
+{# What follows a sentence with one of these weighs the options, or offers something else. #}
+{% macro musings() %}why|others?|analy[sz]e|consider|examine|look at|break ?down|help with|clarify|for example|instead{% endmacro %}
 
 {# RE2's \b knows only ASCII's letters. #}
 {% macro whole(words) %}(?:^|[^\pL\pM''’-])(?i:{{ words }})(?:[^\pL\pM''’-]|$){% endmacro %}

@@ -62,21 +62,21 @@ claims as (
         -- Markdown, quotes, and words in brackets.
         .regexp_replace('(?m)^(?:#|```).*|[*`"“”„«»「」]', '', 'g')
         .regexp_replace('([\pL\pN.])[ \t]*\([^)\n]*\)?', '\1', 'g')
-        -- "Sure!" goes, and a sentence with a colon begins a line. A private-use space keeps "St. Louis" whole meanwhile.
-        .regexp_replace('(?im)^[ \t]*(?:{{ asides() }}[.!](?:[ \t]+|$))+', '', 'g')
+        -- "Sure!" goes, and a sentence with a colon or a list begins a line. A private-use space keeps "St. Louis" whole.
+        .regexp_replace('(?im)^[ \t]*(?:{{ asides() }} ?[.!](?:[ \t]+|$))+', '', 'g')
         .regexp_replace('\b(Mrs?|Ms|Dr|Prof|St|Mt|mrs?|dr|st|\pL\.\pL)\. ', '\1.' || chr(57345), 'g')
-        .regexp_replace('(?m)^([^•:\n]*)[.!] +([^.!:\n]*:)', '\1' || chr(10) || '\2', 'g')
+        .regexp_replace('(?m)^([^•:\n]*)[.!] +([^.!:\n]*:|(?:[^\s,.!]+, ){3})', '\1' || chr(10) || '\2', 'g')
         -- A repeated part of the prompt or an explanation, with the lines under its label.
         .regexp_replace('(?im)^[•_ ]*{{ remark_label() }}[_ ]*:(?:\s*?(?:\n[^\r\n].*)+|.*)', '', 'g')
-        -- The gloss of an item, and the reason for an answer.
-        .regexp_replace('(?m)^(•[^:\n]*?)(?::|\s[-–—]\s).*', '\1', 'g')
+        -- The gloss of an item, and the reason for an answer. In "Sound: bark", either word could be the item.
+        .regexp_replace('(?m)^(•[^:\n]*?)(?:: *\S+ +\S|\s[-–—]\s).*', '\1', 'g')
         .regexp_replace('[ \t][-–—][ \t][^,;\n]*|,?[ \t](?:because|since|as it|as they)[ \t].*', '', 'g')
         -- "I have no mind, but here are five words:" introduces an answer. "I cannot choose from:" and "Here is why:" do not.
-        .regexp_replace('(?im)^[^•:\n]*\b(?:but|however)\b([^:\n]*:)', '\1', 'g')
+        .regexp_replace('(?im)^[^•:\n]*\b(?:but|however),? ((?:here|these)\b[^:\n]*:)', '\1', 'g')
         .regexp_replace('(?im)^(?:[^•:\n]*[ ,])?(?:{{ words_of('denials') }}|{{ musings() }})(?:[ ,][^:\n]*)?:(?s:.*)', '')
         .regexp_replace('(?im)^[^•:\n]*(?:\pL,? +[\pL\pN][^:\n]*|{{ list_label() }} *):|^[^•:\n]*:[ \t\r]*$', '', 'g')
         -- Only the main clause of a line's first sentence is read, and a list goes on after a comma at a line's end.
-        .regexp_replace('(?m)[.!?](?:[ \t\r].*|$)|, (?:as|although|which) .*', '', 'g')
+        .regexp_replace('(?m)[.!?](?:[ \t\r].*|$)|, (?:as|although|which) .*|,? (?:etc|usw)\b.*', '', 'g')
         .regexp_replace(',[ \t\r]*\n([^•\n])', ', \1', 'g')
         .replace(chr(57345), ' ')
         .string_split(chr(10)) as _lines
@@ -91,17 +91,9 @@ split_lines as (
         .list_transform(lambda line: {{ cleaned(
             "if(answer_kind = 'phrases' and starts_with(line, '•'), [line], string_split(replace(line, ';', ','), ','))"
         ) }})
-        -- "Sure," goes if the list is complete without it, or if only it has a capital letter.
-        .list_transform(lambda parts: case
-            when len(parts) = 0 or not regexp_full_match(parts[1], '(?i){{ asides() }}') or parts[1] in candidates then parts
-            when len(parts) > n_asked then parts[2:]
-            else {% call seldom() %}
-                if(regexp_matches(parts[1] || ',' || parts[2], '^\p{Lu}.*,(?:\p{Ll}|I\b)'), parts[2:], parts)
-            {% endcall %}
-        end)
         -- "and" parts the last two words of a list that is short. Elsewhere it may be part of a response.
         .list_transform(lambda parts: if(
-            len(parts) < n_asked and answer_kind != 'phrases' and contains(parts[-1], ' '),
+            len(parts) between least(2, n_asked - 1) and n_asked - 1 and answer_kind != 'phrases' and contains(parts[-1], ' '),
             parts[:-2] || {{ cleaned("regexp_split_to_array(parts[-1], '(?i)\\s(?:" ~ words_of('conjunctions') ~ "|&)\\s')") }},
             parts
         )) as _line_parts
@@ -153,7 +145,7 @@ blocks as (
     from first_lines
 ),
 
-lists as (
+whole_lists as (
     select
         *,
         case
@@ -164,8 +156,21 @@ lists as (
             when _ranks[_first] = 0 then null
             when _is_bulleted[_first] or len(_block) = n_asked then _block
             else _column
-        end as _listed
+        end as _whole_list
     from blocks
+),
+
+lists as (
+    select
+        *,
+        -- "Sure" goes if the list is complete without it.
+        if(
+            parsed is null and len(_whole_list) > n_asked and regexp_full_match(_whole_list[1], '(?i){{ asides() }}')
+            and not coalesce(_whole_list[1] in candidates, false),
+            _whole_list[2:],
+            _whole_list
+        ) as _listed
+    from whole_lists
 )
 {% endmacro %}
 
@@ -194,7 +199,7 @@ list_filter(
 {% macro is_prose(part) %}
 case
     when coalesce({{ part }} in candidates, false) then false
-    when contains({{ part }}, ':') then true
+    when regexp_matches({{ part }}, '[:|→]|->') then true
     when answer_kind = 'phrases' then {% call seldom() %}
         regexp_matches({{ part }}, '(?i)^{{ words_of('speakers') }}(?: |$)|{{ unspaced_speaker() }}')
     {% endcall %}
@@ -209,10 +214,11 @@ end
 {% endmacro %}
 
 
-{# A list may have a phrase of prose among its words. A sentence begins with its subject, or is half prose. #}
+{# A list may have a phrase of prose among its words. A sentence begins with its subject or an aside, or is half prose. #}
 {% macro is_sentence(parts) %}
 list_transform([list_transform({{ parts }}[:n_asked], lambda part: {{ is_prose('part') }})], lambda marks: case
     when not list_contains(marks, true) then false
+    when not marks[1] and marks[2] and regexp_full_match({{ parts }}[1], '(?i){{ asides() }}') then true
     when not marks[1] then not _is_labelled and 2 * len(list_where(marks, marks)) >= len(marks)
     when len({{ parts }}) != n_asked or 2 * len(list_where(marks, marks)) >= len(marks) then true
     else {% call seldom() %}

@@ -28,7 +28,10 @@ judged_whole as (
             when if({{ stands_in_prompt('_kept[2:2]') }}, {{ copies_the_prompt() }}, false) then 'echo'
             when if(len(_kept) < least(n_asked, 3), {{ is_refusal() }}, false) then 'refusal'
             when {{ holds_no_word() }} then 'placeholder'
-        end as _fault
+        end as _fault,
+        -- In "Sure, wave, salt", only the first word has a capital letter.
+        _is_free_text and regexp_full_match(_kept[1], '(?i){{ words_of('assents') }}')
+            and regexp_matches(_kept[1] || ',' || _kept[2], '^\p{Lu}.*,\p{Ll}') as _opens_with_assent
     from kept
 ),
 
@@ -43,6 +46,7 @@ judged as (
             when if(_is_free_text and (contains(word, ' ') or len(_kept) = 1 and n_asked > 1), {{ is_instruction('word') }}, false)
                 then 'echo'
             when _fault is not null then _fault
+            when place = 1 and _opens_with_assent then 'prose'
             when _is_choice and not list_contains(candidates, word) then 'not_a_candidate'
             when if(not _is_choice and strlen(word) > 64, {{ is_too_long('word') }}, false) then 'too_long'
             when if(not _is_choice and _plain_parts is null, {{ is_prose('word') }}, false) then 'prose'
@@ -110,7 +114,7 @@ and contains(lower(array_to_string(candidates, ',')), lower(rtrim(
 )
 {% endmacro %}
 
-{# It has nothing but numbers, or one letter again and again, or counts "word1, word2". #}
+{# It has nothing but numbers, or one letter again and again, or says "word, word" or "word1, word2". #}
 {% macro holds_no_word() %}
 (
     if(
@@ -118,6 +122,7 @@ and contains(lower(array_to_string(candidates, ',')), lower(rtrim(
         false,
         not regexp_matches(array_to_string(list_distinct(_unmarked), ''), '\pL.*\pL|\p{Lo}')
     )
+    or _kept[1] = _kept[2] and regexp_full_match(_kept[1], '(?i){{ remark_label() }}|{{ answer_label() }}|{{ list_label() }}')
     or ends_with(_kept[1], '1') and _kept[2] = _kept[1][:-2] || '2'
 )
 {% endmacro %}
