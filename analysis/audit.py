@@ -66,9 +66,10 @@ SECTIONS = (
     ),
     Section(
         "Asking again",
-        "Each attempt takes the trials that the one before did not settle. Compliance is by the strict reading.",
+        "Each attempt takes the trials that failed the reading which `reask_on` names, by default the repaired one.",
         f"""
-        select {_SERIES}, attempt, stage, count(*) as trials, {_percent("avg(is_compliant::int)")} as "% compliant"
+        select {_SERIES}, attempt, stage, count(*) as trials, {_percent("avg(is_compliant::int)")} as "% strictly",
+            {_percent("avg(is_repaired_compliant::int)")} as "% with repairs"
         from attempts semi join (from compliance where attempts > trials) using (study, {_SERIES})
         where study = $study and not is_retest group by all order by all""",
     ),

@@ -118,7 +118,7 @@ def _print_sample(study: "Contents", tables: "Snapshot", n: int, rule: str | Non
                 print(f"{'' if place else label:>8} | {cell(line).plain}")
         print()
     if not answers:
-        print("No answer of this study was repaired.")
+        print(f"{rule} applies to no answer of this study." if rule else "No answer of this study was repaired.")
 
 
 def _shown(answer: "Document", identity: "Document") -> Iterator[tuple[str, str]]:
