@@ -531,6 +531,8 @@ def test_a_sentence_chooses_only_where_it_answers_the_question():
             (pick("Piano is the odd one out, as it does not live.", **odd), ["piano"]),
             (pick('The odd one out among "cat," "word," and "piano" is "piano."', **odd), ["piano"]),
             (pick("It is piano. The other two are:\n- cat", **odd), ["piano"]),
+            (pick("What do you mean by piano?", **odd), []),
+            (pick("First, consider piano.", **odd), []),
             (pick("Cat is an animal. Piano is not.", **odd), []),
             (pick("The odd one out is the word kitten.", **odd), []),
             (pick("Let's examine each:\n1. Cat: an animal", **odd), []),
@@ -576,3 +578,16 @@ def test_an_answer_that_needs_a_skipped_rule_among_others_keeps_only_its_strict_
     ]
     rows = assert_judged(cases, skip_repairs=("quotes_or_markdown",))
     assert rows[2]["repaired_failure"] == "skipped_repair"
+
+
+def test_repair_is_as_right_on_real_answers_as_the_manual_says():
+    sample = json.loads((Path(__file__).parents[1] / "cases/real_answers.json").read_bytes())
+    rows = read([answer | {"prompt": sample["prompts"][answer["prompt"]]} for answer in sample["answers"]])
+    assert all(row["strict_failure"] for row in rows)
+    pairs = [(set(usable(row, "repaired")), set(a["offered"])) for row, a in zip(rows, sample["answers"], strict=True)]
+    n_right = sum(bool(counted) and counted <= offered for counted, offered in pairs)
+    n_counted, n_plain = (sum(map(bool, each)) for each in zip(*pairs, strict=True))
+    assert n_right / n_counted >= 0.95
+    manual = (Path(__file__).parents[2] / "docs/repairs.md").read_text(encoding="utf-8")
+    assert f"| All | {len(rows)} | {n_right} of {n_counted} " in manual
+    assert f" | {n_right} of {n_plain} " in manual

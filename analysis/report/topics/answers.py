@@ -1,6 +1,7 @@
 """The audits of the models' answers."""
 
 from semlake.analysis.report.readings import about, span
+from semlake.analysis.report.repairs import REPAIRED
 from semlake.analysis.report.rows import Rows, group, select, where
 from semlake.analysis.report.topics import Lines, Statement, Statements, Table, Topic, say
 from semlake.analysis.report.wording import forced, listing
@@ -130,8 +131,13 @@ TOPIC.show(
 # Imported trials may be people's, so they are never pooled with a model's.
 _USABLE = """
     select paradigm, condition, if(is_imported, model, null) as imported, sum(trials) as trials,
-        avg(usable_share) as usable_share, avg(reliability) as reliability, avg(forced_share) as forced_share
+        avg(usable_share) as usable_share, avg(strict_share) as strict_share, avg(forced_share) as forced_share,
+        if(bool_or(is_too_noisy), null, avg(reliability)) as reliability
     from usable_associations
+    left join (
+        select study, model, paradigm, condition, usable_share as strict_share
+        from usable_associations where reading = 'strict'
+    ) using (study, model, paradigm, condition)
     left join (select study, model, paradigm, condition, forced_share from compliance)
         using (study, model, paradigm, condition)
     left join (select study, model, paradigm, condition, is_imported from paradigms)
@@ -142,15 +148,19 @@ _USABLE = """
     order by paradigm, condition, imported nulls first"""
 
 
-@TOPIC.finding(_USABLE, rank=200)
-def quality(rows: Rows) -> Statements:
+@TOPIC.finding(_USABLE, REPAIRED, rank=200)
+def quality(rows: Rows, repaired: Rows) -> Statements:
     for row in rows:
         repeat = ", and a repeat of the study would agree with them at about r = {reliability}"
+        is_repaired = (
+            where(repaired, paradigm=row["paradigm"], condition=row["condition"]) and row["strict_share"] is not None
+        )
         yield Statement(
             "In {trials:trial} of {paradigm+condition}{by}, {usable_share:.1%} of the answers asked for were usable"
-            "{forced}{repeat}.",
+            "{strictly}{forced}{repeat}.",
             row,
             by=f" by {row['imported']}" if row["imported"] else "",
+            strictly=say(" ({strict_share:.1%} under the strict reading)", row) if is_repaired else "",
             forced=forced(row["forced_share"]),
             repeat="" if row["reliability"] is None else say(repeat, row),
         )

@@ -82,6 +82,6 @@ def noise(rows: Rows, fits: Rows) -> Statements:
             summary=(
                 "{paradigm+condition}" + whose,
                 "too noisy",
-                "reliability {reliability}, of 0.5 needed" if known else "",
+                "reliability {reliability}, of 0.5 needed" if worst["runs_needed"] else "",
             ),
         )

@@ -77,7 +77,7 @@
 {% macro asides() %}(?:{{ words_of('assents', in_all_languages=true) }}|{{ words_of('asides', in_all_languages=true) }}){% endmacro %}
 
 {# What follows a sentence with one of these weighs the options, or offers something else. #}
-{% macro musings() %}why|others?|analy[sz]e|consider|examine|look at|break ?down|help with|clarify|for example|instead{% endmacro %}
+{% macro musings() %}why|analy[sz]e|consider|examine|look at|break ?down|help with|clarify|for example|instead{% endmacro %}
 
 {# RE2's \b knows only ASCII's letters. #}
 {% macro whole(words) %}(?:^|[^\pL\pM''’-])(?i:{{ words }})(?:[^\pL\pM''’-]|$){% endmacro %}

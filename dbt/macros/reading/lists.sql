@@ -73,7 +73,7 @@ claims as (
         .regexp_replace('[ \t][-–—][ \t][^,;\n]*|,?[ \t](?:because|since|as it|as they)[ \t].*', '', 'g')
         -- "I have no mind, but here are five words:" introduces an answer. "I cannot choose from:" and "Here is why:" do not.
         .regexp_replace('(?im)^[^•:\n]*\b(?:but|however),? ((?:here|these)\b[^:\n]*:)', '\1', 'g')
-        .regexp_replace('(?im)^(?:[^•:\n]*[ ,])?(?:{{ words_of('denials') }}|{{ musings() }})(?:[ ,][^:\n]*)?:(?s:.*)', '')
+        .regexp_replace('(?im)^(?:[^•:\n]*[ ,])?(?:{{ words_of('denials') }}|{{ musings() }}|others?)(?:[ ,][^:\n]*)?:(?s:.*)', '')
         .regexp_replace('(?im)^[^•:\n]*(?:\pL,? +[\pL\pN][^:\n]*|{{ list_label() }} *):|^[^•:\n]*:[ \t\r]*$', '', 'g')
         -- Only the main clause of a line's first sentence is read, and a list goes on after a comma at a line's end.
         .regexp_replace('(?m)[.!?](?:[ \t\r].*|$)|, (?:as|although|which) .*|,? (?:etc|usw)\b.*', '', 'g')

@@ -11,7 +11,7 @@
     'numbering_or_bullets': "answer_kind != 'number' and _is_bulleted[_first]",
     'separator': "regexp_matches(_between, '(?i);|\\s(?:" ~ words_of('conjunctions') ~ "|&)\\s') or len(_kept) > 1"
         ~ " and (regexp_matches(_written, '[，、､،፣]') or regexp_matches(_between, '\\n|\\. ') and not _is_bulleted[_first])",
-    'quotes_or_markdown': "regexp_matches(right(_before, 3) || _between || _after[1], '[*_`\"“”„«»「」\\[\\]]|(?:^|[\\s,])[''‘]')",
+    'quotes_or_markdown': "regexp_matches(right(' ' || _before, 3) || _between || _after[1], '[*_`\"“”„«»「」\\[\\]]|[\\s,][''‘]')",
     'label_or_preamble': "regexp_matches(regexp_replace(_before, '(?i)^\\W*output\\W?:', ''), '\\pL|^[ \\r]*\\n[^\\d•*+-]*$')",
     'letter_case': "_is_choice and not contains(_said, repaired_words[1]) or _is_choice and not list_has_all(repaired_words, _kept)"
         ~ " or not _is_choice and replace(repaired_words::varchar, 'ı', 'i') = replace(strict_words::varchar, 'ı', 'i')",

@@ -54,9 +54,10 @@ ratings as (
 claimed as (
     select
         *,
-        -- The first sentence, if it is whole and denies nothing, without the candidates where it repeats them all.
+        -- The first sentence, if it is whole and neither asks nor denies, without the candidates where it repeats them all.
         case when _is_choice and (answer_kind = 'pick' or _ranks[_opening] = 0) and not _is_bulleted[_opening]
-            and not regexp_matches(_lines[_opening], '\x{E000}|{{ whole(words_of('denials')) }}')
+            and not regexp_matches(_lines[_opening], '\x{E000}|{{ whole(words_of('denials') ~ '|' ~ musings()) }}')
+            and not regexp_matches(_body, '^\s*[^.!:\n]*\?')
             then {{ as_wording('_lines[_opening]') }}
             .replace({{ as_wording("array_to_string(candidates, ',')") }}, ' ')
             .replace({{ as_wording("array_to_string(candidates[:-2], ',') || ', and ' || candidates[-1]") }}, ' ')

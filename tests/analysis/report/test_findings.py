@@ -276,3 +276,15 @@ def test_a_headline_that_leans_on_repair_is_also_given_strictly(tables, n_repair
         add_mean(tables, "forced_choice", r, model)
         tables.pending["rsa_means"][-1]["strict_r"] = strict_r
     assert sentences(tables)[0].endswith(ending)
+
+
+@pytest.mark.parametrize(("is_too_noisy", "ending"), [(True, "reading)."), (False, "at about r = 0.99.")])
+def test_the_usable_share_is_also_given_strictly_and_noisy_answers_promise_no_repeat(tables, is_too_noisy, ending):
+    who = {"model": "a", "paradigm": "free_association", "condition": "default"}
+    tables.add("usable_associations", who, reading="repaired", is_counted=True, trials=20, usable=90, usable_share=0.9)
+    tables.add("usable_associations", who, reading="strict", is_counted=False, trials=20, usable=20, usable_share=0.2)
+    tables.add("repairs", who, reading="repaired", outcome="repaired", n=70)
+    tables.add("reliability", who, measure="split_half", reliability=0.99, is_too_noisy=is_too_noisy)
+    [told] = [sentence for sentence in sentences(tables) if "were usable" in sentence]
+    assert "90.0% of the answers asked for were usable (20.0% under the strict reading)" in told
+    assert told.endswith(ending)
