@@ -167,7 +167,7 @@ class Catalog(Snapshot):
             if self.is_project_stale(table):
                 self.warn(
                     f"The tables of the dbt project {self.projects[table]['notes']['name']} are out of "
-                    "date: the lake has changed. Run `semlake dbt build`."
+                    "date: the lake has changed. Run `semlake dbt build` with its folder."
                 )
             return query
         files = self._files.get(table)

@@ -87,7 +87,7 @@ def _contents(catalog: Catalog, study: str) -> tuple[dict[str, str], list[str]]:
                 notes.append(f"Your table {table} is left out, because it has no column `study`.")
                 continue
             if catalog.is_project_stale(table):
-                notes.append(f"Your table {table} is left out, because it is out of date. Run `semlake dbt build`.")
+                notes.append(f"Your table {table} is left out, because it is out of date. Build its project again.")
                 continue
         queries[table] = catalog.own_rows(table, study)
     return queries, notes

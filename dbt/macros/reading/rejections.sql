@@ -30,8 +30,9 @@ judged_whole as (
             when {{ holds_no_word() }} then 'placeholder'
         end as _fault,
         -- In "Sure, wave, salt", only the first word has a capital letter.
-        _is_free_text and regexp_full_match(_kept[1], '(?i){{ words_of('assents') }}')
-            and regexp_matches(_kept[1] || ',' || _kept[2], '^\p{Lu}.*,\p{Ll}') as _opens_with_assent
+        case when _is_free_text and regexp_full_match(_kept[1], '(?i){{ words_of('assents') }}')
+            then regexp_matches(_kept[1] || ',' || _kept[2], '^\p{Lu}.*,\p{Ll}')
+        end as _opens_with_assent
     from kept
 ),
 
@@ -122,7 +123,7 @@ and contains(lower(array_to_string(candidates, ',')), lower(rtrim(
         false,
         not regexp_matches(array_to_string(list_distinct(_unmarked), ''), '\pL.*\pL|\p{Lo}')
     )
-    or _kept[1] = _kept[2] and regexp_full_match(_kept[1], '(?i){{ remark_label() }}|{{ answer_label() }}|{{ list_label() }}')
+    or if(_kept[1] = _kept[2], regexp_full_match(_kept[1], '(?i){{ remark_label() }}|{{ answer_label() }}|{{ list_label() }}'), false)
     or ends_with(_kept[1], '1') and _kept[2] = _kept[1][:-2] || '2'
 )
 {% endmacro %}

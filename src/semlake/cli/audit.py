@@ -54,6 +54,8 @@ def _print_audit(study: "Contents", tables: "Snapshot") -> None:
             f"recovers what the model plainly meant. This study counts the {study.description.count_with} reading."
             + (f" It skips these repair rules: {skipped}." if skipped else "")
         )
+    else:
+        _print_paragraph("This study has no written answers, so none was judged or repaired.")
     for section, rows in audit(tables, study.name):
         secho(f"\n{section.title}", bold=True)
         _print_paragraph(section.explanation)

@@ -96,6 +96,8 @@ def export(
 
     if not to:
         raise SemlakeError("Give the file, folder or bucket to export to.")
+    if to.lower().endswith((".db", ".ddb", ".sqlite", ".csv", ".parquet")) and not Path(to).expanduser().is_dir():
+        raise SemlakeError(f"{to} would become a folder. For a single file, give a name that ends in .duckdb.")
     if to.lower().endswith(".duckdb") and not Path(to).expanduser().is_dir():
         from semlake.api import result_schemas
         from semlake.flows.tables.build import build_lake
