@@ -46,8 +46,13 @@ def existing_file(path: str | Path) -> Path:
     return file
 
 
-def existing_input(source: FileLike) -> InputFile:
+def as_input(source: FileLike) -> InputFile:
     file = source if isinstance(source, InputFile) else InputFile(Path(source))
+    return replace(file, path=file.path.expanduser())
+
+
+def existing_input(source: FileLike) -> InputFile:
+    file = as_input(source)
     return replace(file, path=existing_file(file.path))
 
 

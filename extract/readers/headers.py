@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from semlake.extract.readers.files import InputFile
-from semlake.extract.readers.layouts import Layout, find_layout, listed, name_key
+from semlake.extract.readers.layouts import Layout, MissingColumnsError, find_layout, listed, name_key
 from semlake.lake.errors import SemlakeError
 
 log = logging.getLogger(__name__)
@@ -95,15 +95,17 @@ def _listed_header(
 def missing_columns(file: InputFile, layouts: Sequence[Layout], headers: Sequence[Sequence[str]]) -> SemlakeError:
     """Returns the message for a file in no layout, about whichever possible header comes closest to one."""
     if not headers:
-        return SemlakeError(f"{file} is empty. It needs the columns {listed(layouts[0].needed)}.")
+        return MissingColumnsError(f"{file} is empty. It needs the columns {listed(layouts[0].needed)}.")
     if file.columns and not any(named(file, cells) for cells in headers):
         given = list(file.columns.values() if isinstance(file.columns, dict) else file.columns)
-        return SemlakeError(f"`columns` names {listed(given)}, but {file} has {listed(max(headers, key=len)[:12])}.")
+        return MissingColumnsError(
+            f"`columns` names {listed(given)}, but {file} has {listed(max(headers, key=len)[:12])}."
+        )
     names, closest = max(
         ((names, layout) for cells in headers if (names := named(file, cells)) for layout in layouts),
         key=lambda pair: (len(pair[1].needed) - len(pair[1].missing(pair[0])), -len(pair[1].needed)),
     )
-    return SemlakeError(
+    return MissingColumnsError(
         f"{file} has no column {listed(closest.missing(names))}: its header reads {listed(names[:12])}. "
         f"It needs a header row with {'; or '.join(listed(layout.needed) for layout in layouts)}. {closest.advice}"
     )

@@ -9,11 +9,19 @@ from semlake.extract.readers.files import InputFile
 from semlake.lake.errors import SemlakeError
 
 
+class MissingColumnsError(SemlakeError):
+    """A table has the columns of none of its reader's layouts."""
+
+
 @dataclass(frozen=True)
 class Layout:
     needed: tuple[str, ...]
     optional: tuple[str, ...] = ()
     aliases: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    item: tuple[str, ...] = ()
+    """These columns say what was shown. A row with nothing in any of them is no observation."""
+    answer: tuple[str, ...] = ()
+    """These columns hold the response. A row with nothing in any of them is no observation either."""
     has_prose: bool = False
     """In prose a row may well begin with `# `, so that this alone does not make it a comment."""
     has_bare_quotes: bool = False
@@ -22,6 +30,10 @@ class Layout:
         "If it has other headers or none, name its columns with `--columns` in an import, or `columns` in a study file."
     )
     """This ends the message for a file that has none of the reader's layouts."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.needed, *self.optional)
 
     def matches(self, column: str, names: Sequence[str]) -> list[str]:
         """Returns the header's names for a column. Its own name wins over its aliases."""
@@ -34,7 +46,7 @@ class Layout:
     def rename(self, names: Sequence[str], file: InputFile) -> list[str]:
         """Returns the header in lower case, with this layout's columns under their own names."""
         renamed = {}
-        for column in (*self.needed, *self.optional):
+        for column in self.columns:
             if len(found := self.matches(column, names)) > 1:
                 raise SemlakeError(f"{file} has several `{column}` columns: {listed(found)}. Keep one.")
             renamed.update(dict.fromkeys(found, column))

@@ -1,7 +1,8 @@
 """A table's cells as text, and how a reader refuses one of them."""
 
+import json
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ from semlake.extract.readers.files import InputFile
 from semlake.extract.readers.layouts import Layout
 from semlake.lake.errors import SemlakeError
 
-_ROWS_READ = b"rows read"
+_TALLY = b"tally"
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,9 @@ class Sheet:
     def where(self, is_kept: Any) -> "Sheet":
         return replace(self, cells=self.cells.filter(is_kept), places=self.places[np.asarray(is_kept)])
 
+    def with_column(self, name: str, cells: Any) -> "Sheet":
+        return replace(self, cells=self.cells.set_column(self.cells.column_names.index(name), name, cells))
+
     def place(self, row: int) -> str:
         return f"{self.unit} {self.places[row]}"
 
@@ -61,10 +65,27 @@ class Sheet:
         raise SemlakeError(f"{self.path}, {self.place(row)} repeats {key} of {self.place(first)}. {fix}")
 
 
+class Tally(NamedTuple):
+    """A tally says how much a reader was given, and how many rows it skipped."""
+
+    rows: int
+    files: int = 1
+    without_item: int = 0
+    without_answer: int = 0
+
+
+def with_tally(table: pa.Table, tally: Tally) -> pa.Table:
+    return table.replace_schema_metadata({_TALLY: json.dumps(tally)})
+
+
+def tally_of(table: pa.Table) -> Tally:
+    recorded = (table.schema.metadata or {}).get(_TALLY)
+    return Tally(*json.loads(recorded)) if recorded else Tally(len(table))
+
+
 def with_rows_read(table: pa.Table, n_rows: int) -> pa.Table:
-    """A reader may merge or drop rows, so its result carries how many the file had."""
-    return table.replace_schema_metadata({_ROWS_READ: str(n_rows)})
+    return with_tally(table, Tally(n_rows))
 
 
 def rows_read(table: pa.Table) -> int:
-    return int((table.schema.metadata or {}).get(_ROWS_READ, len(table)))
+    return tally_of(table).rows

@@ -23,6 +23,7 @@ from semlake.extract.readers.spreadsheets import SPREADSHEET_SUFFIXES, read_work
 from semlake.lake.errors import SemlakeError
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
+TABLE_SUFFIXES = (".csv", ".tsv", *PARQUET_SUFFIXES, *JSON_SUFFIXES, *SPREADSHEET_SUFFIXES)
 BATCH_ROWS = 16_384
 
 

@@ -1,0 +1,116 @@
+"""The front end of every import of answers: a file or a folder, without the rows that hold no observation."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from semlake.extract.readers import limits
+from semlake.extract.readers.files import FileLike, InputFile, as_input
+from semlake.extract.readers.layouts import Layout, MissingColumnsError, listed
+from semlake.extract.readers.records import as_text
+from semlake.extract.readers.sheet import Sheet, Tally
+from semlake.extract.readers.tabular import TABLE_SUFFIXES, read_sheet
+from semlake.lake.errors import SemlakeError
+
+# jsPsych and PsychoPy write a word where nobody answered. It means that only beside a column that they add themselves.
+_NULLS = {"trial_type": "null", "trial_index": "null", "time_elapsed": "null", "psychopyversion": "None"}
+_NO_ITEM = r"^\s*$|<\w[^>]*>"  # an instruction screen has a page of HTML as its stimulus
+
+
+class Observations(NamedTuple):
+    sheets: list[Sheet]
+    """There is one for each file that has an observation, in the order of the files' names."""
+    tally: Tally
+
+
+def read_observations(source: FileLike, layouts: Sequence[Layout]) -> Observations:
+    """Reads a table, or each table in a folder. Rows that lack their layout's `item` or `answer` are only counted."""
+    source = as_input(source)
+    files, sheets, lacking, n_rows = table_files(source), [], [], 0
+    for file in files:
+        try:
+            sheets.append(read_sheet(file, layouts))
+        except MissingColumnsError as error:
+            lacking.append((file, error))
+        else:
+            limits.check_limit(n_rows := n_rows + len(sheets[-1]), limits.MAX_TABLE_ROWS, "rows", source)
+    if not sheets:
+        raise lacking[0][1]
+    columns = {name for sheet in sheets for name in sheet.cells.column_names}
+    n_rows += sum(_rows_before_any_trial(file, sheets[0].layout, columns, error) for file, error in lacking)
+    with_item = [_with_item(_without_nulls(sheet)) for sheet in sheets]
+    answered = [_answered(sheet) for sheet in with_item]
+    n_with_item, n_answered = sum(map(len, with_item)), sum(map(len, answered))
+    if not n_answered:
+        layout = sheets[0].layout
+        lack = f"an answer in {listed(layout.answer)}" if n_with_item else f"a plain word in {listed(layout.item)}"
+        raise SemlakeError(f"{source} has no row with {lack}. If another column holds it, name that with `--columns`.")
+    tally = Tally(n_rows, len(files), n_rows - n_with_item, n_with_item - n_answered)
+    return Observations([sheet for sheet in answered if len(sheet)], tally)
+
+
+def table_files(source: InputFile) -> list[InputFile]:
+    """Returns the file itself, or the tables in a folder. PsychoPy's .log and .psydat files are no tables."""
+    if not source.path.is_dir():
+        return [source]
+    # Excel keeps a lock file, whose name begins with ~$, beside each open workbook.
+    paths = (path for path in sorted(source.path.iterdir()) if not path.name.startswith((".", "~$")))
+    if files := [file for path in paths if (file := replace(source, path=path)).suffix in TABLE_SUFFIXES]:
+        return files
+    raise SemlakeError(f"The folder {source} has no table, such as a .csv, .tsv, .json or .xlsx file.")
+
+
+def _rows_before_any_trial(file: InputFile, layout: Layout, known: set[str], error: SemlakeError) -> int:
+    """Counts the rows of someone who left during the instructions, whose log has only some of the others' columns."""
+    try:
+        sheet = read_sheet(replace(file, columns=None), [replace(layout, needed=(), optional=layout.columns)])
+    except SemlakeError:
+        raise error from None
+    if not layout.item or all(name in sheet for name in (*layout.item, *layout.answer[:1])):
+        raise error
+    if not known.issuperset(sheet.cells.column_names):
+        raise error
+    return len(sheet)
+
+
+def _without_nulls(sheet: Sheet) -> Sheet:
+    nulls = pa.array({null for column, null in _NULLS.items() if column in sheet}, pa.string())
+    for name in (*sheet.layout.item, *sheet.layout.answer):
+        if name in sheet and len(nulls):
+            sheet = sheet.with_column(name, pc.if_else(pc.is_in(sheet[name], nulls), "", sheet[name]))
+    return sheet
+
+
+def _with_item(sheet: Sheet) -> Sheet:
+    return _where_any(sheet, sheet.layout.item, _NO_ITEM)
+
+
+def _answered(sheet: Sheet) -> Sheet:
+    names = [name for name in sheet.layout.answer if name in sheet]
+    for name in names:
+        distinct = pc.unique(sheet[name])
+        plain = pa.array(map(plain_answer, distinct.to_pylist()), pa.string())
+        sheet = sheet.with_column(name, plain.take(pc.index_in(sheet[name], distinct)))
+    return _where_any(sheet, names, r"^\s*$")
+
+
+def _where_any(sheet: Sheet, names: Sequence[str], nothing: str) -> Sheet:
+    is_nothing = [np.asarray(pc.match_substring_regex(sheet[name], nothing)) for name in names]
+    return sheet.where(~np.all(is_nothing, axis=0)) if names else sheet
+
+
+def plain_answer(cell: str) -> str:
+    """Returns jsPsych's JSON of a page's answers as their values, with commas between them. Other text stays."""
+    try:
+        value: Any = json.loads(cell, parse_float=str, parse_int=str) if cell.lstrip()[:1] in ("{", "[") else None
+    except (ValueError, RecursionError):
+        return cell
+    if value is None:
+        return cell
+    answers = list(map(as_text, value.values() if isinstance(value, dict) else value))
+    return ", ".join(answers) if "".join(answers).strip() else ""
