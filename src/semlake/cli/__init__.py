@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from semlake.cli import audit, costs, drift, imports, projects, queries, studies, upkeep
+from semlake.cli import audit, costs, drift, export, imports, projects, queries, studies, upkeep
 from semlake.lake.errors import SemlakeError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ app.add_typer(queries.app)
 app.add_typer(audit.app)
 app.add_typer(drift.app)
 app.add_typer(upkeep.app)
+app.add_typer(export.app)
 app.add_typer(projects.app, name="dbt")
 app.add_typer(imports.app, name="import")
 
