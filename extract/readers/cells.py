@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from semlake.extract.readers.sheet import Sheet
+from semlake.lake.errors import SemlakeError
 
 log = logging.getLogger(__name__)
 
@@ -53,11 +54,17 @@ def warn_of_lookalikes(sheet: Sheet, cues: pa.ChunkedArray) -> None:
             return
 
 
-def refuse_total(sheet: Sheet, column: str, values: np.ndarray) -> None:
-    """A spreadsheet's row of sums would pass for the word "total"."""
-    is_named_total = np.asarray(pc.match_substring(sheet["word"], "total", ignore_case=True))
-    is_sum = np.isclose(2 * values, np.nansum(values)) & (values > 0) & (len(values) > 2)
-    sheet.refuse(is_sum & is_named_total, "word", f"and its {column} is the sum of the others. Delete the row.")
+def refuse_total(sheet: Sheet, column: str) -> None:
+    """A spreadsheet's row of sums, which says so in `column`, would pass for the word "total" or for an empty text."""
+    is_named_total = _fits(sheet[column], r"(?i)\s*(\w+ )?(sub)?totals?( \w+)?\W*")
+    sheet.refuse(is_named_total & _fits(sheet[sheet.layout.needed[0]], ""), column, "a row of sums. Delete the row.")
+    for name in sheet.cells.column_names if is_named_total.any() and len(sheet) > 2 else ():
+        try:
+            values = number_column(sheet, name, may_be_empty=True)
+        except SemlakeError:
+            continue
+        is_sum = np.isclose(2 * values, np.nansum(values)) & (values > 0)
+        sheet.refuse(is_sum & is_named_total, column, f"and its {name} is the sum of the others. Delete the row.")
 
 
 def null_if_empty(cells: Any) -> pa.ChunkedArray:
@@ -84,7 +91,9 @@ def number_column(sheet: Sheet, column: str, *, may_be_empty: bool = False, coun
 
     # Where a point may group thousands, some number has to show that it does not.
     has_point = np.asarray(pc.match_substring(sheet[column], "."))
-    may_group = sheet.delimiter == ";" or (counts and sheet.delimiter is not None)
+    if sheet.typed_as_text is not None:
+        has_point = has_point & np.asarray(pc.is_in(cells, pa.array(sheet.typed_as_text, pa.string())))
+    may_group = sheet.delimiter == ";" or (counts and sheet.delimiter) or sheet.typed_as_text
     if may_group and _fits(cells, _GROUPED_BY_POINTS)[has_point].all():
         sheet.refuse(has_point, column, _ambiguous("point"))
     return np.where(is_empty, np.nan, numbers)

@@ -1,9 +1,10 @@
-"""Which line of a table names its columns, and what they are called once the user's `columns` are applied."""
+"""Which lines of a table name its columns, and what they are called once the user's `columns` are applied."""
 
 import csv
 import logging
 import re
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from semlake.extract.readers.files import InputFile
@@ -13,6 +14,8 @@ from semlake.lake.errors import SemlakeError
 log = logging.getLogger(__name__)
 
 LINES_SEARCHED = 100
+FILE_NAME = "@file"
+"""In a user's `columns`, this stands for one more column that holds the file's name."""
 _NUMBER = re.compile(r"\s*(?:[+-]?[\d.,]+(?:[eE][+-]?\d+)?)\s*")
 _NAME = re.compile(r"(?!\s*(?:n/?a|nan|null|none|inf)\s*$)\s*[^\W\d].*", re.IGNORECASE)
 
@@ -27,14 +30,20 @@ class Header(NamedTuple):
 
 
 def named(file: InputFile, cells: Sequence[str]) -> list[str]:
-    """Returns a header's cells under the names that the user gives them. A column to skip has no name."""
+    """Returns a header's cells under the names that the user gives them, or [] if these do not fit."""
     if isinstance(file.columns, list):
         return file.columns if len(file.columns) == len(cells) else []
-    ours = {name_key(theirs): name for name, theirs in (file.columns or {}).items()}
-    if not ours.keys() <= set(map(name_key, cells)):
-        return []
-    taken = set(map(name_key, ours.values()))
-    return [ours.get(name_key(cell), f"other {cell}" if name_key(cell) in taken else cell) for cell in cells]
+    given = file.columns or {}
+    cells, ours = [*cells, *{FILE_NAME}.intersection(given.values())], {}
+    for name, theirs in given.items():
+        alike = [cell for cell in cells if name_key(cell) == name_key(theirs)]
+        if len(found := [cell for cell in alike if cell.strip() == theirs] or alike) > 1:
+            raise SemlakeError(f"{file}: `{theirs}` could be each of the columns {listed(found)}. Name one exactly.")
+        if not found:
+            return []
+        ours[found[0]] = name
+    taken = set(map(name_key, given))
+    return [ours.get(cell, f"other {cell}" if name_key(cell) in taken else cell) for cell in cells]
 
 
 def find_header(file: InputFile, lines: Sequence[str], delimiters: str, layouts: Sequence[Layout]) -> Header:
@@ -42,12 +51,12 @@ def find_header(file: InputFile, lines: Sequence[str], delimiters: str, layouts:
     if isinstance(file.columns, list):
         return _listed_header(file, file.columns, lines, delimiters, layouts)
     rejected, above = [], ""
-    for number, line in enumerate(lines, 1):
+    for number, (line, below) in enumerate(pairwise([*lines, ""])):
         # Some published files put the header itself in a comment.
-        splits = {delimiter: _split(line.removeprefix("# "), delimiter) for delimiter in delimiters}
-        widest_first = sorted(splits, key=lambda delimiter: (delimiter == " ", -len(splits[delimiter])))
+        splits = {each: _names(line.removeprefix("# "), below, each) for each in delimiters}
+        widest_first = sorted(splits, key=lambda delimiter: (delimiter == " ", -len(splits[delimiter][0])))
         for delimiter in widest_first:
-            cells = splits[delimiter]
+            cells, height = splits[delimiter]
             layout = find_layout(layouts, named(file, cells))
             # A title or a comment may well have one or two of our names among its words.
             if not layout or (line.startswith("# ") and _filled(cells) < 3):
@@ -57,13 +66,23 @@ def find_header(file: InputFile, lines: Sequence[str], delimiters: str, layouts:
             # Below a row as wide as itself this is data, such as the word "word" under another header.
             if 1 < _filled(cells) <= _filled(_split(above, delimiter)):
                 raise SemlakeError(
-                    f"{file}, line {number} could be the header, but so could the line above it. "
+                    f"{file}, line {number + 1} could be the header, but so could the line above it. "
                     f"Name the columns {', '.join(layout.needed)} in the first row, or delete the title."
                 )
-            return Header(layout, cells, delimiter, number, line)
-        rejected += [cells for cells in [splits[widest_first[0]]] if _filled(cells)]
+            return Header(layout, cells, delimiter, number + height, line)
+        rejected += [cells for cells, _ in [splits[widest_first[0]]] if _filled(cells)]
         above = "" if line.startswith("#") else line
     raise missing_columns(file, layouts, rejected)
+
+
+def _names(line: str, below: str, delimiter: str) -> tuple[list[str], int]:
+    """Returns the names in a header, and how many lines it has. `Word,VAL,` above `,M,SD` is Word, VAL_M, VAL_SD."""
+    top, lower = _split(line, delimiter), _split(below, delimiter)
+    has_gap = len(top) == len(lower) and any(under and not name for name, under in zip(top, lower, strict=True))
+    if not has_gap or lower[0] or not top[0] or any(map(_NUMBER.fullmatch, lower)):
+        return top, 1
+    groups = accumulate(top, lambda group, name: name or group)
+    return [f"{group}_{under}" if under else name for name, group, under in zip(top, groups, lower, strict=True)], 2
 
 
 def _listed_header(
@@ -74,14 +93,16 @@ def _listed_header(
     if not filled or not (layout := find_layout(layouts, names)):
         raise missing_columns(file, layouts, [names] if filled else [])
     number, line = next(iter(filled.items()))
-    splits = {delimiter: _split(line.rstrip(" \r\n"), delimiter) for delimiter in delimiters}
-    fitting = [each for each, cells in splits.items() if len(cells) >= len(names) and not _filled(cells[len(names) :])]
-    if not fitting or _filled(splits[fitting[0]]) < min(len(names), 2):
+    for delimiter in sorted(delimiters, key="\t".__ne__):  # a cell is least likely to have a tab of its own
+        cells, height = _names(line.rstrip(" \r\n"), filled.get(number + 1, ""), delimiter)
+        if fits := len(cells) >= len(names) and not _filled(cells[len(names) :]):
+            break
+    if not fits or _filled(first := cells[: len(names)]) < min(len(names), 2):
         raise SemlakeError(
             f"{file}, line {number + 1} does not have the {len(names)} cells that `columns` names. "
             "If it is a title, delete it or put `# ` before it."
         )
-    first, *rest = (_split(each, fitting[0])[: len(names)] for each in filled.values())
+    rest = (_split(each, delimiter)[: len(names)] for each in list(filled.values())[height:])
     below = zip(*(row for row in rest if len(row) == len(names)), strict=True)
     over_numbers = [cell for cell, column in zip(first, below, strict=False) if all(map(_NUMBER.fullmatch, column))]
     is_ours = list(map(name_key, first)) == list(map(name_key, names))
@@ -89,7 +110,7 @@ def _listed_header(
     if not is_ours and len(names) > 1 and (is_header or not any(map(_NUMBER.fullmatch, first))):
         role = "a header" if is_header else "data"
         log.warning("%s: line %s (%s) is read as %s.", file, number + 1, listed(first), role)
-    return Header(layout, names, fitting[0], number + is_header, line)
+    return Header(layout, names, delimiter, number + height * is_header, line)
 
 
 def missing_columns(file: InputFile, layouts: Sequence[Layout], headers: Sequence[Sequence[str]]) -> SemlakeError:

@@ -22,6 +22,8 @@ class Layout:
     """These columns say what was shown. A row with nothing in any of them is no observation."""
     answer: tuple[str, ...] = ()
     """These columns hold the response. A row with nothing in any of them is no observation either."""
+    no_answer: tuple[str, ...] = ()
+    """In any letter case, these cells stand for a response that was not given."""
     has_prose: bool = False
     """In prose a row may well begin with `# `, so that this alone does not make it a comment."""
     has_bare_quotes: bool = False
@@ -48,7 +50,10 @@ class Layout:
         renamed = {}
         for column in self.columns:
             if len(found := self.matches(column, names)) > 1:
-                raise SemlakeError(f"{file} has several `{column}` columns: {listed(found)}. Keep one.")
+                raise SemlakeError(
+                    f"{file} has several `{column}` columns: {listed(found)}. Choose one, as in `--columns "
+                    f'{column}={found[0]}` for an import or `columns = {{ {column} = "{found[0]}" }}` in a study file.'
+                )
             renamed.update(dict.fromkeys(found, column))
         header = [renamed.get(name, name.strip().lower()) for name in names]
         if repeated := [name for name, count in Counter(header).items() if name and count > 1]:

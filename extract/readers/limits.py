@@ -4,6 +4,7 @@ from semlake.lake.errors import SemlakeError
 
 MAX_TABLE_BYTES = 2_000_000_000  # also keeps a column within Arrow's 32-bit offsets
 MAX_TABLE_ROWS = 20_000_000
+MAX_JSON_VALUES = 40_000_000  # a document is parsed whole, at some 100 bytes a value
 MAX_COLUMNS = 1_000
 MAX_LINE_CHARACTERS = 20_000_000
 MAX_WORDS = 100_000

@@ -67,22 +67,21 @@ def table_files(source: InputFile) -> list[InputFile]:
 
 def _rows_before_any_trial(file: InputFile, layout: Layout, known: set[str], error: SemlakeError) -> int:
     """Counts the rows of someone who left during the instructions, whose log has only some of the others' columns."""
+    given = {name: (theirs,) for name, theirs in file.columns.items()} if isinstance(file.columns, dict) else {}
     try:
-        sheet = read_sheet(replace(file, columns=None), [replace(layout, needed=(), optional=layout.columns)])
+        sheet = read_sheet(replace(file, columns=None), [Layout((), layout.columns, {**layout.aliases, **given})])
     except SemlakeError:
         raise error from None
-    if not layout.item or all(name in sheet for name in (*layout.item, *layout.answer[:1])):
-        raise error
-    if not known.issuperset(sheet.cells.column_names):
+    has_trials = not layout.item or all(name in sheet for name in (*layout.item, *layout.answer[:1]))
+    if has_trials or not known.issuperset(sheet.cells.column_names):
         raise error
     return len(sheet)
 
 
 def _without_nulls(sheet: Sheet) -> Sheet:
     nulls = pa.array({null for column, null in _NULLS.items() if column in sheet}, pa.string())
-    for name in (*sheet.layout.item, *sheet.layout.answer):
-        if name in sheet and len(nulls):
-            sheet = sheet.with_column(name, pc.if_else(pc.is_in(sheet[name], nulls), "", sheet[name]))
+    for name in sheet.cells.column_names if len(nulls) else ():
+        sheet = sheet.with_column(name, pc.if_else(pc.is_in(sheet[name], nulls), "", sheet[name]))
     return sheet
 
 
@@ -94,7 +93,8 @@ def _answered(sheet: Sheet) -> Sheet:
     names = [name for name in sheet.layout.answer if name in sheet]
     for name in names:
         distinct = pc.unique(sheet[name])
-        plain = pa.array(map(plain_answer, distinct.to_pylist()), pa.string())
+        answers = map(plain_answer, distinct.to_pylist())
+        plain = pa.array(["" if each.strip().lower() in sheet.layout.no_answer else each for each in answers], "string")
         sheet = sheet.with_column(name, plain.take(pc.index_in(sheet[name], distinct)))
     return _where_any(sheet, names, r"^\s*$")
 

@@ -31,6 +31,7 @@ def read_properties(path: FileLike, known: Sequence[str] = ()) -> pa.Table:
         word_column(sheet, "word"),
         [name for name in sheet.cells.column_names if name not in ("word", "participant")],
     )
+    refuse_total(sheet, "word")
     if not names:
         raise SemlakeError(f"{sheet.path} has no column beside `word`. Give each property a column.")
     if "participant" not in sheet:
@@ -63,7 +64,6 @@ def property_rows(sheet: Sheet, names: Iterable[str], *, strictly: bool) -> pa.T
         try:
             if not len(others):
                 numbers = number_column(sheet, name, may_be_empty=True)
-                refuse_total(sheet, name, numbers)
         except SemlakeError:
             if strictly:
                 raise

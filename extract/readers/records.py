@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from semlake.extract.readers import limits
-from semlake.extract.readers.files import InputFile, read_lines
+from semlake.extract.readers.files import InputFile, read_blocks, read_lines
 from semlake.extract.readers.headers import named
 from semlake.extract.readers.layouts import Layout, find_layout
 from semlake.lake.errors import SemlakeError
@@ -37,22 +37,26 @@ def read_records(file: InputFile, layouts: Sequence[Layout]) -> Iterator[tuple[s
             raise SemlakeError(f"{file}, {unit} {number} is neither a JSON object nor a list with a value a column.")
 
 
+def is_json_lines(file: InputFile) -> bool:
+    """A suffix cannot tell, since many files named .json have a value a line."""
+    start = b"".join(islice(read_blocks(file), limits.MAX_LINE_CHARACTERS // 2**20)).lstrip()
+    first, _, rest = start.partition(b"\n")
+    return first[:1] + first.rstrip()[-1:] in (b"{}", b"[]", b'""') and bool(rest.strip())
+
+
 def _values(file: InputFile, are_columns: Callable[[list[str]], bool]) -> Iterator[tuple[str, int, Any]]:
     """Yields the rows of JSON Lines, which are read one by one, or of a single document."""
-    numbered = enumerate(read_lines(file, longest=limits.MAX_TABLE_BYTES), 1)
-    start = list(islice(((number, line) for number, line in numbered if not line.isspace()), 2))
-    first = start[0][1].strip() if start else ""
-    if len(start) == 2 and first[0] + first[-1] in ("{}", "[]", '""'):
-        for number, line in chain(start, numbered):
-            if not line.isspace():
-                yield "line", number, _parsed(line, file, number)
-    elif start:
-        parts, size = [], 0
-        for line in read_lines(file, longest=limits.MAX_TABLE_BYTES):
-            limits.check_limit(size := size + len(line), limits.MAX_TABLE_BYTES, "bytes once unpacked", file)
-            parts.append(line)
-        for number, row in enumerate(_rows_of(_parsed("".join(parts), file), are_columns, file), 1):
-            yield "row", number, row
+    lines = read_lines(file, longest=limits.MAX_TABLE_BYTES)
+    if is_json_lines(file):
+        yield from (("line", n, _parsed(line, file, n)) for n, line in enumerate(lines, 1) if not line.isspace())
+        return
+    if sum(block.count(b",") for block in read_blocks(file)) > limits.MAX_JSON_VALUES:
+        raise SemlakeError(
+            f"{file} has more than the limit of {limits.MAX_JSON_VALUES:,} values in one JSON document. "
+            "Save it as JSON Lines, CSV or Parquet."
+        )
+    if (text := "".join(lines)).strip():
+        yield from (("row", n, row) for n, row in enumerate(_rows_of(_parsed(text, file), are_columns, file), 1))
 
 
 def as_text(value: Any) -> str:

@@ -1,6 +1,5 @@
 """Natural sentences that contain a study's words, from files or a Hugging Face data set."""
 
-import logging
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,15 +10,12 @@ import pyarrow as pa
 
 from semlake.extract.readers.files import FileLike, InputFile, existing_input, read_lines
 from semlake.extract.readers.headers import LINES_SEARCHED
-from semlake.extract.readers.layouts import Layout
+from semlake.extract.readers.layouts import Layout, listed
 from semlake.extract.readers.prose import WordFinder, split_sentences
 from semlake.extract.readers.records import JSON_SUFFIXES, read_records
-from semlake.extract.readers.spreadsheets import SPREADSHEET_SUFFIXES
-from semlake.extract.readers.tabular import PARQUET_SUFFIXES, read_sheet
+from semlake.extract.readers.tabular import TABLE_SUFFIXES, read_sheet
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.raw import SENTENCES
-
-log = logging.getLogger(__name__)
 
 _ADVICE = "Name the column of texts with `field` under [sentences]. If each line is a text, name the file .txt."
 
@@ -94,21 +90,34 @@ def find_sentences(
 
 def _documents(file: InputFile, field: str) -> Iterator[str]:
     """Ids and labels must not enter the sentences, so a file of several columns is never read as plain lines."""
-    layout = Layout((field,), aliases={field: ("text", "sentence", "document")}, has_prose=True, advice=_ADVICE)
-    is_table = file.suffix in (".csv", ".tsv", *PARQUET_SUFFIXES, *SPREADSHEET_SUFFIXES)
-    lines = [] if is_table or file.suffix in JSON_SUFFIXES else list(islice(_filled_lines(file), LINES_SEARCHED))
+    layout = Layout((field,), aliases={"text": ("sentence", "document")}, has_prose=True, advice=_ADVICE)
+    lines = [] if file.suffix in TABLE_SUFFIXES else list(islice(_filled_lines(file), LINES_SEARCHED))
     cells = re.split("[,;\t]", lines[0].replace('"', "")) if lines else []
-    if file.suffix in JSON_SUFFIXES or (lines and all(line.startswith('{"') for line in lines)):
+    if not file.columns and (file.suffix in JSON_SUFFIXES or (lines and all(line[:2] == '{"' for line in lines))):
         for unit, number, record in read_records(file, [layout]):
-            [name, *_] = layout.matches(field, list(record)) or [field]
-            yield _text_of(record, name, f"{file}, {unit} {number}")
-    elif is_table or (len(cells) > 1 and not layout.missing(cells)):
+            where = f"{file}, {unit} {number}"
+            if len(names := layout.matches(field, list(record)) or [field]) > 1:
+                raise SemlakeError(f"{where} has the fields {listed(names)}. {_ADVICE}")
+            yield _text_of(record, names[0], where)
+    elif file.suffix in TABLE_SUFFIXES or file.columns or (len(cells) > 1 and not layout.missing(cells)):
         yield from read_sheet(file, [layout])[field].to_pylist()
     elif len(lines) > 1 and all("\t" in line for line in lines):
-        log.warning("%s has columns and no header, so the longest cell of each line is taken as its text.", file)
-        yield from (max(line.split("\t"), key=len) for line in _filled_lines(file))
+        yield from _phrases(file)
     else:
         yield from _filled_lines(file)
+
+
+def _phrases(file: InputFile) -> Iterator[str]:
+    """Yields the one column of a file without a header that has several words in a cell, as ids and tags have not."""
+    columns: set[int] = set()
+    for number, line in enumerate(read_lines(file), 1):
+        cells = dict(enumerate(map(str.strip, line.split("\t")), 1))
+        if len(columns := columns | {column for column, cell in cells.items() if len(cell.split()) > 1}) > 1:
+            raise SemlakeError(
+                f"{file} has no header, and by line {number} its columns {min(columns)} and {max(columns)} both hold "
+                'text. Choose one under [sentences]: `columns = ["text", ""]` takes the first of two columns.'
+            )
+        yield from filter(None, map(cells.get, columns))
 
 
 def _filled_lines(file: InputFile) -> Iterator[str]:

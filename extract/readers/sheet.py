@@ -26,6 +26,8 @@ class Sheet:
     delimiter: str | None
     is_na_a_word: bool
     """If the file has another way to mark a missing value, an NA that is left is surely the word."""
+    typed_as_text: frozenset[str] | None
+    """In a spreadsheet, these cells look like numbers but are text, so their marks are open to doubt."""
 
     def __len__(self) -> int:
         return len(self.places)

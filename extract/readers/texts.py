@@ -3,7 +3,7 @@
 import pyarrow as pa
 
 from semlake.extract.readers import limits
-from semlake.extract.readers.cells import normalize_words, null_if_empty
+from semlake.extract.readers.cells import normalize_words, null_if_empty, refuse_total
 from semlake.extract.readers.files import FileLike
 from semlake.extract.readers.layouts import Layout
 from semlake.extract.readers.prose import find_target
@@ -22,6 +22,7 @@ def read_texts(path: FileLike) -> pa.Table:
     for name in RESERVED:
         if name in sheet:
             raise SemlakeError(f"{sheet.path} has a column `{name}`, which `items` uses itself. Rename it.")
+    refuse_total(sheet, sheet.cells.column_names[0])
     instructions = null_if_empty(sheet["instruction"]) if "instruction" in sheet else [None] * len(sheet)
     return pa.table([_ids(sheet), sheet["text"], instructions, _labels(sheet)], schema=ITEMS)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from semlake.extract.readers import limits
 from semlake.extract.readers.cells import normalize_word
 from semlake.extract.readers.files import FileLike, InputFile, existing_input, open_bytes, read_lines
-from semlake.extract.readers.sheet import with_rows_read
+from semlake.extract.readers.sheet import Tally, with_tally
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.raw import VECTORS
 from semlake.lake.spelling import lower_forms, places_among
@@ -46,7 +46,7 @@ def read_vectors(path: FileLike, words: Sequence[str]) -> pa.Table:
             alike.setdefault(word, parse)
     parsers = list(alike.values())
     vectors = {word: parsers[at]() for word, at in zip(words, places_among(wanted, alike), strict=True) if at >= 0}
-    return with_rows_read(pa.table({"word": list(vectors), "vector": list(vectors.values())}, schema=VECTORS), n_rows)
+    return with_tally(pa.table([list(vectors), list(vectors.values())], schema=VECTORS), Tally(n_rows))
 
 
 def _is_binary(file: InputFile) -> bool:
@@ -115,8 +115,8 @@ def _open(path: InputFile) -> tuple[int, Iterator[Row]]:
 def _to_the_end(rows: Iterator[Row], n_declared: int | None, width: int, path: InputFile) -> Iterator[Row]:
     """Passes the rows on, and then refuses a file that was cut short."""
     count, row = 0, None
-    for count, row in enumerate(rows, 1):
-        limits.check_limit(count, limits.MAX_VECTOR_ROWS, "vectors", path)
+    for row in rows:
+        count += 1
         yield row
     if n_declared is not None and count != n_declared:
         raise SemlakeError(

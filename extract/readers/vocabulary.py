@@ -68,6 +68,7 @@ def check_words(words: Sequence[str], where: str) -> list[str]:
 def _read_table(path: InputFile) -> dict:
     sheet = read_sheet(path, [LAYOUT], limits.MAX_WORDS)
     columns = {"word": word_column(sheet, "word").to_pylist()}
+    refuse_total(sheet, "word")
     if "frequency" in sheet:
         columns["frequency"] = _frequencies(sheet)
     if "category" in sheet:
@@ -85,5 +86,4 @@ def _frequencies(sheet: Sheet) -> pa.Array:
     has_counts = any(cell.strip().isdigit() for cell in sheet["frequency"].to_pylist())
     values = number_column(sheet, "frequency", may_be_empty=True, counts=has_counts)
     sheet.refuse(values < 0, "frequency", "but it cannot be negative. Give counts, not their logarithm.")
-    refuse_total(sheet, "frequency", values)
     return pa.array(values, from_pandas=True)

@@ -49,8 +49,8 @@ def read_word_list(file: InputFile) -> list[str] | None:
 def _lines(file: InputFile) -> Iterator[str] | None:
     if file.suffix not in SPREADSHEET_SUFFIXES:
         return read_lines(file)
-    sheets = list(read_worksheets(file).values())
-    return iter(sheets[0]) if len(sheets) == 1 else None
+    sheets = list(read_worksheets(file, limits.MAX_WORDS).values())
+    return iter(sheets[0].lines) if len(sheets) == 1 else None
 
 
 def _doubts(words: dict[int, str], file: InputFile) -> Iterator[tuple[int, str]]:

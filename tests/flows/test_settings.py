@@ -115,6 +115,7 @@ CHANGES = {
     "states.meaning_frame": "Define {word}.",
     "sentences.files": ["other.csv"],
     "sentences.encoding": "latin-1",
+    "sentences.columns": ["text"],
     "sentences.dataset": {"": "some/corpus", "files": GONE},
     **{f"sentences.{name}": "other" for name in ("config", "split", "revision", "field")},
     **{f"sentences.{name}": 7 for name in ("per_word", "min_words", "max_words", "max_documents")},

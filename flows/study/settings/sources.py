@@ -104,11 +104,9 @@ class BertSettings(Section):
     """The word's tokens in this text, at the last layer, are its vector."""
 
 
-class SentenceSettings(Section):
+class SentenceSettings(FileOptions):
     files: Annotated[list[File], BY_CONTENT] = []
     """The corpus: text files with one document a line, or tables with one in each row. They may be gzipped."""
-    encoding: Annotated[Encoding | None, BY_CONTENT] = None
-    """The text encoding of the corpus files if it is not Unicode, such as `latin-1`."""
     dataset: str | None = None
     """A Hugging Face data set to stream. It needs the extra `datasets`."""
     config: str | None = None
