@@ -1,8 +1,8 @@
 """What the analysis will meet in a study. It is known before any model runs, so that is when it is checked."""
 
 import itertools
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -39,7 +39,7 @@ class Facts:
     """No states are wider. It is 0 if there are none."""
     strategies: set[str]
     """These strategies have states. `surprisal` is among them if it is measured."""
-    property_files: list[pa.Table]
+    property_files: dict[str, pa.Table]
     ratings: set[str]
     """The models' own ratings of words are properties too, but their values are not known yet."""
 
@@ -50,7 +50,7 @@ class Facts:
         planned: Iterable[tuple[str, dict[str, str]]] = (),
         items: pa.Table | None = None,
         ratings: Iterable[str] = (),
-        property_files: Iterable[pa.Table] = (),
+        property_files: Mapping[str, pa.Table] | Sequence[pa.Table] = (),
     ) -> "Facts":
         """Takes what the lake has, and the `planned` shards, each a kind and a key."""
         keys = [*planned, *((kind, shard.key) for kind, shards in held.shards.items() for shard in shards)]
@@ -68,7 +68,8 @@ class Facts:
             max((n for part, n in {**held.amounts_done, **held.plan}.items() if part.condition), default=0),
             max((widths.get(key["model"]) or USUAL_WIDTH for kind, key in keys if kind == ACTIVATIONS), default=0),
             {key["strategy"].removesuffix(MASKED) for _, key in keys if "strategy" in key},
-            [*by_reference(held.shards["properties"]).values(), *property_files],
+            held.references("properties")
+            | dict(property_files if isinstance(property_files, Mapping) else enumerate(property_files)),
             names | {f"{name}/default" for name in names if "/" not in name},
         )
 
@@ -87,21 +88,28 @@ class Facts:
 
     @cached_property
     def properties(self) -> dict[str, list[Any]]:
-        """Each has a value for each word of the sample: a number, a class, or None."""
+        """Each has a value for each word of the sample: a number, a class, or None.
+
+        Where a file shares a column with another or with the vocabulary, its property is named `FILE/COLUMN`.
+        """
         words = list(itertools.compress(self.vocabulary, self.is_sampled))
         found = {name: values for name in ("frequency", "category") if any(values := [w.get(name) for w in words])}
-        own = [{"word": word["word"], **each} for word in words for each in word.get("properties", ())]
-        for rows in (own, *(table.to_pylist() for table in self.property_files)):
-            known = defaultdict(list)
-            for row in rows:
-                known[row["property"]].append((row["word"], row["value"] if row["number"] is None else row["number"]))
-            if twice := known.keys() & found.keys():
-                raise SemlakeError(
-                    f"Two of the study's files have the property {min(twice)!r}. "
-                    "Rename one of the columns, or remove its file."
-                )
-            found |= {name: self.by_word(*zip(*known[name], strict=True)) for name in sorted(known)}
-        return found
+        found |= self._by_property(
+            {"word": word["word"], **each} for word in words for each in word.get("properties", ())
+        )
+        files = {file: self._by_property(table.to_pylist()) for file, table in self.property_files.items()}
+        n_sources = Counter(name for own in (found, *files.values()) for name in own)
+        return found | {
+            name if n_sources[name] == 1 else f"{file}/{name}".lower(): values
+            for file, own in files.items()
+            for name, values in own.items()
+        }
+
+    def _by_property(self, rows: Iterable[Document]) -> dict[str, list[Any]]:
+        known = defaultdict(list)
+        for row in rows:
+            known[row["property"]].append((row["word"], row["value"] if row["number"] is None else row["number"]))
+        return {name: self.by_word(*zip(*known[name], strict=True)) for name in sorted(known)}
 
     def by_word(self, words: Sequence[str], values: Sequence[Any]) -> list[Any]:
         return [None if place < 0 else values[place] for place in matches(self.sample, words)]

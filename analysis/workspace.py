@@ -22,6 +22,7 @@ from semlake.lake.sealed import digest, remembered_checksum
 from semlake.lake.sql import Snapshot
 from semlake.lake.status import code_digest
 
+MERGED = ("ratings", "norms", "properties")
 Bar = Callable[[str, int, str], AbstractContextManager[Callable[[float], None]]]
 
 
@@ -76,6 +77,8 @@ class Workspace(Memo):
         return self._fingerprints[source]
 
     def _make(self, source: Any) -> Any:
+        if source in MERGED:
+            return self._study.references(source)
         if isinstance(source, str):
             value = self._source(source)[0]
             return self.tables.only(value) if source == "trials" else value
@@ -93,7 +96,8 @@ class Workspace(Memo):
             return states, [(each.shard.fingerprint, each.is_of_words) for each in states]
         if name in RAW:
             shards = [shard for shard in study.shards[name] if self.sees(shard.key.get("model"))]
-            return shards, [shard.fingerprint for shard in shards]
+            spelling = [study.description.keep_case, self._words_digest] if shards and name in MERGED else []
+            return shards, [*(shard.fingerprint for shard in shards), *spelling]
         if name == "series":
             value: Any = [row for row in study.series if self.sees(row["model"])]
         elif name.startswith("models."):

@@ -10,6 +10,7 @@ from semlake.analysis.steps import result_schemas
 from semlake.flows.study.paradigms.own import ONLY_FOR_TEXT
 from semlake.flows.tables.design import model_rows
 from semlake.lake.contents import Contents
+from semlake.lake.imports import rows_digest
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.records import PlanPart
 from semlake.lake.runs import read_runs
@@ -55,9 +56,16 @@ def _materials(study: Contents) -> Iterator[str]:
     for shard in study.shards["sentences"] if "averaged" in _strategies(study) else ():
         yield f"A corpus gave {shard.notes.rows:,} sentences for the words.{_settings(study, 'sentences')}"
     kinds = {shard.key["reference"]: kind for kind in REFERENCE_KINDS for shard in study.shards[kind]}
+    merged = {kind: study.references(kind) for kind in set(kinds.values()) - {"vectors"}}
     for name, kind in kinds.items():
         if (bert := study.description.revisions.get(name)) and name == "bert":
             yield f"The reference `bert` was the last layer of {_code(bert['id'])}.{_settings(study, 'bert')}"
+        elif study.used_identity.get(f"references.{name}") == f"{kind}, imported":
+            rows = merged[kind][name]
+            known_by = rows_digest(
+                rows.select([each for each in rows.column_names if each not in ("participant", "details")])
+            )
+            yield f"The {kind} {_code(name)} were imported ({len(rows):,} rows, digest {_code(known_by)})."
         else:
             yield (
                 f"The {kind} {_code(name)} came from a file "
@@ -98,7 +106,7 @@ def _behaviour(study: Contents) -> Iterator[str]:
     for paradigm in dict.fromkeys(row["paradigm"] for row in study.series):
         rows = [row for row in study.series if row["paradigm"] == paradigm]
         amounts = (
-            f"{study.amounts_done[PlanPart(row['model'], paradigm, row['condition'])]:,} of "
+            f"{study.n_trials(PlanPart(row['model'], paradigm, row['condition'])):,} of "
             f"{_code(row['model'])} under {_code(row['condition'])}"
             for row in rows
         )

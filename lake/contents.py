@@ -1,18 +1,24 @@
 """What a lake holds of one study. All that is derived is a function of this, and of nothing that came before."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
+
+import pyarrow as pa
 
 from semlake.lake import upgrade
 from semlake.lake.identity import recorded_identity
+from semlake.lake.imports import rows_of
 from semlake.lake.layout import ACTIVATIONS
+from semlake.lake.observations import Known, exact_cues, merged, merged_reference, spellings
 from semlake.lake.records import RETEST, Description, Model, PlanPart
 from semlake.lake.schemas.raw import MASKED, REFERENCE_KINDS, TEXT_STRATEGIES, TRIAL_KINDS
 from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
+from semlake.lake.spelling import one_spelling
 from semlake.lake.status import data_digest, shard_records
 from semlake.lake.store import KINDS, Store
 
@@ -35,7 +41,10 @@ class Contents:
     """All of the study's shards by kind, with those that enter no result."""
 
     @classmethod
-    def load(cls, store: Store, name: str, *, must_exist: bool = True) -> "Contents":
+    def load(
+        cls, store: Store, name: str, *, must_exist: bool = True, keep: Callable[[Path], bool] = lambda _: True
+    ) -> "Contents":
+        """`keep` sees each shard's folder, and may leave it out unread."""
         description = store.study(name) if must_exist else store.find_study(name) or Description(name)
         records = shard_records(store, name)
         shards = {kind: [Shard.of(store.storage, *each) for each in own.items()] for kind, own in records.items()}
@@ -60,8 +69,10 @@ class Contents:
         return (shard for kind in kinds or KINDS for shard in self.stored[kind])
 
     def is_named(self, shard: Shard) -> bool:
-        described = self.description
-        return shard.notes.is_imported or described.names(shard.part) or upgrade.is_older_import(shard, described)
+        return self.is_import(shard) or self.description.names(shard.part)
+
+    def is_import(self, shard: Shard) -> bool:
+        return shard.notes.is_imported or upgrade.is_older_import(shard, self.description)
 
     def why_withheld(self, shard: Shard) -> str | None:
         """Returns the reason if an earlier release made the shard by a rule that has since been corrected."""
@@ -94,8 +105,49 @@ class Contents:
 
     @cached_property
     def imported_words(self) -> list[str]:
-        imports = (shard for shard in self.every("attempts", ACTIVATIONS) if shard.notes.is_imported)
-        return sorted({word for shard in imports for word in upgrade.imported_words(shard)})
+        """These are the words of the imported states and trials. Those of trials have one spelling each."""
+        states, trials = (
+            {word for shard in self.shards[kind] if shard.notes.is_imported for word in upgrade.imported_words(shard)}
+            for kind in (ACTIVATIONS, "attempts")
+        )
+        known = states | set(self.words if self.description.vocabulary_source else ())
+        if self.description.keep_case or not one_spelling(Counter(trials), known):
+            return sorted(states | trials)
+        counts: Counter[str] = Counter()
+        for shards in self.imported_series.values():
+            rows = pa.concat_tables(rows_of("attempts", shard) for shard in shards)
+            known |= exact_cues(rows)
+            counts += spellings(rows, ["candidates" if rows["cue"].null_count else "cue"])
+        changes = one_spelling(counts, known)
+        return sorted(states | {changes.get(word, word) for word in trials})
+
+    @cached_property
+    def imported_series(self) -> dict[PlanPart, list[Shard]]:
+        found = defaultdict(list)
+        for shard in self.shards["attempts"]:
+            if shard.notes.is_imported:
+                found[shard.part].append(shard)
+        return dict(found)
+
+    @cached_property
+    def words(self) -> list[str]:
+        return [row["word"] for row in self.vocabulary]
+
+    @property
+    def spellings(self) -> Known:
+        return None if self.description.keep_case else self.words
+
+    def references(self, kind: str) -> dict[str, pa.Table]:
+        """Returns the ratings, properties or norms by name, each merged from all of its files."""
+        files = defaultdict(list)
+        for shard in self.shards[kind]:
+            files[shard.key["reference"]].append(rows_of(kind, shard))
+        return {name: merged_reference(kind, files[name], self.spellings) for name in sorted(files)}
+
+    def n_trials(self, part: PlanPart) -> int:
+        if len(shards := self.imported_series.get(part, [])) < 2:
+            return self.amounts_done[part]
+        return len(merged("attempts", [rows_of("attempts", shard) for shard in shards], self.spellings).rows)
 
     @cached_property
     def series(self) -> list[Document]:
@@ -143,7 +195,7 @@ class Contents:
 
     @cached_property
     def amounts_done(self) -> Counter[PlanPart]:
-        """It counts the trials, items or cues of each part."""
+        """It counts the trials, items or cues of each part. Where imported files overlap, see `n_trials`."""
         done: Counter[PlanPart] = Counter()
         scored = {(shard.part, shard.notes.block) for shard in self.shards["log_probabilities"]}
         offers = [shard for shard in self.shards["offers"] if (shard.part, shard.notes.block) in scored]
@@ -158,10 +210,14 @@ class Contents:
     @property
     def completeness(self) -> list[Document]:
         """These are the rows of the table `completeness`."""
-        done = self.amounts_done
+        amounts = {part: (size, self.amounts_done[part]) for part, size in self.plan.items()}
+        # The size of an import that was set aside may be lost with it, so its part counts files.
+        for part, n_lost in Counter(map(PlanPart.of, self.description.lost)).items():
+            n_files = sum(shard.part == part for shard in self.every()) if part.part else 0
+            amounts[part] = n_files + n_lost, n_files
         return [
-            {**part._asdict(), "planned": size, "done": done[part], "is_complete": done[part] >= size}
-            for part, size in self.plan.items()
+            {**part._asdict(), "planned": size, "done": done, "is_complete": done >= size}
+            for part, (size, done) in amounts.items()
         ]
 
     @cached_property

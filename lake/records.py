@@ -169,6 +169,9 @@ class Description(Record):
     identity: Annotated[Document, UNREAD] = field(default_factory=dict)
     """The settings that every new shard must have."""
 
+    lost: list[Document] = field(default_factory=list)
+    """The `kind` and key of each import that was set aside as damaged, until it is imported again or removed."""
+
     # What data of earlier releases needs.
     upgrades: Annotated[dict[str, list[str]], UNREAD] = field(default_factory=dict)
     """The earlier and the present digest of the same files, by setting."""

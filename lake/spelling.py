@@ -3,7 +3,7 @@
 `str.casefold` will not do: it makes one word of the German Maße and Masse, and two of the Turkish IŞIK and ışık.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import regex
 
@@ -34,6 +34,25 @@ def places_among(words: Iterable[str], among: Iterable[str]) -> list[int]:
     return [
         exact.get(word, next((caseless[form] for form in lower_forms(word) if form in caseless), -1)) for word in words
     ]
+
+
+def one_spelling(counts: Mapping[str, int], known: Iterable[str]) -> dict[str, str]:
+    """Returns what to write for each of the counted words that is also there in another letter case.
+
+    That is its spelling among the `known` words, or else the one with the highest count. Spellings that the known
+    words tell apart stay apart.
+    """
+    exact, by_form, changes = set(known), dict[str, list[str]](), {}
+    for word in exact:
+        for form in lower_forms(word):
+            by_form.setdefault(form, []).append(word)
+    for word in sorted(counts.keys() - exact, key=lambda word: (-counts[word], not word.islower(), word)):
+        alike = {other for form in lower_forms(word) for other in by_form.get(form, ())}
+        if len(alike) == 1:
+            changes[word] = alike.pop()
+        elif not alike:
+            by_form.update({form: [word] for form in lower_forms(word)})
+    return changes
 
 
 def takes_space(prompt: str) -> bool:

@@ -105,7 +105,7 @@ class Store:
         schema = RAW[kind]
         if "study" not in table.column_names:
             table = table.append_column("study", pa.repeat(key["study"], len(table)))
-        for field in (field for field in schema if field.name in ("participant", "details")):
+        for field in (field for field in schema if field.name in ("participant", "details", "trial_id")):
             if field.name not in table.column_names:
                 table = table.append_column(field, pa.nulls(len(table), field.type))
         with self.scratch() as staging:

@@ -27,7 +27,7 @@ import regex
 from semlake.lake.layout import ACTIVATIONS, FORMAT
 from semlake.lake.records import Description, Model, PlanPart
 from semlake.lake.schemas.raw import DEFAULT_CONDITION, MASKED, TEXT_STRATEGIES
-from semlake.lake.sealed import Document, digest
+from semlake.lake.sealed import Document, checksum, digest
 from semlake.lake.spelling import takes_space
 
 if TYPE_CHECKING:
@@ -122,6 +122,32 @@ def imported_words(shard: "Shard") -> list[str]:
     if "strategy" in shard.key:
         return json.loads(shard.checked("zarr.json").read_bytes())["attributes"]["items"]
     return pq.ParquetFile(shard.checked()).read(["cue"])["cue"].unique().to_pylist()
+
+
+def observations(shard: "Shard", rows: pa.Table) -> pa.Table:
+    """Takes out of imported trials what an earlier release derived at the import, and not from their own file."""
+    if shard.notes.format >= FORMAT or "paradigm" not in shard.key or not shard.notes.is_imported:
+        return rows
+    first, columns = rows[:1].to_pylist()[0], dict(zip(rows.column_names, rows.columns, strict=True))
+    derived = ["candidate_group"]
+    if first["participant"] or first["candidates"]:
+        derived.append("run")
+    if first["parsed"] is not None or not first["candidates"]:
+        derived.append("trial_id")
+    elif first["participant"]:
+        columns["trial_id"] = pc.binary_join_element_wise("trial=", rows["trial_id"], "")
+    if first["parsed"] is not None and first["cue"] is not None:
+        # Without --asked, it took people's longest answer for the number of words asked for, and 5 for a model's.
+        guessed = pc.max(pc.list_value_length(rows["parsed"])).as_py() if first["participant"] else 5
+        derived += ["n_asked"] * (first["n_asked"] == guessed)
+    columns |= {name: pa.nulls(len(rows), rows[name].type) for name in derived}
+    return pa.table(columns, schema=rows.schema)
+
+
+def import_names(path: Path, options: str) -> list[str]:
+    """Returns what an earlier release called this file's shard, as trials and as a reference."""
+    known_by = digest([checksum(path), options]) if options else checksum(path)
+    return [f"import-{known_by[:16]}", "all"]
 
 
 def sampled_digest(paths: Sequence[Path]) -> str:

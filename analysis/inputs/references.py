@@ -38,7 +38,7 @@ class Outside(Input):
     def start(self) -> None:
         self.by_name = self.read(Vectors).by_name | {
             name: row_cosines(_norm_weights(table, self.work.words), self.work.shelve)
-            for name, table in by_reference(self.read("norms")).items()
+            for name, table in self.read("norms").items()
         }
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from semlake.analysis.facts import by_reference
 from semlake.analysis.inputs.behavior import Behaviors, Series
 from semlake.analysis.inputs.properties import Properties
 from semlake.analysis.inputs.runs import RELIABILITY, stepped_up
@@ -43,7 +42,7 @@ class RatingCorrelations(Step):
     }
 
     def start(self) -> None:
-        tables = {name: table.to_pylist() for name, table in by_reference(self.read("ratings")).items()}
+        tables = {name: table.to_pylist() for name, table in self.read("ratings").items()}
         self._imported = {name: self._means(rows) for name, rows in tables.items()}
         self._own, strictly_rated = self._read_own("rating"), self._read_own("strict_rating")
         for name, rated in self._imported.items():

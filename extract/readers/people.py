@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -91,11 +90,3 @@ def respelled(words: pa.Array | pa.ChunkedArray, changes: dict[str, str]) -> pa.
         for cell in words.to_pylist()
     ]
     return pa.array(cells, words.type)
-
-
-def place_within(groups: np.ndarray) -> np.ndarray:
-    """Returns each row's place among the rows of its group, from 0."""
-    order = np.argsort(groups, kind="stable")
-    places = np.empty(len(groups), np.int64)
-    places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
-    return places

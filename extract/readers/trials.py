@@ -1,10 +1,8 @@
 """Trials that were collected elsewhere."""
 
-import json
-import logging
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -20,156 +18,119 @@ from semlake.extract.readers.cells import (
 )
 from semlake.extract.readers.files import FileLike
 from semlake.extract.readers.layouts import Layout
-from semlake.extract.readers.people import (
-    DETAILS,
-    NO_RESPONSE,
-    PARTICIPANT,
-    of_people,
-    one_spelling,
-    place_within,
-    respelled,
-)
-from semlake.extract.readers.sheet import Sheet, with_rows_read
-from semlake.extract.readers.tabular import read_sheet
+from semlake.extract.readers.observations import read_observations
+from semlake.extract.readers.people import DETAILS, NO_RESPONSE, PARTICIPANT, of_people, who
+from semlake.extract.readers.sheet import Sheet, Tally, with_tally
 from semlake.lake.errors import SemlakeError
+from semlake.lake.observations import place_within, ranks
 
-log = logging.getLogger(__name__)
-
-_ALIASES = {"input": ("cue",)}
+_ALIASES, _CUE = {"input": ("cue",), **PARTICIPANT}, ("input",)
 _OF_PEOPLE = {"input": ("cue", "stimulus"), "response": ("association", "output"), **PARTICIPANT}
-CHOICES = Layout(("trial_id", "input", "candidates", "output"), ("participant",), {**_ALIASES, **PARTICIPANT})
-PEOPLES_CHOICES = Layout(("participant", "input", "candidates", "response"), aliases=_OF_PEOPLE)
-LONG = Layout(("participant", "input", "response"), ("position",), _OF_PEOPLE)
-WIDE = Layout(("participant", "input", "r1"), aliases=_OF_PEOPLE)
-RAW_ASSOCIATIONS = Layout(("run", "input", "output"), aliases=_ALIASES)
-PARSED_ASSOCIATIONS = Layout(("run", "input", "association", "position"), aliases=_ALIASES)
+_RESPONSES = tuple(f"r{position}" for position in range(1, limits.MAX_POSITION + 1))
+CHOICES = Layout(("trial_id", "input", "candidates", "output"), ("participant",), _ALIASES, item=_CUE)
+PEOPLES_CHOICES = Layout(
+    ("participant", "input", "candidates", "response"), (), _OF_PEOPLE, item=_CUE, answer=("response",)
+)
+LONG = Layout(("participant", "input", "response"), ("position",), _OF_PEOPLE, item=_CUE, answer=("response",))
+WIDE = Layout(("input", "r1"), ("participant",), _OF_PEOPLE, item=_CUE, answer=_RESPONSES)
+RAW_ASSOCIATIONS = Layout(("run", "input", "output"), ("participant",), _ALIASES, item=_CUE)
+PARSED_ASSOCIATIONS = Layout(("run", "input", "association", "position"), aliases=_ALIASES, item=_CUE)
+# With a participant, the columns of a model's parsed file are people's.
+LONG_WITH_RUNS = replace(LONG, needed=(*LONG.needed, "run", "position"), optional=())
 LAYOUTS = {
     "forced_choice": [CHOICES, PEOPLES_CHOICES],
-    "free_association": [PARSED_ASSOCIATIONS, RAW_ASSOCIATIONS, LONG, WIDE],
+    "free_association": [LONG_WITH_RUNS, PARSED_ASSOCIATIONS, RAW_ASSOCIATIONS, LONG, WIDE],
 }
 
 SCHEMA = pa.schema(
     {
         "trial_id": pa.string(),
         "run": pa.int64(),
-        "candidate_group": pa.int64(),
         "cue": pa.string(),
         "candidates": pa.list_(pa.string()),
         "output": pa.string(),
         "parsed": pa.list_(pa.string()),
         "participant": pa.string(),
         "details": DETAILS,
+        "file": pa.int64(),
     }
 )
 
 
-def read_trials(path: FileLike, paradigm: str, known: Sequence[str] | None = ()) -> pa.Table:
-    """Returns one row a trial, in the order in which the file first has each.
-
-    In a file of participants, words that differ only in letter case get one spelling: see `one_spelling`.
-    """
+def read_trials(source: FileLike, paradigm: str) -> pa.Table:
+    """Returns one row a trial, in the order in which its file first has each. What a file does not give is null."""
     if paradigm not in LAYOUTS:
         raise SemlakeError(f"Trials of {paradigm!r} cannot be imported. Use {' or '.join(LAYOUTS)}.")
-    sheet = read_sheet(path, LAYOUTS[paradigm])
-    n_rows = len(sheet)
-    if "participant" in sheet.layout.needed:
-        sheet = _answered_rows(sheet)
-    cues, changes = word_column(sheet, "input"), {}
-    if LONG.matches("participant", sheet.cells.column_names):
-        offered = pc.list_flatten(_candidates(sheet)).to_pylist() if sheet.layout is PEOPLES_CHOICES else []
-        changes = one_spelling(sheet, cues.to_pylist() + offered, known)
-        cues = respelled(cues, changes)
+    sheets, tally = read_observations(source, LAYOUTS[paradigm])
+    return trial_table(map(_trials, sheets), tally)
+
+
+def trial_table(files: Iterable[dict], tally: Tally) -> pa.Table:
+    """Joins the columns that were read from each file."""
+    tables = []
+    for number, columns in enumerate(files):
+        n_trials = len(columns["parsed" if "parsed" in columns else "output"])
+        columns = {field.name: pa.nulls(n_trials, field.type) for field in SCHEMA} | columns
+        tables.append(pa.table(columns | {"file": np.full(n_trials, number)}, schema=SCHEMA))
+    return with_tally(pa.concat_tables(tables), tally)
+
+
+def _trials(sheet: Sheet) -> dict:
+    cues = word_column(sheet, "input")
     warn_of_lookalikes(sheet, cues)
-    if sheet.layout is CHOICES:
-        columns = _choices(sheet, cues) | of_people(sheet, CHOICES.needed)
-    elif "participant" in sheet.layout.needed:
-        columns = _of_participants(sheet, cues)
-    elif sheet.layout is RAW_ASSOCIATIONS:
-        columns = _raw_associations(sheet, cues)
-    else:
-        columns = _parsed_associations(sheet, cues)
-    if "candidates" in columns and "parsed" in columns:
-        columns |= {name: respelled(columns[name], changes) for name in ("candidates", "parsed")}
-    n_trials = len(columns["cue"])
-    zeros = np.zeros(n_trials, np.int64)
-    columns = {"run": zeros, "candidate_group": zeros} | columns
-    table = pa.table([columns.get(field.name, pa.nulls(n_trials, field.type)) for field in SCHEMA], SCHEMA.names)
-    return with_rows_read(table, n_rows)
-
-
-def _answered_rows(sheet: Sheet) -> Sheet:
-    """Experiment software also logs its instruction screens, which have no cue, or a page of HTML as their stimulus."""
-    has_cue = pc.invert(pc.match_substring_regex(sheet["input"], r"^\s*$|<\w[^>]*>"))
-    if not pc.any(has_cue).as_py():
-        raise SemlakeError(f"{sheet.path} has no row with a plain word as its cue. Add a column `cue`.")
-    if n_skipped := len(sheet) - pc.sum(has_cue).as_py():
-        log.warning("%s: skipped %s rows that have no word as their cue.", sheet.path, f"{n_skipped:,}")
-    return sheet.where(has_cue)
+    if sheet.layout is PARSED_ASSOCIATIONS:
+        return _parsed_associations(sheet, cues)
+    if sheet.layout not in (CHOICES, RAW_ASSOCIATIONS):
+        return _of_participants(sheet, cues)
+    columns = _choices(sheet, cues) if sheet.layout is CHOICES else _raw_associations(sheet, cues)
+    if "participant" in sheet:
+        columns |= of_people(sheet, ("input", "candidates", "output")) | who(sheet)
+        columns.pop("run", None)
+    return columns
 
 
 def _of_participants(sheet: Sheet, cues: pa.ChunkedArray) -> dict:
-    """A participant's rows for one cue, or for one list of candidates, are one trial."""
-    names = (
-        [name for name in sheet.cells.column_names if re.fullmatch(r"r\d+", name)]
-        if sheet.layout is WIDE
-        else ["response"]
-    )
-    names.sort(key=lambda name: (len(name), name))
-    people = of_people(sheet, [*sheet.layout.needed, *names, "position"])
-    has_lists = sheet.layout is PEOPLES_CHOICES
-    keys = list(
-        zip(
-            people["participant"].to_pylist(),
-            cues.to_pylist(),
-            sheet["candidates"].to_pylist() if has_lists else [""] * len(sheet),
-            strict=True,
-        )
-    )
-    if sheet.layout is WIDE:
-        sheet.refuse_repeats({"participant": people["participant"], "cue": cues}, "Keep one row a participant and cue.")
-    order = (
-        np.argsort(integer_column(sheet, "position"), kind="stable")
-        if "position" in sheet and sheet.layout is LONG
-        else range(len(sheet))
-    )
-    cells, answers = sheet.cells.select(names).to_pylist(), {key: list[str]() for key in keys}
-    for row in order:
-        answers[keys[row]] += [word for cell in cells[row].values() for word in _responses(cell)]
-    first_rows = list({key: row for row, key in reversed(list(enumerate(keys)))}.values())
-    first_rows.sort()
-    parsed = [answers[keys[row]] for row in first_rows]
-    for words in parsed if sheet.layout is WIDE else ():
+    """A wide row is a trial. Otherwise a participant's rows with one cue, list and trial number are one."""
+    names = [name for name in sheet.layout.answer if name in sheet]
+    columns = {"cue": cues, **of_people(sheet, ["input", "candidates", *names, "position"]), **who(sheet)}
+    if sheet.layout is PEOPLES_CHOICES:
+        columns["candidates"] = _candidates(sheet)
+    trials, positions = np.arange(len(sheet)), np.zeros(len(sheet), np.int64)
+    if sheet.layout is not WIDE:
+        trials = ranks(*(column for name, column in columns.items() if name != "details"))
+    if "position" in sheet and sheet.layout not in (WIDE, PEOPLES_CHOICES):
+        positions = integer_column(sheet, "position")
+        trials = ranks(trials, place_within(ranks(trials, positions)))  # a position that comes again is a repeat
+    cells = list(zip(*(sheet[name].to_pylist() for name in names), strict=True))
+    answers, first_rows = dict[int, list[str]](), dict[int, int]()
+    for row in np.argsort(positions, kind="stable").tolist():
+        words = answers.setdefault(first_rows.setdefault(trials[row], row), [])
+        # Another file may have the positions before this one.
+        words += [""] * (min(positions[row], limits.MAX_POSITION) - 1 - len(words))
+        words += [word for cell in cells[row] for word in _responses(cell)]
+    for words in answers.values():
         # R writes NA for a response that was not given.
-        while words and (not words[-1] or (words[-1] == "NA" and not sheet.is_na_a_word)):
+        while words and (not words[-1] or (words[-1] == "NA" and sheet.layout is WIDE and not sheet.is_na_a_word)):
             words.pop()
-    columns = {"cue": cues, **people, **({"candidates": _candidates(sheet)} if has_lists else {})}
-    found = {name: column.take(first_rows) for name, column in columns.items()}
-    groups = {"candidate_group": place_within(_numbered(found["cue"]))} if has_lists else {}
-    return found | groups | {"parsed": pa.array(parsed, pa.list_(pa.string()))}
+    rows = sorted(answers)
+    return {name: column.take(rows) for name, column in columns.items()} | {"parsed": [answers[row] for row in rows]}
 
 
 def _responses(cell: str) -> list[str]:
-    """A cell holds one word, several with commas between them, or jsPsych's JSON of a page's questions."""
-    parts = [cell]
-    if cell.lstrip().startswith(("{", "[")):
-        with suppress(ValueError):
-            value = json.loads(cell)
-            parts = [str(each or "") for each in (value.values() if isinstance(value, dict) else value)]
-    words = (word.strip() for part in parts for word in re.split("[,，、،]", part))
+    """A cell holds one word, or several with commas between them."""
+    words = (word.strip() for word in re.split("[,，、،]", cell))
     return ["" if word.lower() in NO_RESPONSE else word for word in words]
 
 
 def _choices(sheet: Sheet, cues: pa.ChunkedArray) -> dict:
     ids = pc.utf8_trim_whitespace(sheet["trial_id"])
     sheet.refuse(pc.equal(ids, ""), "trial_id", "but each trial needs an id.")
-    sheet.refuse_repeats({"trial_id": ids}, "Give each trial one row and an id of its own.")
-    return {
-        "trial_id": ids,
-        "candidate_group": place_within(_numbered(cues)),
-        "cue": cues,
-        "candidates": _candidates(sheet),
-        "output": sheet["output"],
-    }
+    sheet.refuse_repeats(_of_each_participant(sheet, trial_id=ids), "Give each trial one row and an id of its own.")
+    return {"trial_id": ids, "cue": cues, "candidates": _candidates(sheet), "output": sheet["output"]}
+
+
+def _of_each_participant(sheet: Sheet, **keys: object) -> dict:
+    return {"participant": sheet["participant"], **keys} if "participant" in sheet else keys
 
 
 def _candidates(sheet: Sheet) -> pa.ChunkedArray:
@@ -189,7 +150,7 @@ def _candidates(sheet: Sheet) -> pa.ChunkedArray:
 
 def _raw_associations(sheet: Sheet, cues: pa.ChunkedArray) -> dict:
     runs = integer_column(sheet, "run")
-    sheet.refuse_repeats({"run": runs, "input": cues}, "Number each cue's runs apart.")
+    sheet.refuse_repeats(_of_each_participant(sheet, run=runs, input=cues), "Number each cue's runs apart.")
     return {"run": runs, "cue": cues, "output": sheet["output"]}
 
 

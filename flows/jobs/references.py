@@ -25,6 +25,7 @@ from semlake.flows.study.resolved import Study
 from semlake.flows.study.settings.sources import BertSettings, ReferenceFile, SentenceSettings
 from semlake.flows.study.sources import local_file
 from semlake.lake.errors import SemlakeError
+from semlake.lake.observations import merged_reference
 from semlake.lake.schemas.raw import REFERENCE_KINDS
 from semlake.lake.sealed import Document, digest
 from semlake.lake.spelling import places_among
@@ -45,12 +46,11 @@ def file_options(file: InputFile | ReferenceFile | SentenceSettings) -> str:
     return "".join(f"{name} {json.dumps(value, sort_keys=True)}, " for name, value in given.items() if value)
 
 
-def read_reference(kind: str, path: InputFile, words: Sequence[str]) -> pa.Table:
-    if kind == "vectors":
-        return read_vectors(path, words)
+def read_reference(kind: str, path: InputFile) -> pa.Table:
+    """Returns the observations in a file of ratings, norms or properties."""
     if kind == "ratings":
         return read_ratings(path)
-    return read_norms(path) if kind == "norms" else read_properties(path, words)
+    return read_norms(path) if kind == "norms" else read_properties(path)
 
 
 def covered(kind: str, table: pa.Table, words: Sequence[str]) -> int:
@@ -133,7 +133,7 @@ class SentenceJob(SharedJob):
         if source.dataset:
             documents = corpus_dataset(source.dataset, source.config, source.split, source.revision, source.field)
         else:
-            documents = corpus_files([InputFile(path, source.encoding) for path in source.files], source.field)
+            documents = corpus_files(map(source.input_file, source.files), source.field)
         limits = source.model_dump(include={"per_word", "min_words", "max_words", "max_documents"})
         sentences = find_sentences(documents, self.study.words, **limits, progress=progress)
         if not len(sentences):
@@ -159,7 +159,13 @@ class FileJob(SharedJob):
 
     @cached_property
     def table(self) -> pa.Table:
-        return read_reference(self.kind, self.source.input_file(local_file(self.source)), self.study.words)
+        file = self.source.input_file(local_file(self.source))
+        if self.kind == "vectors":
+            return read_vectors(file, self.study.words)
+        rows = read_reference(self.kind, file)
+        # Norms and properties are stored as sums and means, which name nobody. Norms are respelled when they are read.
+        known = self.study.words if self.kind == "properties" else None
+        return rows if self.kind == "ratings" else merged_reference(self.kind, [rows], known)
 
     def run(self, progress: Progress) -> None:
         if not covered(self.kind, self.table, self.study.words):

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import astuple, dataclass, field
+from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,9 +13,11 @@ import pyarrow as pa
 from semlake.flows.runtime.progress import bar
 from semlake.flows.tables import dbt
 from semlake.flows.tables.design import design_tables, paradigm_rows, server_replies
+from semlake.flows.tables.imported import imported_attempts
 from semlake.flows.tables.reading import Reading
 from semlake.lake.contents import Contents
 from semlake.lake.manifest import Part, outdated, publish, published_parts, stage_tables, unwanted
+from semlake.lake.observations import Known
 from semlake.lake.runs import recorded_run
 from semlake.lake.sealed import Document, digest
 from semlake.lake.shards import Shard
@@ -39,6 +42,8 @@ class Unit:
     series: list[Document] = field(default_factory=list)
     prompts: list[Document] = field(default_factory=list)
     shards: dict[str, list[Shard]] = field(default_factory=lambda: defaultdict(list))
+    spellings: Known = None
+    """These are the words whose spelling its imported trials take."""
 
     @property
     def all_shards(self) -> list[Shard]:
@@ -51,7 +56,7 @@ class Unit:
     @property
     def fingerprint(self) -> str:
         sources = [shard.fingerprint for shard in self.all_shards]
-        settings = [self.count_with, self.reading and astuple(self.reading)]
+        settings = [self.count_with, self.reading and astuple(self.reading), self.spellings and sorted(self.spellings)]
         return digest([code_digest(*STAGES["tables"]), settings, self.series, self.prompts, sources])
 
 
@@ -112,6 +117,7 @@ def units_of(held: Contents) -> list[Unit]:
         first = Unit(("trials", *where.values()), dbt.TRIAL_TABLES, where, count_with, reading)
         unit = units.setdefault((row["model"], row["paradigm"]), first)
         unit.series.append(row)
+        unit.spellings = held.spellings if row["is_imported"] else None
         unit.prompts += [
             {"study": study, **each}
             for each in held.prompts
@@ -140,12 +146,24 @@ def _batches(units: Sequence[Unit]) -> Iterator[list[Unit]]:
 def prepare_sources(units: Sequence[Unit], folder: Path, stands_alone: bool = False) -> None:
     dbt.prepare_sources(
         folder,
-        {kind: [shard for unit in units for shard in unit.shards.get(kind, [])] for kind in dbt.SOURCES},
+        {
+            kind: [shard for unit in units for shard in unit.shards.get(kind, []) if not _is_imported_trials(shard)]
+            for kind in dbt.SOURCES
+        },
         {unit.where["study"]: unit.count_with for unit in units if unit.where},
         [row for unit in units for row in unit.series],
         [row for unit in units for row in unit.prompts],
         stands_alone,
+        (
+            imported_attempts(list(shards), unit.spellings)
+            for unit in units
+            for _, shards in groupby(filter(_is_imported_trials, unit.all_shards), lambda shard: shard.part)
+        ),
     )
+
+
+def _is_imported_trials(shard: Shard) -> bool:
+    return shard.notes.is_imported and "paradigm" in shard.key
 
 
 def _build_batch(units: Sequence[Unit], folder: Path) -> list[Part]:

@@ -64,6 +64,7 @@ def prepare_sources(
     series: Iterable[Document] = (),
     prompts: Iterable[Document] = (),
     stands_alone: bool = False,
+    imported_attempts: Iterable[pa.Table] = (),
 ) -> None:
     """Makes the database with its schema `raw`. Large shards are read where they lie, unless it is to stand alone."""
     folder.mkdir(exist_ok=True)
@@ -77,6 +78,8 @@ def prepare_sources(
         connection.execute("create schema raw")
         for name, table in tables.items():
             connection.from_arrow(table).create(f"raw.{name}")
+        for table in imported_attempts:
+            connection.from_arrow(table).insert_into("raw.copied_attempts")
         for kind in SOURCES:
             copied, linked = list[Path](), list[Path]()
             for shard in shards.get(kind, ()):

@@ -24,15 +24,13 @@ def design_tables(study: Contents) -> dict[str, pa.Table]:
                 for each in word.get("properties", ())
             ),
             *(
-                {"source": shard.key["reference"], **row}
-                for shard in study.shards["properties"]
-                for row in shard.read().to_pylist()
+                {"source": name, **row}
+                for name, table in study.references("properties").items()
+                for row in table.to_pylist()
             ),
         ],
         "pair_ratings": [
-            {"ratings": shard.key["reference"], **row}
-            for shard in study.shards["ratings"]
-            for row in shard.read().to_pylist()
+            {"ratings": name, **row} for name, table in study.references("ratings").items() for row in table.to_pylist()
         ],
         "surprisals": [row for shard in study.shards["surprisals"] for row in shard.read().to_pylist()],
         "directions": [row for shard in study.shards["directions"] for row in shard.read().to_pylist()],

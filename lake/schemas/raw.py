@@ -41,7 +41,7 @@ _TRIAL = (
     MODEL,
     PARADIGM,
     CONDITION,
-    text("trial_id", "Derived from the trial's key, or the id in an imported file."),
+    text("trial_id", "Derived from the trial's key, or the id in a model's imported file."),
     integer("run", "From 0. In forced and scored choice, one shuffle."),
     integer("candidate_group", "The candidate list's place in its shuffle, from 0."),
     CUE,
@@ -49,8 +49,10 @@ _TRIAL = (
     integer("n_asked", "How many words the trial asks for."),
 )
 
+_PARTICIPANT = text("participant", "The participant's id in an imported file.")
+_OWN_TRIAL = text("trial_id", "The file's own trial and run columns, such as `run=1,trial=12`.")
 _OF_A_PERSON = (
-    text("participant", "The participant's id in an imported file."),
+    _PARTICIPANT,
     column(
         "details",
         pa.map_(pa.string(), pa.string()),
@@ -59,7 +61,7 @@ _OF_A_PERSON = (
 )
 
 ATTEMPTS = table(
-    "One answer as generated or imported.",
+    "One answer as generated or imported. An import has only the numbers that its file gave, and files may overlap.",
     *_TRIAL,
     integer("attempt", "From 1."),
     text("stage", "`initial`, `corrective`, `sampled`, `constrained` or `imported`."),
@@ -115,7 +117,7 @@ NORMS = table(
     "A cue and a response of association norms.",
     CUE,
     text("response", "What was answered."),
-    number("n", "How often."),
+    number("n", "How often. It is null in a row that is one answer."),
 )
 RATINGS = table(
     "A rated pair of words.",
@@ -180,12 +182,12 @@ RAW = {
     "offers": OFFERS,
     "option_scores": OPTION_SCORES,
     "surprisals": SURPRISALS,
-    "properties": PROPERTIES,
+    "properties": PROPERTIES.append(_PARTICIPANT).append(_OWN_TRIAL),
     "log_probabilities": LOG_PROBABILITIES,
     "sentences": SENTENCES.insert(0, STUDY),
     "vectors": VECTORS,
-    "norms": NORMS,
-    "ratings": RATINGS,
+    "norms": NORMS.append(_PARTICIPANT).append(_OWN_TRIAL),
+    "ratings": RATINGS.append(_OWN_TRIAL),
     "items": ITEMS.insert(0, STUDY),
     "encodings": ENCODINGS,
     "repeats": ATTEMPTS.with_metadata(

@@ -9,10 +9,14 @@ from semlake.cli.options import LakeOption, open_store
 
 if TYPE_CHECKING:
     from semlake.extract.readers.files import InputFile
-    from semlake.flows.importing import Imported
+    from semlake.flows.importing.target import Imported
 
 app = Typer(help="Put outside files in the lake.", no_args_is_help=True)
 File = Annotated[Path, Argument(help="The file to read.", callback=lambda path: Path(path).expanduser())]
+Files = Annotated[
+    Path,
+    Argument(help="The file to read, or a folder of such files.", callback=lambda path: Path(path).expanduser()),
+]
 Study = Annotated[str, Option(metavar="NAME", help="The study to add it to. It is made if it is new.")]
 Model = Annotated[str, Option(metavar="LABEL", help="The model that it comes from, or a name such as `people`.")]
 Family = Annotated[str | None, Option(help="The model's family. By default its label.")]
@@ -33,13 +37,19 @@ Columns = Annotated[
 
 @app.command()
 def trials(
-    file: File,
+    file: Files,
     study: Study,
     model: Model,
     paradigm: Annotated[Literal["forced_choice", "free_association"], Option()],
     lake: LakeOption = None,
     condition: Annotated[str, Option(help="The wording of the prompts.")] = "default",
-    asked: Annotated[int | None, Option(min=1, help="Words asked for. By default 2 picks, or 5 associations.")] = None,
+    asked: Annotated[
+        int | None,
+        Option(
+            min=1,
+            help="Words asked for. For written answers, by default 2 picks or 5 associations.",
+        ),
+    ] = None,
     family: Family = None,
     step: Step = None,
     encoding: Encoding = None,
@@ -47,7 +57,7 @@ def trials(
 ) -> None:
     """A table of a model's or participants' trials."""
     from semlake.extract.paradigms.trials import Series
-    from semlake.flows.importing import import_trials
+    from semlake.flows.importing.observations import import_trials
 
     series, table = Series(study, model, paradigm, condition), _input(file, encoding, columns)
     _done(import_trials(open_store(lake), table, series, asked, {"family": family, "step": step}), study)
@@ -64,7 +74,7 @@ def activations(
     step: Step = None,
 ) -> None:
     """An .npz with `words` (or the `items` of texts) and `states[word, layer, dim]`, layer 0 the embedding."""
-    from semlake.flows.importing import import_activations
+    from semlake.flows.importing.whole_files import import_activations
 
     _done(
         import_activations(open_store(lake), file, study, model, strategy, {"family": family, "step": step}),
@@ -75,24 +85,24 @@ def activations(
 @app.command()
 def vectors(file: File, study: Study, name: Name, lake: LakeOption = None, encoding: Encoding = None) -> None:
     """Word vectors in the text format of fastText, word2vec or GloVe, or in word2vec's binary format."""
-    from semlake.flows.importing import import_reference
+    from semlake.flows.importing.whole_files import import_vectors
 
-    _done(import_reference(open_store(lake), _input(file, encoding), study, "vectors", name), study)
+    _done(import_vectors(open_store(lake), _input(file, encoding), study, name), study)
 
 
 @app.command()
 def norms(
-    file: File, study: Study, name: Name, lake: LakeOption = None, encoding: Encoding = None, columns: Columns = None
+    file: Files, study: Study, name: Name, lake: LakeOption = None, encoding: Encoding = None, columns: Columns = None
 ) -> None:
     """Association norms: how often people gave each response to each cue."""
-    from semlake.flows.importing import import_reference
+    from semlake.flows.importing.observations import import_reference
 
     _done(import_reference(open_store(lake), _input(file, encoding, columns), study, "norms", name), study)
 
 
 @app.command()
 def ratings(
-    file: File,
+    file: Files,
     study: Study,
     name: Name,
     lake: LakeOption = None,
@@ -101,14 +111,14 @@ def ratings(
     columns: Columns = None,
 ) -> None:
     """Ratings of pairs of words, as means or by participant."""
-    from semlake.flows.importing import import_reference
+    from semlake.flows.importing.observations import import_reference
 
     _done(import_reference(open_store(lake), _input(file, encoding, columns), study, "ratings", name, wide=wide), study)
 
 
 @app.command()
 def properties(
-    file: File,
+    file: Files,
     study: Study,
     lake: LakeOption = None,
     name: Annotated[str | None, Option(metavar="REF", help="Its name in the study. By default the file's.")] = None,
@@ -116,15 +126,15 @@ def properties(
     columns: Columns = None,
 ) -> None:
     """Numbers or classes by word, such as concreteness norms."""
-    from semlake.flows.importing import import_reference
+    from semlake.flows.importing.observations import import_reference
 
-    name = name or file.name.partition(".")[0]
+    name = name or file.absolute().name.partition(".")[0]
     _done(import_reference(open_store(lake), _input(file, encoding, columns), study, "properties", name), study)
 
 
 @app.command()
 def triplets(
-    file: File,
+    file: Files,
     study: Study,
     name: Annotated[str, Option("--name", "--model", metavar="LABEL", help="Who chose, such as `people`.")],
     lake: LakeOption = None,
@@ -135,7 +145,7 @@ def triplets(
 ) -> None:
     """Odd-one-out choices, with the columns word1, word2, word3 and odd."""
     from semlake.extract.paradigms.trials import Series
-    from semlake.flows.importing import import_triplets
+    from semlake.flows.importing.observations import import_triplets
 
     series = Series(study, name, paradigm, condition)
     _done(import_triplets(open_store(lake), _input(file, encoding, columns), series), study)
@@ -146,7 +156,7 @@ def texts(
     file: File, study: Study, lake: LakeOption = None, encoding: Encoding = None, columns: Columns = None
 ) -> None:
     """A table of labelled texts."""
-    from semlake.flows.importing import import_texts
+    from semlake.flows.importing.whole_files import import_texts
 
     _done(import_texts(open_store(lake), _input(file, encoding, columns), study), study)
 
