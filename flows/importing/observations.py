@@ -143,12 +143,14 @@ class _Arrival:
 
     @cached_property
     def files(self) -> list[pa.Table]:
+        if "file" not in self.rows.schema.names:
+            return [complete(self.kind, self.rows)]
         rows, starts = complete(self.kind, self.rows), np.unique(self.rows["file"].to_numpy(), return_index=True)[1]
         return [rows[start:end] for start, end in zip(starts, [*starts[1:], len(rows)], strict=True)]
 
     @cached_property
     def people(self) -> list[str]:
-        return pc.unique(self.rows["participant"]).drop_null().to_pylist()
+        return pc.unique(complete(self.kind, self.rows)["participant"]).drop_null().to_pylist()
 
     @cached_property
     def held(self) -> Contents:

@@ -50,8 +50,14 @@ def test_encoding_and_columns_are_part_of_what_was_imported(semlake_, save):
 
 def test_a_participants_cue_takes_the_spelling_of_the_study(semlake_, save):
     more = save("b.csv", "Person,Wort,R1\n2,DOG,bone\n2,Café,cup\n")
-    assert "covering 2 of" in semlake_("import", "trials", more, *TRIALS, "--columns", "participant=Person,cue=Wort")
-    assert set(Store(semlake_.lake).read("attempts", study="s")["cue"].to_pylist()) == {"dog", "café", "sun"}
+    said = semlake_("import", "trials", more, *TRIALS, "--columns", "participant=Person,cue=Wort")
+    assert "Read 2 words in another letter case" in said
+    semlake_("build")
+    assert semlake_.rows("select cue, count(*) from trials group by all order by all") == [
+        ("café", 2),
+        ("dog", 2),
+        ("sun", 1),
+    ]
 
 
 def test_imported_trials_are_no_leftovers_and_are_not_pooled_with_a_models(copied, semlake_, tmp_path, capsys, prefect):

@@ -1,5 +1,5 @@
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,10 +17,8 @@ def test_forced_choice(save):
     rows = '007,null,"cafe\u0301,NA , ice cream"," say ""a"",\r\n\n# b "\n8,dog,"a, b",\n9,null,"c, d",NA\n'
     table = read_trials(save(CHOICES + rows), FC)
     assert table.schema == SCHEMA
-    assert table.drop_columns(["participant", "details"]).to_pydict() == {
+    assert table.drop_columns(["participant", "details", "run", "file"]).to_pydict() == {
         "trial_id": ["007", "8", "9"],
-        "run": [0, 0, 0],
-        "candidate_group": [0, 0, 1],
         "cue": ["null", "dog", "null"],
         "candidates": [["café", "NA", "ice cream"], ["a", "b"], ["c", "d"]],
         "output": [' say "a",\r\n\n# b ', "", "NA"],
@@ -31,9 +29,9 @@ def test_forced_choice(save):
 def test_raw_free_association(save):
     table = read_trials(save('run,input,output\n3,nan,"a, b"\n4.0,nan,\n'), FA)
     assert table.schema == SCHEMA
-    assert table.drop_columns(["trial_id", "candidates", "parsed", "participant", "details"]).to_pylist() == [
-        {"run": 3, "candidate_group": 0, "cue": "nan", "output": "a, b"},
-        {"run": 4, "candidate_group": 0, "cue": "nan", "output": ""},
+    assert table.drop_columns(["trial_id", "candidates", "parsed", "participant", "details", "file"]).to_pylist() == [
+        {"run": 3, "cue": "nan", "output": "a, b"},
+        {"run": 4, "cue": "nan", "output": ""},
     ]
 
 
@@ -46,11 +44,9 @@ def test_shuffled_files_match_a_plain_loop(tmp_path, monkeypatch):
         for i, (run, cue, position) in enumerate(random.Random(0).sample(slots, 50))
     ]
     pq.write_table(pa.Table.from_pylist(rows), path := tmp_path / "a.parquet")
-    words, seen, groups = defaultdict(dict), Counter(), []
+    words = defaultdict(dict)
     for row in rows:
         words[row["run"], row["input"]][row["position"]] = row["association"]
-        groups.append(seen[row["input"]])
-        seen[row["input"]] += 1
 
     parsed = read_trials(path, FA)
     assert parsed.schema == SCHEMA
@@ -58,7 +54,7 @@ def test_shuffled_files_match_a_plain_loop(tmp_path, monkeypatch):
         (*key, [given.get(p, "") for p in range(1, max(given) + 1)], None) for key, given in words.items()
     ]
     choices = read_trials(path, FC).to_pydict()
-    assert choices["candidate_group"] == groups
+    assert choices["trial_id"] == [str(row["trial_id"]) for row in rows]
     assert choices["candidates"] == [row["candidates"] for row in rows]
     assert set(choices["output"]) == {""}
 
