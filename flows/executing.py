@@ -17,7 +17,7 @@ from semlake.flows.runtime import host
 from semlake.flows.runtime.cluster import POLL_SECONDS, Cluster, Workers
 from semlake.flows.runtime.progress import bar, warn
 from semlake.lake.contents import Contents
-from semlake.lake.errors import DamagedFileError, SemlakeError
+from semlake.lake.errors import DamagedFileError, RemovedError, SemlakeError
 
 RunJob = Callable[[Workers, Job, Progress], None]
 
@@ -59,7 +59,7 @@ class Failures:
     def kept(self, subject: str) -> Iterator[None]:
         try:
             yield
-        except DamagedFileError:
+        except (DamagedFileError, RemovedError):
             raise
         except Exception as error:
             cause = error if isinstance(error, SemlakeError) else f"{type(error).__name__}: {error}"

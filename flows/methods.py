@@ -205,7 +205,7 @@ def _interventions(study: Contents) -> Iterator[str]:
 
 
 def _analysis(study: Contents) -> Iterator[str]:
-    yield from methods_of_analysis(Source(Snapshot(study.store, result_schemas).sql, study.name))
+    yield from methods_of_analysis(Source(Snapshot.of_study(study.store, study.name, result_schemas).sql, study.name))
     chosen = {
         name: value
         for name, value in study.description.analysis.items()

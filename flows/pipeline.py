@@ -103,7 +103,7 @@ def build(run: Run) -> Contents:
     with ThreadPoolExecutor(1) as beside:  # this process only waits while dbt works
         beside.submit(importlib.import_module, "semlake.analysis.report.render")
         build_tables(run.store, [held])
-    compliance = Snapshot(run.store).sql("from compliance where study = ? order by all", [run.name])
+    compliance = Snapshot.of_study(run.store, run.name).sql("from compliance where study = ? order by all", [run.name])
     show_table("compliance", "Compliance by model and paradigm", compliance.to_arrow_table().to_pylist())
     return held
 
@@ -123,7 +123,8 @@ def report(run: Run, held: Contents) -> Outcome:
     run.failures.ending = f"The report marks the results as incomplete: {outcome.report}"
     for model in (model for model in run.plan.study.settings.models if model.date):
         query = f"select paradigm, condition, other_model, p_value from ({NEWEST}) where has_drifted and model = $model"
-        found = Snapshot(run.store, result_schemas).sql(query, {"study": run.name, "model": model.label})
+        tables = Snapshot.of_study(run.store, run.name, result_schemas)
+        found = tables.sql(query, {"study": run.name, "model": model.label})
         if rows := found.to_arrow_table().to_pylist():
             resource = {"prefect.resource.id": f"semlake.study.{run.name}", "semlake.family": model.family}
             announce("semlake.drift.detected", resource, {"study": run.name, "model": model.label, "comparisons": rows})

@@ -105,7 +105,12 @@ def _written_report(store: Store, parts: Mapping[Key, Document], name: str) -> O
 
 def report(store: Store, name: str, begun_with: Contents | None = None) -> Outcome:
     """A run passes the contents that it analysed, so that it never reports what another command's settings gave."""
-    held, tables = Contents.load(store, name), Snapshot(store, result_schemas)
+    with store.removals.guarding(name):
+        return _report(store, name, begun_with)
+
+
+def _report(store: Store, name: str, begun_with: Contents | None) -> Outcome:
+    held, tables = Contents.load(store, name), Snapshot.of_study(store, name, result_schemas)
     refuse_replaced((begun_with or held).description, held.description, "report")
     if (reason := why_stale(store, tables.parts, name, "results")) and not reason.startswith(FAILED):
         raise SemlakeError(f"The results of {name!r} are out of date: {reason}. Run `semlake analyze` first.")

@@ -16,7 +16,7 @@ from semlake.flows.study.resolved import StudySource
 from semlake.flows.study.settings.file import find_study_file
 from semlake.flows.study.settings.toml import read_toml
 from semlake.flows.tables import dbt, own_project
-from semlake.lake.errors import BucketError, SemlakeError
+from semlake.lake.errors import BucketError, RemovedError, SemlakeError
 from semlake.lake.runs import record_refusal
 from semlake.lake.store import Store
 
@@ -92,12 +92,15 @@ def name_in(study: StudySource) -> str | None:
 @contextmanager
 def _refusal_recorded(study: StudySource, store: Store, command: str) -> Iterator[None]:
     """A refusal creates neither a lake nor a study, so it is recorded only with a study that is there."""
+    store.require_room()
+    name = name_in(study)
     try:
-        yield
-    except BucketError:
+        with store.removals.guarding(*filter(None, [name])):
+            yield
+    except (BucketError, RemovedError):
         raise
     except SemlakeError:
         with suppress(SemlakeError, OSError):
-            if (names := store.study_names()) and (name := name_in(study)) in names:
-                record_refusal(store, str(name), command)
+            if name and name in store.study_names():
+                record_refusal(store, name, command)
         raise

@@ -106,7 +106,7 @@ def write_activations(
 
     An item whose states are all NaN has none, and is left out. `notes` is asked last, with the places of the others.
     """
-    with store.scratch() as staging:
+    with store.scratch(key["study"]) as staging:
         array, kept, n_seen = None, list[int](), 0
         for block in blocks:
             has_tokens = block.ndim == 4

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
-from itertools import compress
 from pathlib import Path
 
 import duckdb
@@ -12,9 +11,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from semlake.lake.contents import Contents
+from semlake.lake.errors import RemovedError
 from semlake.lake.filters import Mention, mentions
 from semlake.lake.layout import is_name
-from semlake.lake.manifest import Key, parts_in
+from semlake.lake.manifest import Key, parts_in, read_manifest
 from semlake.lake.runs import read_runs
 from semlake.lake.schemas.design import DESIGN, LIVE
 from semlake.lake.sealed import Document
@@ -76,7 +76,7 @@ class Catalog(Snapshot):
             table: part for table, part in self._users.items() if any(is_project(key) for key, _ in self._files[table])
         }
         """These are the tables of the user's own dbt projects, each with its project's part."""
-        self._needed_files: dict[tuple[str, Studies], list[Document]] = {}
+        self._narrow: dict[tuple[str, Studies], tuple[list[Document], str | None]] = {}
         self._commented: dict[str, str] = {}
         self._is_as_made = True
 
@@ -131,7 +131,7 @@ class Catalog(Snapshot):
             file["rows"]
             if "rows" in file
             else pq.read_metadata(self._storage.checked(self._root / file["path"], file["sha256"])).num_rows
-            for file in self._needed(table, None)
+            for file in self._own_files(table, None)
         )
 
     def stale(self, stage: str, studies: Studies = None) -> dict[str, str]:
@@ -162,7 +162,7 @@ class Catalog(Snapshot):
         if table in LIVE:
             rows = [row for name in self._now.described(studies) for row in getattr(self, f"_{table}")(name)]
             return self._constant(pa.Table.from_pylist(rows, LIVE[table]))
-        query = self._rows_in(table, self._needed(table, studies))
+        query = self._rows_of(table, studies)
         if table in self.projects:
             if self.is_project_stale(table):
                 self.warn(
@@ -202,19 +202,33 @@ class Catalog(Snapshot):
                 text[each.span] = f"({self.rows(each.table, each.studies)}) as {quoted(each.alias)}".encode()
         return text.decode()
 
-    def _needed(self, table: str, studies: Studies) -> list[Document]:
-        """Returns the studies' files, and if those alone would give other columns, a file of each kind besides."""
-        if (table, studies) not in self._needed_files:
-            every = self._files.get(table, [])
-            is_own = [studies is None or len(key) == 1 or key[1] in studies for key, _ in every]
-            # A file that an earlier release published is a kind of its own.
-            kinds = [file.get("columns") or file["path"] for _, file in every]
-            if list(firsts := _first_places(kinds)) != list(dict.fromkeys(compress(kinds, is_own))):
-                for place in firsts.values():
-                    is_own[place] = True
-            needed = {file["path"]: file for _, file in compress(every, is_own)}
-            self._needed_files[table, studies] = list(needed.values())
-        return self._needed_files[table, studies]
+    def _own_files(self, table: str, studies: Studies) -> list[Document]:
+        every = self._files.get(table, [])
+        own = (file for key, file in every if studies is None or len(key) == 1 or key[1] in studies)
+        return list({file["path"]: file for file in own}.values())
+
+    def _rows_of(self, table: str, studies: Studies) -> str:
+        """Reads the studies' files, with the columns that the whole table has."""
+        if (table, studies) not in self._narrow:
+            own, every = self._own_files(table, studies), self._own_files(table, None)
+            self._narrow[table, studies] = own, None if [*_kinds(own)] == [*_kinds(every)] else self._no_rows(table)
+        own, no_rows = self._narrow[table, studies]
+        if no_rows is None:
+            return self._rows_in(table, own)
+        return f"from ({no_rows} union all by name {self._rows_in(table, own)})" if own else no_rows
+
+    def _no_rows(self, table: str) -> str:
+        """Returns a query with the table's columns. It opens no file, so other studies may be removed beside it."""
+        files = self._own_files(table, None)
+        while True:
+            try:
+                whole = self.connection.sql(self._rows_in(table, _kinds(files).values()))
+                break
+            except RemovedError:
+                tables = read_manifest(self._now.store)["tables"]
+                files = [file for file in files if file["path"] in tables.get(table, ())]
+        columns = (f"null::{kind} as {quoted(name)}" for name, kind in zip(whole.columns, whole.types, strict=True))
+        return f"from (select {', '.join(columns)} where false)"
 
     @cached_property
     def _sources(self) -> str:
@@ -265,8 +279,9 @@ class Catalog(Snapshot):
         ]
 
 
-def _first_places(values: Iterable[str]) -> dict[str, int]:
-    places: dict[str, int] = {}
-    for place, value in enumerate(values):
-        places.setdefault(value, place)
-    return places
+def _kinds(files: Iterable[Document]) -> dict[str, Document]:
+    """Returns the first file with each set of columns. One of an earlier release counts as a set of its own."""
+    firsts: dict[str, Document] = {}
+    for file in files:
+        firsts.setdefault(file.get("columns") or file["path"], file)
+    return firsts

@@ -11,6 +11,10 @@ class BucketError(SemlakeError):
     """A bucket's server cannot be reached, or refuses a request."""
 
 
+class RemovedError(SemlakeError):
+    """Another command has removed data that this one was working on."""
+
+
 class DamagedFileError(SemlakeError):
     """A file of the lake is missing or does not match its checksum. In a bucket, `url` is where it lies."""
 

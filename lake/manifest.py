@@ -6,15 +6,17 @@ that it wants: those with another fingerprint in the lake are made again, and th
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from semlake.lake.layout import FORMAT
+from semlake.lake.errors import RemovedError
+from semlake.lake.layout import FORMAT, table_owner, tag_of
 from semlake.lake.sealed import Document, checksum, digest, flush, serialize
+from semlake.lake.storage.interface import Entry
 from semlake.lake.store import Store
 
 KEEP_SUPERSEDED_SECONDS = 24 * 3600
@@ -68,6 +70,11 @@ def unwanted(study: str, kinds: Collection[str], wanted: Collection[Key]) -> Cal
     return lambda part: part["key"][0] in kinds and part["key"][1:2] == [study] and tuple(part["key"]) not in wanted
 
 
+def is_project(key: Sequence[str]) -> bool:
+    """Says whether the part is a user's own dbt project, which belongs to no one study."""
+    return key[0].startswith("project ")
+
+
 def stage_tables(folder: Path, tables: Mapping[str, pa.Table]) -> dict[str, Path]:
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
@@ -92,7 +99,7 @@ def publish(
         for table, path in part.files.items():
             flush(path)
             sha256 = checksum(path)
-            moves[path] = store.layout.tables / table / f"{sha256[:32]}.parquet"
+            moves[path] = store.layout.table_file(table, _owner(part.key), sha256)
             files[table] = {"path": store.layout.relative(moves[path]), "sha256": sha256, **_measured(path)}
         inputs = [store.layout.relative(folder) for folder in part.inputs]
         entries.append(
@@ -101,7 +108,13 @@ def publish(
 
     replaced = {part.key for part in parts}
 
+    def refuse_removed() -> None:
+        store.removals.check(*{key[1] for key in replaced if len(key) > 1})
+        if None in map(_owner, replaced):
+            store.removals.check_all()
+
     def merged(content: bytes | None) -> bytes:
+        refuse_removed()
         before = _parse(store, content)
         check(_by_key(before))
         kept = [old for old in before["parts"] if tuple(old["key"]) not in replaced and not withdraw(old)]
@@ -111,13 +124,49 @@ def publish(
         for table, path in files:
             tables[table].append(path)
         superseded = _retire(store, {path for _, path in files}, before["superseded"])
-        return serialize({"format": FORMAT, "tables": tables, "parts": after, "superseded": superseded})
+        # Each removal changes the manifest, so in a bucket a command that checked just before it must check again.
+        removals = sum(map(len, store.removals.now().values()))
+        return serialize(
+            {"format": FORMAT, "tables": tables, "parts": after, "superseded": superseded, "removals": removals}
+        )
 
     with store.locked():
+        refuse_removed()
         # Table files with no manifest beside them mean that it was lost.
         store.storage.update(store.layout.manifest, lambda content: serialize(_parse(store, content)))
         store.storage.add(moves)
-        store.storage.update(store.layout.manifest, merged)
+        try:
+            store.storage.update(store.layout.manifest, merged)
+        except RemovedError:  # in a bucket, it can come between the upload and the publication
+            removed = {"", *store.removals.changed()}
+            _delete_unpublished(store, [path for path in moves.values() if table_owner(path) in removed])
+            raise
+
+
+def erase(store: Store, study: str, withdraw: Callable[[Document], bool]) -> list[Path]:
+    """Takes out the parts that `withdraw` picks, and deletes and returns the superseded files of the study.
+
+    Files with no owner go too, since they may have its rows.
+    """
+    own = [path for path in _table_files(store) if table_owner(path) in ("", tag_of(study))]
+    publish(store, [], withdraw)
+    with store.locked():
+        return _delete_unpublished(store, own)
+
+
+def _delete_unpublished(store: Store, paths: Collection[Path]) -> list[Path]:
+    current = {store.root / name for names in read_manifest(store)["tables"].values() for name in names}
+    store.storage.delete(going := [path for path in paths if path not in current])
+    return going
+
+
+def _owner(key: Key) -> str | None:
+    return key[1] if len(key) > 1 else None if is_project(key) else key[0]
+
+
+def _table_files(store: Store) -> dict[Path, Entry]:
+    found = store.storage.find(store.layout.tables, "*/*.parquet")
+    return {path: entry for path, entry in found.items() if table_owner(path) is not None}
 
 
 def _measured(path: Path) -> Document:
@@ -130,7 +179,7 @@ def _measured(path: Path) -> Document:
 def _retire(store: Store, current: set[str], since: dict[str, float]) -> dict[str, float]:
     """A superseded file stays a day, for readers that still hold an older manifest."""
     now, superseded, expired = time.time(), {}, []
-    for path, entry in store.storage.find(store.layout.tables, "*/*.parquet").items():
+    for path, entry in _table_files(store).items():
         name = store.layout.relative(path)
         if name in current:
             continue

@@ -1,6 +1,7 @@
 """The record of each command that wrote to a study, or that was refused."""
 
 import platform
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,9 +9,10 @@ from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
-from semlake.lake.errors import BucketError
+from semlake.lake.errors import BucketError, RemovedError
+from semlake.lake.layout import PAGE
 from semlake.lake.manifest import publish, published_parts
-from semlake.lake.sealed import Document, serialize
+from semlake.lake.sealed import Document, prune, serialize
 from semlake.lake.status import why_stale
 from semlake.lake.store import Store
 
@@ -23,27 +25,41 @@ BANNER = (
 
 @contextmanager
 def recorded_run(store: Store, study: str, command: str, study_file: str | None = None) -> Iterator[Document]:
-    """Writes the record at the start, so that a killed command has one too. The caller may add to it."""
+    """Writes the record at the start, so that a killed command has one too. The caller may add to it.
+
+    If a removal overlaps the command, it stops with that cause, and takes back what it has written since.
+    """
     path, record = _new_record(store, study, command, "unfinished")
     record["study_file"] = study_file
     store.create()
-    store.storage.write(path, serialize(record))
     try:
-        yield record
+        with store.removals.guarding(study):
+            store.storage.write(path, serialize(record))
+            yield record
         record["outcome"] = "finished"
-    except Exception:
+    except Exception as error:
         record["outcome"] = "failed"
+        if isinstance(error, RemovedError):
+            shutil.rmtree(store.layout.checkpoints(study), ignore_errors=True)
+            store.storage.forget(study)
         raise
     finally:
         with suppress(OSError, BucketError):  # a full disk or a lost server must not hide the command's own error
-            if store.storage.exists(path):  # the study may have been removed meanwhile
-                store.storage.write(path, serialize(record | {"ended_at": datetime.now(UTC).isoformat()}))
+            if store.storage.exists(path):
+                _write_record(store, study, path, record | {"ended_at": datetime.now(UTC).isoformat()})
                 mark_stale_report(store, study)
 
 
 def record_refusal(store: Store, study: str, command: str) -> None:
     path, record = _new_record(store, study, command, "refused")
-    store.storage.write(path, serialize(record | {"ended_at": record["started_at"]}))
+    _write_record(store, study, path, record | {"ended_at": record["started_at"]})
+
+
+def _write_record(store: Store, study: str, path: Path, record: Document) -> None:
+    store.storage.write(path, serialize(record))
+    if store.removals.has_taken(study, {}):
+        store.storage.delete([path])
+        prune(store.layout.study_file(study).parent)
 
 
 def _new_record(store: Store, study: str, command: str, outcome: str) -> tuple[Path, Document]:
@@ -64,12 +80,13 @@ def read_runs(store: Store, study: str) -> list[Document]:
 
 def mark_stale_report(store: Store, study: str) -> None:
     """A page cannot look at the lake, so whatever outdates it says so in it."""
-    page = store.layout.report(study) / "report.html"
+    page = store.layout.report(study) / PAGE
     if not store.storage.exists(page) or not why_stale(store, published_parts(store), study, "report"):
         return
     if (content := store.storage.read(page)) and BANNER not in content:
         publish(store, [], withdraw=lambda part: part["key"] == ["stamp", study, "report"])
-        store.write_report_file(page, content.replace(b"<body>", b"<body>" + BANNER, 1))
+        with suppress(RemovedError):
+            store.write_report_files(study, {PAGE: content.replace(b"<body>", b"<body>" + BANNER, 1)})
 
 
 def _versions() -> Iterator[tuple[str, str]]:

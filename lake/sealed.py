@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
+import re
 import uuid
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ from typing import Any
 from semlake.lake.errors import DamagedFileError
 
 Document = dict[str, Any]
+TEMPORARY = re.compile(r"[0-9a-f]{32}\.tmp")
 
 
 def digest(value: Any) -> str:
@@ -60,6 +63,15 @@ def replace_file(path: Path, content: bytes) -> None:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def prune(folder: Path) -> None:
+    """Deletes what `replace_file` left in this tree when it was killed, and then the folders that are empty."""
+    for parent, _, names in os.walk(folder, topdown=False):
+        for name in filter(TEMPORARY.fullmatch, names):
+            Path(parent, name).unlink(missing_ok=True)
+        with suppress(OSError):
+            Path(parent).rmdir()
 
 
 def write_document(path: Path, document: Document) -> None:

@@ -14,10 +14,9 @@ import duckdb
 import pyarrow as pa
 
 from semlake.lake.errors import SemlakeError
-from semlake.lake.manifest import Key, published_parts
+from semlake.lake.manifest import Key, is_project, published_parts
 from semlake.lake.schemas.design import DESIGN, LIVE
 from semlake.lake.sealed import Document
-from semlake.lake.status import is_project
 from semlake.lake.store import Store
 
 CATALOG_WORDS = re.compile(r"\b(information_schema|duckdb_\w|pg_\w|sqlite_\w|show\b.*\btables\b)", re.I | re.S)
@@ -75,6 +74,15 @@ class Snapshot:
         self._show(published_parts(store) if parts is None else parts)
         if not self.parts:
             store.require()
+
+    @staticmethod
+    def of_study(
+        store: Store, study: str, result_schemas: Callable[[], Mapping[str, pa.Schema]] = dict, **settings: Any
+    ) -> "Snapshot":
+        """Returns a snapshot that opens no file of another study, so the removal of another cannot harm it."""
+        parts = published_parts(store)
+        own = {key: part for key, part in parts.items() if key[1:2] in ((), (study,)) and not is_project(key)}
+        return Snapshot(store, result_schemas, own, **settings)
 
     def only(self, parts: Mapping[Key, Document]) -> "Snapshot":
         """Returns a snapshot of just these parts, whose queries open no other file."""

@@ -17,9 +17,10 @@ from semlake.lake import upgrade
 from semlake.lake.errors import SemlakeError
 from semlake.lake.identity import show
 from semlake.lake.manifest import Key, Part, outdated
+from semlake.lake.manifest import is_project as is_project
 from semlake.lake.records import Description
 from semlake.lake.sealed import Document, digest, remembered_checksum
-from semlake.lake.storage.interface import Records
+from semlake.lake.storage.interface import Keep, Records, keep_all
 from semlake.lake.store import KINDS, Store
 
 PACKAGE = Path(__file__).parents[1]
@@ -108,18 +109,13 @@ def refuse_replaced(ours: Description, now: Description | None, stage: str) -> N
         )
 
 
-def is_project(key: Sequence[str]) -> bool:
-    """Says whether the part is a user's own dbt project, which belongs to no one study."""
-    return key[0].startswith("project ")
-
-
 def sources_digest(parts: Mapping[Key, Document]) -> str:
     """It covers all the tables that such a project may read."""
     return digest([part["files"] for key, part in parts.items() if part["files"] and not is_project(key)])
 
 
-def shard_records(store: Store, study: str) -> Records:
-    return store.storage.records(KINDS, {"study": study})
+def shard_records(store: Store, study: str, keep: Keep = keep_all) -> Records:
+    return store.storage.records(KINDS, {"study": study}, keep)
 
 
 def data_digest(records: Records) -> str:

@@ -1,7 +1,7 @@
 """Reads and writes a lake's raw data and study descriptions."""
 
 import copy
-import json
+import html
 import os
 import re
 import shlex
@@ -9,18 +9,19 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from semlake.lake import shards, upgrade
-from semlake.lake.errors import SemlakeError
-from semlake.lake.identity import first_conflict, refuse_rival
-from semlake.lake.layout import ACTIVATIONS, FORMAT, RECORD, stays_inside
+from semlake.lake.errors import BucketError, DamagedFileError, RemovedError, SemlakeError
+from semlake.lake.identity import refuse_rival
+from semlake.lake.layout import ACTIVATIONS, FORMAT, PAGE, RECORD, stays_inside, tag_of
+from semlake.lake.overlap import Removals, read_marker
 from semlake.lake.records import Description, Notes
 from semlake.lake.schemas.raw import RAW
-from semlake.lake.sealed import Document, replace_file, serialize
+from semlake.lake.sealed import Document, prune, replace_file, serialize
 from semlake.lake.shards import Shard
 from semlake.lake.storage.folder import Folder
 from semlake.lake.storage.interface import Storage
@@ -28,22 +29,22 @@ from semlake.lake.storage.scratch import private_folder
 
 KINDS = (*RAW, ACTIVATIONS)
 LOCK_LIMIT_SECONDS = 180
+Result = TypeVar("Result")
 
 
 class Store:
-    """Nothing is created before the first write."""
+    """A store is one command's hold on a lake. Nothing is created before the first write."""
 
     def __init__(self, address: str | os.PathLike[str] | None = None) -> None:
         self.storage = _open(os.fspath(address or _default_address()))
-        self.layout, self._format = self.storage.layout, None
-        # A marker that cannot be read is damage, which `verify` reports.
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            self._format = written_as = json.loads(self.storage.read(self.layout.marker) or b"")["format"]
-            if written_as > FORMAT:
-                raise SemlakeError(
-                    f"The lake {self.address} has format {written_as}, and this semlake reads up to "
-                    f"format {FORMAT}. Upgrade semlake."
-                )
+        marker = read_marker(self.storage)
+        self.layout, self.removals = self.storage.layout, Removals(self.storage, marker)
+        self._format: int | None = marker.get("format")
+        if (self._format or FORMAT) > FORMAT:
+            raise SemlakeError(
+                f"The lake {self.address} has format {self._format}, and this semlake reads up to "
+                f"format {FORMAT}. Upgrade semlake."
+            )
 
     @property
     def root(self) -> Path:
@@ -67,16 +68,54 @@ class Store:
         view.storage = self.storage.listed_once(folder)
         return view
 
+    def despite_removals(self, work: Callable[["Store"], Result]) -> Result:
+        """Does work that spans all studies. If a removal makes it fail, it begins again with what is left."""
+        while True:
+            store = Store(self.address)
+            try:
+                return work(store)
+            except Exception:
+                if not store.removals.changed():
+                    raise
+
     def require(self) -> "Store":
-        if not any(map(self.storage.exists, (self.layout.marker, self.layout.manifest))):
+        if not self._is_lake():
             raise SemlakeError(f"There is no lake at {self.address}. Pass --lake, or run a study first.")
         return self
 
+    def require_room(self) -> None:
+        """Raises unless the place is a lake, or may become one."""
+        # The second look is for another command that has just made the lake.
+        if not self._is_lake() and (other := self.storage.other_file()) and not self._is_lake():
+            raise SemlakeError(
+                f"{self.address} has other files and is not a lake. One of them is {other}. Give a lake, or a folder "
+                "that is new or empty."
+            )
+
+    def _is_lake(self) -> bool:
+        """A lake whose marker is damaged is told by its other files."""
+        if self._format or read_marker(self.storage):
+            return True
+        for path in (self.layout.manifest, *self.study_files()):
+            with suppress(DamagedFileError, IsADirectoryError):
+                return bool(self.storage.document(path))
+        return False
+
     def create(self) -> None:
         """The first write raises a lake's format, since an earlier release would misread the rest."""
-        if not self.storage.exists(self.layout.marker) or (self._format or FORMAT) < FORMAT:
-            self.storage.write(self.layout.marker, serialize({"format": FORMAT}))
-            self._format = FORMAT
+        if self._format != FORMAT:
+            self.require_room()
+            self.mark()
+
+    def mark(self) -> None:
+        """Writes the marker anew, unless another command has done so, and may since have added a removal."""
+
+        def marked(content: bytes | None) -> bytes:
+            is_current = read_marker(self.storage).get("format") == FORMAT
+            return content if content and is_current else serialize({"format": FORMAT})
+
+        self.storage.update(self.layout.marker, marked)
+        self._format = FORMAT
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -86,10 +125,13 @@ class Store:
             yield
 
     @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        """Gives a private local folder, from which files can be moved into the lake."""
+    def scratch(self, *studies: str) -> Iterator[Path]:
+        """Gives a private local folder, from which files can be moved into the lake.
+
+        A removal from one of `studies` deletes it, even if it was left by a machine that died.
+        """
         self.create()
-        with private_folder(self.layout.scratch) as folder:
+        with private_folder(self.layout.scratch, map(tag_of, studies)) as folder:
             yield folder
 
     def shards(self, kind: str, **key: str) -> list[Shard]:
@@ -108,25 +150,35 @@ class Store:
         for field in (field for field in schema if field.name in ("participant", "details", "trial_id")):
             if field.name not in table.column_names:
                 table = table.append_column(field, pa.nulls(len(table), field.type))
-        with self.scratch() as staging:
+        with self.scratch(key["study"]) as staging:
             pq.write_table(table.select(schema.names).cast(schema), staging / shards.DATA, compression="zstd")
             return self.commit(staging, kind, key, identity, Notes(**notes | {"rows": len(table)}))
 
     def commit(self, staging: Path, kind: str, key: dict[str, str], identity: Document, notes: Notes) -> Shard:
-        """Makes a shard of the files in `staging`, unless another command now runs the study with other settings."""
+        """Makes a shard of the files in `staging`, unless another command has removed or changed the study."""
         shards.seal(staging, key, identity, notes)
         study, folder = key["study"], self.layout.shard(kind, key)
         own_data = self.storage.data_folder(folder, (staging / RECORD).read_bytes())
-        with self.locked():
+
+        def check() -> None:
+            self.removals.check(study)
             refuse_rival(study, self._identity(study), identity)
+
+        with self.locked():
+            check()
             standing = Shard.of(self.storage, folder, self.storage.add_shard(staging, folder))
         refuse_rival(study, standing.identity, identity)
-        # With no lock, a commit and a change of settings each look again after writing, so one sees the other.
-        if not self.storage.is_folder and first_conflict(theirs := self._identity(study), identity):
-            if standing.data == own_data:
-                self.storage.delete([self.storage.record_path(folder)])
-                self.storage.delete([own_data])
-            refuse_rival(study, theirs, identity)
+        # With no lock, a commit and a removal or change of settings each look again, so one sees the other.
+        if not self.storage.is_folder:
+            try:
+                check()
+            except (BucketError, DamagedFileError):
+                raise
+            except SemlakeError:
+                if standing.data == own_data:
+                    self.storage.delete([self.storage.record_path(folder)])
+                    self.storage.delete([own_data])
+                raise
         return standing
 
     def _identity(self, study: str) -> Document:
@@ -158,6 +210,7 @@ class Store:
         path, tried = self.layout.study_file(name), list[tuple[Description | None, Description]]()
 
         def changed(content: bytes | None) -> bytes:
+            self.removals.check(name)
             before = self._described(name, content)
             tried.append((before, after := change(before)))
             return content if content and after == before else serialize(after.document())
@@ -177,15 +230,32 @@ class Store:
     def write_report(self, study: str, files: Mapping[str, bytes]) -> Path:
         """Returns a local folder that has the files."""
         folder = self.layout.report(study)
-        for name, content in files.items():
-            self.write_report_file(folder / name, content)
-        self.storage.delete(self.storage.find(folder, "figures/*").keys() - {folder / name for name in files})
+        self.removals.check(study)
+        self.storage.delete(set(self.report_files(study)) - {folder / name for name in files})
+        self.write_report_files(study, files)
         return folder
 
-    def write_report_file(self, path: Path, content: bytes) -> None:
-        self.storage.write(path, content)
-        if not self.storage.is_folder:
-            replace_file(path, content)
+    def report_files(self, study: str) -> list[Path]:
+        """Returns the figures that the page links to, and then the page. Any other file there is the user's."""
+        folder = self.layout.report(study)
+        page = (self.storage.read(folder / PAGE) or b"").decode(errors="replace")
+        linked = map(html.unescape, re.findall(r'href="(figures/[^"/]+\.\w+)"', page))
+        return [folder / name for name in (*filter(stays_inside, linked), PAGE)]
+
+    def write_report_files(self, study: str, files: Mapping[str, bytes]) -> None:
+        """The page comes first, since it tells which figures are ours."""
+        folder = self.layout.report(study)
+        self.removals.check(study)
+        try:
+            with self.removals.guarding(study):
+                for name in sorted(files, key=lambda name: name != PAGE):
+                    self.storage.write(folder / name, files[name])
+                    if not self.storage.is_folder:
+                        replace_file(folder / name, files[name])
+        except RemovedError:
+            self.storage.delete(folder / name for name in files)
+            prune(folder)
+            raise
 
     def whole_report(self, study: str, checksums: Mapping[str, str]) -> Path | None:
         """Returns a local folder that has the report's files, or None if the lake's are not these."""

@@ -59,6 +59,8 @@ def verify(store: Store) -> Findings:
     _check_files(store, findings, units)
     for folder in sorted({store.root / name for part in parts for name in part["inputs"]}.difference(folders)):
         findings.damage[folder], findings.units[folder] = "is missing", folder
+    if findings.damage:
+        store.removals.check_all()  # what a removal took meanwhile is no damage
     return findings
 
 
@@ -95,7 +97,7 @@ def repair(store: Store, findings: Findings) -> str:
         files = (file["path"] for file in part["files"].values())
         return part["key"][0] == "stamp" or not gone.isdisjoint([*part["inputs"], *files])
 
-    store.create()
+    store.mark()
     if store.storage.find(layout.tables) or read_manifest(store)["parts"]:
         publish(store, [], withdraw=is_affected)
     return store.storage.name_of(quarantine)

@@ -1,5 +1,6 @@
 """A job makes one shard. What it costs, and what the lake says of it, is worked out in `flows/planning/`."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,9 @@ from semlake.lake.errors import SemlakeError
 from semlake.lake.identity import recorded_identity, refuse_rival
 from semlake.lake.records import PlanPart
 from semlake.lake.sealed import Document
+
+LOOK_FOR_REMOVAL_SECONDS = 1.0
+"""A job looks so often, so that it does not go on paying for answers that nobody wants."""
 
 
 class Inspected(NamedTuple):
@@ -90,12 +94,21 @@ class Job(ABC):
 
     def run_unless_done(self, progress: Progress) -> None:
         """Another worker may have got there since the plan was made."""
-        store, name = self.study.store, self.study.name
-        if done := store.shards(self.kind, **self.key):
-            refuse_rival(name, recorded_identity(name, done, store.study(name).upgrades), self.identity)
-            progress(self.size)
-        else:
-            self.run(progress)
+        store, name, looked = self.study.store, self.study.name, time.monotonic()
+
+        def unless_removed(count: float) -> None:
+            nonlocal looked
+            if time.monotonic() - looked >= LOOK_FOR_REMOVAL_SECONDS:
+                looked = time.monotonic()
+                store.removals.check(name)
+            progress(count)
+
+        with store.removals.guarding(name):
+            if done := store.shards(self.kind, **self.key):
+                refuse_rival(name, recorded_identity(name, done, store.study(name).upgrades), self.identity)
+                progress(self.size)
+            else:
+                self.run(unless_removed)
 
 
 def one_of_each(jobs: Sequence[Job]) -> list[Job]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from semlake.flows.tables.reading import Reading
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.records import RETEST, PlanPart
+from semlake.lake.removal import series_of
 from semlake.lake.schemas.raw import RETEST_RUN
 from semlake.lake.sealed import Document
 from semlake.lake.upgrade import journal_name
@@ -175,17 +177,21 @@ class TrialJob(Job):
         if self.intervening and self.applied and self.spec:
             subject = replace(subject, intervene=self.intervening.applied(self.applied))
             identity |= self.intervening.stored_identity()
-        journal = store.layout.paid_answers(self.study.name) / journal_name(self.kind, self.key, identity)
+        journal = self._journal(identity)
 
         def backend() -> Any:
             opened = host.backend(self.runs_on, self.study.spec(self.model), self.study.needs(self.model))
             return Journaled(opened, journal, *self.study.served_as(self.model)) if self.runs_on.is_served else opened
 
-        if self.kind == "repeats":
-            trials = _sample(subject.items.trials(self.work.cues, self.work.runs), subject.seed)
-            table = self.paradigm.reader.collect(subject, trials, backend(), self.judge, progress)
-        else:
-            table = self.paradigm.collect(subject, self.work, backend, self.judge, progress)
+        try:
+            if self.kind == "repeats":
+                trials = _sample(subject.items.trials(self.work.cues, self.work.runs), subject.seed)
+                table = self.paradigm.reader.collect(subject, trials, backend(), self.judge, progress)
+            else:
+                table = self.paradigm.collect(subject, self.work, backend, self.judge, progress)
+        finally:
+            if journal.exists() and store.removals.has_taken(self.study.name, series_of(self.key)):
+                journal.unlink(missing_ok=True)
         said = _said_by_server(table) if self.runs_on.is_served else {}
         if name := said.get("server_model"):
             # As part of the identity, it also keeps apart the shards of workers that met different models.
@@ -210,6 +216,21 @@ class TrialJob(Job):
             **(backend().how_it_ran if self.spec else {}),
         )
         journal.unlink(missing_ok=True)
+
+    def _journal(self, identity: Document) -> Path:
+        """Returns the file of its paid answers. Each removal of them changes the name, so that none ever returns.
+
+        A removal cannot reach such a file on another machine, nor tell whose an earlier release's is.
+        """
+        store, study, series = self.study.store, self.study.name, series_of(self.key)
+        name, n_removals = journal_name(self.kind, self.key, identity), store.removals.count(study, series)
+        folder, earlier = store.layout.paid_answers(study, series), store.layout.paid_answers(study) / name
+        paths = [earlier, *(folder / f"{name}-{number}" for number in range(n_removals + 1))]
+        if not n_removals and earlier.exists():
+            return earlier
+        for path in paths[:-1]:
+            path.unlink(missing_ok=True)
+        return paths[-1]
 
 
 def trial_jobs(study: Study, model: ModelSettings) -> Iterator[TrialJob]:

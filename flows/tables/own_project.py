@@ -63,6 +63,10 @@ def is_built(store: Store, folder: Path) -> bool:
 
 def build(store: Store, folder: Path) -> list[str]:
     """Returns the tables. They are published together, and only if all the project's tests pass."""
+    return store.despite_removals(lambda now: _build(now, folder))
+
+
+def _build(store: Store, folder: Path) -> list[str]:
     name = _name(folder)
     build_lake(store)
     catalog, sources = Catalog(store, result_schemas, lambda message: None), _write_own_files(folder)
@@ -89,7 +93,8 @@ def build(store: Store, folder: Path) -> list[str]:
     }
     notes: Document = {"name": name, "sources": sources_digest(catalog.parts)}
     notes |= {"results_of": results_of, "descriptions": descriptions}
-    with store.scratch() as scratch, connect(folder / DATABASE) as connection:
+    notes["reads"] = {table: sorted(_tables_read(_lineage(node, nodes)) & {*sources}) for table, node in models.items()}
+    with store.scratch(*store.study_names()) as scratch, connect(folder / DATABASE) as connection:
         for table, node in models.items():
             options = f"format parquet, {dbt.PARQUET_OPTIONS}"
             connection.execute(f"copy (from {node['relation_name']}) to {literal(scratch / table)} ({options})")
@@ -144,6 +149,16 @@ def _tables_read(nodes: Collection[Document]) -> set[str]:
         if node["resource_type"] != "test"
     )
     return set(re.findall(r'(?=\bsemlake"?\s*\.\s*"?(\w+))', text.lower()))
+
+
+def _lineage(node: Document, nodes: Collection[Document]) -> list[Document]:
+    """Returns the model with all that it is made from, however indirectly."""
+    by_id, found, pending = {each["unique_id"]: each for each in nodes}, {}, [node["unique_id"]]
+    while pending:
+        if (name := pending.pop()) in by_id and name not in found:
+            found[name] = by_id[name]
+            pending += by_id[name]["depends_on"].get("nodes", ())
+    return list(found.values())
 
 
 def _publishing(parts: Parts, tables: Collection[str]) -> list[Key]:

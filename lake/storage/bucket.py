@@ -16,14 +16,15 @@ from fnmatch import fnmatchcase
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from semlake.lake.errors import BucketError, DamagedFileError, SemlakeError
-from semlake.lake.layout import ACTIVATIONS, RECORD, Layout, last_part, stays_inside
+from semlake.lake.layout import ACTIVATIONS, RECORD, Layout, folder_name, last_part, stays_inside, table_owner, tag_of
 from semlake.lake.sealed import checksum, digest
 from semlake.lake.storage.access import find_access
 from semlake.lake.storage.cache import find_cache
 from semlake.lake.storage.client import Found, client_for
-from semlake.lake.storage.interface import Entry, Records, Storage
+from semlake.lake.storage.interface import Entry, Keep, Records, Storage, keep_all
 from semlake.lake.storage.scratch import private_folder
 
 REQUESTS_AT_ONCE = 12
@@ -69,6 +70,13 @@ class Bucket(Storage):
                 found[folder / rest] = entry
         return dict(sorted(found.items()))
 
+    def other_file(self) -> str | None:
+        def is_other(name: str) -> bool:
+            return not re.fullmatch(r"\..*|tmp/[0-9a-f]{32}", name.removeprefix(self._prefix))
+
+        found = self._client.first_name(self._name(self.layout.root), is_other)
+        return found and found.removeprefix(self._prefix)
+
     def write(self, path: Path, content: bytes) -> None:
         self._before_writing()
         self._client.put(self._name(path), content)
@@ -91,7 +99,7 @@ class Bucket(Storage):
     def add(self, sources: Mapping[Path, Path]) -> None:
         def upload(source: Path) -> None:
             self._client.put(self._name(sources[source]), source)
-            self._cache.keep(checksum(source), source)
+            self._cache.keep(self._owner(sources[source]), checksum(source), source)
 
         self._before_writing()
         _each(upload, sources)
@@ -101,7 +109,8 @@ class Bucket(Storage):
         temporary.unlink()
 
     def checked(self, path: Path, sha256: str) -> Path:
-        return self._cache.held(sha256, partial(self._download, path, sha256))
+        with self.telling_removal():
+            return self._cache.held(self._owner(path), sha256, partial(self._download, path, sha256))
 
     @contextmanager
     def laid_out(self, folder: Path, files: Mapping[str, str]) -> Iterator[Path]:
@@ -109,15 +118,17 @@ class Bucket(Storage):
             if not stays_inside(name):
                 raise DamagedFileError(folder, f"names a file outside itself, {name}", self.name_of(folder))
             (local / name).parent.mkdir(parents=True, exist_ok=True)
-            self._cache.place(files[name], local / name, partial(self._download, folder / name, files[name]))
+            download = partial(self._download, folder / name, files[name])
+            self._cache.place(self._owner(folder), files[name], local / name, download)
 
         with private_folder(self._cache.scratch) as local:
-            _each(place, files)
+            with self.telling_removal():
+                _each(place, files)
             yield local
 
-    def records(self, kinds: Sequence[str], key: Mapping[str, str]) -> Records:
+    def records(self, kinds: Sequence[str], key: Mapping[str, str], keep: Keep = keep_all) -> Records:
         if len(kinds) == 1 and last_part(kinds[0]) in key:
-            record = self.read(self.record_path(shard := self.layout.shard(kinds[0], key)))
+            record = self.read(self.record_path(shard)) if keep(shard := self.layout.shard(kinds[0], key)) else None
             return {kinds[0]: {} if record is None else {shard: record}}
         studies, shards = self._name(self.layout.studies) + "/", {}
         folder = self.layout.study_file(key["study"]).with_name("shards") if key else self.layout.studies
@@ -125,7 +136,7 @@ class Bucket(Storage):
         entries = self._entries(self._name(folder))
         for name in entries:
             kind, shard = _shard_of(self.layout, name.removeprefix(studies))
-            if kind in starts and shard.parts[: len(starts[kind])] == starts[kind]:
+            if kind in starts and shard.parts[: len(starts[kind])] == starts[kind] and keep(shard):
                 shards[name] = kind, shard
         contents = self._documents({name: entries[name] for name in shards})
         records: Records = {kind: {} for kind in kinds}
@@ -134,10 +145,17 @@ class Bucket(Storage):
                 records[kind][shard] = contents[name]
         return records
 
+    def has_shard_of(self, path: Path) -> bool:
+        _, study, kind, *rest = path.relative_to(self.layout.root).parts
+        shard = self.layout.kind(kind).joinpath(f"study={study}", *(part for part in rest if "=" in part))
+        return self.exists(self.record_path(shard))
+
     def record_path(self, shard: Path) -> Path:
         study, *rest = self._parts(shard)
-        name = ",".join(rest) + ".json"
-        pieces = (name[start : start + LONGEST_NAME] for start in range(0, len(name), LONGEST_NAME))
+        name, pieces = (",".join(rest) + ".json").encode(), []
+        while name:
+            pieces.append(name[:LONGEST_NAME].decode(errors="ignore"))  # a letter is never cut in two
+            name = name.removeprefix(pieces[-1].encode())
         return self.layout.studies.joinpath(study, "shards", *pieces)
 
     def data_folder(self, shard: Path, record: bytes) -> Path:
@@ -191,11 +209,29 @@ class Bucket(Storage):
             self._client.delete(names)
 
     def restore(self, path: Path, sha256: str) -> bool:
-        if not self._cache.lend(sha256, copied := self._cache.temporary()):
+        if not self._cache.lend(self._owner(path), sha256, copied := self._cache.temporary()):
             return False
         self.add({copied: path})
         copied.unlink()
         return True
+
+    def forget(self, study: str, deleted: Iterable[Path] | None = None) -> None:
+        own = self._owner_by_tag(tag_of(study))
+        tables = (f"{self._owner(path)}-{path.stem.rpartition('-')[2]}" for path in deleted or ())
+        self._cache.forget((own, self._owner_by_tag("")), () if deleted is None else (own, *tables))
+
+    def delete_uncommitted(self, study: str) -> None:
+        uploaded = self.find(self.layout.root / "data" / folder_name(study))
+        kinds = sorted({path.relative_to(self.layout.root).parts[2] for path in uploaded})
+        committed = set()
+        for own in self.records(kinds, {"study": study}).values():
+            for shard, record in own.items():
+                try:
+                    self.parse(shard, record)
+                    committed.add(self.data_folder(shard, record or b""))
+                except DamagedFileError:  # any of its uploads may be the one that it named
+                    committed.add(self._uploads(shard))
+        self._client.delete([self._name(path) for path in uploaded if committed.isdisjoint(path.parents)])
 
     def listed_once(self, folder: Path) -> "Bucket":
         if self._is_fixed(name := self._name(folder)):
@@ -206,6 +242,14 @@ class Bucket(Storage):
 
     def _name(self, path: Path) -> str:
         return self._prefix.rstrip("/") if path == self.layout.root else self._prefix + self.layout.relative(path)
+
+    def _owner(self, path: Path) -> str:
+        """Returns what the cache knows the file's lake and study by."""
+        top, *rest = path.relative_to(self.layout.root).parts
+        return self._owner_by_tag(tag_of(unquote(rest[0])) if top in ("data", "studies") else table_owner(path) or "")
+
+    def _owner_by_tag(self, tag: str) -> str:
+        return digest([self.layout.root.name, tag])[:12]
 
     def _parts(self, shard: Path) -> list[str]:
         """Returns the study, the kind, and the rest of the key as in the names of a folder lake."""
@@ -235,8 +279,8 @@ class Bucket(Storage):
     def _documents(self, entries: Mapping[str, Entry]) -> dict[str, bytes | None]:
         """A listing gives each one's version, so only those that are new to this machine are fetched."""
 
-        def known_as(name: str, version: str | None) -> str:
-            return digest([self.layout.root.name, name, version])
+        def known_as(name: str, version: str | None) -> tuple[str, str]:
+            return self._owner(self.layout.root / name.removeprefix(self._prefix)), digest([name, version])
 
         def fetch(name: str) -> bytes | None:
             if (found := self._client.get(name)) is None:
@@ -244,14 +288,14 @@ class Bucket(Storage):
             with suppress(DamagedFileError):  # the reader will say so, and it must not outlast a repair
                 self.parse(self.layout.root, found.content)
                 if found.version:
-                    self._cache.remember(known_as(name, found.version), found.content)
+                    self._cache.remember(*known_as(name, found.version), found.content)
             return found.content
 
         contents: dict[str, bytes | None] = {}
         for name, entry in entries.items():
             if (seen := self._seen.get(name)) and entry.version and seen.version == entry.version:
                 contents[name] = seen.content
-            elif (content := self._cache.recall(known_as(name, entry.version))) is not None:
+            elif (content := self._cache.recall(*known_as(name, entry.version))) is not None:
                 contents[name], self._seen[name] = content, Found(content, entry.version)
         new = [name for name in entries if name not in contents]
         return contents | dict(zip(new, _each(fetch, new), strict=True))

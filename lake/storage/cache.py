@@ -1,4 +1,4 @@
-"""Local copies of buckets' files, named by their checksums. Those used longest ago go first.
+"""Local copies of buckets' files, named by their owners and checksums. Those used longest ago go first.
 
 A reader gets a hard link of its own. So no other process can take a file from under it, and the number of a
 file's links tells whether it is in use.
@@ -21,9 +21,12 @@ import platformdirs
 
 from semlake.lake.errors import DamagedFileError, SemlakeError
 from semlake.lake.sealed import check_file, checksum
-from semlake.lake.storage.scratch import private_folder
+from semlake.lake.storage.scratch import holding, private_folder
 
 SHA256 = re.compile(r"[0-9a-f]{64}")
+NAME = re.compile(r"(?:[0-9a-f]{12}-)?[0-9a-f]{64}")
+"""An earlier release named a copy by its checksum alone."""
+HELD = "held"
 DEFAULT_LIMIT_GB = 20
 ROOM = 0.1
 """Trimming frees this share of the limit, so that the folder need not be measured for every new file."""
@@ -38,61 +41,71 @@ class Cache:
         self._own_folder: Path | None = None
         self._room = -math.inf
 
-    def held(self, sha256: str, download: Download) -> Path:
+    def held(self, owner: str, sha256: str, download: Download) -> Path:
         """Returns a file that stays until this process ends."""
-        path = self._own() / _valid(sha256)
+        path = self._own() / _name(owner, sha256)
         with suppress(DamagedFileError):
             return check_file(path, sha256)
-        self.place(sha256, fresh := self.temporary(), download)
+        self.place(owner, sha256, fresh := self.temporary(), download)
         fresh.replace(path)
         fresh.unlink(missing_ok=True)  # renaming one link of a file onto another does nothing
         return check_file(path, sha256)
 
-    def place(self, sha256: str, target: Path, download: Download) -> None:
+    def place(self, owner: str, sha256: str, target: Path, download: Download) -> None:
         """Puts the file at `target`, which is private."""
-        if not self.lend(sha256, target):
+        if not self.lend(owner, sha256, target):
             download(target)
-            self.keep(sha256, target)
+            self.keep(owner, sha256, target)
 
-    def lend(self, sha256: str, target: Path) -> bool:
+    def lend(self, owner: str, sha256: str, target: Path) -> bool:
         """Returns False if there is no sound copy."""
         try:
-            _link(self._files / _valid(sha256), target)
+            _link(kept := self._files / _name(owner, sha256), target)
         except FileNotFoundError:
             return False
         if checksum(target) != sha256:
             target.unlink()
-            (self._files / sha256).unlink(missing_ok=True)
+            kept.unlink(missing_ok=True)
             return False
         with suppress(OSError):  # it only sets the order of trimming
             os.utime(target)
         return True
 
-    def keep(self, name: str, source: Path) -> None:
+    def keep(self, owner: str, name: str, source: Path) -> None:
         self._own()
         self._files.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
-            _link(source, self._files / name)
+            _link(source, self._files / _name(owner, name))
         with self._lock:
             self._room -= source.stat().st_size
             if self._room < 0:
                 self.trim()
 
-    def recall(self, name: str) -> bytes | None:
+    def recall(self, owner: str, name: str) -> bytes | None:
         """Returns small content whose checksum is not known beforehand, and is therefore stored with it."""
         try:
-            stored = (self._files / name).read_bytes()
+            stored = (kept := self._files / _name(owner, name)).read_bytes()
         except FileNotFoundError:
             return None
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:
             return stored[32:]
-        (self._files / name).unlink(missing_ok=True)
+        kept.unlink(missing_ok=True)
         return None
 
-    def remember(self, name: str, content: bytes) -> None:
+    def remember(self, owner: str, name: str, content: bytes) -> None:
         (path := self.temporary()).write_bytes(hashlib.sha256(content).digest() + content)
-        self.keep(name, path)
+        self.keep(owner, name, path)
         path.unlink()
+
+    def forget(self, starts: tuple[str, ...], even_held: tuple[str, ...]) -> None:
+        """Deletes the copies whose names begin so, and those of an earlier release, which may be of any study."""
+        for path in self._files.glob("*"):
+            if path.name.startswith(starts) or SHA256.fullmatch(path.name):
+                path.unlink(missing_ok=True)
+        for folder in holding(self.scratch, HELD):
+            with suppress(FileNotFoundError):
+                for path in (path for path in folder.glob("work/*") if path.name.startswith(even_held)):
+                    path.unlink(missing_ok=True)
 
     def temporary(self) -> Path:
         return self._own() / uuid.uuid4().hex
@@ -102,7 +115,7 @@ class Cache:
             found = []
             for path in self._files.glob("*"):
                 with suppress(FileNotFoundError):
-                    if SHA256.fullmatch(path.name):
+                    if NAME.fullmatch(path.name):
                         found.append((path.stat(), path))
             n_bytes = sum(status.st_size for status, _ in found)
             for status, path in sorted(found, key=lambda each: each[0].st_mtime_ns):
@@ -121,7 +134,7 @@ class Cache:
         with self._lock:
             if self._own_folder is None:
                 self._at_exit.callback(self._trim_if_grown)
-                self._own_folder = self._at_exit.enter_context(private_folder(self.scratch))
+                self._own_folder = self._at_exit.enter_context(private_folder(self.scratch, [HELD]))
                 atexit.register(self.close)
             self._own_folder.mkdir(parents=True, exist_ok=True)  # the cache may be deleted at any time
             return self._own_folder
@@ -142,11 +155,11 @@ def find_cache() -> Cache:
 _shared = cache(Cache)
 
 
-def _valid(sha256: str) -> str:
+def _name(owner: str, sha256: str) -> str:
     """A checksum becomes a file's name, and may come from someone else's lake."""
     if not SHA256.fullmatch(sha256):
         raise SemlakeError(f"The lake gives {sha256!r} as a checksum, so semlake did not write it.")
-    return sha256
+    return f"{owner}-{sha256}"
 
 
 def _link(source: Path, target: Path) -> None:

@@ -5,7 +5,7 @@ import os
 import re
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from functools import cache
@@ -37,7 +37,9 @@ class Found(NamedTuple):
 class Client:
     def __init__(self, bucket: str, access: Access) -> None:
         self._bucket, self._access, self._has_answered, self._is_safe = bucket, access, False, False
-        config: Any = {"region": access.region, "skip_signature": not access.keys}
+        self._quotes_etags = True
+        # Not every server can delete in bulk. obstore sends the single requests side by side.
+        config: Any = {"region": access.region, "skip_signature": not access.keys, "disable_bulk_delete": True}
         options: Any = {"timeout": timedelta(hours=6), "read_timeout": timedelta(minutes=2)}
         if access.endpoint:
             config["endpoint"], options["allow_http"] = access.endpoint, access.endpoint.startswith("http:")
@@ -76,8 +78,20 @@ class Client:
         return self._send("read", lambda: bool(self._store.head(name)), False)
 
     def entries(self, folder: str) -> dict[str, Entry]:
-        found: list[Any] = self._send("list", lambda: list(self._store.list(folder or None).collect()), [])
+        found: list[Any] = self._send("list", lambda: list(self._files(folder)), [])
         return {each["path"]: Entry(each["size"], each["last_modified"].timestamp(), each["e_tag"]) for each in found}
+
+    def first_name(self, folder: str, fits: Callable[[str], bool]) -> str | None:
+        """Lists no more of a large bucket than it must."""
+
+        def request() -> str | None:
+            return next((each["path"] for each in self._files(folder) if fits(each["path"])), None)
+
+        return self._send("list", request, None)
+
+    def _files(self, folder: str) -> Iterator[Any]:
+        """A folder that was made in a provider's console is an empty object. None of a lake's files is empty."""
+        return (each for page in self._store.list(folder or None, chunk_size=1000) for each in page if each["size"])
 
     def put(self, name: str, content: bytes | Path) -> None:
         self._send("write to", lambda: self._store.put(name, content, max_concurrency=4))
@@ -87,7 +101,8 @@ class Client:
 
         It also does if two writes met (status 409). Perhaps neither won, so the caller must look, and try again.
         """
-        mode: Any = {"e_tag": replacing.version} if replacing else "create"
+        version = (replacing and replacing.version) or ""
+        mode: Any = {"e_tag": version if self._quotes_etags else version.strip('"')} if replacing else "create"
 
         def request() -> bool:
             with suppress(exceptions.AlreadyExistsError, exceptions.PreconditionError):
@@ -116,6 +131,9 @@ class Client:
             self.put_if(name, b"refused", None, patience=0)
             if (first := self.get(name)) and first.version and first.content == b"first":
                 self.put_if(name, b"second", first, patience=0)
+                if self.get(name) == first:  # Ceph matches an ETag only without its quotes
+                    self._quotes_etags = False
+                    self.put_if(name, b"second", first, patience=0)
                 self.put_if(name, b"refused", first)
                 self._is_safe = (last := self.get(name)) is not None and last.content == b"second"
         finally:

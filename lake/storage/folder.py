@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import stat
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,12 +10,13 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from semlake.lake.layout import RECORD, Layout, last_part
-from semlake.lake.sealed import check_file, replace_file
+from semlake.lake.sealed import TEMPORARY, check_file, replace_file
 from semlake.lake.storage import lock
-from semlake.lake.storage.interface import Entry, Records, Storage
+from semlake.lake.storage.interface import Entry, Keep, Records, Storage, keep_all
 from semlake.lake.storage.scratch import private_folder
 
 CHECKSUM_BYTES = 80
+NOTHING_TO_KEEP = re.compile(rf"\..*|lost\+found|{TEMPORARY.pattern}")
 
 
 class Folder(Storage):
@@ -51,6 +53,10 @@ class Folder(Storage):
                     found[path] = Entry(status.st_size, status.st_mtime, str(status.st_mtime_ns))
         return found
 
+    def other_file(self) -> str | None:
+        names = sorted(path.name for path in self.layout.root.iterdir()) if self.layout.root.exists() else []
+        return next((name for name in names if not NOTHING_TO_KEEP.fullmatch(name)), None)
+
     def write(self, path: Path, content: bytes) -> None:
         replace_file(path, content)
 
@@ -71,29 +77,26 @@ class Folder(Storage):
         check_file(path, sha256)
 
     def checked(self, path: Path, sha256: str) -> Path:
-        return check_file(path, sha256)
+        with self.telling_removal():
+            return check_file(path, sha256)
 
     @contextmanager
     def laid_out(self, folder: Path, files: Mapping[str, str]) -> Iterator[Path]:
-        with ThreadPoolExecutor(4) as pool:
+        with self.telling_removal(), ThreadPoolExecutor(4) as pool:
             list(pool.map(check_file, (folder / name for name in files), files.values()))
         yield folder
 
-    def records(self, kinds: Sequence[str], key: Mapping[str, str]) -> Records:
-        return {kind: {shard: self.read(shard / RECORD) for shard in self._shards(kind, key)} for kind in kinds}
+    def records(self, kinds: Sequence[str], key: Mapping[str, str], keep: Keep = keep_all) -> Records:
+        found = {kind: sorted(filter(keep, _shards(self.layout.shard(kind, key), last_part(kind)))) for kind in kinds}
+        records = {kind: {shard: self.read(shard / RECORD) for shard in own} for kind, own in found.items()}
+        # A shard that has gone since the listing was removed, and has not lost its record.
+        return {
+            kind: {shard: record for shard, record in own.items() if record is not None or shard.exists()}
+            for kind, own in records.items()
+        }
 
-    def _shards(self, kind: str, key: Mapping[str, str]) -> list[Path]:
-        """Folders are told by their names, not their records, so that a lost record is noticed."""
-        found, pending = [], [self.layout.shard(kind, key)]
-        while pending:
-            folder = pending.pop()
-            if not folder.is_dir():
-                continue
-            if folder.name.startswith(f"{last_part(kind)}="):
-                found.append(folder)
-            else:
-                pending += folder.glob("*=*")
-        return sorted(found)
+    def has_shard_of(self, path: Path) -> bool:
+        return next(folder for folder in (path, *path.parents) if "=" in folder.name).exists()
 
     def record_path(self, shard: Path) -> Path:
         return shard / RECORD
@@ -123,3 +126,16 @@ class Folder(Storage):
     def set_aside(self, path: Path, quarantine: Path) -> None:
         if path.exists():
             self.add({path: quarantine / self.layout.relative(path)})
+
+
+def _shards(folder: Path, last: str) -> Iterator[Path]:
+    """Folders are told by their names, not their records, so that a lost record is noticed."""
+    if folder.name.startswith(f"{last}="):
+        yield from filter(Path.is_dir, [folder])
+        return
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.startswith(f"{last}=") and entry.is_dir():
+                yield folder / entry.name
+            elif "=" in entry.name:
+                yield from _shards(folder / entry.name, last)

@@ -5,17 +5,23 @@ under a local folder that holds work in progress and copies of the reports.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from semlake.lake.errors import DamagedFileError
+from semlake.lake.errors import DamagedFileError, RemovedError
 from semlake.lake.layout import Layout
 from semlake.lake.sealed import Document, parse_document
 
 Records = dict[str, dict[Path, bytes | None]]
 """Records come by kind and by shard, in the order of their folders. None stands for a record that was lost."""
+Keep = Callable[[Path], bool]
+"""It is asked once about each shard's folder."""
+
+
+def keep_all(_shard: Path) -> bool:
+    return True
 
 
 class Entry(NamedTuple):
@@ -39,6 +45,10 @@ class Storage(ABC):
     @abstractmethod
     def find(self, folder: Path, pattern: str = "**/*") -> dict[Path, Entry]:
         """Returns the files that match, in order."""
+
+    @abstractmethod
+    def other_file(self) -> str | None:
+        """Returns the name of something at the root that is neither hidden nor work in progress, if there is any."""
 
     @abstractmethod
     def write(self, path: Path, content: bytes) -> None:
@@ -69,8 +79,12 @@ class Storage(ABC):
         """Opens a local folder that has these files, sound and under their names."""
 
     @abstractmethod
-    def records(self, kinds: Sequence[str], key: Mapping[str, str]) -> Records:
-        """Returns the records of the shards whose key begins with `key`."""
+    def records(self, kinds: Sequence[str], key: Mapping[str, str], keep: Keep = keep_all) -> Records:
+        """Returns the records of the shards whose key begins with `key`. Those that `keep` refuses are not read."""
+
+    @abstractmethod
+    def has_shard_of(self, path: Path) -> bool:
+        """Says whether the shard that this data file belongs to is still in the lake."""
 
     @abstractmethod
     def record_path(self, shard: Path) -> Path: ...
@@ -97,6 +111,33 @@ class Storage(ABC):
     def restore(self, path: Path, sha256: str) -> bool:
         """Mends a damaged file, if a sound copy is at hand."""
         return False
+
+    def forget(self, study: str, deleted: Iterable[Path] | None = None) -> None:  # noqa: B027 (a folder has no cache)
+        """Deletes what this machine has cached of the study.
+
+        A removal passes the files of tables that it `deleted`. Then even the copies that a process holds go.
+        """
+
+    def delete_uncommitted(self, study: str) -> None:  # noqa: B027 (a folder has them in its scratch space)
+        """Deletes the study's data files that belong to no shard."""
+
+    @contextmanager
+    def telling_removal(self) -> Iterator[None]:
+        """A file that is missing is no damage if the lake has since given it up."""
+        try:
+            yield
+        except DamagedFileError as error:
+            if error.path.is_relative_to(self.layout.tables):
+                manifest = self.parse(self.layout.manifest, self.read(self.layout.manifest), is_exact=False)
+                stands = self.layout.relative(error.path) in manifest["tables"].get(error.path.parent.name, ())
+            else:
+                stands = self.has_shard_of(error.path)
+            if stands:
+                raise
+            raise RemovedError(
+                f"Another command has meanwhile removed data that this one was reading, {self.name_of(error.path)}. "
+                "Repeat this one to read what the lake has now."
+            ) from None
 
     def listed_once(self, folder: Path) -> "Storage":
         """Returns a view for reading much of one folder, which may go on showing it as it first found it."""

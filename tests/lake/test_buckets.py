@@ -211,7 +211,7 @@ def test_removing_a_study_leaves_no_object_of_it_and_all_of_its_namesake(address
     for study in ("s", "s2"):
         describe(store, study)
         rate(store, study=study)
-        store.write_report(study, {"report.html": b"<body>", "figures/a.png": b"a"})
+        store.write_report(study, {"report.html": b'<a href="figures/a.pdf">', "figures/a.pdf": b"a"})
     before = names(server, address)
     Removal.plan(store, "s", {}).carry_out()
     assert {name for name in names(server, address) if "manifest" not in name} == {n for n in before if "/s/" not in n}

@@ -42,8 +42,8 @@ def test_an_empty_lock_is_left_alone_while_its_holder_may_be_alive(tmp_path):
 def test_an_old_private_folder_goes_if_its_owner_left_no_name_and_stays_if_its_owner_lives(tmp_path):
     long_ago = (time.time() - scratch.ABANDONED_AFTER_SECONDS - 1,) * 2
     with scratch.private_folder(tmp_path) as in_use:
-        (abandoned := tmp_path / f"dead@{socket.gethostname()}").mkdir()
-        (tmp_path / "dead.owner").touch()
+        (abandoned := tmp_path / f"{'d' * 32}@{socket.gethostname()}").mkdir()
+        (tmp_path / f"{'d' * 32}.owner").touch()
         for folder in (abandoned, in_use.parent):
             os.utime(folder, long_ago)
         with scratch.private_folder(tmp_path):

@@ -37,7 +37,7 @@ def audit(
     store = open_store(lake)
     store.study(name)
     build_lake(store, [name])
-    study, tables = Contents.load(store, name), Snapshot(store)
+    study, tables = Contents.load(store, name), Snapshot.of_study(store, name)
     if sample is None and rule is None:
         _print_audit(study, tables)
     else:

@@ -35,7 +35,7 @@ def drift(name: NameArgument, lake: LakeOption = None, fail_on_drift: FailOnDrif
         raise SemlakeError(f'The study {name!r} watches no model. Give one a label such as "hosted-{{date}}".')
     if not is_current(store, name, "results"):
         analyze(store, name)
-    source = Source(Snapshot(store, result_schemas).sql, name)
+    source = Source(Snapshot.of_study(store, name, result_schemas).sql, name)
     for row in source.rows(UNANSWERED):
         print(f"{row['model']} has no answers, so it is not tested.")
     if not len(changes := source.table(CHANGES)):
@@ -55,5 +55,9 @@ def exit_if_drifted(store: "Store", name: str) -> None:
     from semlake.analysis.steps import result_schemas
     from semlake.lake.sql import Snapshot
 
-    if Snapshot(store, result_schemas).sql(f"from ({NEWEST}) where has_drifted", {"study": name}).fetchall():
+    if (
+        Snapshot.of_study(store, name, result_schemas)
+        .sql(f"from ({NEWEST}) where has_drifted", {"study": name})
+        .fetchall()
+    ):
         raise Exit(DRIFTED)

@@ -27,13 +27,15 @@ def sql(
     from semlake.cli.output import print_table
     from semlake.lake.export import printable, to_csv, to_json
 
-    catalog = open_catalog(open_store(lake), _warn_once())
+    catalog = open_catalog(store := open_store(lake), _warn_once())
     try:
         relation = catalog.sql(query)
         if relation is None:  # a statement with no result, such as COPY
             return
         rows = printable(relation.limit(MOST_TABLE_ROWS + 1) if format == "table" else relation)
     except duckdb.Error as error:
+        if isinstance(error, duckdb.IOException):
+            store.removals.check_all()
         # Where `state` or `similarity` refuses, DuckDB puts a few words about Python before the message.
         raise SemlakeError(str(error).split("UDF: SemlakeError: ")[-1]) from None
     if format != "table":
@@ -76,7 +78,9 @@ def methods(name: NameArgument, lake: LakeOption = None) -> None:
     from semlake.flows.methods import write_methods
     from semlake.lake.contents import Contents
 
-    print(write_methods(Contents.load(open_store(lake), name)), end="")
+    with (store := open_store(lake)).removals.guarding(name):
+        methods = write_methods(Contents.load(store, name))
+    print(methods, end="")
 
 
 @app.command("list")
@@ -94,7 +98,8 @@ def list_studies(lake: LakeOption = None) -> None:
                 else if(is_complete, '', 'incomplete, and ') || 'out of date: ' || reason
             end as results
         from studies order by study"""
-    print_table(open_catalog(open_store(lake), _warn_once()).sql(query).to_arrow_table())
+    warn = _warn_once()
+    print_table(open_store(lake).despite_removals(lambda store: open_catalog(store, warn).sql(query).to_arrow_table()))
 
 
 def _warn_once() -> Callable[[str], None]:

@@ -70,11 +70,10 @@ def remove(
     print(f"Its shards: {kinds}. The study's results and report go too. It cannot be undone.")
     if not yes:
         confirm("Go on?", abort=True)
+    removal.carry_out()
     if not selection:
-        removal.carry_out()
         print(f"Removed {name}.")
         return
     with recorded_run(store, name, "remove"):
-        removal.carry_out()
         build(store, [Contents.load(store, name)])
     print(f"Removed. For the results of the rest, run `semlake analyze{store.option} {shlex.quote(name)}`.")
