@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 CONTROL_CHARACTER = r"[\x00-\x1f\x7f]"
 _PLAIN = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _DECIMAL_COMMA = r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?"
+_SURELY_DECIMAL_COMMA = r"\s*[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))\s*"
 _GROUPED_BY_COMMAS = r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"
 _GROUPED_BY_POINTS = r"[+-]?[1-9]\d{0,2}(\.\d{3})+"
 NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "<na>")
@@ -46,10 +47,11 @@ def refuse_control_characters(sheet: Sheet, column: str, cells: pa.ChunkedArray)
 
 
 def warn_of_lookalikes(sheet: Sheet, cues: pa.ChunkedArray) -> None:
-    """`dog`, `DOG` and `dog.` may be slips. But `Essen` and `essen` are two words, so only their user can tell."""
+    """`dog` and `dog.` may be a slip, but `etc.` needs its point, so only their user can tell."""
     seen: dict[str, str] = {}
     for cue in pc.unique(cues).to_pylist():
-        if (other := seen.setdefault(unicodedata.normalize("NFKC", cue).lower().rstrip(".!?"), cue)) != cue:
+        other = seen.setdefault(unicodedata.normalize("NFKC", cue).lower().rstrip(".!?"), cue)
+        if other.lower() != cue.lower():
             log.warning("%s has cues such as %r and %r, which count as different words.", sheet.path, other, cue)
             return
 
@@ -93,9 +95,10 @@ def number_column(sheet: Sheet, column: str, *, may_be_empty: bool = False, coun
     has_point = np.asarray(pc.match_substring(sheet[column], "."))
     if sheet.typed_as_text is not None:
         has_point = has_point & np.asarray(pc.is_in(cells, pa.array(sheet.typed_as_text, pa.string())))
-    may_group = sheet.delimiter == ";" or (counts and sheet.delimiter) or sheet.typed_as_text
-    if may_group and _fits(cells, _GROUPED_BY_POINTS)[has_point].all():
-        sheet.refuse(has_point, column, _ambiguous("point"))
+    if has_point.any() and _fits(cells, _GROUPED_BY_POINTS)[has_point].all():
+        has_decimal_commas = any(_fits(other, _SURELY_DECIMAL_COMMA).any() for other in sheet.cells.columns)
+        if sheet.delimiter == ";" or (counts and sheet.delimiter) or sheet.typed_as_text or has_decimal_commas:
+            sheet.refuse(has_point, column, _ambiguous("point"))
     return np.where(is_empty, np.nan, numbers)
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from semlake.extract.readers.files import InputFile
 from semlake.lake.errors import SemlakeError
@@ -65,6 +66,7 @@ def find_layout(layouts: Sequence[Layout], names: Sequence[str]) -> Layout | Non
     return next((layout for layout in layouts if not layout.missing(names)), None)
 
 
+@lru_cache(4096)
 def name_key(name: str) -> str:
     """R writes a space in a name as a point. Joined files have a byte-order mark before each header."""
     return re.sub(r"[\s_.\ufeff-]", "", name.lower())

@@ -1,5 +1,7 @@
 """Free-association norms: how often each cue drew each response."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,39 +9,42 @@ import pyarrow.compute as pc
 from semlake.extract.readers.cells import number_column, warn_of_lookalikes, word_column
 from semlake.extract.readers.files import FileLike
 from semlake.extract.readers.layouts import Layout
-from semlake.extract.readers.people import NO_RESPONSE
-from semlake.extract.readers.sheet import Sheet, with_rows_read
-from semlake.extract.readers.tabular import read_sheet
+from semlake.extract.readers.observations import read_each
+from semlake.extract.readers.people import NO_RESPONSE, PARTICIPANT, is_trial_column, who
+from semlake.extract.readers.sheet import Sheet
 from semlake.lake.errors import SemlakeError
-from semlake.lake.schemas.raw import NORMS
 
-_RESPONSE = {"response": ("target",)}
-COUNTS = Layout(("cue", "response", "count"), aliases=_RESPONSE | {"count": ("#p", "freq", "frequency")})
-STRENGTHS = Layout(("cue", "response", "r1"), aliases={"r1": ("r123",)}, has_bare_quotes=True)
+_COUNTED = ["cue", "response", "n"]
+_ALIASES = {"response": ("target",), "count": ("#p", "freq", "frequency"), "r1": ("r123",), **PARTICIPANT}
+_Layout = partial(Layout, aliases=_ALIASES, answer=("response",), no_answer=NO_RESPONSE)
+COUNTS = _Layout(("cue", "response", "count"))
+STRENGTHS = _Layout(("cue", "response", "r1"), has_bare_quotes=True)
 # After STRENGTHS, whose `N` is the cue's total and not the pair's count.
-SHORT_COUNTS = Layout(("cue", "response", "n"), aliases=_RESPONSE)
-PARTICIPANTS = Layout(("cue", "r1", "r2", "r3"), ("participant_id",))
+SHORT_COUNTS = _Layout(("cue", "response", "n"))
+THREE = _Layout(("cue", "r1", "r2", "r3"), ("participant",), item=("cue",), answer=("r1", "r2", "r3"))
 EDGES = Layout(("src", "tgt", "wt"))
-LAYOUTS = [COUNTS, STRENGTHS, SHORT_COUNTS, PARTICIPANTS, EDGES]
+SINGLE = _Layout(("cue", "response"), ("participant",), item=("cue",))
+LAYOUTS = [COUNTS, STRENGTHS, SHORT_COUNTS, THREE, EDGES, SINGLE]
 
 
 def read_norms(path: FileLike) -> pa.Table:
-    """Returns the whole file in its own spelling, one row for each cue and response."""
-    sheet = read_sheet(path, LAYOUTS)
-    if sheet.layout is PARTICIPANTS:
-        rows = _participants(sheet)
-    elif sheet.layout is EDGES:
-        rows = _edges(sheet)
-    else:
-        rows = _counts(sheet)
-    warn_of_lookalikes(sheet, rows["cue"])
-    is_missing = pc.is_in(pc.utf8_lower(rows["response"]), pa.array(["", *NO_RESPONSE]))
-    rows = rows.filter(pc.and_(pc.invert(is_missing), pc.greater(rows["n"], 0)))
+    """Returns the norms in their own spelling. A row with `n` is a pair's count, and one without is one response."""
+    return read_each(path, LAYOUTS, _rows)
+
+
+def _rows(sheet: Sheet) -> pa.Table:
+    warn_of_lookalikes(sheet, word_column(sheet, sheet.layout.needed[0]))
+    if sheet.layout in (THREE, SINGLE):
+        lists = _three_responses(sheet) if sheet.layout is THREE else _single_responses(sheet)
+        trials = pa.table({"cue": word_column(sheet, "cue"), **who(sheet)}).take(pc.list_parent_indices(lists))
+        rows = trials.add_column(1, "response", lists.flatten()).add_column(2, "n", pa.nulls(len(trials), "double"))
+        return rows.filter(pc.field("response") != "")
+    rows = (_edges(sheet) if sheet.layout is EDGES else _counts(sheet)).filter(pc.field("n") > 0)
     if not len(rows):
         raise SemlakeError(f"{sheet.path} has no response with a count above 0.")
     totals = rows.group_by(["cue", "response"], use_threads=False).aggregate([("n", "sum")])
-    totals = totals.sort_by([("cue", "ascending"), ("response", "ascending")])
-    return with_rows_read(pa.table([totals["cue"], totals["response"], totals["n_sum"]], schema=NORMS), len(sheet))
+    nobody = pa.nulls(len(totals), pa.string())
+    return pa.table([*totals.columns, nobody, nobody], [*_COUNTED, "participant", "trial_id"])
 
 
 def _counts(sheet: Sheet) -> pa.Table:
@@ -48,8 +53,7 @@ def _counts(sheet: Sheet) -> pa.Table:
     cue, response, count = sheet.layout.needed
     n = number_column(sheet, count, counts=True)
     sheet.refuse(n < 0, count, "but a count cannot be negative.")
-    responses = word_column(sheet, response, may_be_empty=sheet.layout is not EDGES)
-    return pa.table([word_column(sheet, cue), responses, n], NORMS.names)
+    return pa.table([word_column(sheet, cue), word_column(sheet, response), n], _COUNTED)
 
 
 def _edges(sheet: Sheet) -> pa.Table:
@@ -60,19 +64,29 @@ def _edges(sheet: Sheet) -> pa.Table:
         {"the edge between": pc.min_element_wise(*ends), "and": pc.max_element_wise(*ends)},
         "An undirected list has each pair once. If it is directed, name its columns cue, response, count.",
     )
-    mirrored = pa.table([ends[1], ends[0], rows["n"]], NORMS.names)
+    mirrored = pa.table([ends[1], ends[0], rows["n"]], _COUNTED)
     return pa.concat_tables([rows, mirrored.filter(pc.not_equal(*ends))])
 
 
-def _participants(sheet: Sheet) -> pa.Table:
-    """Each of a participant's three responses counts once."""
-    cues = word_column(sheet, "cue")
-    responses = [word_column(sheet, column, may_be_empty=True) for column in ("r1", "r2", "r3")]
-    is_na = np.array([np.asarray(pc.equal(column, "NA")) for column in responses])
-    # R writes NA for a response not given, so only at a row's end. Nobody gives one word twice running.
-    is_trailing_na = np.logical_and.accumulate(is_na[::-1])[::-1]
-    is_from_r = not sheet.is_na_a_word and ("participant_id" in sheet or is_trailing_na[1].any())
-    weights = np.where(is_trailing_na & is_from_r, 0.0, 1.0)
-    return pa.concat_tables(
-        pa.table([cues, column, n], NORMS.names) for column, n in zip(responses, weights, strict=True)
+def _single_responses(sheet: Sheet) -> pa.ListArray:
+    """Unless the rows are participants', a column of numbers may be their counts, which must not be read as 1."""
+    others = [name for name in sheet.cells.column_names if name not in SINGLE.needed and not is_trial_column(name)]
+    for name in () if "participant" in sheet else others:
+        sheet.refuse(
+            pc.match_substring_regex(sheet[name], r"^[\s.]*\d[\d.,eE+\s%-]*$"),
+            name,
+            f"which may be a count. If so, say that with `--columns count={name}`. "
+            "If each row is one response, delete that column or add a column `participant`.",
+        )
+    return pc.split_pattern_regex(
+        pa.chunked_array([word_column(sheet, "response")]).combine_chunks(), r"\s*[,，、،]\s*"
     )
+
+
+def _three_responses(sheet: Sheet) -> pa.ListArray:
+    words = np.stack([np.asarray(word_column(sheet, column, may_be_empty=True)) for column in THREE.answer], axis=1)
+    # R writes NA for a response not given, so only at a row's end. Nobody gives one word twice running.
+    is_trailing_na = np.logical_and.accumulate(words[:, ::-1] == "NA", axis=1)[:, ::-1]
+    if not sheet.is_na_a_word and ("participant" in sheet or is_trailing_na[:, 1].any()):
+        words[is_trailing_na] = ""
+    return pa.ListArray.from_arrays(np.arange(0, words.size + 1, 3), pa.array(words.ravel(), pa.string()))

@@ -1,9 +1,9 @@
 """The front end of every import of answers: a file or a folder, without the rows that hold no observation."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +13,12 @@ from semlake.extract.readers import limits
 from semlake.extract.readers.files import FileLike, InputFile, as_input
 from semlake.extract.readers.layouts import Layout, MissingColumnsError, listed
 from semlake.extract.readers.records import as_text
-from semlake.extract.readers.sheet import Sheet, Tally
+from semlake.extract.readers.sheet import Sheet, Tally, with_tally
 from semlake.extract.readers.tabular import TABLE_SUFFIXES, read_sheet
 from semlake.lake.errors import SemlakeError
 
 # jsPsych and PsychoPy write a word where nobody answered. It means that only beside a column that they add themselves.
-_NULLS = {"trial_type": "null", "trial_index": "null", "time_elapsed": "null", "psychopyversion": "None"}
+LOG_NULLS = {"trial_type": "null", "trial_index": "null", "time_elapsed": "null", "psychopyversion": "None"}
 _NO_ITEM = r"^\s*$|<\w[^>]*>"  # an instruction screen has a page of HTML as its stimulus
 
 
@@ -43,7 +43,7 @@ def read_observations(source: FileLike, layouts: Sequence[Layout]) -> Observatio
         raise lacking[0][1]
     columns = {name for sheet in sheets for name in sheet.cells.column_names}
     n_rows += sum(_rows_before_any_trial(file, sheets[0].layout, columns, error) for file, error in lacking)
-    with_item = [_with_item(_without_nulls(sheet)) for sheet in sheets]
+    with_item = [_where_any(_without_nulls(sheet), sheet.layout.item, _NO_ITEM) for sheet in sheets]
     answered = [_answered(sheet) for sheet in with_item]
     n_with_item, n_answered = sum(map(len, with_item)), sum(map(len, answered))
     if not n_answered:
@@ -52,6 +52,13 @@ def read_observations(source: FileLike, layouts: Sequence[Layout]) -> Observatio
         raise SemlakeError(f"{source} has no row with {lack}. If another column holds it, name that with `--columns`.")
     tally = Tally(n_rows, len(files), n_rows - n_with_item, n_with_item - n_answered)
     return Observations([sheet for sheet in answered if len(sheet)], tally)
+
+
+def read_each(source: FileLike, layouts: Sequence[Layout], read: Callable[[Sheet], pa.Table]) -> pa.Table:
+    """Joins what `read` makes of each file's observations. The column `file` numbers the files from 0."""
+    sheets, tally = read_observations(source, layouts)
+    tables = (table.append_column("file", pa.repeat(n, len(table))) for n, table in enumerate(map(read, sheets)))
+    return with_tally(pa.concat_tables(tables), tally)
 
 
 def table_files(source: InputFile) -> list[InputFile]:
@@ -79,21 +86,17 @@ def _rows_before_any_trial(file: InputFile, layout: Layout, known: set[str], err
 
 
 def _without_nulls(sheet: Sheet) -> Sheet:
-    nulls = pa.array({null for column, null in _NULLS.items() if column in sheet}, pa.string())
+    nulls = pa.array({null for column, null in LOG_NULLS.items() if column in sheet}, pa.string())
     for name in sheet.cells.column_names if len(nulls) else ():
         sheet = sheet.with_column(name, pc.if_else(pc.is_in(sheet[name], nulls), "", sheet[name]))
     return sheet
-
-
-def _with_item(sheet: Sheet) -> Sheet:
-    return _where_any(sheet, sheet.layout.item, _NO_ITEM)
 
 
 def _answered(sheet: Sheet) -> Sheet:
     names = [name for name in sheet.layout.answer if name in sheet]
     for name in names:
         distinct = pc.unique(sheet[name])
-        answers = map(plain_answer, distinct.to_pylist())
+        answers = map(_plain_answer, distinct.to_pylist())
         plain = pa.array(["" if each.strip().lower() in sheet.layout.no_answer else each for each in answers], "string")
         sheet = sheet.with_column(name, plain.take(pc.index_in(sheet[name], distinct)))
     return _where_any(sheet, names, r"^\s*$")
@@ -104,13 +107,13 @@ def _where_any(sheet: Sheet, names: Sequence[str], nothing: str) -> Sheet:
     return sheet.where(~np.all(is_nothing, axis=0)) if names else sheet
 
 
-def plain_answer(cell: str) -> str:
+def _plain_answer(cell: str) -> str:
     """Returns jsPsych's JSON of a page's answers as their values, with commas between them. Other text stays."""
-    try:
-        value: Any = json.loads(cell, parse_float=str, parse_int=str) if cell.lstrip()[:1] in ("{", "[") else None
-    except (ValueError, RecursionError):
+    if not cell.lstrip().startswith(("{", "[")):
         return cell
-    if value is None:
+    try:
+        value = json.loads(cell, parse_float=str, parse_int=str)
+    except (ValueError, RecursionError):
         return cell
     answers = list(map(as_text, value.values() if isinstance(value, dict) else value))
     return ", ".join(answers) if "".join(answers).strip() else ""

@@ -1,7 +1,6 @@
 """Numbers or classes by word, such as concreteness norms."""
 
-import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,64 +9,57 @@ import pyarrow.compute as pc
 from semlake.extract.readers.cells import NO_NUMBER, normalize_words, number_column, refuse_total, word_column
 from semlake.extract.readers.files import FileLike
 from semlake.extract.readers.layouts import Layout
-from semlake.extract.readers.people import PARTICIPANT, one_spelling, respelled
-from semlake.extract.readers.sheet import Sheet, with_rows_read
-from semlake.extract.readers.tabular import read_sheet
+from semlake.extract.readers.observations import LOG_NULLS, read_each
+from semlake.extract.readers.people import PARTICIPANT, is_trial_column, who
+from semlake.extract.readers.sheet import Sheet
 from semlake.lake.errors import SemlakeError
-from semlake.lake.schemas.raw import PROPERTIES
 
-log = logging.getLogger(__name__)
+_LIKE_A_NUMBER = r"^[+−-]?[.,]?\d([\d.,]|[\p{Z}'’]\d{3})*([eE][+-]?\d+)?$"
+_ALIASES = {"word": ("words", "cue"), **PARTICIPANT}
+RESPONSES = Layout(("word", "participant", "response"), (), _ALIASES, ("word",), ("response",), NO_NUMBER)
+LAYOUT = Layout(("word",), ("participant",), _ALIASES, item=("word",))
 
-LAYOUT = Layout(("word",), ("participant",), {"word": ("words", "cue"), **PARTICIPANT})
+
+def read_properties(path: FileLike) -> pa.Table:
+    """Returns a row for each cell beside `word`. Of participants, only the numbers are kept, to be averaged."""
+    return read_each(path, [RESPONSES, LAYOUT], _rows)
 
 
-def read_properties(path: FileLike, known: Sequence[str] = ()) -> pa.Table:
-    """Every column beside `word` is a property. Participants' numbers are averaged by word.
-
-    `known` are the study's words, whose spelling those of participants take.
-    """
-    sheet = read_sheet(path, [LAYOUT])
-    words, names = (
-        word_column(sheet, "word"),
-        [name for name in sheet.cells.column_names if name not in ("word", "participant")],
-    )
+def _rows(sheet: Sheet) -> pa.Table:
+    has_people = "participant" in sheet
+    # Beside its answers, a log has only the clocks and settings of the program that wrote it.
+    is_log = sheet.layout is RESPONSES and any(name in sheet for name in LOG_NULLS)
+    names = ["response"] if is_log else [name for name in sheet.cells.column_names if name not in LAYOUT.columns]
+    if not has_people:
+        fix = "Keep one row a word, or add a `participant` column to have them averaged."
+        sheet.refuse_repeats({"word": word_column(sheet, "word")}, fix)
     refuse_total(sheet, "word")
+    names = [name for name in names if not (has_people and is_trial_column(name))]
+    rows = property_rows(sheet, names, who(sheet), strictly=True)
+    if has_people and not len(rows := rows.filter(pc.field("number").is_valid())):
+        raise SemlakeError(f"{sheet.path} has participants, and no column of numbers to average.")
+    return rows
+
+
+def property_rows(sheet: Sheet, names: Sequence[str], beside: dict[str, pa.Array], *, strictly: bool) -> pa.Table:
+    """Each row also gets the columns `beside`. Unless `strictly`, a column whose numbers are ambiguous stays text."""
     if not names:
         raise SemlakeError(f"{sheet.path} has no column beside `word`. Give each property a column.")
-    if "participant" not in sheet:
-        sheet.refuse_repeats(
-            {"word": words}, "Keep one row a word, or add a `participant` column to have them averaged."
-        )
-        return with_rows_read(property_rows(sheet, names, strictly=True), len(sheet))
-    rows = property_rows(sheet, names, strictly=True).filter(pc.field("number").is_valid())
-    if not len(rows):
-        raise SemlakeError(f"{sheet.path} has participants, and no column of numbers to average.")
-    rows = rows.set_column(0, "word", respelled(rows["word"], one_spelling(sheet, words.to_pylist(), known)))
-    means = rows.group_by(["word", "property"], use_threads=False).aggregate([("number", "mean")])
-    columns = [means["word"], means["property"], means["number_mean"].cast(pa.string()), means["number_mean"]]
-    return with_rows_read(pa.table(columns, schema=PROPERTIES), len(sheet))
-
-
-def property_rows(sheet: Sheet, names: Iterable[str], *, strictly: bool) -> pa.Table:
-    """Unless `strictly`, a column whose numbers are ambiguous stays text."""
-    words, tables = word_column(sheet, "word"), [PROPERTIES.empty_table()]
+    words, tables = word_column(sheet, "word"), []
     for name in names:
         values, numbers = normalize_words(sheet[name]), np.full(len(sheet), np.nan)
-        is_missing = pc.is_in(pc.utf8_lower(values), pa.array(NO_NUMBER))
-        is_number = pc.match_substring_regex(values, r"^[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?$")
-        others = np.flatnonzero(~np.asarray(pc.or_(is_missing, is_number)))
-        if 0 < len(others) < pc.sum(is_number).as_py():
-            place, value = sheet.place(others[0]), values[others[0]].as_py()[:80]
-            log.warning(
-                "%s, %s: `%s` is %r, so that column is read as text, not numbers.", sheet.path, place, name, value
-            )
+        is_missing = np.asarray(pc.is_in(pc.utf8_lower(values), pa.array(NO_NUMBER)))
+        is_number = np.asarray(pc.match_substring_regex(values, _LIKE_A_NUMBER))
+        is_text = ~is_missing & ~is_number
+        if is_text.sum() < is_number.sum() or (is_number.any() and name in sheet.layout.answer):
+            sheet.refuse(is_text, name, "but the column has numbers. Mend or empty that cell, or delete the column.")
         try:
-            if not len(others):
+            if not is_text.any():
                 numbers = number_column(sheet, name, may_be_empty=True)
         except SemlakeError:
             if strictly:
                 raise
-        columns = [words, pa.repeat(name, len(sheet)), values, pa.array(numbers, from_pandas=True)]
-        has_value = pc.not_equal(values, "") if np.isnan(numbers).all() else pc.invert(is_missing)
-        tables.append(pa.table(columns, schema=PROPERTIES).filter(has_value))
+        columns = {"word": words, "property": pa.repeat(name, len(sheet)), "value": values}
+        has_value = pc.not_equal(values, "") if np.isnan(numbers).all() else ~is_missing
+        tables.append(pa.table(columns | {"number": pa.array(numbers, from_pandas=True)} | beside).filter(has_value))
     return pa.concat_tables(tables)

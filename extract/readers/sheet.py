@@ -83,11 +83,3 @@ def with_tally(table: pa.Table, tally: Tally) -> pa.Table:
 def tally_of(table: pa.Table) -> Tally:
     recorded = (table.schema.metadata or {}).get(_TALLY)
     return Tally(*json.loads(recorded)) if recorded else Tally(len(table))
-
-
-def with_rows_read(table: pa.Table, n_rows: int) -> pa.Table:
-    return with_tally(table, Tally(n_rows))
-
-
-def rows_read(table: pa.Table) -> int:
-    return tally_of(table).rows

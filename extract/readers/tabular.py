@@ -123,8 +123,9 @@ def _spreadsheet(file: InputFile, layouts: Sequence[Layout], max_rows: int) -> _
 
 
 def _json(file: InputFile, layouts: Sequence[Layout], max_rows: int) -> _Parsed:
-    if is_json_lines(file):  # whose first line may be a header
-        limits.check_limit(count_rows(file, has_quoted_cells=False) - 1, max_rows, "rows", file)
+    if is_json_lines(file):
+        has_header = next(read_lines(file)).startswith("[")
+        limits.check_limit(count_rows(file, has_quoted_cells=False) - has_header, max_rows, "rows", file)
     names: dict[str, None] = {}
     unit = "row"
     for n_rows, (unit, _, record) in enumerate(read_records(file, layouts), 1):  # noqa: B007

@@ -88,43 +88,32 @@ def _unpack(values: bytes, word: str, file: InputFile) -> np.ndarray:
 
 
 def _text_entries(file: InputFile) -> Iterator[Entry]:
-    width, rows = _open(file)
-    return ((_word_of(row[1], width), partial(_parse, row, width, file)) for row in rows)
-
-
-def _open(path: InputFile) -> tuple[int, Iterator[Row]]:
-    """Returns the number of dimensions, and the rows."""
-    lines: Iterator[Row] = ((n, line) for n, line in enumerate(read_lines(path, "\n"), 1) if not line.isspace())
+    lines: Iterator[Row] = ((n, line) for n, line in enumerate(read_lines(file, "\n"), 1) if not line.isspace())
     if not (first := next(lines, None)):
-        raise SemlakeError(f"{path} is empty.")
+        raise SemlakeError(f"{file} is empty.")
     fields = _GAP.split(first[1].strip(_PADDING))
     if len(fields) == 2 and all(field.isdecimal() and len(field) < 19 for field in fields):
         n_declared, width = map(int, fields)
-        limits.check_limit(n_declared, limits.MAX_VECTOR_ROWS, "vectors", path)
+        limits.check_limit(n_declared, limits.MAX_VECTOR_ROWS, "vectors", file)
     else:
         n_declared, width, lines = None, len(fields) - 1, chain([first], lines)
     if width < 2 or not all(map(_is_number, fields[1:])):
         raise SemlakeError(
-            f"{path}, line {first[0]} is neither a header such as `2000000 300` nor a word and its numbers, "
+            f"{file}, line {first[0]} is neither a header such as `2000000 300` nor a word and its numbers, "
             "separated by spaces. Use the text format of fastText, word2vec or GloVe."
         )
-    limits.check_limit(width, limits.MAX_VECTOR_DIMENSIONS, "dimensions", path)
-    return width, _to_the_end(lines, n_declared, width, path)
-
-
-def _to_the_end(rows: Iterator[Row], n_declared: int | None, width: int, path: InputFile) -> Iterator[Row]:
-    """Passes the rows on, and then refuses a file that was cut short."""
+    limits.check_limit(width, limits.MAX_VECTOR_DIMENSIONS, "dimensions", file)
     count, row = 0, None
-    for row in rows:
+    for row in lines:
         count += 1
-        yield row
+        yield _word_of(row[1], width), partial(_parse, row, width, file)
     if n_declared is not None and count != n_declared:
         raise SemlakeError(
-            f"{path} has {count:,} vectors, but its header says {n_declared:,}. "
+            f"{file} has {count:,} vectors, but its header says {n_declared:,}. "
             "If it is truncated, download it again. If you changed it on purpose, correct the header."
         )
     if row and len(_GAP.split(row[1].strip(_PADDING))) <= width:
-        raise SemlakeError(f"{path} is truncated in line {row[0]}. Copy or download it again.")
+        raise SemlakeError(f"{file} is truncated in line {row[0]}. Copy or download it again.")
 
 
 def _word_of(line: str, width: int) -> str:
@@ -138,11 +127,11 @@ def _word_of(line: str, width: int) -> str:
     return normalize_word(word) if word == word.strip() else word
 
 
-def _parse(row: Row, width: int, path: InputFile) -> np.ndarray:
+def _parse(row: Row, width: int, file: InputFile) -> np.ndarray:
     number, line = row
     word = _word_of(line, width)
     fields = _GAP.split(line.strip(_PADDING))[len(word.split(" ")) :]
-    where = f"{path}, line {number}: the vector of {word!r}"
+    where = f"{file}, line {number}: the vector of {word!r}"
     if len(fields) != width:
         raise SemlakeError(f"{where} has {len(fields)} numbers, not {width}. Mend or delete the row.")
     for field in fields:

@@ -75,7 +75,7 @@ def _read_table(path: InputFile) -> dict:
         columns["category"] = null_if_empty(word_column(sheet, "category", may_be_empty=True))
     if others := [name for name in sheet.cells.column_names if name not in SCHEMA.names]:
         by_word: dict[str, list] = {word: [] for word in columns["word"]}
-        for row in property_rows(sheet, others, strictly=False).to_pylist():
+        for row in property_rows(sheet, others, {}, strictly=False).to_pylist():
             by_word[row.pop("word")].append(row)
         columns["properties"] = [by_word[word] for word in columns["word"]]
     return columns

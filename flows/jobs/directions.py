@@ -27,7 +27,9 @@ from semlake.flows.study.settings.interventions import AppliedIntervention, Inte
 from semlake.flows.study.settings.models import ModelSettings
 from semlake.flows.study.sources import local_file
 from semlake.lake.activations import Activations
+from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
+from semlake.lake.observations import merged_reference
 from semlake.lake.schemas.raw import TEXT_STRATEGIES
 from semlake.lake.sealed import Document, digest
 
@@ -226,8 +228,10 @@ class Intervening:
         return dict(sorted(known.items()))
 
     def _property_tables(self) -> Iterator[pa.Table]:
-        yield from (read_properties(file.input_file(local_file(file))) for file in self.study.settings.properties)
-        yield self.study.store.read("properties", study=self.study.name)
+        study = self.study
+        for file in study.settings.properties:
+            yield merged_reference("properties", [read_properties(file.input_file(local_file(file)))], study.words)
+        yield from Contents.load(study.store, study.name, must_exist=False).references("properties").values()
 
 
 def _value(row: Document) -> Any:

@@ -161,9 +161,7 @@ def resolve(study_file: StudySource, store: Store, offline: Warn | None) -> tupl
         raise SemlakeError(
             f"The study {settings.name!r} has no texts. Name a `file` under [texts], or run `semlake import texts`."
         )
-    listed = {
-        name: paradigm.listed(partial(_ratings, settings, store)) for name, paradigm in settings.paradigms.items()
-    }
+    listed = {name: paradigm.listed(partial(_ratings, settings, held)) for name, paradigm in settings.paradigms.items()}
     if not settings.vocabulary and (
         words := dict.fromkeys(word for each in listed.values() for item in each for word in item)
     ):
@@ -273,12 +271,13 @@ def _revision(held: Contents, setting: str, model_id: str, revision: str | None,
         return {**asked, "commit": known}
 
 
-def _ratings(settings: StudyFile, store: Store, name: str) -> pa.Table:
+def _ratings(settings: StudyFile, held: Contents, name: str) -> pa.Table:
     if file := next((file for file in settings.ratings if file.name == name), None):
         return read_ratings(file.input_file(local_file(file)))
-    if not len(imported := store.read("ratings", study=settings.name, reference=name)):
+    if not (shards := [shard for shard in held.every_stored("ratings") if shard.key["reference"] == name]):
         raise SemlakeError(f"A paradigm takes its pairs from {name!r}, and the study has no ratings of that name.")
-    return imported
+    # Trial ids follow the order of the pairs, so one file keeps its own order.
+    return held.references("ratings").get(name, shards[0].read()) if len(shards) > 1 else shards[0].read()
 
 
 def _vocabulary(settings: VocabularySettings, held: Contents, offline: Warn | None) -> list[Document]:

@@ -1,6 +1,9 @@
+from collections import Counter
+
 import pytest
 
 from semlake.extract.readers.norms import read_norms
+from semlake.extract.readers.sheet import Tally, tally_of
 from semlake.lake.errors import SemlakeError
 
 LAYOUTS = {
@@ -8,6 +11,7 @@ LAYOUTS = {
         "cue,response,count\nnull,NA,2\nnull,none,1\nnull,NA,1\nnull,zero,0\n",
         {("null", "NA"): 3, ("null", "none"): 1},
     ),
+    "no counts": ("cue,response,note\na,b,pets\na,b,\na,c,\na,#Missing,\n", {("a", "b"): 2, ("a", "c"): 1}),
     "USF": ("CUE, TARGET, #G, #P\nVOID, NULL, 150, 13\n", {("VOID", "NULL"): 13}),
     "edges": ("src,tgt,wt\na,b,3\nc,c,2\n", {("a", "b"): 3, ("b", "a"): 3, ("c", "c"): 2}),
     "strengths": (
@@ -30,8 +34,18 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts(save, layout):
     content, expected = LAYOUTS[layout]
-    rows = read_norms(save(content)).to_pylist()
-    assert [((row["cue"], row["response"]), row["n"]) for row in rows] == sorted(expected.items())
+    counts = Counter()
+    for row in read_norms(save(content)).to_pylist():
+        counts[row["cue"], row["response"]] += row["n"] or 1
+    assert counts == expected
+
+
+def test_each_response_keeps_its_participant_and_trial(save):
+    rows = read_norms(save('subject,trial,cue,response,rt\np1,4,dog,"{""Q0"":""cat"",""Q1"":""fur""}",512\np2,1,,,9\n'))
+    assert [tuple(row.values()) for row in rows.to_pylist()] == [
+        ("dog", response, None, "p1", "trial=4", 0) for response in ("cat", "fur")
+    ]
+    assert tally_of(rows) == Tally(rows=2, without_item=1)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +56,8 @@ def test_layouts(save, layout):
         ("cue,response,count\na,b,1.200\n", "decimals or thousands"),
         ("cue,response,count\na,b,-1\n", "negative"),
         ("cue,response,count\na,b,0\n", "no response"),
-        ("cue,response\na,b\n", "no column `count`"),
+        ("cue,response,FSG\na,b,.52\n", "line 2: `fsg` is '.52', which may be a count.*--columns count=fsg"),
+        ("cue,response,count\na,b,2\n,c,1\n", "line 3: `cue` is ''"),
     ],
 )
 def test_bad_norms(save, content, message):

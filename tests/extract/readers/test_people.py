@@ -1,7 +1,6 @@
 import pytest
 
 from semlake import SemlakeError
-from semlake.extract.readers.properties import read_properties
 from semlake.extract.readers.ratings import read_ratings
 from semlake.extract.readers.sets import read_triplets
 from semlake.extract.readers.trials import read_trials
@@ -41,9 +40,3 @@ def test_a_summary_column_is_no_participant(saved):
 def test_an_odd_one_must_be_of_its_triplet(saved):
     with pytest.raises(SemlakeError, match="Give the word itself"):
         read_triplets(saved("word1,word2,word3,odd\ndog,cat,sun,3\n"))
-
-
-def test_one_dirty_cell_among_numbers_is_named(saved, caplog):
-    rows = read_properties(saved("word;size;weight\ndog;4,5;1\ncat;NA;2\ncow;7;#DIV/0!\n"))
-    assert rows["number"].to_pylist() == [4.5, 7, None, None, None]
-    assert "line 4: `weight` is '#DIV/0!'" in caplog.text

@@ -10,7 +10,6 @@ from semlake.extract.readers.norms import read_norms
 from semlake.extract.readers.properties import read_properties
 from semlake.extract.readers.ratings import read_ratings
 from semlake.extract.readers.sentences import corpus_files
-from semlake.extract.readers.sets import read_triplets
 from semlake.extract.readers.texts import read_texts
 from semlake.extract.readers.trials import read_trials
 from semlake.extract.readers.vectors import read_vectors
@@ -70,14 +69,14 @@ def test_south_florida_norms_as_published(save):
 
 def test_the_marks_of_the_chinese_small_world_of_words_are_no_responses(save):
     path = save("participantID,cue,R1,R2,R3\n1,狗,猫,#Repeat,#Missing\n2,狗,#Unknown,#Symbol,#Long\n")
-    assert values(read_norms(path), "response", "n") == [("猫", 1)]
+    assert values(read_norms(path), "response") == [("猫",)]
     assert read_trials(path, FA)["parsed"].to_pylist() == [["猫"], []]
 
 
 def test_a_bare_na_is_missing_where_other_text_is_quoted(save):
     path = save('"participant","cue","R1","R2","R3"\n1,"sodium","salt","NA",NA\n')
     assert read_trials(path, FA)["parsed"].to_pylist() == [["salt", "NA"]]
-    assert values(read_norms(path), "response") == [("NA",), ("salt",)]
+    assert values(read_norms(path), "response") == [("salt",), ("NA",)]
     assert read_vocabulary(save('"a"\nNA\n"NA"\n', "a.txt"))["word"].to_pylist() == ["a", "NA"]
 
 
@@ -155,22 +154,6 @@ def test_letter_case_alone_may_differ():
     among = ["Masse", "KIR", "KİR", "ΟΔΟΣ", "dog", "Dog"]
     words = {"Maße": -1, "masse": 0, "kır": 1, "kir": 2, "οδος": 3, "Dog": 5, "DOG": 4}
     assert places_among(words, among) == list(words.values())
-
-
-def test_participants_words_get_one_spelling(save):
-    path = save("participant,cue,response\n1,DOG,cat\n1,dog,bone\n2,dog,fur\n2,Essen,Brot\n2,essen,satt\n3,Hund,a\n")
-    assert values(read_trials(path, FA, ["essen", "Essen", "HUND"]), "cue", "parsed") == [
-        ("dog", ["cat", "bone"]),
-        *(("dog", ["fur"]), ("Essen", ["Brot"]), ("essen", ["satt"]), ("HUND", ["a"])),
-    ]
-    assert read_trials(path, FA, None)["cue"].to_pylist()[:2] == ["DOG", "dog"]
-    choices = read_trials(
-        save('subject,cue,candidates,response\n1,DOG,"CAT, SUN",CAT\n'), "forced_choice", ["dog", "cat"]
-    )
-    assert values(choices, "cue", "candidates", "parsed") == [("dog", ["cat", "SUN"], ["cat"])]
-    triplets = read_triplets(save("word1,word2,word3,odd\ndog,cat,sun,SUN\nDOG,CAT,SUN,sun\n"))
-    assert values(triplets, "candidates", "parsed") == [(["dog", "cat", "sun"], ["sun"])] * 2
-    assert values(read_properties(save("rater,word,size\n1,DOG,1\n2,dog,3\n")), "word", "number") == [("dog", 2)]
 
 
 def test_cues_that_look_alike_are_reported(save, caplog):

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from semlake.extract.readers.files import InputFile
 from semlake.extract.readers.prose import split_sentences
 from semlake.extract.readers.sentences import corpus_dataset, corpus_files, find_sentences
 from semlake.lake.errors import SemlakeError
@@ -96,3 +97,19 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "datasets", None)
     with pytest.raises(SemlakeError, match=r"semlake\[datasets\]"):
         list(corpus_dataset(str(tmp_path)))
+
+
+def test_a_corpus_with_two_columns_of_text_needs_a_choice(save):
+    path = save("Hello, you.\tHallo!\nThe poison is here.\tDas Gift ist hier.\n", "a.txt")
+    with pytest.raises(SemlakeError, match=r"by line 2 its columns 1 and 2 both hold text.*columns = \["):
+        list(corpus_files([path]))
+    assert list(corpus_files([InputFile(path, columns=["text", ""])])) == ["Hello, you.", "The poison is here."]
+    for content, name in [("sentence,document\na,b\n", "b.csv"), ('{"sentence": "a", "document": "b"}', "b.jsonl")]:
+        with pytest.raises(SemlakeError, match="`sentence`, `document`"):
+            list(corpus_files([save(content, name)]))
+        assert list(corpus_files([save(content, name)], "document")) == ["b"]
+
+
+def test_a_field_that_is_named_is_never_replaced_by_another(save):
+    with pytest.raises(SemlakeError, match="no column `english`"):
+        list(corpus_files([save("text,englisch\nGift,poison\n")], "english"))

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from semlake.extract.readers import limits
+from semlake.extract.readers import limits, tabular
 from semlake.extract.readers.cells import number_column
 from semlake.extract.readers.layouts import Layout
 from semlake.extract.readers.tabular import read_sheet
@@ -101,6 +101,30 @@ def test_limits(save, monkeypatch, limit, value, unit):
     monkeypatch.setattr(limits, limit, value)
     with pytest.raises(SemlakeError, match=f"limit of {value} {unit}"):
         read_sheet(save("word,n\n" + "a,1\n" * 1000, "a.csv.gz"), LAYOUTS)
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "row"),
+    [
+        ("a.csv", "A title\nword,n\n", '"one\ntwo ""three""",1\r\n,\n\n'),
+        ("a.tsv.gz", "word\tn\r", "上\t1\r"),
+        ("a.jsonl", "", '{"word": "\\"", "n": 1}\n'),
+        ("a.jsonl", '["word", "n"]\n', '["a", 1]\n'),
+    ],
+)
+def test_one_row_too_many_is_refused_before_any_is_parsed(save, monkeypatch, name, header, row):
+    n_rows = 60_000  # which fill more than one block
+    assert len(read_sheet(save((header + row * n_rows).encode("utf-16"), name), LAYOUTS, n_rows)) == n_rows
+    monkeypatch.setattr(tabular, "_gather", None)
+    monkeypatch.setattr(tabular, "read_records", None)
+    with pytest.raises(SemlakeError, match="limit of 60,000 rows"):
+        read_sheet(save((header + row * (n_rows + 1)).rstrip(), name), LAYOUTS, n_rows)
+
+
+def test_a_long_json_document_is_refused_before_it_is_parsed(save, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_JSON_VALUES", 3)
+    with pytest.raises(SemlakeError, match="limit of 3 values in one JSON document"):
+        read_sheet(save("[1, 2, 3, 4, broken", "a.json"), LAYOUTS)
 
 
 def numbers(save, cells, delimiter=";", **options):
