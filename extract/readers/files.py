@@ -118,7 +118,7 @@ def count_rows(file: InputFile, *, has_quoted_cells: bool) -> int:
         data = np.frombuffer(last + block.translate(None, b",;\t "), np.uint8)
         ends, quotes = np.flatnonzero(data[1:] == ord("\n")), np.flatnonzero(data[1:] == ord('"'))
         is_quoted = (n_quotes + np.searchsorted(quotes, ends)) % 2 * has_quoted_cells
-        n_rows += np.count_nonzero((data[ends] != ord("\n")) & (is_quoted == 0))
+        n_rows += int(np.sum((data[ends] != ord("\n")) & (is_quoted == 0)))
         n_quotes, last = n_quotes + len(quotes), data[-1:].tobytes()
     return n_rows
 

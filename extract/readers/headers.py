@@ -3,7 +3,7 @@
 import csv
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -81,7 +81,7 @@ def _names(line: str, below: str, delimiter: str) -> tuple[list[str], int]:
     has_gap = len(top) == len(lower) and any(under and not name for name, under in zip(top, lower, strict=True))
     if not has_gap or lower[0] or not top[0] or any(map(_NUMBER.fullmatch, lower)):
         return top, 1
-    groups = accumulate(top, lambda group, name: name or group)
+    groups: Iterator[str] = accumulate(top, lambda group, name: name or group)
     return [f"{group}_{under}" if under else name for name, group, under in zip(top, groups, lower, strict=True)], 2
 
 

@@ -9,6 +9,9 @@ from functools import lru_cache
 from semlake.extract.readers.files import InputFile
 from semlake.lake.errors import SemlakeError
 
+STIMULUS = "stimulus"
+"""jsPsych adds this column by itself, so it is taken for the item only if no other is."""
+
 
 class MissingColumnsError(SemlakeError):
     """A table has the columns of none of its reader's layouts."""
@@ -41,7 +44,8 @@ class Layout:
     def matches(self, column: str, names: Sequence[str]) -> list[str]:
         """Returns the header's names for a column. Its own name wins over its aliases."""
         own = [name for name in names if name_key(name) == name_key(column)]
-        return own or [name for name in names if name_key(name) in map(name_key, self.aliases.get(column, ()))]
+        found = own or [name for name in names if name_key(name) in map(name_key, self.aliases.get(column, ()))]
+        return [name for name in found if name_key(name) != STIMULUS] or found
 
     def missing(self, names: Sequence[str]) -> list[str]:
         return [column for column in self.needed if not self.matches(column, names)]

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from semlake.extract.readers import limits
 from semlake.extract.readers.files import FileLike, InputFile, as_input
-from semlake.extract.readers.layouts import Layout, MissingColumnsError, listed
+from semlake.extract.readers.layouts import STIMULUS, Layout, MissingColumnsError, listed
 from semlake.extract.readers.records import as_text
 from semlake.extract.readers.sheet import Sheet, Tally, with_tally
 from semlake.extract.readers.tabular import TABLE_SUFFIXES, read_sheet
@@ -45,6 +45,12 @@ def read_observations(source: FileLike, layouts: Sequence[Layout]) -> Observatio
     n_rows += sum(_rows_before_any_trial(file, sheets[0].layout, columns, error) for file, error in lacking)
     with_item = [_where_any(_without_nulls(sheet), sheet.layout.item, _NO_ITEM) for sheet in sheets]
     answered = [_answered(sheet) for sheet in with_item]
+    for sheet in answered if STIMULUS in columns else ():
+        if len(sheet) and STIMULUS in sheet.header and STIMULUS not in sheet:
+            raise SemlakeError(
+                f"{sheet.path} has only `{STIMULUS}` for its items, and other files have a column beside that. "
+                f"Name the right one, as in `--columns {sheet.layout.item[0]}=cue`."
+            )
     n_with_item, n_answered = sum(map(len, with_item)), sum(map(len, answered))
     if not n_answered:
         layout = sheets[0].layout

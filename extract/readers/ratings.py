@@ -13,9 +13,10 @@ from semlake.extract.readers.sheet import Sheet
 from semlake.lake.errors import SemlakeError
 
 _PAIR = ("word1", "word2")
-_RATING = {"rating": ("simlex999", "human (mean)", "similarity", "relatedness", "score", "sim", "mean")}
+_RATING = ("simlex999", "human (mean)", "similarity", "relatedness", "score", "sim", "mean")
+_ALIASES: dict[str, tuple[str, ...]] = {**WORD_ALIASES, **PARTICIPANT, "rating": _RATING}
 LONG = [
-    Layout((*_PAIR, name), ("participant",), WORD_ALIASES | PARTICIPANT | _RATING, _PAIR, (name,), (*NO_NUMBER, "none"))
+    Layout((*_PAIR, name), ("participant",), _ALIASES, _PAIR, (name,), (*NO_NUMBER, "none"))
     for name in ("rating", "response")
 ]
 WIDE = Layout(_PAIR, aliases=WORD_ALIASES, item=_PAIR)

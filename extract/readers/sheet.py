@@ -20,6 +20,7 @@ class Sheet:
 
     path: InputFile
     layout: Layout
+    header: list[str]
     cells: pa.Table
     places: np.ndarray
     unit: str

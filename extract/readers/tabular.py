@@ -64,7 +64,8 @@ def read_sheet(source: FileLike, layouts: Sequence[Layout], max_rows: int = 0) -
         if not (layout := find_layout(layouts, names := named(file, parsed.header))):
             raise missing_columns(file, layouts, [parsed.header] if parsed.header else [])
         cells, places = _gather(parsed.batches, layout.rename(names, file), file, max_rows)
-    return Sheet(file, layout, cells, places, parsed.unit, parsed.delimiter, parsed.is_na_a_word, parsed.typed_as_text)
+    dialect = parsed.unit, parsed.delimiter, parsed.is_na_a_word, parsed.typed_as_text
+    return Sheet(file, layout, parsed.header, cells, places, *dialect)
 
 
 def table_file(source: FileLike) -> InputFile:

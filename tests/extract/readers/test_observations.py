@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from semlake.extract.readers.files import InputFile
 from semlake.extract.readers.layouts import Layout
 from semlake.extract.readers.observations import read_observations
 from semlake.extract.readers.sheet import Tally
@@ -75,3 +76,14 @@ def test_nothing_to_read_is_refused(save, tmp_path):
         read_observations(tmp_path, LAYOUTS)
     with pytest.raises(SemlakeError, match="no row with an answer in `response`"):
         read_observations(save("participant,cue,response\np1,dog,\n"), LAYOUTS)
+
+
+def test_the_cue_wins_over_the_stimulus_that_jspsych_adds(save, tmp_path):
+    layouts = [Layout(("input", "response"), (), {"input": ("cue", "stimulus")}, ("input",), ("response",))]
+    save("stimulus,cue,response\nWelcome,,a\nName a word,dog,cat\n", "p1.csv")
+    [sheet], _ = read_observations(tmp_path, layouts)
+    assert sheet["input"].to_pylist() == ["dog"]
+    save("stimulus,response\nWelcome,a\n", "p2.csv")
+    with pytest.raises(SemlakeError, match=r"p2.csv has only `stimulus`.*--columns input=cue"):
+        read_observations(tmp_path, layouts)
+    assert read_observations(InputFile(tmp_path, columns={"input": "cue"}), layouts).tally == Tally(3, 2, 2, 0)
