@@ -51,17 +51,22 @@ class Removal:
     @cached_property
     def folders(self) -> dict[Path, str]:
         """These shards go, each with its kind. They are told by their folders' names, so damaged ones go too."""
-        return {
-            folder: kind
-            for kind, own in self._records.items()
-            for folder in own
-            # The sentences serve this strategy alone, and would bar another corpus.
-            if self._takes(kind, folder) or (kind == "sentences" and self.selection == {"strategy": "averaged"})
-        }
+        return {folder: kind for kind, own in self._records.items() for folder in own if self._takes(kind, folder)}
 
     @property
     def n_bytes(self) -> int:
         return self.store.storage.shard_bytes(self.folders)
+
+    def notes(self) -> Iterator[str]:
+        """Yields a sentence on each thing beside the study's own data that the user must see to."""
+        parts = published_parts(self.store).values()
+        if names := sorted(part["notes"]["name"] for part in parts if is_project(part["key"]) and not part["key"][1:]):
+            yield (
+                f"The tables of your dbt project {' and '.join(names)} go as well. Its own lake.duckdb still has their "
+                "rows until you run `semlake dbt build` again."
+            )
+        if not self.store.storage.is_folder:
+            yield "Other machines' caches keep their copies, and so does a bucket that keeps old versions."
 
     def carry_out(self) -> None:
         """From its announcement to its end, no other command adds to the study. If it is stopped, repeat it."""
@@ -92,6 +97,8 @@ class Removal:
         return self.selection.items() <= series_of(key).items()
 
     def _takes(self, kind: str, folder: Path) -> bool:
+        if kind == "sentences" and self.selection == {"strategy": "averaged"}:
+            return True  # they serve this strategy alone, and would bar another corpus
         return self.selection.items() <= self._series(kind, folder).items()
 
     def _series(self, kind: str, folder: Path) -> dict[str, str]:
@@ -181,6 +188,7 @@ class Removal:
             models={name: model for name, model in before.models.items() if name != label},
             revisions={name: each for name, each in before.revisions.items() if name != f"models.{label}"},
             kept_token_limits=[each for each in before.kept_token_limits if not self._fits(each)],
+            lost=[each for each in before.lost if not self._fits(each)],
             identity={},
         )
 

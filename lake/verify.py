@@ -2,14 +2,19 @@
 
 import time
 import uuid
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from semlake.lake.errors import DamagedFileError
+from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.manifest import publish, read_manifest
+from semlake.lake.records import Description, PlanPart
+from semlake.lake.schemas.raw import REFERENCE_KINDS
 from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
 from semlake.lake.store import KINDS, Store
@@ -88,7 +93,12 @@ def repair(store: Store, findings: Findings) -> str:
     """Moves what is damaged into a new folder, which it names, and withdraws the table rows that rest on it."""
     layout, going = store.layout, set(findings.units.values())
     quarantine = layout.quarantine / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
-    for path in going:
+    shards = {path for path in going if layout.key_of(path)}
+    for path in going - shards:
+        store.storage.set_aside(path, quarantine)
+    store.mark()
+    _note_lost_imports(store, shards)  # first, so that a kill cannot make the lake forget them
+    for path in shards:
         store.storage.set_aside(path, quarantine)
     gone = {layout.relative(path) for path in going}
 
@@ -97,7 +107,35 @@ def repair(store: Store, findings: Findings) -> str:
         files = (file["path"] for file in part["files"].values())
         return part["key"][0] == "stamp" or not gone.isdisjoint([*part["inputs"], *files])
 
-    store.mark()
     if store.storage.find(layout.tables) or read_manifest(store)["parts"]:
         publish(store, [], withdraw=is_affected)
     return store.storage.name_of(quarantine)
+
+
+def _note_lost_imports(store: Store, shards: Collection[Path]) -> None:
+    """No run makes an import again, so its study is incomplete without it."""
+    by_study = defaultdict(list)
+    for folder in sorted(shards):
+        key, kind = store.layout.key_of(folder), store.layout.relative(folder).removeprefix("raw/").partition("/")[0]
+        by_study[key["study"]].append({"kind": kind, **key})
+    for study, entries in by_study.items():
+        described = store.find_study(study)
+        if lost := [each for each in entries if _is_import(each, described)]:
+            with store.removals.during_upkeep():
+                store.update_study(study, partial(_with_lost, study, lost))
+
+
+def _is_import(key: Document, described: Description | None) -> bool:
+    """The shard's record may be what is damaged, so it is told by its name and by what the study file makes."""
+    part, is_named_so = PlanPart.of(key).as_named, key.get("shard", "").startswith("import-")
+    if is_named_so or described is None:
+        return is_named_so
+    if key["kind"] == "items":
+        return "texts" not in described.identity
+    is_planned = part in {each.as_named for each in described.plan}
+    return key["kind"] in (ACTIVATIONS, *REFERENCE_KINDS) and not is_planned
+
+
+def _with_lost(study: str, lost: list[Document], before: Description | None) -> Description:
+    before = before or Description(study)
+    return replace(before, lost=[*before.lost, *(each for each in lost if each not in before.lost)])

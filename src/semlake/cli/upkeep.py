@@ -2,12 +2,16 @@
 
 import shlex
 import sys
+import unicodedata
 from collections import Counter
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option, Typer, confirm
 
 from semlake.cli.options import LakeOption, NameArgument, open_store
+
+if TYPE_CHECKING:
+    from semlake.lake.removal import Removal
 
 app = Typer()
 
@@ -19,6 +23,7 @@ def verify(
 ) -> None:
     """Check every file against its checksum."""
     from semlake.lake import verify
+    from semlake.lake.records import PlanPart
 
     store = open_store(lake)
     findings = verify.verify(store)
@@ -32,6 +37,13 @@ def verify(
         if findings.damage:
             folder = verify.repair(store, findings)
             print(f"Set aside in {folder}. Repeat `semlake run`, or the imports and `semlake build`.")
+            for name in store.study_names():
+                if lost := store.study(name).lost:
+                    series = sorted({" ".join(filter(None, PlanPart.of(each))) or "texts" for each in lost})
+                    print(
+                        f"The study {name} is incomplete until you import its files for {', '.join(series)} again. "
+                        f"To do without them, run `semlake remove{store.option} --set-aside {shlex.quote(name)}`."
+                    )
     else:
         print(
             "`semlake verify --repair` sets these aside, so that the next run redoes only them.",
@@ -52,28 +64,49 @@ def remove(
     intervention: Annotated[
         str | None, Option(metavar="NAME", help="Only this intervention's data, and the conditions that apply it.")
     ] = None,
+    participant: Annotated[
+        str | None, Option(metavar="ID", help="Only this person's answers, as when they withdraw their consent.")
+    ] = None,
+    set_aside: Annotated[
+        bool, Option("--set-aside", help="Only the imports that `verify --repair` set aside, to do without them.")
+    ] = False,
     yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
 ) -> None:
     """Delete a study, or the part of it that fits all the options, with all that was derived from it."""
     from semlake.flows.tables.build import build
     from semlake.lake.contents import Contents
+    from semlake.lake.errors import SemlakeError
     from semlake.lake.removal import Removal
     from semlake.lake.runs import recorded_run
+    from semlake.lake.withdrawal import GivingUp, Withdrawal
 
     given = {"model": model, "paradigm": paradigm, "condition": condition, "strategy": strategy, "reference": reference}
     given["intervention"] = intervention
     store, selection = open_store(lake), {part: value for part, value in given.items() if value is not None}
-    removal = Removal.plan(store, name, selection)
-    what = " and ".join(f"the {part} {value}" for part, value in selection.items()) or "everything"
-    kinds = ", ".join(f"{n} of {kind}" for kind, n in Counter(removal.folders.values()).items()) or "none"
-    print(f"From the study {name} in {store.address}, this deletes {what}: {removal.n_bytes / 1e6:,.1f} MB.")
-    print(f"Its shards: {kinds}. The study's results and report go too. It cannot be undone.")
+    what = [f"the {part} {value}" for part, value in selection.items()]
+    removal = Removal(store, name, selection)
+    if participant is not None and set_aside:
+        raise SemlakeError("Give either --participant or --set-aside.")
+    if participant is not None:
+        removal = Withdrawal(store, name, selection, unicodedata.normalize("NFC", participant.strip()))
+        what.insert(0, "the answers of one participant")
+    elif set_aside:
+        removal = GivingUp(store, name, selection)
+        what.insert(0, "the imports that were set aside")
+    _say_what_goes(removal.checked(), " in ".join(what) or "everything")
     if not yes:
         confirm("Go on?", abort=True)
     removal.carry_out()
-    if not selection:
+    if not what:
         print(f"Removed {name}.")
         return
     with recorded_run(store, name, "remove"):
         build(store, [Contents.load(store, name)])
     print(f"Removed. For the results of the rest, run `semlake analyze{store.option} {shlex.quote(name)}`.")
+
+
+def _say_what_goes(removal: "Removal", what: str) -> None:
+    kinds = ", ".join(f"{n:,} of {kind}" for kind, n in Counter(removal.folders.values()).items()) or "none"
+    print(f"From the study {removal.study} in {removal.store.address}, this deletes {what}.")
+    print(f"The shards that it affects: {kinds} ({removal.n_bytes / 1e6:,.1f} MB).")
+    print("The study's results and report go too. It cannot be undone.", *removal.notes(), sep="\n")
