@@ -9,6 +9,7 @@ from functools import lru_cache
 from semlake.extract.readers.files import InputFile
 from semlake.lake.errors import SemlakeError
 
+OTHERS = ("*",)
 STIMULUS = "stimulus"
 """jsPsych adds this column by itself, so it is taken for the item only if no other is."""
 
@@ -25,7 +26,7 @@ class Layout:
     item: tuple[str, ...] = ()
     """These columns say what was shown. A row with nothing in any of them is no observation."""
     answer: tuple[str, ...] = ()
-    """These columns hold the response. A row with nothing in any of them is no observation either."""
+    """These columns, or all OTHERS, hold the response. A row with nothing in any of them is no observation either."""
     no_answer: tuple[str, ...] = ()
     """In any letter case, these cells stand for a response that was not given."""
     has_prose: bool = False

@@ -11,14 +11,15 @@ import pyarrow.compute as pc
 
 from semlake.extract.readers import limits
 from semlake.extract.readers.files import FileLike, InputFile, as_input
-from semlake.extract.readers.layouts import STIMULUS, Layout, MissingColumnsError, listed
+from semlake.extract.readers.layouts import OTHERS, STIMULUS, Layout, MissingColumnsError, listed
+from semlake.extract.readers.people import is_trial_column
 from semlake.extract.readers.records import as_text
 from semlake.extract.readers.sheet import Sheet, Tally, with_tally
 from semlake.extract.readers.tabular import TABLE_SUFFIXES, read_sheet
 from semlake.lake.errors import SemlakeError
 
 # jsPsych and PsychoPy write a word where nobody answered. It means that only beside a column that they add themselves.
-LOG_NULLS = {"trial_type": "null", "trial_index": "null", "time_elapsed": "null", "psychopyversion": "None"}
+_NULLS = {"trial_type": "null", "trial_index": "null", "time_elapsed": "null", "psychopyversion": "None"}
 _NO_ITEM = r"^\s*$|<\w[^>]*>"  # an instruction screen has a page of HTML as its stimulus
 
 
@@ -53,8 +54,8 @@ def read_observations(source: FileLike, layouts: Sequence[Layout]) -> Observatio
             )
     n_with_item, n_answered = sum(map(len, with_item)), sum(map(len, answered))
     if not n_answered:
-        layout = sheets[0].layout
-        lack = f"an answer in {listed(layout.answer)}" if n_with_item else f"a plain word in {listed(layout.item)}"
+        item, answer = listed(sheets[0].layout.item), listed(answer_columns(sheets[0]))
+        lack = f"an answer in {answer}" if n_with_item else f"a plain word in {item}"
         raise SemlakeError(f"{source} has no row with {lack}. If another column holds it, name that with `--columns`.")
     tally = Tally(n_rows, len(files), n_rows - n_with_item, n_with_item - n_answered)
     return Observations([sheet for sheet in answered if len(sheet)], tally)
@@ -85,22 +86,32 @@ def _rows_before_any_trial(file: InputFile, layout: Layout, known: set[str], err
         sheet = read_sheet(replace(file, columns=None), [Layout((), layout.columns, {**layout.aliases, **given})])
     except SemlakeError:
         raise error from None
-    has_trials = not layout.item or all(name in sheet for name in (*layout.item, *layout.answer[:1]))
+    has_trials = not layout.item or all(name in sheet for name in {*layout.item, *layout.answer[:1]} - {*OTHERS})
     if has_trials or not known.issuperset(sheet.cells.column_names):
         raise error
     return len(sheet)
 
 
 def _without_nulls(sheet: Sheet) -> Sheet:
-    nulls = pa.array({null for column, null in LOG_NULLS.items() if column in sheet}, pa.string())
+    nulls = pa.array({null for column, null in _NULLS.items() if column in sheet}, pa.string())
     for name in sheet.cells.column_names if len(nulls) else ():
         sheet = sheet.with_column(name, pc.if_else(pc.is_in(sheet[name], nulls), "", sheet[name]))
     return sheet
 
 
+def answer_columns(sheet: Sheet) -> list[str]:
+    if sheet.layout.answer != OTHERS:
+        return [name for name in sheet.layout.answer if name in sheet]
+    others = [name for name in sheet.cells.column_names if name not in sheet.layout.columns]
+    # Beside its response and what its user names, a log has only the clocks and settings of its program.
+    chosen = [name for name in others if name in ("response", *map(str.lower, sheet.path.columns or ()))]
+    if chosen and ("time_elapsed" in sheet or "psychopyversion" in sheet):
+        return chosen
+    return [name for name in others if not ("participant" in sheet and is_trial_column(name))]
+
+
 def _answered(sheet: Sheet) -> Sheet:
-    names = [name for name in sheet.layout.answer if name in sheet]
-    for name in names:
+    for name in (names := answer_columns(sheet)):
         distinct = pc.unique(sheet[name])
         answers = map(_plain_answer, distinct.to_pylist())
         plain = pa.array(["" if each.strip().lower() in sheet.layout.no_answer else each for each in answers], "string")

@@ -8,34 +8,28 @@ import pyarrow.compute as pc
 
 from semlake.extract.readers.cells import NO_NUMBER, normalize_words, number_column, refuse_total, word_column
 from semlake.extract.readers.files import FileLike
-from semlake.extract.readers.layouts import Layout
-from semlake.extract.readers.observations import LOG_NULLS, read_each
-from semlake.extract.readers.people import PARTICIPANT, is_trial_column, who
+from semlake.extract.readers.layouts import OTHERS, Layout
+from semlake.extract.readers.observations import answer_columns, read_each
+from semlake.extract.readers.people import PARTICIPANT, who
 from semlake.extract.readers.sheet import Sheet
 from semlake.lake.errors import SemlakeError
 
 _LIKE_A_NUMBER = r"^[+−-]?[.,]?\d([\d.,]|[\p{Z}'’]\d{3})*([eE][+-]?\d+)?$"
-_ALIASES = {"word": ("words", "cue"), **PARTICIPANT}
-RESPONSES = Layout(("word", "participant", "response"), (), _ALIASES, ("word",), ("response",), NO_NUMBER)
-LAYOUT = Layout(("word",), ("participant",), _ALIASES, item=("word",))
+LAYOUT = Layout(("word",), ("participant",), {"word": ("words", "cue"), **PARTICIPANT}, ("word",), OTHERS)
 
 
 def read_properties(path: FileLike) -> pa.Table:
     """Returns a row for each cell beside `word`. Of participants, only the numbers are kept, to be averaged."""
-    return read_each(path, [RESPONSES, LAYOUT], _rows)
+    return read_each(path, [LAYOUT], _rows)
 
 
 def _rows(sheet: Sheet) -> pa.Table:
     has_people = "participant" in sheet
-    # Beside its answers, a log has only the clocks and settings of the program that wrote it.
-    is_log = sheet.layout is RESPONSES and any(name in sheet for name in LOG_NULLS)
-    names = ["response"] if is_log else [name for name in sheet.cells.column_names if name not in LAYOUT.columns]
     if not has_people:
         fix = "Keep one row a word, or add a `participant` column to have them averaged."
         sheet.refuse_repeats({"word": word_column(sheet, "word")}, fix)
     refuse_total(sheet, "word")
-    names = [name for name in names if not (has_people and is_trial_column(name))]
-    rows = property_rows(sheet, names, who(sheet), strictly=True)
+    rows = property_rows(sheet, answer_columns(sheet), who(sheet), strictly=True)
     if has_people and not len(rows := rows.filter(pc.field("number").is_valid())):
         raise SemlakeError(f"{sheet.path} has participants, and no column of numbers to average.")
     return rows
@@ -51,7 +45,7 @@ def property_rows(sheet: Sheet, names: Sequence[str], beside: dict[str, pa.Array
         is_missing = np.asarray(pc.is_in(pc.utf8_lower(values), pa.array(NO_NUMBER)))
         is_number = np.asarray(pc.match_substring_regex(values, _LIKE_A_NUMBER))
         is_text = ~is_missing & ~is_number
-        if is_text.sum() < is_number.sum() or (is_number.any() and name in sheet.layout.answer):
+        if is_text.sum() < is_number.sum():
             sheet.refuse(is_text, name, "but the column has numbers. Mend or empty that cell, or delete the column.")
         try:
             if not is_text.any():

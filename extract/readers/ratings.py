@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from semlake.extract.readers.cells import NO_NUMBER, number_column, word_column
 from semlake.extract.readers.files import FileLike
-from semlake.extract.readers.layouts import Layout
+from semlake.extract.readers.layouts import OTHERS, Layout
 from semlake.extract.readers.observations import read_each
 from semlake.extract.readers.people import DETAILS, PARTICIPANT, of_people, who
 from semlake.extract.readers.sets import WORD_ALIASES
@@ -19,7 +19,7 @@ LONG = [
     Layout((*_PAIR, name), ("participant",), _ALIASES, _PAIR, (name,), (*NO_NUMBER, "none"))
     for name in ("rating", "response")
 ]
-WIDE = Layout(_PAIR, aliases=WORD_ALIASES, item=_PAIR)
+WIDE = Layout(_PAIR, aliases=WORD_ALIASES, item=_PAIR, answer=OTHERS, no_answer=NO_NUMBER)
 NO_PARTICIPANT = {"id", "item", "pair", "n", "mean", "average", "avg", "median", "sd", "std", "se", "sum", "total"}
 NO_PARTICIPANT |= {"index", "unnamed: 0", "...1"}  # a row index that pandas or R has read and written again
 

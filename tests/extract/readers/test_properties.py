@@ -3,6 +3,7 @@ import pytest
 
 from semlake.extract.readers.files import InputFile
 from semlake.extract.readers.properties import read_properties
+from semlake.extract.readers.sheet import Tally, tally_of
 from semlake.extract.readers.texts import read_texts
 from semlake.extract.readers.vocabulary import read_vocabulary
 from semlake.lake.errors import SemlakeError
@@ -44,6 +45,12 @@ def test_two_header_rows_give_one_name_a_column(table, name):
 def test_only_the_answers_of_a_log_are_a_property(save):
     path = save('subject,time_elapsed,word,response\np1,70,,1\np1,512,dog,"{""Q0"":4}"\np1,900,cat,null\n')
     assert (numbers(path, "dog"), numbers(path, "cat")) == ({"response": 4}, {})
+    assert numbers(InputFile(path, columns={"Valence": "response"}), "dog") == {"valence": 4}
+
+
+def test_a_row_with_no_property_is_counted(save):
+    rows = read_properties(save("subject,trial,word,size,age\np1,1,dog,,\np1,2,cat,,3\n"))
+    assert (rows["property"].to_pylist(), tally_of(rows)) == (["age"], Tally(rows=2, without_answer=1))
 
 
 @pytest.mark.parametrize("read", [read_properties, read_vocabulary])
