@@ -1,10 +1,9 @@
 """What a lake holds of one study. All that is derived is a function of this, and of nothing that came before."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -20,6 +19,7 @@ from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
 from semlake.lake.spelling import one_spelling
 from semlake.lake.status import data_digest, shard_records
+from semlake.lake.storage.interface import Keep, keep_all
 from semlake.lake.store import KINDS, Store
 
 
@@ -41,12 +41,10 @@ class Contents:
     """All of the study's shards by kind, with those that enter no result."""
 
     @classmethod
-    def load(
-        cls, store: Store, name: str, *, must_exist: bool = True, keep: Callable[[Path], bool] = lambda _: True
-    ) -> "Contents":
+    def load(cls, store: Store, name: str, *, must_exist: bool = True, keep: Keep = keep_all) -> "Contents":
         """`keep` sees each shard's folder, and may leave it out unread."""
         description = store.study(name) if must_exist else store.find_study(name) or Description(name)
-        records = shard_records(store, name)
+        records = shard_records(store, name, keep)
         shards = {kind: [Shard.of(store.storage, *each) for each in own.items()] for kind, own in records.items()}
         return cls(store, name, data_digest(records), description, shards)
 

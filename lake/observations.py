@@ -50,17 +50,17 @@ def merged(kind: str, files: Sequence[pa.Table], known: Known = ()) -> Merged:
     form, rows = FORMS[kind], pa.concat_tables(complete(kind, each) for each in files)
     rows = rows.append_column("file", pa.array(np.repeat(np.arange(len(files)), [len(each) for each in files])))
     # A published table may have both Turkey and turkey, so its rows are known by their exact spelling.
-    is_summary = kind in ("properties", "norms") and not has_people(rows) and not _is_anonymous(kind, rows).any()
+    is_summary = kind in ("properties", "norms") and not has_people(rows) and not is_anonymous(kind, rows).any()
     rows, changes = respelled(kind, rows, None if is_summary else known)
     items = ranks(*rows.select([*form.item, *["response"] * (is_summary and kind == "norms")]).columns)
-    answers, is_anonymous = ranks(items, *_answer(kind, rows)), _is_anonymous(kind, rows)
+    answers, is_nobodys = ranks(items, *_answer(kind, rows)), is_anonymous(kind, rows)
     # A model's trial that has an id is known by that alone.
     has_own_id = np.asarray(pc.and_(rows["participant"].is_null(), rows["trial_id"].is_valid()))
-    about = np.where(is_anonymous, answers, np.where(has_own_id, 0, items))
+    about = np.where(is_nobodys, answers, np.where(has_own_id, 0, items))
     numbers = [pc.utf8_length(rows["trial_id"]), rows["trial_id"], *([rows["run"]] if kind == "attempts" else [])]
-    trials = ranks(rows["participant"], *numbers, is_anonymous, about)
+    trials = ranks(rows["participant"], *numbers, is_nobodys, about)
     places = place_within(ranks(trials, rows["file"]))
-    keys = ranks(trials, np.where(is_anonymous, _contents(rows, answers), -1), places)
+    keys = ranks(trials, np.where(is_nobodys, _contents(rows, answers), -1), places)
     rows, keys, disputes = _united(kind, rows, keys, answers)
     return Merged(_without_renumbered(kind, rows.take(np.argsort(keys, kind="stable"))), disputes, changes)
 
@@ -94,7 +94,7 @@ def has_people(rows: pa.Table) -> bool:
     return rows["participant"].null_count < len(rows)
 
 
-def _is_anonymous(kind: str, rows: pa.Table) -> np.ndarray:
+def is_anonymous(kind: str, rows: pa.Table) -> np.ndarray:
     """Marks the single answers that have no participant and no number. A count or a mean is known by its item."""
     if kind not in ("attempts", "norms"):
         return np.zeros(len(rows), bool)

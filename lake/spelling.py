@@ -46,7 +46,9 @@ def one_spelling(counts: Mapping[str, int], known: Iterable[str]) -> dict[str, s
     for word in exact:
         for form in lower_forms(word):
             by_form.setdefault(form, []).append(word)
-    for word in sorted(counts.keys() - exact, key=lambda word: (-counts[word], not word.islower(), word)):
+    for word in sorted(
+        counts.keys() - exact, key=lambda word: (-counts[word], not word.islower(), word.isupper(), word)
+    ):
         alike = {other for form in lower_forms(word) for other in by_form.get(form, ())}
         if len(alike) == 1:
             changes[word] = alike.pop()

@@ -1,8 +1,6 @@
 """The columns that files of participants' answers have, whatever the task."""
 
-import logging
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,9 +8,6 @@ import pyarrow.compute as pc
 from semlake.extract.readers.cells import null_if_empty, word_column
 from semlake.extract.readers.layouts import name_key
 from semlake.extract.readers.sheet import Sheet
-from semlake.lake.spelling import lower_forms
-
-log = logging.getLogger(__name__)
 
 PARTICIPANT = {"participant": ("participant_id", "subject", "subject_id", "prolific_pid", "worker_id", "rater")}
 TRIAL_COLUMNS = {
@@ -54,39 +49,3 @@ def of_people(sheet: Sheet, used: Collection[str]) -> dict[str, pa.Array]:
     rows = others.to_pylist() if others.num_columns else [{}] * len(sheet)
     details = [[(name, value) for name, value in row.items() if value] for row in rows]
     return {"participant": word_column(sheet, "participant"), "details": pa.array(details, DETAILS)}
-
-
-def one_spelling(sheet: Sheet, words: Iterable[str], known: Sequence[str] | None) -> dict[str, str]:
-    """Returns what to write for each of the words that people's files also have in another letter case.
-
-    That is its spelling among the study's `known` words, or else the one that the file has most often. Spellings
-    that the study tells apart stay apart, and with None all do.
-    """
-    if known is None:
-        return {}
-    counts, exact, by_form = Counter(words), set(known), dict[str, list[str]]()
-    for word in known:
-        for form in lower_forms(word):
-            by_form.setdefault(form, []).append(word)
-    changes = {}
-    for word in sorted(counts.keys() - exact, key=lambda word: (-counts[word], not word.islower(), word)):
-        alike = {other for form in lower_forms(word) for other in by_form.get(form, ())}
-        if len(alike) == 1:
-            changes[word] = alike.pop()
-        elif not alike:
-            by_form.update({form: [word] for form in lower_forms(word)})
-    if changes:
-        examples = ", ".join(f"{old!r} as {new!r}" for old, new in list(changes.items())[:3])
-        log.warning("%s: read %s words in another letter case, such as %s.", sheet.path, len(changes), examples)
-    return changes
-
-
-def respelled(words: pa.Array | pa.ChunkedArray, changes: dict[str, str]) -> pa.Array:
-    """Applies the changes to a column of words, or of lists of words."""
-    if not changes:
-        return words
-    cells = [
-        changes.get(cell, cell) if isinstance(cell, str) else [changes.get(word, word) for word in cell]
-        for cell in words.to_pylist()
-    ]
-    return pa.array(cells, words.type)

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from semlake.extract.readers.cells import word_column
 from semlake.extract.readers.files import FileLike
 from semlake.extract.readers.layouts import Layout
-from semlake.extract.readers.observations import read_observations
+from semlake.extract.readers.observations import read_each
 from semlake.extract.readers.people import PARTICIPANT, of_people, who
 from semlake.extract.readers.sheet import Sheet
 from semlake.extract.readers.tabular import read_sheet
@@ -30,11 +30,10 @@ def read_sets(path: FileLike, size: int) -> pa.Table:
 
 def read_triplets(source: FileLike) -> pa.Table:
     """Returns one row a trial, in the columns that `read_trials` gives."""
-    sheets, tally = read_observations(source, [CHOSEN])
-    return trial_table(map(_chosen, sheets), tally)
+    return read_each(source, [CHOSEN], _chosen)
 
 
-def _chosen(sheet: Sheet) -> dict:
+def _chosen(sheet: Sheet) -> pa.Table:
     triplets = [list(row.values()) for row in _words(sheet, 3).to_pylist()]
     picks = word_column(sheet, "odd").to_pylist()
     places = [
@@ -43,7 +42,7 @@ def _chosen(sheet: Sheet) -> dict:
     ]
     sheet.refuse([place < 0 for place in places], "odd", "which is not one of its row's words. Give the word itself.")
     chosen = [[row[place]] for row, place in zip(triplets, places, strict=True)]
-    return {"candidates": triplets, "parsed": chosen, **of_people(sheet, CHOSEN.needed), **who(sheet)}
+    return trial_table({"candidates": triplets, "parsed": chosen, **of_people(sheet, CHOSEN.needed), **who(sheet)})
 
 
 def _words(sheet: Sheet, size: int) -> pa.Table:

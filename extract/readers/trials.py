@@ -1,7 +1,6 @@
 """Trials that were collected elsewhere."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -18,9 +17,9 @@ from semlake.extract.readers.cells import (
 )
 from semlake.extract.readers.files import FileLike
 from semlake.extract.readers.layouts import Layout
-from semlake.extract.readers.observations import read_observations
+from semlake.extract.readers.observations import read_each
 from semlake.extract.readers.people import DETAILS, NO_RESPONSE, PARTICIPANT, of_people, who
-from semlake.extract.readers.sheet import Sheet, Tally, with_tally
+from semlake.extract.readers.sheet import Sheet
 from semlake.lake.errors import SemlakeError
 from semlake.lake.observations import place_within, ranks
 
@@ -52,7 +51,6 @@ SCHEMA = pa.schema(
         "parsed": pa.list_(pa.string()),
         "participant": pa.string(),
         "details": DETAILS,
-        "file": pa.int64(),
     }
 )
 
@@ -61,18 +59,12 @@ def read_trials(source: FileLike, paradigm: str) -> pa.Table:
     """Returns one row a trial, in the order in which its file first has each. What a file does not give is null."""
     if paradigm not in LAYOUTS:
         raise SemlakeError(f"Trials of {paradigm!r} cannot be imported. Use {' or '.join(LAYOUTS)}.")
-    sheets, tally = read_observations(source, LAYOUTS[paradigm])
-    return trial_table(map(_trials, sheets), tally)
+    return read_each(source, LAYOUTS[paradigm], lambda sheet: trial_table(_trials(sheet)))
 
 
-def trial_table(files: Iterable[dict], tally: Tally) -> pa.Table:
-    """Joins the columns that were read from each file."""
-    tables = []
-    for number, columns in enumerate(files):
-        n_trials = len(columns["parsed" if "parsed" in columns else "output"])
-        columns = {field.name: pa.nulls(n_trials, field.type) for field in SCHEMA} | columns
-        tables.append(pa.table(columns | {"file": np.full(n_trials, number)}, schema=SCHEMA))
-    return with_tally(pa.concat_tables(tables), tally)
+def trial_table(columns: dict) -> pa.Table:
+    n_trials = len(columns["parsed" if "parsed" in columns else "output"])
+    return pa.table({field.name: pa.nulls(n_trials, field.type) for field in SCHEMA} | columns, schema=SCHEMA)
 
 
 def _trials(sheet: Sheet) -> dict:

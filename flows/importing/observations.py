@@ -24,7 +24,16 @@ from semlake.flows.tables.imported import answer_lengths
 from semlake.lake import imports, upgrade
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
-from semlake.lake.observations import FORMS, Merged, complete, has_people, merged, merged_reference, respelled
+from semlake.lake.observations import (
+    FORMS,
+    Merged,
+    complete,
+    has_people,
+    is_anonymous,
+    merged,
+    merged_reference,
+    respelled,
+)
 from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
 from semlake.lake.store import Store
@@ -36,7 +45,7 @@ def import_trials(store: Store, source: InputFile, series: Series, n_asked: int 
     imported = _import_attempts(
         store, source, trials, series, n_asked or (paradigm.n_asked if is_text else None), paradigm.kind, facts
     )
-    if n_asked and (n_beyond := np.maximum(answer_lengths(trials) - n_asked, 0).sum()):
+    if n_asked and (n_beyond := int(np.maximum(answer_lengths(trials) - n_asked, 0).sum())):
         note = f" Since --asked is {n_asked}, the counts leave out {counted(n_beyond, 'later word')}."
     elif is_text and not n_asked:
         note = f" The first {paradigm.n_asked} words of each answer count. For another number, pass --asked."
@@ -143,14 +152,12 @@ class _Arrival:
 
     @cached_property
     def files(self) -> list[pa.Table]:
-        if "file" not in self.rows.schema.names:
-            return [complete(self.kind, self.rows)]
         rows, starts = complete(self.kind, self.rows), np.unique(self.rows["file"].to_numpy(), return_index=True)[1]
         return [rows[start:end] for start, end in zip(starts, [*starts[1:], len(rows)], strict=True)]
 
     @cached_property
     def people(self) -> list[str]:
-        return pc.unique(complete(self.kind, self.rows)["participant"]).drop_null().to_pylist()
+        return pc.unique(self.rows["participant"]).drop_null().to_pylist()
 
     @cached_property
     def held(self) -> Contents:
@@ -193,6 +200,8 @@ class _Arrival:
         said, n_known = "", len(self.rows) - self.n_new
         if n_known:
             said += f" Left out {counted(n_known, 'observation')} that another file or an earlier import has already."
+        if self.n_new and (self.earlier or len(self.files) > 1) and is_anonymous(self.kind, self.files[0]).any():
+            said += " With no participants, rows that two different files share count twice."
         if changes := self._after.respelled:
             examples = ", ".join(f"{old!r} as {new!r}" for old, new in list(changes.items())[:3])
             said += f" Read {counted(len(changes), 'word')} in another letter case, such as {examples}."

@@ -31,7 +31,7 @@ def imported_attempts(shards: Sequence[Shard], known: Known) -> pa.Table:
     if not (keeps_id := has_id & ~is_person & (place_within(ranks(ids)) == 0)).all():
         keys = list(map(Trial, trials["cue"].to_pylist(), runs.tolist(), groups.tolist()))
         ids = pc.if_else(keeps_id, ids, pa.array(series.trial_ids(keys)))
-    least = READY_MADE[series.paradigm].model_validate({}).n_asked if has_run.any() else 1
+    least = READY_MADE[series.paradigm].model_validate({}).n_asked if is_of_words and has_run.any() else 1
     numbers = {"run": runs, "candidate_group": groups, "trial_id": ids, "n_asked": _words_asked(trials, least)}
     return complete("attempts", pa.table(dict(zip(trials.column_names, trials.columns, strict=True)) | numbers))
 

@@ -30,7 +30,8 @@ def test_an_import_says_how_many_rows_it_read_and_how_many_words_they_cover(seml
     norms = save("norms.csv", "cue,R1,R2,R3\nDOG,a,b,c\nDOG,a,b,d\nmoon,a,b,c\n")
     assert semlake_("import", "norms", norms, "--study", "s", "--name", "n").splitlines() == [
         "s now has 7 rows of norms.",
-        "Read 3 rows of norms.csv, covering 1 of the study's 3 words.",
+        "Read 3 rows of norms.csv, covering 1 of the study's 3 words. "
+        "Read 1 word in another letter case, such as 'DOG' as 'dog'.",
     ]
     assert not warnings
     said = semlake_("import", "vectors", save("a.vec", "Hund 1 2\nKatze 3 4\n"), "--study", "s", "--name", "v")

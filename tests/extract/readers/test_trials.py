@@ -16,7 +16,7 @@ CHOICES, PARSED = "trial_id,input,candidates,output\n", "run,input,association,p
 def test_forced_choice(save):
     rows = '007,null,"cafe\u0301,NA , ice cream"," say ""a"",\r\n\n# b "\n8,dog,"a, b",\n9,null,"c, d",NA\n'
     table = read_trials(save(CHOICES + rows), FC)
-    assert table.schema == SCHEMA
+    assert table.drop_columns("file").schema == SCHEMA
     assert table.drop_columns(["participant", "details", "run", "file"]).to_pydict() == {
         "trial_id": ["007", "8", "9"],
         "cue": ["null", "dog", "null"],
@@ -28,7 +28,7 @@ def test_forced_choice(save):
 
 def test_raw_free_association(save):
     table = read_trials(save('run,input,output\n3,nan,"a, b"\n4.0,nan,\n'), FA)
-    assert table.schema == SCHEMA
+    assert table.drop_columns("file").schema == SCHEMA
     assert table.drop_columns(["trial_id", "candidates", "parsed", "participant", "details", "file"]).to_pylist() == [
         {"run": 3, "cue": "nan", "output": "a, b"},
         {"run": 4, "cue": "nan", "output": ""},
@@ -49,7 +49,7 @@ def test_shuffled_files_match_a_plain_loop(tmp_path, monkeypatch):
         words[row["run"], row["input"]][row["position"]] = row["association"]
 
     parsed = read_trials(path, FA)
-    assert parsed.schema == SCHEMA
+    assert parsed.drop_columns("file").schema == SCHEMA
     assert [(row["run"], row["cue"], row["parsed"], row["output"]) for row in parsed.to_pylist()] == [
         (*key, [given.get(p, "") for p in range(1, max(given) + 1)], None) for key, given in words.items()
     ]
