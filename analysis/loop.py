@@ -18,7 +18,7 @@ from semlake.analysis.step import Curve, Step
 from semlake.analysis.steps import STEPS, everything_read
 from semlake.analysis.workspace import Bar, Workspace
 from semlake.lake.contents import Contents
-from semlake.lake.errors import BucketError, DamagedFileError, SemlakeError
+from semlake.lake.errors import BucketError, DamagedFileError, RemovedError, SemlakeError
 from semlake.lake.manifest import Key, Part, outdated, publish, stage_tables, unwanted
 from semlake.lake.schemas.raw import TRIAL_KINDS
 from semlake.lake.sealed import Document
@@ -35,7 +35,7 @@ def analyze_study(study: Contents, bar: Bar, say: Callable[[str], None]) -> dict
     limits.check_memory(facts)
     if not any(study.every(*TRIAL_KINDS, "activations", "surprisals")):
         raise SemlakeError(f"The study {study.name!r} has neither trials nor states to analyse.")
-    with study.store.scratch() as scratch:
+    with study.store.scratch(study.name) as scratch:
         work = Workspace(study, facts, limits.spare_matrices(facts), scratch, bar, say)
         steps: dict[Key, Step] = {
             ("results", study.name, kind.__name__, *scope.key): kind(work.within(scope))
@@ -136,7 +136,7 @@ def _each(steps: Iterable[Step], action: Callable[[Step], None]) -> None:
     for step in (step for step in steps if not step.failure):
         try:
             action(step)
-        except (OSError, DamagedFileError, BucketError, duckdb.IOException):
+        except (OSError, DamagedFileError, BucketError, RemovedError, duckdb.IOException):
             raise
         except MemoryError:
             step.failure = "The machine ran out of memory. With max_words under [analysis], fewer words are analysed"

@@ -35,7 +35,9 @@ class Workspace(Memo):
         super().__init__()
         self._study, self.facts, self.words, self.spare_matrices = study, facts, facts.sample, spare_matrices
         self._scratch, self.shelve, self.bar, self.say = scratch, partial(shelve, scratch), bar, cache(say)
-        self.tables = Snapshot(study.store, memory_limit="1GB", temp_directory=str(scratch / "spill"))
+        self.tables = Snapshot.of_study(
+            study.store, study.name, memory_limit="1GB", temp_directory=str(scratch / "spill")
+        )
         self.checkpoints = Checkpoints(study.store.layout.checkpoints(study.name))
         self.scope, self.dates = Scope((), frozenset(study.models)), by_date(study.models)
         subjects = {model: Subject(model) for model in study.models}

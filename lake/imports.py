@@ -50,14 +50,15 @@ def rows_digest(rows: pa.Table) -> str:
 
 def may_hold(series: Path, people: Collection[str]) -> Callable[[Path], bool]:
     """Returns a test that leaves out the other participants' files of a series, but for one that shows its settings."""
-    tags, prefix = {_SEVERAL, *map(_tag, people)}, f"{series}/shard=import-"
+    tags, above = {_SEVERAL, *map(_tag, people)}, series.parts
     example: list[Path] = []
 
     def is_needed(folder: Path) -> bool:
-        tag, is_tagged, _ = str(folder).removeprefix(prefix).partition("-")
-        if not str(folder).startswith(prefix) or not is_tagged or tag in tags:
+        tag, is_tagged, _ = folder.name.removeprefix("shard=import-").partition("-")
+        if not is_tagged or tag in tags or folder.parts[:-1] != above:
             return True
-        example[:] = example or [folder]
+        if not example:
+            example.append(folder)
         return folder is example[0]
 
     return is_needed

@@ -71,7 +71,7 @@ def merged_reference(kind: str, files: Sequence[pa.Table], known: Known = ()) ->
     if kind == "ratings":
         return rows.select(RATINGS.names)
     if kind == "norms":
-        rows = respelled(kind, _with(rows, "n", rows["n"].fill_null(1.0)), known)[0]
+        rows = respelled(kind, rows, known)[0]
         sums = rows.group_by(["cue", "response"], use_threads=False).aggregate([("n", "sum")])
         return pa.table([sums["cue"], sums["response"], sums["n_sum"]], schema=NORMS).sort_by(
             [("cue", "ascending"), ("response", "ascending")]
@@ -96,10 +96,11 @@ def has_people(rows: pa.Table) -> bool:
 
 def is_anonymous(kind: str, rows: pa.Table) -> np.ndarray:
     """Marks the single answers that have no participant and no number. A count or a mean is known by its item."""
-    if kind not in ("attempts", "norms"):
+    if kind == "norms":
+        return np.asarray(pc.and_(rows["participant"].is_null(), rows["is_answer"].fill_null(False)))
+    if kind != "attempts":
         return np.zeros(len(rows), bool)
-    names = ("participant", "trial_id", "run" if kind == "attempts" else "n")
-    return np.all([np.asarray(rows[name].is_null()) for name in names], axis=0)
+    return np.all([np.asarray(rows[name].is_null()) for name in ("participant", "trial_id", "run")], axis=0)
 
 
 def _answer(kind: str, rows: pa.Table) -> list[pa.ChunkedArray]:

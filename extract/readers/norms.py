@@ -28,7 +28,7 @@ LAYOUTS = [COUNTS, STRENGTHS, SHORT_COUNTS, THREE, EDGES, SINGLE]
 
 
 def read_norms(path: FileLike) -> pa.Table:
-    """Returns the norms in their own spelling. A row with `n` is a pair's count, and one without is one response."""
+    """Returns the norms in their own spelling. A row is one response if it `is_answer`, or else a pair's count."""
     return read_each(path, LAYOUTS, _rows)
 
 
@@ -37,14 +37,16 @@ def _rows(sheet: Sheet) -> pa.Table:
     if sheet.layout in (THREE, SINGLE):
         lists = _three_responses(sheet) if sheet.layout is THREE else _single_responses(sheet)
         trials = pa.table({"cue": word_column(sheet, "cue"), **who(sheet)}).take(pc.list_parent_indices(lists))
-        rows = trials.add_column(1, "response", lists.flatten()).add_column(2, "n", pa.nulls(len(trials), "double"))
+        rows = trials.add_column(1, "response", lists.flatten()).add_column(2, "n", pa.repeat(1.0, len(trials)))
+        rows = rows.append_column("is_answer", pa.repeat(True, len(rows)))
         return rows.filter(pc.field("response") != "")
     rows = (_edges(sheet) if sheet.layout is EDGES else _counts(sheet)).filter(pc.field("n") > 0)
     if not len(rows):
         raise SemlakeError(f"{sheet.path} has no response with a count above 0.")
     totals = rows.group_by(["cue", "response"], use_threads=False).aggregate([("n", "sum")])
     nobody = pa.nulls(len(totals), pa.string())
-    return pa.table([*totals.columns, nobody, nobody], [*_COUNTED, "participant", "trial_id"])
+    columns = [*totals.columns, nobody, nobody, pa.repeat(False, len(totals))]
+    return pa.table(columns, [*_COUNTED, "participant", "trial_id", "is_answer"])
 
 
 def _counts(sheet: Sheet) -> pa.Table:

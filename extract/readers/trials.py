@@ -89,9 +89,11 @@ def _of_participants(sheet: Sheet, cues: pa.ChunkedArray) -> dict:
         columns["candidates"] = _candidates(sheet)
     trials, positions = np.arange(len(sheet)), np.zeros(len(sheet), np.int64)
     if sheet.layout is not WIDE:
-        trials = ranks(*(column for name, column in columns.items() if name != "details"))
+        others = ranks(*(column for name, column in columns.items() if name not in ("cue", "details")))
+        trials = ranks(others, cues)
     if "position" in sheet and sheet.layout not in (WIDE, PEOPLES_CHOICES):
         positions = integer_column(sheet, "position")
+        trials = _by_cue(others, cues, positions)
         trials = ranks(trials, place_within(ranks(trials, positions)))  # a position that comes again is a repeat
     cells = list(zip(*(sheet[name].to_pylist() for name in names), strict=True))
     answers, first_rows = dict[int, list[str]](), dict[int, int]()
@@ -106,6 +108,13 @@ def _of_participants(sheet: Sheet, cues: pa.ChunkedArray) -> dict:
             words.pop()
     rows = sorted(answers)
     return {name: column.take(rows) for name, column in columns.items()} | {"parsed": [answers[row] for row in rows]}
+
+
+def _by_cue(runs: np.ndarray, cues: pa.ChunkedArray, positions: np.ndarray) -> np.ndarray:
+    """Numbers the cues of each run. Two letter cases are one cue, unless both have a word at the same position."""
+    caseless = ranks(runs, pc.utf8_lower(cues))
+    is_taken = place_within(ranks(caseless, positions)) > 0
+    return ranks(caseless, pc.if_else(np.isin(caseless, caseless[is_taken]), cues, ""))
 
 
 def _responses(cell: str) -> list[str]:
@@ -152,7 +161,7 @@ def _parsed_associations(sheet: Sheet, cues: pa.ChunkedArray) -> dict:
     sheet.refuse(is_outside, "position", f"but positions count from 1, up to {limits.MAX_POSITION}.")
     sheet.refuse_repeats({"run": runs, "input": cues, "position": positions}, "Keep one word a position.")
 
-    trials = _numbered(pa.array(_numbered(pa.array(runs)) * len(sheet) + _numbered(cues)))
+    trials = _numbered(pa.array(_by_cue(runs, cues, positions)))
     first_rows = np.unique(trials, return_index=True)[1]
     lengths = np.zeros(len(first_rows), np.int64)
     np.maximum.at(lengths, trials, positions)

@@ -271,7 +271,7 @@ class _Arrival:
 
 def _kind_of_answers(kind: str, rows: pa.Table) -> str:
     if kind != "attempts":
-        what = "single answers" if has_people(rows) or (kind == "norms" and rows["n"].null_count) else "totals or means"
+        what = "single answers" if has_people(rows) or is_anonymous(kind, rows).any() else "totals or means"
     elif rows["parsed"].null_count:
         what = "written answers"
     elif rows["candidates"].null_count:

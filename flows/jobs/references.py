@@ -25,7 +25,7 @@ from semlake.flows.study.resolved import Study
 from semlake.flows.study.settings.sources import BertSettings, ReferenceFile, SentenceSettings
 from semlake.flows.study.sources import local_file
 from semlake.lake.errors import SemlakeError
-from semlake.lake.observations import merged_reference
+from semlake.lake.observations import complete, merged_reference
 from semlake.lake.schemas.raw import REFERENCE_KINDS
 from semlake.lake.sealed import Document, digest
 from semlake.lake.spelling import places_among
@@ -170,7 +170,8 @@ class FileJob(SharedJob):
     def run(self, progress: Progress) -> None:
         if not covered(self.kind, self.table, self.study.words):
             warn_of_no_words(self.source.file or self.source.url, self.study.words)
-        self.study.store.write(self.kind, self.key, self.table, self.identity, sought=self.study.words)
+        rows = self.table if self.kind == "vectors" else complete(self.kind, self.table)
+        self.study.store.write(self.kind, self.key, rows, self.identity, sought=self.study.words)
         progress(self.size)
 
 

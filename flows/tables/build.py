@@ -69,7 +69,7 @@ def build(store: Store, studies: Sequence[Contents]) -> int:
     wanted |= {key: part.fingerprint for part in stamps for key in (part.key, ("design", part.key[1]))}
     if not (stale := outdated(published, wanted)):
         return 0
-    with store.scratch() as scratch:
+    with store.scratch(*(study.name for study in studies)) as scratch:
         parts = []
         for number, study in enumerate(studies):
             _ = study.identity  # raises if its shards disagree
@@ -95,6 +95,10 @@ def is_built(study: Contents) -> bool:
 
 def build_lake(store: Store, names: Sequence[str] | None = None) -> int:
     """Builds these studies, or all. What was derived from a study that is gone is withdrawn."""
+    return _build_lake(store, names) if names else store.despite_removals(_build_lake)
+
+
+def _build_lake(store: Store, names: Sequence[str] | None = None) -> int:
     known = store.require().study_names()
 
     def is_orphan(part: Document) -> bool:
@@ -102,7 +106,8 @@ def build_lake(store: Store, names: Sequence[str] | None = None) -> int:
 
     if any(key[1] not in known for key in published_parts(store) if len(key) > 1):
         publish(store, [], is_orphan)
-    studies = [study for name in names or known if not is_built(study := Contents.load(store, name))]
+    names = names or [name for name in known if not store.removals.is_unfinished(name)]
+    studies = [study for name in names if not is_built(study := Contents.load(store, name))]
     with ExitStack() as records:
         for study in studies:
             records.enter_context(recorded_run(store, study.name, "build"))

@@ -117,7 +117,7 @@ NORMS = table(
     "A cue and a response of association norms.",
     CUE,
     text("response", "What was answered."),
-    number("n", "How often. It is null in a row that is one answer."),
+    number("n", "How often."),
 )
 RATINGS = table(
     "A rated pair of words.",
@@ -186,7 +186,9 @@ RAW = {
     "log_probabilities": LOG_PROBABILITIES,
     "sentences": SENTENCES.insert(0, STUDY),
     "vectors": VECTORS,
-    "norms": NORMS.append(_PARTICIPANT).append(_OWN_TRIAL),
+    "norms": NORMS.append(_PARTICIPANT)
+    .append(_OWN_TRIAL)
+    .append(flag("is_answer", "Whether the row is one answer, and not a count.")),
     "ratings": RATINGS.append(_OWN_TRIAL),
     "items": ITEMS.insert(0, STUDY),
     "encodings": ENCODINGS,

@@ -1,5 +1,6 @@
 """The commands that put outside files in a lake."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -60,7 +61,7 @@ def trials(
     from semlake.flows.importing.observations import import_trials
 
     series, table = Series(study, model, paradigm, condition), _input(file, encoding, columns)
-    _done(import_trials(open_store(lake), table, series, asked, {"family": family, "step": step}), study)
+    _import(lake, study, import_trials, table, series, asked, {"family": family, "step": step})
 
 
 @app.command()
@@ -76,10 +77,7 @@ def activations(
     """An .npz with `words` (or the `items` of texts) and `states[word, layer, dim]`, layer 0 the embedding."""
     from semlake.flows.importing.whole_files import import_activations
 
-    _done(
-        import_activations(open_store(lake), file, study, model, strategy, {"family": family, "step": step}),
-        study,
-    )
+    _import(lake, study, import_activations, file, study, model, strategy, {"family": family, "step": step})
 
 
 @app.command()
@@ -87,7 +85,7 @@ def vectors(file: File, study: Study, name: Name, lake: LakeOption = None, encod
     """Word vectors in the text format of fastText, word2vec or GloVe, or in word2vec's binary format."""
     from semlake.flows.importing.whole_files import import_vectors
 
-    _done(import_vectors(open_store(lake), _input(file, encoding), study, name), study)
+    _import(lake, study, import_vectors, _input(file, encoding), study, name)
 
 
 @app.command()
@@ -97,7 +95,7 @@ def norms(
     """Association norms: how often people gave each response to each cue."""
     from semlake.flows.importing.observations import import_reference
 
-    _done(import_reference(open_store(lake), _input(file, encoding, columns), study, "norms", name), study)
+    _import(lake, study, import_reference, _input(file, encoding, columns), study, "norms", name)
 
 
 @app.command()
@@ -113,7 +111,7 @@ def ratings(
     """Ratings of pairs of words, as means or by participant."""
     from semlake.flows.importing.observations import import_reference
 
-    _done(import_reference(open_store(lake), _input(file, encoding, columns), study, "ratings", name, wide=wide), study)
+    _import(lake, study, import_reference, _input(file, encoding, columns), study, "ratings", name, wide)
 
 
 @app.command()
@@ -129,7 +127,7 @@ def properties(
     from semlake.flows.importing.observations import import_reference
 
     name = name or file.absolute().name.partition(".")[0]
-    _done(import_reference(open_store(lake), _input(file, encoding, columns), study, "properties", name), study)
+    _import(lake, study, import_reference, _input(file, encoding, columns), study, "properties", name)
 
 
 @app.command()
@@ -148,7 +146,7 @@ def triplets(
     from semlake.flows.importing.observations import import_triplets
 
     series = Series(study, name, paradigm, condition)
-    _done(import_triplets(open_store(lake), _input(file, encoding, columns), series), study)
+    _import(lake, study, import_triplets, _input(file, encoding, columns), series)
 
 
 @app.command()
@@ -158,7 +156,7 @@ def texts(
     """A table of labelled texts."""
     from semlake.flows.importing.whole_files import import_texts
 
-    _done(import_texts(open_store(lake), _input(file, encoding, columns), study), study)
+    _import(lake, study, import_texts, _input(file, encoding, columns), study)
 
 
 def _input(file: Path, encoding: str | None, columns: str | None = None) -> "InputFile":
@@ -176,5 +174,9 @@ def _input(file: Path, encoding: str | None, columns: str | None = None) -> "Inp
     return InputFile(file, encoding, dict(pairs) if "=" in columns else [name for [name] in pairs])
 
 
-def _done(imported: "Imported", study: str) -> None:
+def _import(lake: str | None, study: str, put: "Callable[..., Imported]", *arguments: object) -> None:
+    store = open_store(lake)
+    store.require_room()
+    with store.removals.guarding(study):
+        imported = put(store, *arguments)
     print(f"{study} now has {imported.what}.\n{imported.read}")

@@ -42,8 +42,8 @@ def test_layouts(save, layout):
 
 def test_each_response_keeps_its_participant_and_trial(save):
     rows = read_norms(save('subject,trial,cue,response,rt\np1,4,dog,"{""Q0"":""cat"",""Q1"":""fur""}",512\np2,1,,,9\n'))
-    assert [tuple(row.values()) for row in rows.to_pylist()] == [
-        ("dog", response, None, "p1", "trial=4", 0) for response in ("cat", "fur")
+    assert [tuple(row.values()) for row in rows.drop_columns("is_answer").to_pylist()] == [
+        ("dog", response, 1, "p1", "trial=4", 0) for response in ("cat", "fur")
     ]
     assert tally_of(rows) == Tally(rows=2, without_item=1)
 

@@ -40,3 +40,11 @@ def test_a_summary_column_is_no_participant(saved):
 def test_an_odd_one_must_be_of_its_triplet(saved):
     with pytest.raises(SemlakeError, match="Give the word itself"):
         read_triplets(saved("word1,word2,word3,odd\ndog,cat,sun,3\n"))
+
+
+@pytest.mark.parametrize("header", ["participant,cue,position,response", "run,input,position,association"])
+def test_a_cue_in_two_letter_cases_is_one_trial_unless_both_have_a_position(saved, header):
+    trials = read_trials(
+        saved(f"{header}\n1,DOG,1,cat\n1,dog,2,bone\n1,Essen,1,Brot\n1,essen,1,satt\n"), "free_association"
+    )
+    assert trials["parsed"].to_pylist() == [["cat", "bone"], ["Brot"], ["satt"]]
