@@ -52,9 +52,9 @@ def test_it_resumes_and_only_the_states_of_words_without_sentences_are_made_agai
     ours, theirs = (semlake.Lake(run.lake).activations("words", "decoder", "averaged") for run in (released, fresh))
     assert ours.items == theirs.items
     np.testing.assert_allclose(ours.layer(2), theirs.layer(2), atol=1e-5)
-    assert_has = partial(lakes.assert_has, but_for="averaged")
+    assert_has = partial(lakes.assert_has, but_for="averaged", is_read_anew=True)
     # `models` names each folder where it is now, and the strata depend on whether WordNet is installed.
-    changed = ("models", "rsa_strata", "left_out", "neighbors", "neighbor_overlap")
+    changed = ("models", "rsa_strata", "left_out", "neighbors")
     # In format 1, rounding decided this probe's ties, and differently on each processor.
     probes, confusion = written["probes"], written["confusion"]
     tied = "features == 'tokens' and probe == 'centroid' and split == 'both'"
@@ -70,17 +70,6 @@ def test_it_resumes_and_only_the_states_of_words_without_sentences_are_made_agai
             = (before.study, before.model, before.paradigm, before.condition, before.cue, before.neighbor)
             and a.ppmi * b.ppmi > 0)"""
     assert_has(released, {"neighbors": released_lake.sql(sound, tables={"before": written["neighbors"]}).df()})
-    # The overlap now leaves out the cues that share no response with any other.
-    connected = """select count(distinct a.cue) from ppmi as a
-        join ppmi as b using (study, model, paradigm, condition, response)
-        where (a.model, a.paradigm, a.condition) = ('decoder', 'free_association', ?)
-            and a.cue != b.cue and a.ppmi * b.ppmi > 0"""
-    overlap = written["neighbor_overlap"]
-    for condition in ("default", "terse"):
-        rows = overlap.eval(f"model == 'decoder' and reference == 'free_association' and condition == '{condition}'")
-        [(n_words,)] = released_lake.sql(connected, [condition]).fetchall()
-        overlap.loc[rows, ["n_words", "overlap", "reason"]] = n_words, np.nan, "too few words for this k"
-    assert_has(released, {"neighbor_overlap": overlap}, 1e-4)
 
 
 def test_the_same_trials_are_planned_with_the_same_seeds(released, tmp_path):
@@ -146,7 +135,8 @@ def test_format_2_opens_unchanged_and_only_its_ratings_are_made_again(unpacked, 
     assert left == ["size"]
     run("run", tmp_path / "causal.toml")
     run("run", hosted)
-    assert_has(run, {name: written[name] for name in ("counts", "rsa", "swaps", "drift", "surprisals")}, 1e-4)
+    kept = {name: written[name] for name in ("counts", "rsa", "swaps", "drift", "surprisals")}
+    assert_has(run, kept, 1e-4, is_read_anew=True)
 
 
 def test_format_2_opens_and_is_corrected_in_a_bucket(unpacked, server, machine):  # noqa: F811

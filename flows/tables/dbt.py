@@ -87,10 +87,14 @@ def prepare_sources(
             connection.execute(f"create view raw.{kind} as from raw.copied_{kind} {rows}")
 
 
-def _connect(folder: Path) -> duckdb.DuckDBPyConnection:
-    connection = connect(folder / DATABASE, memory_limit="2GB", preserve_insertion_order=False)
-    connection.execute(LIMIT_THREADS)
-    return connection
+@contextmanager
+def _connect(folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    try:
+        with connect(folder / DATABASE, memory_limit="2GB", preserve_insertion_order=False) as connection:
+            connection.execute(LIMIT_THREADS)
+            yield connection
+    except (duckdb.OperationalError, duckdb.FatalException) as error:  # such as a full disk
+        raise SemlakeError(f"The build failed, and the published tables stay as they were. {error}") from None
 
 
 class Process:

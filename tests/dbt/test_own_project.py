@@ -5,6 +5,8 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from semlake.flows.tables import own_project
@@ -60,7 +62,7 @@ def test_projects_of_one_name_stay_apart_and_can_be_renamed_and_removed(semlake_
 def test_a_project_that_was_published_without_an_id_is_replaced(semlake_, project, tmp_path):
     folder, store = project("marts", mine="select 2 as n"), Store(semlake_.lake)
     (folder / own_project.ID).unlink()
-    (tmp_path / "old").write_text("rows")
+    pq.write_table(pa.table({"n": [1]}), tmp_path / "old")
     publish(store, [Part(("project marts",), "", {"mine": tmp_path / "old"}, notes={"name": "marts", "sources": ""})])
     assert not own_project.is_built(store, folder)
     semlake_("dbt", "build", folder)

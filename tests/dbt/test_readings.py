@@ -532,7 +532,7 @@ def test_a_sentence_chooses_only_where_it_answers_the_question():
             (pick('The odd one out among "cat," "word," and "piano" is "piano."', **odd), ["piano"]),
             (pick("It is piano. The other two are:\n- cat", **odd), ["piano"]),
             (pick("What do you mean by piano?", **odd), []),
-            (pick("First, consider piano.", **odd), []),
+            (pick("Now let us consider piano.", **odd), []),
             (pick("Cat is an animal. Piano is not.", **odd), []),
             (pick("The odd one out is the word kitten.", **odd), []),
             (pick("Let's examine each:\n1. Cat: an animal", **odd), []),

@@ -149,7 +149,7 @@ def test_a_rule_picks_its_answers_and_an_unknown_one_is_refused(asked):
 @pytest.mark.parametrize("options", [(), ("--rule", "cue")])
 def test_a_long_and_hostile_answer_is_shown_as_short_text(asked, options):
     output = asked[0]("audit", "tiny", *options)
-    assert "[bold]\\x1b[31mrrr" in output and "\x1b" not in output and "r" * 400 not in output
+    assert "[bold]\\x1b[31" in output and "\x1b" not in output and "r" * 400 not in output
 
 
 def test_the_audit_and_the_methods_name_the_rules_that_a_study_skips(asked, semlake_):

@@ -231,7 +231,7 @@ def test_a_new_model_in_two_files_rebuilds_only_its_tables_and_refreshes_the_con
 
 def test_a_layer_takes_one_gram_product_if_there_is_room_to_keep_it(planted, copy, monkeypatch):
     made, make = [], Geometry.__init__
-    monkeypatch.setattr(Geometry, "__init__", lambda self, *arguments: made.append(1) or make(self, *arguments))
+    monkeypatch.setattr(Geometry, "__init__", lambda *given, **named: made.append(1) or make(*given, **named))
     monkeypatch.setattr(shelf, "SHELVED_FROM_CELLS", 0)
     n_layers = planted.value("select count(distinct (model, layer)) from rsa")
     for room, n_passes in [(1e12, 1), (0, 2)]:

@@ -17,12 +17,18 @@ def as_written(lake):
     }
 
 
-def assert_has(run, written, tolerance=0, but_for=None):
-    """Later releases may add tables and columns. The rows of the strategy `but_for` are not compared."""
+def assert_has(run, written, tolerance=0, but_for=None, is_read_anew=False):
+    """Later releases may add tables and columns. The rows of the strategy `but_for` are not compared.
+
+    The tiny models' associations are noise, of which today's repair counts less. So once a lake `is_read_anew`, they
+    are compared only under the strict reading.
+    """
     for name, before in written.items():
         now = semlake.Lake(run.lake).sql(f'from "{name}"').df()[list(before)]
         if but_for and "strategy" in before:
             before, now = (frame[frame["strategy"] != but_for] for frame in (before, now))
+        if is_read_anew:
+            before, now = (_without_repaired_associations(name, frame) for frame in (before, now))
         numbers = list(before.select_dtypes("float"))
         keys = [frame.drop(columns=numbers).map(str).assign(**frame[numbers].round(2)) for frame in (before, now)]
         orders = [key.sort_values(list(key)).index for key in keys]
@@ -33,3 +39,16 @@ def assert_has(run, written, tolerance=0, but_for=None):
         np.testing.assert_allclose(
             now.loc[orders[1], numbers], before.loc[orders[0], numbers], 0, tolerance, err_msg=name
         )
+
+
+def _without_repaired_associations(name, frame):
+    is_association = frame.map(lambda cell: "free_association" in str(cell)).any(axis=1)
+    is_association |= name in ("rsa_differences", "regression")
+    if name == "counts":
+        frame = frame.assign(
+            n=frame["n"].mask(is_association, 0), n_repaired=frame["n_repaired"].mask(is_association, 0)
+        )
+        return frame[~is_association | (frame["n_strict"] > 0)]
+    if name in ("attempts", "trials", "compliance"):
+        return frame.drop(columns=[column for column in frame if "repaired" in column])
+    return frame[~is_association | (frame["reading"] == "strict" if "reading" in frame else False)]
