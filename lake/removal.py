@@ -1,6 +1,6 @@
 """Takes a study, part of one, or one participant out of a lake, with every copy that the lake has."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -68,22 +68,32 @@ class Removal:
         if not self.store.storage.is_folder:
             yield "Other machines' caches keep their copies, and so does a bucket that keeps old versions."
 
-    def carry_out(self) -> None:
+    def carry_out(self, rebuild: Callable[[], object] = lambda: None) -> None:
         """From its announcement to its end, no other command adds to the study. If it is stopped, repeat it."""
         store = self.store
         with store.removals.during_upkeep():
             with store.locked():
                 store.removals.begin(self.study, self._announced)
-            now = replace(self)  # other commands may have added shards since the plan was made
-            tables = erase(store, self.study, now._is_derived)
-            now._delete_shards()
-            now._delete_copies()
-            now._describe()
-            store.storage.forget(self.study, tables)
-            for folder in self._own_folders:
-                prune(folder)
-            with store.locked():
-                store.removals.end(self.study)
+            replace(self)._delete()  # anew, since other commands may have added shards after the plan was made
+            try:
+                rebuild()
+            except Exception:
+                self._end()  # tables that cannot be built must not bar the commands that would mend them
+                raise
+            self._end()
+
+    def _delete(self) -> None:
+        tables = erase(self.store, self.study, self._is_derived)
+        self._delete_shards()
+        self._delete_copies()
+        self._describe()
+        self.store.storage.forget(self.study, tables)
+        for folder in self._own_folders:
+            prune(folder)
+
+    def _end(self) -> None:
+        with self.store.locked():
+            self.store.removals.end(self.study)
 
     @property
     def _announced(self) -> Selection:

@@ -80,12 +80,12 @@ def collected(plan: Plan) -> Contents:
 
 def analysis_facts(plan: Plan) -> Facts:
     """Returns what the analysis will meet once the plan is done."""
-    jobs, ratings, files = one_of_each(plan.jobs), [], []
+    jobs, ratings, files = one_of_each(plan.jobs), [], {}
     for job in jobs:
         if isinstance(job, TrialJob) and (job.row["items"], job.row["answer_kind"]) == ("words", "number"):
             ratings.append(rating_name(job.part, job.subject.series.condition))
         elif isinstance(job, FileJob) and job.kind == "properties" and job.remaining(plan.held):
-            files.append(job.table)
+            files[job.part] = job.table
     planned = [(job.kind, job.key) for job in jobs]
     return Facts.of(plan.held, planned, plan.study.items, ratings, files)
 

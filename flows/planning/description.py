@@ -45,6 +45,7 @@ def description(
             prompts[job.part, job.subject.series.condition, role.removesuffix("_prompt")] = template
     labels = {part.model for part in stored}
     models = {label: model for label, model in before.models.items() if label in labels}
+    made = {(job.kind, job.plan_part) for job in kinds}
     return replace(
         before,
         **settings.changeable(),
@@ -62,6 +63,8 @@ def description(
         named=frozenset(map(_named, kinds)),
         identity=identity,
         upgrades=upgrades,
+        # What the study file now makes in the place of a lost import is counted by its plan.
+        lost=[each for each in before.lost if (each["kind"], PlanPart.of(each)) not in made],
     )
 
 

@@ -34,7 +34,8 @@ def _files(place):
         for path in store.storage.find(store.root):
             yield store.layout.relative(path), store.storage.read(path), None
         return
-    assert (place := Path(place)).exists()
+    place = Path(place)
+    assert place.exists()
     for path in place.rglob("*") if place.is_dir() else [place]:
         name = path.relative_to(place if place.is_dir() else place.parent).as_posix()
         yield name, path.read_bytes() if path.is_file() else b"", path

@@ -96,12 +96,16 @@ def remove(
     _say_what_goes(removal.checked(), " in ".join(what) or "everything")
     if not yes:
         confirm("Go on?", abort=True)
-    removal.carry_out()
     if not what:
+        removal.carry_out()
         print(f"Removed {name}.")
         return
-    with recorded_run(store, name, "remove"):
-        build(store, [Contents.load(store, name)])
+
+    def rebuild() -> None:
+        with recorded_run(store, name, "remove"):
+            build(store, [Contents.load(store, name)])
+
+    removal.carry_out(rebuild)
     print(f"Removed. For the results of the rest, run `semlake analyze{store.option} {shlex.quote(name)}`.")
 
 
