@@ -94,11 +94,10 @@ class Store:
 
     def _is_lake(self) -> bool:
         """A lake whose marker is damaged is told by its other files."""
-        if self._format or read_marker(self.storage):
+        if self._format or read_marker(self.storage) or self.study_files():
             return True
-        for path in (self.layout.manifest, *self.study_files()):
-            with suppress(DamagedFileError, IsADirectoryError):
-                return bool(self.storage.document(path))
+        with suppress(DamagedFileError, IsADirectoryError):
+            return bool(self.storage.document(self.layout.manifest))
         return False
 
     def create(self) -> None:

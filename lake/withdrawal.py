@@ -40,7 +40,7 @@ class Withdrawal(Removal):
             back = (
                 "The next run will read that file again, and bring them back."
                 if self._people[shard.folder] == {self.participant}
-                else "The next run keeps the lake's copy and brings nothing back, but one that reads the file again would."
+                else "The next run brings nothing back, but one that has to read the file again would."
             )
             yield (
                 f"The study file names the file of {name!r}, which still has this person. {back} Delete them from the "

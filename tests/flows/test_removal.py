@@ -110,13 +110,23 @@ def test_a_withdrawal_from_a_study_files_ratings_outlasts_the_next_run(semlake_,
 def test_a_withdrawal_from_a_lake_of_format_2(unpacked, tmp_path):
     run = Commands(shutil.copytree(unpacked / "format2/lake", tmp_path / "lake"))
     query = "select participant, cue, list(response order by position) from participant_trials "
-    query += "join responses using (study, model, paradigm, condition, trial_id, cue) "
+    query += "join responses using (study, model, paradigm, condition, trial_id) "
     query += "where reading = 'repaired' group by all order by all"
     before = run.rows(query)
     person = before[0][0]
     run("remove", "causal", "--participant", person, "--yes")
     assert run.rows(query) == [row for row in before if row[0] != person] != []
     assert not holders(run.lake, person) and "are sound" in run("verify")
+
+
+def test_a_withdrawal_from_a_lake_of_format_1_spares_what_has_no_participants(released, tmp_path):
+    def raw():
+        return {path: each for path, each in released.files("raw/**/*").items() if "rated" not in str(path)}
+
+    before = raw()
+    import_people(released, tmp_path, [LEAVES, *STAY], "words", ["ratings"])
+    released("remove", "words", "--participant", LEAVES, "--yes")
+    assert raw() == before and not holders(released.lake, LEAVES) and "are sound" in released("verify")
 
 
 def test_an_import_that_was_set_aside_leaves_its_study_incomplete(semlake_, tmp_path):

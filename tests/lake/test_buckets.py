@@ -18,7 +18,7 @@ import semlake
 from semlake.lake import manifest, verify
 from semlake.lake.activations import Activations, write_activations
 from semlake.lake.contents import Contents
-from semlake.lake.errors import BucketError, DamagedFileError
+from semlake.lake.errors import BucketError, DamagedFileError, RemovedError
 from semlake.lake.identity import refuse_changes
 from semlake.lake.records import Description
 from semlake.lake.removal import Removal
@@ -32,6 +32,7 @@ from support.buckets import KEY_ID, PRIVATE, PUBLIC, SECRET, new_address
 pytestmark = pytest.mark.filterwarnings("ignore:The tables of the study")
 
 STATES = np.random.default_rng(0).normal(size=(300, 4, 64)).astype(np.float32)
+RATING = pa.table({"word1": ["a"], "word2": ["b"], "rating": [1.0]})
 NO_KEY = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
 
 
@@ -427,3 +428,58 @@ def test_a_forked_process_is_told_to_spawn_and_does_not_hang(address):
     publish_number(Store(address), 1)
     with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(BucketError, match="spawn"):
         pool.apply_async(semlake.Lake, [address]).get(30)
+
+
+def test_long_names_in_other_scripts_are_taken_and_the_limit_is_given(address, machine, tmp_path):
+    study, model = "Свободные ассоциации у больших моделей", "大" * 66
+    for place in (tmp_path / "lake", address):
+        describe(store := Store(place), study)
+        store.write("ratings", {"study": study, "model": model, "reference": "я" * 100, "shard": "all"}, RATING, {})
+        machine("second")
+        [shard] = Store(place).shards("ratings")
+        assert store.layout.key_of(store.layout.shard("ratings", shard.key)) == shard.key and len(shard.read()) == 1
+        Removal.plan(Store(place), study, {"model": model}).carry_out()
+        assert not Store(place).shards("ratings") and Store(place).study_names() == [study]
+    with pytest.raises(semlake.SemlakeError, match="100 Cyrillic"):
+        describe(store, "я" * 101)
+
+
+def test_a_server_that_wants_bare_etags_and_cannot_delete_in_bulk_is_written(address, machine, relay):
+    machine("second", relay.url)
+    relay.spoil = lambda method, path, headers: (
+        501 if method == "POST" else 412 if '"' in headers.get("if-match", "") else None
+    )
+    describe(store := Store(address))
+    for number in (1, 2):
+        publish_number(store, number)
+    rate(store)
+    Removal.plan(store, "s", {}).carry_out()
+    assert Snapshot(store).sql("from first").fetchall() == [(2,)] and not store.shards("ratings")
+
+
+def test_a_lake_is_made_beside_empty_objects_and_not_beside_files(address, server):
+    prefix = address.rpartition("/")[2]
+    server.objects().put(f"{prefix}/new/folder", b"")
+    server.objects().put(f"{prefix}/used/thesis.docx", b"mine")
+    describe(Store(f"{address}/new"))
+    with pytest.raises(semlake.SemlakeError, match=r"has other files and is not a lake. One of them is thesis\.docx"):
+        describe(Store(f"{address}/used"))
+
+
+@pytest.mark.parametrize("crossed", ["/shards/", "/tables/", "manifest.json"])
+def test_a_write_that_a_removal_crosses_is_taken_back(address, machine, relay, server, crossed):
+    describe(Store(address))
+    publish_number(Store(address), 1)
+    remover, waiting = Store(address), [True]
+    machine("second", relay.url)
+
+    def remove(method, path, headers):
+        if method == "PUT" and crossed in path and waiting and waiting.pop():
+            Removal.plan(remover, "s", {}).carry_out()
+
+    store, relay.spoil = Store(address), remove
+    with pytest.raises(RemovedError, match="removed the study 's'"), store.scratch() as scratch:
+        if crossed == "/shards/":
+            rate(store)
+        manifest.publish(store, [manifest.Part(("a", "s"), "", manifest.stage_tables(scratch, {"rated": RATING}))])
+    assert not [name for name in names(server, address) if "/s/" in name or "/rated/" in name]
