@@ -64,7 +64,7 @@ def may_hold(series: Path, people: Collection[str]) -> Callable[[Path], bool]:
     return is_needed
 
 
-def write(store: Store, kind: str, key: dict[str, str], rows: pa.Table, identity: Document, **notes: Any) -> Shard:
+def write(store: Store, kind: str, key: dict[str, str], rows: pa.Table, identity: Document, /, **notes: Any) -> Shard:
     if kind == "attempts":
         words = pc.list_flatten(rows["candidates"]) if rows["cue"].null_count else rows["cue"]
         notes |= {"trials": len(rows), "words": sorted(pc.unique(words).to_pylist())}
