@@ -21,13 +21,15 @@ COLUMNS_WITH_PATHS = {"models": ("id", "adapter"), "runs": ("study_file",), "stu
 _ROOTED = re.compile(r"(?:~[^/\s]*|\.\.?|/[^/\n]+)/[^\n]*")
 _FOLDERS = re.compile(r"(?<![\w:/.~-])(?:~[\w.-]*|\.\.?)?/(?:[^\s/\"']+/)+")
 _PERSONAL = re.compile(r"participant|prolific|worker_?id|e-?mail|ip_?address", re.IGNORECASE)
-_COUNTERS = r"^(?:[\w.]+=)?\d{1,4}(?:,[\w.]+=\d{1,4})*$"
+_COUNTERS = re.compile(r"(?:[\w.]+=)?\d{1,4}(?:,[\w.]+=\d{0,4})*")
 
 
 @dataclass(frozen=True)
 class Anonymity:
     pseudonyms: Mapping[str, str]
     """They sort as the ids do, since that order decides which half of the data a participant is in."""
+    trial_ids: Mapping[str, str]
+    """It is empty if the participants' trial ids are all small numbers."""
     paths: tuple[str, ...]
     """These are the paths that the study names, the longest first."""
 
@@ -41,7 +43,9 @@ class Anonymity:
             )
         ids = sorted(participants(study))
         pseudonyms = {each: f"anon{number:0{len(str(len(ids)))}}" for number, each in enumerate(ids, start=1)}
-        return cls(pseudonyms, tuple(sorted(_paths_named(study), key=lambda path: (-len(path), path))))
+        return cls(
+            pseudonyms, _trial_numbers(study), tuple(sorted(_paths_named(study), key=lambda path: (-len(path), path)))
+        )
 
     def document(self, value: Any) -> Any:
         """Returns JSON's values with the study's paths cut to their last names."""
@@ -59,9 +63,16 @@ class Anonymity:
 
     def description(self, described: Document) -> Document:
         file = described.get("file")
+        # The name of an import's shard has a short digest of its participant's id.
+        described = described | {"lost": [each | {"shard": f"lost-{n}"} for n, each in enumerate(described["lost"])]}
         return self.document(described) | ({"file": file | {"text": self.prose(file["text"])}} if file else {})
 
     def raw_rows(self, kind: str, rows: pa.Table) -> pa.Table:
+        """The tables have no participant's own trial ids, but the shards do."""
+        if self.trial_ids:
+            pairs = zip(rows["participant"].to_pylist(), rows["trial_id"].to_pylist(), strict=True)
+            ids = [self.trial_ids.get(trial) if person else trial for person, trial in pairs]
+            rows = _with_column(rows, "trial_id", pa.array(ids, pa.string()))
         return self.rows(kind, rows)
 
     def changes(self, table: str, columns: Collection[str]) -> bool:
@@ -81,6 +92,26 @@ class Anonymity:
 
 def participants(study: Contents) -> set[str]:
     return {each for shard in study.every_stored(*imports.KINDS) for each in imports.participants(shard)}
+
+
+def _trial_numbers(study: Contents) -> dict[str, str]:
+    """A trial's id may be a time, or have the participant's id in it. Its number keeps its place and its columns."""
+    tables = (
+        imports.rows_of(kind, shard)
+        for kind in imports.KINDS
+        for shard in study.stored[kind]
+        if imports.participants(shard)
+    )
+    ids = {
+        each for rows in tables for each in rows["trial_id"].filter(rows["participant"].is_valid()).to_pylist() if each
+    }
+    if all(map(_COUNTERS.fullmatch, ids)):
+        return {}
+    width, in_order = len(str(len(ids))), sorted(ids, key=lambda each: (len(each), each))
+    return {
+        each: ",".join(f"{name}={number:0{width}}" for name in re.findall(r"(?:^|,)(\w+)=", each) or ["trial_id"])
+        for number, each in enumerate(in_order)
+    }
 
 
 def _with_column(rows: pa.Table, name: str, values: Any) -> pa.Table:

@@ -61,6 +61,7 @@ def export_database(
         except duckdb.Error as error:
             raise SemlakeError(f"{target} could not be written. DuckDB said: {error}") from None
         flush(made)
+        store.removals.check(study)
         target.touch(exist_ok=False)  # so that a file which has appeared meanwhile is not replaced
         made.replace(target)
     return notes
@@ -90,7 +91,9 @@ def _contents(catalog: Catalog, study: str, anonymity: Anonymity | None) -> tupl
         notes.append("The study has not been analysed, so the tables of results are empty.")
     elif reason := catalog.stale("results", frozenset([study])).get(study):
         notes.append(f"Some results are missing, because {reason}.")
-    return {table: catalog.own_rows(table, study) for table in catalog.tables if table not in catalog.projects} | own, notes
+    return {
+        table: catalog.own_rows(table, study) for table in catalog.tables if table not in catalog.projects
+    } | own, notes
 
 
 def _write(catalog: Catalog, queries: Mapping[str, str], anonymity: Anonymity | None, about: str, path: Path) -> None:

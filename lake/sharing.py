@@ -11,11 +11,11 @@ from semlake.lake.contents import Contents
 HEADING = """\
 # Studies of what language models represent
 
-These data were exported by semlake, a data lake for comparing the behaviour of language models with their hidden states.
+These data were exported by semlake, which compares the behaviour of language models with their hidden states.
 """
 _IN_A_LAKE = """\
-With semlake installed, run these commands in this folder. They list the tables with their meanings, query one, and print
-how the study was run. `manifest.json` names the Parquet files of each table, for any other program.
+With semlake installed, run these commands in this folder. They list the tables with their meanings, query one, and
+print how the study was run. `manifest.json` names the Parquet files of each table, for any other program.
 
     semlake tables --lake .
     semlake sql "from models" --lake .
@@ -69,7 +69,9 @@ def readme(study: Contents, anonymity: Anonymity | None, own: Sequence[str], is_
     listed["Tables from the authors' own dbt project"] = sorted(own)
     facts = "".join(f"- {title}: {', '.join(values)}.\n" for title, values in listed.items() if values)
     if anonymity is None:
-        privacy = "It was exported with `--identified`, so it may have participants' ids, their other columns, and paths."
+        privacy = (
+            "It was exported with `--identified`, so it may have participants' ids, their other columns, and paths."
+        )
     elif anonymity.pseudonyms:
         privacy = (
             f"The ids of its {len(anonymity.pseudonyms):,} participants are replaced, and their other columns are left "

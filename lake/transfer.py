@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,10 +18,11 @@ from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import RECORD
 from semlake.lake.manifest import Key, Part, publish, published_parts, stage_tables
 from semlake.lake.records import Description
+from semlake.lake.removal import Removal
 from semlake.lake.sealed import Document, digest, flush, replace_file, serialize
 from semlake.lake.shards import Shard
 from semlake.lake.sharing import HEADING, own_tables, readme
-from semlake.lake.status import data_digest, shard_records, sources_digest
+from semlake.lake.status import data_digest, is_project, shard_records, sources_digest
 from semlake.lake.store import KINDS, Store
 
 
@@ -38,36 +39,36 @@ class Copy:
 
 def export_study(source: Store, name: str, target: Store, is_identified: bool = False) -> list[str]:
     """Returns sentences on what was left out. The study appears last, and repeating a stopped export finishes it."""
-    catalog, study = Catalog(source, dict, lambda _: None), Contents.load(source, name)
-    anonymity = None if is_identified else Anonymity.of(study)
-    description = study.description
-    if anonymity:
-        description = Description.of(anonymity.description(description.document()))
-    with TemporaryDirectory(prefix="semlake-export-") as folder:
+    with source.removals.guarding(name), TemporaryDirectory(prefix="semlake-export-") as folder:
+        catalog, study = Catalog(source, dict, lambda _: None), Contents.load(source, name)
+        anonymity = None if is_identified else Anonymity.of(study)
+        described = study.description.document()
+        description = Description.of(anonymity.description(described)) if anonymity else study.description
         copies = dict(_copies(study, anonymity, Store(Path(folder, "anonymous"))))
         folders = {old: target.layout.shard(each.kind, each.shard.key) for old, each in copies.items()}
         wanted = {folders[old]: each for old, each in copies.items()}
         there = _already_copied(source, description, wanted, target)
-        with _undone_on_failure(target, name), target.scratch() as scratch:
-            for place in wanted.keys() - there:
+        with _undone_on_failure(target, name), target.removals.guarding(name), target.scratch(name) as scratch:
+            for place in sorted(wanted.keys() - there):
                 _copy_shard(wanted[place], target, place)
             data = data_digest(shard_records(target, name))
             is_same = (data, description) == (study.data, study.description)
             parts = []
             for key, part in _parts(catalog.parts, name, target, with_report=is_same):
                 files = dict(_copy_tables(source, part, anonymity, scratch / str(len(parts))))
-                inputs = [folders.get(source.root / path, target.root / path) for path in part["inputs"]]
+                inputs = [folders[source.root / path] for path in part["inputs"] if source.root / path in folders]
                 parts.append(Part(key, part["fingerprint"], files, inputs, part.get("notes", {})))
             if anonymity:
                 parts = [_restamped(part, study, description, data, anonymity) for part in parts]
             project, notes = _project(catalog, name, anonymity, target, scratch / "project")
             _copy_documents(source, name, target, anonymity, with_report=is_same)
+            source.removals.check(name)
             target.update_study(name, lambda _: description)
             publish(target, parts, withdraw=lambda part: part["key"][1:2] == [name])
             if project.files:
                 sources = sources_digest(published_parts(target))
                 publish(target, [replace(project, notes=project.notes | {"sources": sources})])
-    _add_to_readme(target, readme(study, anonymity, [*project.files], is_lake=True))
+            _add_to_readme(target, readme(study, anonymity, [*project.files], is_lake=True))
     return notes
 
 
@@ -107,15 +108,15 @@ def _undone_on_failure(target: Store, name: str) -> Iterator[None]:
     """Shards with no study beside them would be hidden from `list`, and the source may be gone for good."""
     try:
         yield
-    except SemlakeError:
-        if target.find_study(name) is None:
-            target.storage.delete(target.layout.shard(kind, {"study": name}) for kind in KINDS)
-            target.storage.delete([target.layout.report(name), target.layout.runs(name)])
+    except Exception:
+        with suppress(SemlakeError, OSError):  # a lost server must not hide the first error
+            if target.find_study(name) is None:
+                Removal(target, name, {}).carry_out()
         raise
 
 
 def _copy_shard(copy: Copy, target: Store, folder: Path) -> None:
-    with target.scratch() as staging:
+    with target.scratch(copy.shard.key["study"]) as staging:
         with copy.shard.laid_out(copy.shard.files) as files:
             for name in copy.shard.files:
                 (staging / name).parent.mkdir(parents=True, exist_ok=True)
@@ -130,7 +131,7 @@ def _parts(parts: Mapping[Key, Document], name: str, target: Store, with_report:
         (key, part)
         for key, part in parts.items()
         if (key == ("columns",) and lacks_columns)
-        or (key[1:2] == (name,) and (with_report or key != ("stamp", name, "report")))
+        or (key[1:2] == (name,) and not is_project(key) and (with_report or key != ("stamp", name, "report")))
     ]
 
 
@@ -166,9 +167,9 @@ def _project(
 ) -> tuple[Part, list[str]]:
     """Returns the study's rows of the user's dbt tables as one part, and sentences on those that are left out."""
     queries, notes = own_tables(catalog, name, anonymity)
-    key = (f"project exported with {name}",)
+    key = ("project exported", name)
     for other, part in published_parts(target).items():
-        for table in queries.keys() & part["files"].keys() if not other[0].startswith("project exported ") else ():
+        for table in queries.keys() & part["files"].keys() if other[0] != key[0] else ():
             notes.append(f"Your table {table} is left out, because the other lake has a table of that name.")
             del queries[table]
     tables = {table: catalog.connection.sql(query).to_arrow_table() for table, query in queries.items()}
@@ -182,7 +183,7 @@ def _project(
 
 
 def _copy_documents(source: Store, name: str, target: Store, anonymity: Anonymity | None, with_report: bool) -> None:
-    report = source.storage.find(source.layout.report(name)) if with_report else {}
+    report = source.report_files(name) if with_report else []
     for path in (*report, *source.storage.find(source.layout.runs(name))):
         if path.suffix != ".tmp" and (content := source.storage.read(path)) is not None:
             if anonymity and path not in report:
@@ -196,5 +197,7 @@ def _add_to_readme(target: Store, section: str) -> None:
     text = (target.storage.read(path := target.root / "README.md") or HEADING.encode()).decode(errors="replace")
     if text.startswith(HEADING):
         title = section.partition("\n")[0]
-        others = [each for each in text.removeprefix(HEADING).split("\n## ")[1:] if f"## {each}".split("\n")[0] != title]
+        others = [
+            each for each in text.removeprefix(HEADING).split("\n## ")[1:] if f"## {each}".split("\n")[0] != title
+        ]
         target.storage.write(path, "".join([HEADING, *(f"\n## {each}" for each in others), "\n", section]).encode())

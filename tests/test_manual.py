@@ -21,7 +21,8 @@ from semlake.flows.study.settings.toml import fields
 from support.studies import Commands
 
 ROOT = Path(__file__).parents[1]
-PAGES = "first-study own-study controls causal questions models hosted texts sql sharing lake cluster languages repairs".split()
+PAGES = "first-study own-study controls causal questions models hosted texts sql sharing lake cluster".split()
+PAGES += ["languages", "repairs"]
 STAND_INS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "llama",
     "HuggingFaceTB/SmolLM2-360M-Instruct": "gpt2",

@@ -35,6 +35,7 @@ def publish_project(store):
         tables = {"mine": "select unnest(['tiny', 'other']) as study, 1 as N", "totals": "select 1 as n"}
         files = manifest.stage_tables(scratch, {name: duckdb.sql(q).to_arrow_table() for name, q in tables.items()})
         notes = {"name": "lab", "sources": sources_digest(manifest.published_parts(store))}
+        notes["reads"] = {"mine": ["counts"], "totals": []}
         notes["descriptions"] = {"mine": ["The lab's own.", {"study": "Whose.", "n": "How many."}]}
         manifest.publish(store, [manifest.Part(("project lab",), "", files, notes=notes)])
 
@@ -128,14 +129,16 @@ def test_a_study_becomes_one_file_that_stands_alone(copied, semlake_, tmp_path):
     import_states(semlake_, tmp_path, study="other")
     semlake_("build")
     publish_project(Store(semlake_.lake))
-    assert "totals is left out, because it has no column `study`" in semlake_("export", "tiny", tmp_path / "x.duckdb")
+    assert "totals is left out, because it has no column `study`" in semlake_(
+        "export", "tiny", tmp_path / "x.duckdb", "--identified"
+    )
     with pytest.raises(semlake.SemlakeError, match="already exists"):
         semlake_("export", "other", tmp_path / "x.duckdb")
     lake = semlake.Lake(semlake_.lake)
     with duckdb.connect(tmp_path / "x.duckdb", read_only=True, config={"enable_external_access": False}) as file:
         tables = [name for (name,) in file.sql("select table_name from duckdb_tables()").fetchall()]
         assert {"counts", "rsa", "runs", "studies", "mine", "swaps"} <= {*tables}
-        for table in tables:
+        for table in {*tables} - {"readme"}:
             own = lake.sql(f"from {table} where study = 'tiny'").fetchall()
             assert sorted(map(repr, file.sql(f"from {table}").fetchall())) == sorted(map(repr, own))
         assert file.sql(UNDESCRIBED).fetchall() == []

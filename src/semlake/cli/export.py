@@ -37,7 +37,8 @@ def export(
     if ending in (".db", ".ddb", ".sqlite", ".csv", ".parquet"):
         raise SemlakeError(f"{to} would become a folder. For a single file, give a name that ends in .duckdb.")
     if ending == ".duckdb":
-        notes = export_database(store, name, to, result_schemas, lambda: build_lake(store, [name]), identified)
+        with store.removals.guarding(name):
+            notes = export_database(store, name, to, result_schemas, lambda: build_lake(store, [name]), identified)
         print(f"{to} now has the tables of the study {name}.")
     else:
         notes = _to_lake(store, name, target := open_store(to), identified)
@@ -56,8 +57,9 @@ def _to_lake(store: "Store", name: str, target: "Store", is_identified: bool) ->
     from semlake.lake.transfer import export_study
 
     # Tables that an earlier release built may have ids in other columns.
-    if not is_identified and participants(Contents.load(store, name)):
-        build_lake(store, [name])
+    with store.removals.guarding(name):
+        if not is_identified and participants(Contents.load(store, name)):
+            build_lake(store, [name])
     notes = export_study(store, name, target, is_identified)
     # A report can name paths, so where the copy differs from the study, it is written anew.
     if is_current(store, name, "report") and is_current(target, name, "results"):
