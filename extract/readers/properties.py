@@ -15,6 +15,8 @@ from semlake.extract.readers.sheet import Sheet
 from semlake.lake.errors import SemlakeError
 
 _LIKE_A_NUMBER = r"^[+−-]?[.,]?\d([\d.,]|[\p{Z}'’]\d{3})*([eE][+-]?\d+)?$"
+# A date, a version or an IP address has several points, and is not a number of millions such as 1.234.567.
+_CODE = r"^(\d+(\.\d+){3,}|\d+\.(\d\d?|\d{4,})\.\d+|\d+\.\d+\.(\d\d?|\d{4,}))$"
 LAYOUT = Layout(("word",), ("participant",), {"word": ("words", "cue"), **PARTICIPANT}, ("word",), OTHERS)
 
 
@@ -45,6 +47,8 @@ def property_rows(sheet: Sheet, names: Sequence[str], beside: dict[str, pa.Array
         is_missing = np.asarray(pc.is_in(pc.utf8_lower(values), pa.array(NO_NUMBER)))
         is_number = np.asarray(pc.match_substring_regex(values, _LIKE_A_NUMBER))
         is_text = ~is_missing & ~is_number
+        if 2 * np.sum(is_code := np.asarray(pc.match_substring_regex(values, _CODE))) >= is_number.sum():
+            is_text, is_number = is_text | is_code, is_number & ~is_code
         if is_text.sum() < is_number.sum():
             sheet.refuse(is_text, name, "but the column has numbers. Mend or empty that cell, or delete the column.")
         try:

@@ -83,3 +83,12 @@ def test_a_row_of_sums_is_no_text(table):
     with pytest.raises(SemlakeError, match="row 4: `item` is 'Total', a row of sums"):
         read_texts(table(rows, "a.xlsx"))
     assert len(read_texts(table(rows[:3], "a.xlsx"))) == 2
+
+
+def test_addresses_and_dates_are_text_but_a_slip_among_numbers_is_not(save):
+    header = "subject,word,size,IPAddress,date\n"
+    path = save(header + "p1,dog,1,192.0.2.7,12.03.2026\np2,cat,2,203.100.113.200,1.4.26\n")
+    assert numbers(path, "cat") == {"size": 2}
+    for sizes in (["1.2.3", "4", "5"], ["1.234.567"] * 3):
+        with pytest.raises(SemlakeError, match="line 2: `size` is"):
+            read_properties(save(header + "".join(f"p1,dog,{size},,\n" for size in sizes)))
