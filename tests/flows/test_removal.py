@@ -4,6 +4,7 @@ import shutil
 import time
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import semlake
@@ -116,7 +117,9 @@ def test_a_withdrawal_from_a_lake_of_format_2(unpacked, tmp_path):
     person = before[0][0]
     run("remove", "causal", "--participant", person, "--yes")
     assert run.rows(query) == [row for row in before if row[0] != person] != []
-    assert not holders(run.lake, person) and "are sound" in run("verify")
+    for path in run.lake.rglob("*.parquet"):  # the id is too short to be searched for as text
+        assert person not in pq.ParquetFile(path).read().to_pydict().get("participant", ())
+    assert "are sound" in run("verify")
 
 
 def test_a_withdrawal_from_a_lake_of_format_1_spares_what_has_no_participants(released, tmp_path):
