@@ -56,12 +56,12 @@ def _materials(study: Contents) -> Iterator[str]:
     for shard in study.shards["sentences"] if "averaged" in _strategies(study) else ():
         yield f"A corpus gave {shard.notes.rows:,} sentences for the words.{_settings(study, 'sentences')}"
     kinds = {shard.key["reference"]: kind for kind in REFERENCE_KINDS for shard in study.shards[kind]}
-    merged = {kind: study.references(kind) for kind in set(kinds.values()) - {"vectors"}}
+    imported = {shard.key["reference"] for shard in study.every(*REFERENCE_KINDS) if shard.notes.is_imported}
     for name, kind in kinds.items():
         if (bert := study.description.revisions.get(name)) and name == "bert":
             yield f"The reference `bert` was the last layer of {_code(bert['id'])}.{_settings(study, 'bert')}"
-        elif study.used_identity.get(f"references.{name}") == f"{kind}, imported":
-            rows = merged[kind][name]
+        elif kind != "vectors" and name in imported:
+            rows = study.references(kind)[name]
             known_by = rows_digest(
                 rows.select([each for each in rows.column_names if each not in ("participant", "details")])
             )
