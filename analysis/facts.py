@@ -50,7 +50,7 @@ class Facts:
         planned: Iterable[tuple[str, dict[str, str]]] = (),
         items: pa.Table | None = None,
         ratings: Iterable[str] = (),
-        property_files: Mapping[str, pa.Table] | Sequence[pa.Table] = (),
+        property_files: Mapping[str, pa.Table] | None = None,
     ) -> "Facts":
         """Takes what the lake has, and the `planned` shards, each a kind and a key."""
         keys = [*planned, *((kind, shard.key) for kind, shards in held.shards.items() for shard in shards)]
@@ -68,8 +68,7 @@ class Facts:
             max((n for part, n in {**held.amounts_done, **held.plan}.items() if part.condition), default=0),
             max((widths.get(key["model"]) or USUAL_WIDTH for kind, key in keys if kind == ACTIVATIONS), default=0),
             {key["strategy"].removesuffix(MASKED) for _, key in keys if "strategy" in key},
-            held.references("properties")
-            | dict(property_files if isinstance(property_files, Mapping) else enumerate(property_files)),
+            held.references("properties") | dict(property_files or {}),
             names | {f"{name}/default" for name in names if "/" not in name},
         )
 

@@ -78,9 +78,19 @@ def merged_reference(kind: str, files: Sequence[pa.Table], known: Known = ()) ->
         )
     if not has_people(rows):
         return rows.select(PROPERTIES.names)
+    rows = rows.filter(pc.invert(pc.is_in(rows["property"], pa.array(about_people(rows), pa.string()))))
     means = rows.group_by(["word", "property"], use_threads=False).aggregate([("number", "mean")])
     columns = [means["word"], means["property"], means["number_mean"].cast(pa.string()), means["number_mean"]]
     return pa.table(columns, schema=PROPERTIES)
+
+
+def about_people(rows: pa.Table) -> set[str]:
+    """Returns the properties, such as age, in which no participant's number changes from word to word."""
+    distinct = [("word", "count_distinct"), ("number", "count_distinct")]
+    each = rows.filter(rows["participant"].is_valid()).group_by(["property", "participant"]).aggregate(distinct)
+    with_several = (each.filter(pc.field(f"{name}_count_distinct") > 1)["property"].to_pylist() for name, _ in distinct)
+    of_several_words, varying = map(set, with_several)
+    return of_several_words - varying
 
 
 def complete(kind: str, rows: pa.Table) -> pa.Table:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from semlake.extract.paradigms.trials import Series
 from semlake.extract.readers.files import InputFile
+from semlake.extract.readers.layouts import listed
 from semlake.extract.readers.observations import table_files
 from semlake.extract.readers.ratings import read_ratings
 from semlake.extract.readers.sets import read_triplets
@@ -27,6 +28,7 @@ from semlake.lake.errors import SemlakeError
 from semlake.lake.observations import (
     FORMS,
     Merged,
+    about_people,
     complete,
     has_people,
     is_anonymous,
@@ -118,10 +120,14 @@ def import_reference(store: Store, source: InputFile, study: str, kind: str, nam
     else:
         new.refuse_misfits(f"{kind} named {name!r}")
         if kind == "properties" and new.people and not new.earlier:
-            _refuse_same_task(held, source, own)
+            _refuse_same_task(held, source, rows)
         new.store_in(target, kind, identity)
         what = f"{new.gain} observations in the {kind} {name!r}" if new.earlier else f"{len(own):,} rows of {kind}"
         remarks = new.remarks
+        if kind == "properties" and (constant := about_people(rows)):
+            remarks += (
+                f" A column is left out while each participant has one value in it, as in {listed(sorted(constant))}."
+            )
     return Imported(what, what_was_read(source, tally_of(rows), held.words, covered(kind, own, held.words)) + remarks)
 
 

@@ -4,12 +4,14 @@ import csv
 import random
 import shutil
 from collections import Counter
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
 import pytest
 
 from semlake import Lake, SemlakeError
+from semlake.analysis.facts import Facts
 from semlake.flows.tables.imported import imported_attempts
 from semlake.lake import imports
 from semlake.lake.contents import Contents
@@ -288,8 +290,6 @@ def test_norms_and_properties_join_letter_cases(add, semlake_):
 
 
 def test_a_column_that_two_files_of_properties_share_is_named_after_each(add, semlake_):
-    from semlake.analysis.facts import Facts
-
     add(OF_PEOPLE, "participant,cue,R1", "1,dog,cat")
     add(("properties", "--name", "a"), "participant,word,size,rt", "1,dog,2,300")
     add(("properties", "--name", "b"), "participant,word,valence,rt", "1,dog,7,500")
@@ -344,3 +344,23 @@ def test_further_files_join_the_people_in_a_lake_of_format_2(unpacked, tmp_path)
     path = save(tmp_path / "later.csv", "participant,cue,response", [rows, [["0 first", *rows[0][1:]]]])
     assert "has 1 more" in run("import", "trials", path, *OF_PEOPLE[1:], "--study", "causal")
     assert trials(run, "participant", "run", study="causal")[:2] == [("0 first", 0), (min(rows)[0], 1)]
+
+
+def test_a_study_is_incomplete_until_the_very_file_that_it_lost_comes_again(add, semlake_):
+    first, store = ("participant,cue,R1", "p1,dog,cat"), Store(semlake_.lake)
+    add(OF_PEOPLE, *first)
+    [shard] = held(semlake_).shards["attempts"]
+    store.storage.delete([shard.folder])
+    store.update_study("s", lambda described: replace(described, lost=[{"kind": "attempts", **shard.key}]))
+    add(OF_PEOPLE, "participant,cue,R1", "p2,dog,cat")
+    assert [(row["done"], row["is_complete"]) for row in held(semlake_).completeness] == [(1, False)]
+    add(OF_PEOPLE, *first)
+    assert held(semlake_).completeness == []
+
+
+def test_a_participants_age_is_no_property_of_words(add, semlake_):
+    command, header = ("properties", "--name", "p"), "participant,word,size,age"
+    add(command, header, "1,dog,2,30", "1,cat,2,30")
+    assert "one value in it, as in `age`." in add(command, header, "2,dog,4,50", "2,cat,1,50")
+    means = held(semlake_).references("properties")["p"].to_pydict()
+    assert (means["property"], means["number"]) == (["size", "size"], [1.5, 3])

@@ -251,7 +251,8 @@ def test_participants_ratings_are_averaged_by_pair(copied, semlake_, tmp_path):
     (tmp_path / "analysis.toml").write_text('[analysis.probes]\nlabel = "weight"\ncontinuous = true')
     semlake_("import", "ratings", tmp_path / "wide.csv", "--study", "tiny", "--name", "wide", "--wide")
     semlake_("import", "ratings", tmp_path / "long.csv", "--study", "tiny", "--name", "long")
-    semlake_("import", "triplets", tmp_path / "odd.csv", "--study", "tiny", "--name", "people")
+    said = semlake_("import", "triplets", tmp_path / "odd.csv", "--study", "tiny", "--name", "people")
+    assert "Skipped 1 row with no response." in said
     with pytest.raises(SemlakeError, match="weight"):
         semlake_("analyze", "tiny", "--config", tmp_path / "analysis.toml")
     semlake_("import", "properties", tmp_path / "norms.csv", "--study", "tiny")
@@ -267,7 +268,7 @@ def test_participants_ratings_are_averaged_by_pair(copied, semlake_, tmp_path):
     ]
     assert semlake_.value("select count(*) from pair_ratings where details['rt'] = '500'") == 540
     query = "select participant, odd from triplet_choices join participant_trials using (trial_id) order by all"
-    assert semlake_.rows(query) == [("007", "hat"), ("007", None)]
+    assert semlake_.rows(query) == [("007", "hat")]
     assert semlake_.value("select baseline_r2 from property_probes where layer = 1") > 0.99
 
 
