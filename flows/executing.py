@@ -24,7 +24,7 @@ RunJob = Callable[[Workers, Job, Progress], None]
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive jobs of one stage and one subject, which is a model or a reference that all models share."""
+    """A batch has consecutive jobs of one stage and one subject, which is a model or a reference that all models share."""
 
     stage: str
     subject: str
@@ -45,7 +45,7 @@ def batches(plan: Plan, jobs: Sequence[Job]) -> list[Batch]:
 
 
 class Failures:
-    """What has gone wrong in a command that goes on with the rest."""
+    """It keeps what has gone wrong in a command that goes on with the rest."""
 
     def __init__(self, plan: Plan) -> None:
         self._study, self._subjects = plan.study, set[str]()

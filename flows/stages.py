@@ -25,7 +25,7 @@ run_under_way: ContextVar["Run | None"] = ContextVar("run_under_way", default=No
 
 
 class Run:
-    """One run of a whole study. Making it plans the study, and changes none of its data."""
+    """A run covers a whole study. Making it plans the study, and changes none of its data."""
 
     def __init__(self, study: StudySource, store: Store, cluster: Cluster) -> None:
         self.study, self.store, self.cluster = study, store, cluster

@@ -177,7 +177,7 @@ def _measured(path: Path) -> Document:
 
 
 def _retire(store: Store, current: set[str], since: dict[str, float]) -> dict[str, float]:
-    """A superseded file stays a day, for readers that still hold an older manifest."""
+    """A superseded file stays a day, for readers that still hold an older manifest, unless a removal takes it."""
     now, superseded, expired = time.time(), {}, []
     for path, entry in _table_files(store).items():
         name = store.layout.relative(path)

@@ -26,9 +26,9 @@ FILES_AT_ONCE = 8
 class Findings:
     n_files: int = 0
     damage: dict[Path, str] = field(default_factory=dict)
-    """What is wrong with each damaged file."""
+    """It says what is wrong with each damaged file."""
     units: dict[Path, Path] = field(default_factory=dict)
-    """What must be set aside for each: the file itself, or its whole shard."""
+    """It says what must be set aside for each: the file itself, or its whole shard."""
     checksums: dict[Path, str] = field(default_factory=dict)
 
     @contextmanager

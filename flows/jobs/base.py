@@ -38,7 +38,7 @@ class Job(ABC):
     model: ModelSettings | None
     """It is None for work that all models share."""
     part: str
-    """The name of its paradigm, strategy, intervention or reference."""
+    """It names its paradigm, strategy, intervention or reference."""
 
     @property
     @abstractmethod

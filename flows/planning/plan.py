@@ -26,9 +26,9 @@ from semlake.lake.store import Store
 class Plan:
     study: Study
     held: Contents
-    """What the lake has, under the description that this study file gives it."""
+    """This is what the lake has, under the description that this study file gives it."""
     jobs: list[Job]
-    """All of the study's jobs, done or not, in a fixed order."""
+    """These are all of the study's jobs, done or not, in a fixed order."""
 
     @property
     def identity(self) -> Document:
