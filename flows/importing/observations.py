@@ -125,9 +125,7 @@ def import_reference(store: Store, source: InputFile, study: str, kind: str, nam
         what = f"{new.gain} observations in the {kind} {name!r}" if new.earlier else f"{len(own):,} rows of {kind}"
         remarks = new.remarks
         if kind == "properties" and (constant := about_people(rows)):
-            remarks += (
-                f" A column is left out while each participant has one value in it, as in {listed(sorted(constant))}."
-            )
+            remarks += f" Left out {listed(sorted(constant))}, as long as no participant's number in it varies."
     return Imported(what, what_was_read(source, tally_of(rows), held.words, covered(kind, own, held.words)) + remarks)
 
 
@@ -182,7 +180,7 @@ class _Arrival:
 
     @cached_property
     def _overlapping(self) -> list[pa.Table]:
-        people = pa.array(self.people or [None], pa.string())
+        people = pc.unique(self.rows["participant"])
         return [own for rows in self._stored if len(own := rows.filter(pc.is_in(rows["participant"], people)))]
 
     @cached_property

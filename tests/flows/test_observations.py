@@ -361,6 +361,6 @@ def test_a_study_is_incomplete_until_the_very_file_that_it_lost_comes_again(add,
 def test_a_participants_age_is_no_property_of_words(add, semlake_):
     command, header = ("properties", "--name", "p"), "participant,word,size,age"
     add(command, header, "1,dog,2,30", "1,cat,2,30")
-    assert "one value in it, as in `age`." in add(command, header, "2,dog,4,50", "2,cat,1,50")
+    assert "Left out `age`, as long as" in add(command, header, "2,dog,4,50", "2,cat,1,50")
     means = held(semlake_).references("properties")["p"].to_pydict()
     assert (means["property"], means["number"]) == (["size", "size"], [1.5, 3])
