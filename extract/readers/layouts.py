@@ -29,6 +29,8 @@ class Layout:
     """These columns, or all OTHERS, hold the response. A row with nothing in any of them is no observation either."""
     no_answer: tuple[str, ...] = ()
     """In any letter case, these cells stand for a response that was not given."""
+    is_typed: bool = False
+    """The answers are words that people typed, so a key, a button or a slider gives none."""
     has_prose: bool = False
     """In prose a row may well begin with `# `, so that this alone does not make it a comment."""
     has_bare_quotes: bool = False

@@ -23,7 +23,7 @@ STRENGTHS = _Layout(("cue", "response", "r1"), has_bare_quotes=True)
 SHORT_COUNTS = _Layout(("cue", "response", "n"))
 THREE = _Layout(("cue", "r1", "r2", "r3"), ("participant",), item=("cue",), answer=("r1", "r2", "r3"))
 EDGES = Layout(("src", "tgt", "wt"))
-SINGLE = _Layout(("cue", "response"), ("participant",), item=("cue",))
+SINGLE = _Layout(("cue", "response"), ("participant",), item=("cue",), is_typed=True)
 LAYOUTS = [COUNTS, STRENGTHS, SHORT_COUNTS, THREE, EDGES, SINGLE]
 
 

@@ -1,6 +1,7 @@
 """The front end of every import of answers: a file or a folder, without the rows that hold no observation."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from semlake.lake.errors import SemlakeError
 
 # jsPsych and PsychoPy write a word where nobody answered. It means that only beside a column that they add themselves.
 _NULLS = {"trial_type": "null", "trial_index": "null", "time_elapsed": "null", "psychopyversion": "None"}
+_NOT_TYPED = r"-(keyboard|button|slider)-response$"
 _NO_ITEM = r"^\s*$|<\w[^>]*>"  # an instruction screen has a page of HTML as its stimulus
 
 
@@ -111,12 +113,29 @@ def answer_columns(sheet: Sheet) -> list[str]:
 
 
 def _answered(sheet: Sheet) -> Sheet:
+    if sheet.layout.is_typed and "trial_type" in sheet:
+        sheet = sheet.where(pc.invert(pc.match_substring_regex(sheet["trial_type"], _NOT_TYPED)))
     for name in (names := answer_columns(sheet)):
         distinct = pc.unique(sheet[name])
+        if sheet.layout.is_typed and (mixed := next(filter(_has_other_questions, distinct.to_pylist()), None)):
+            sheet.refuse(
+                pc.equal(sheet[name], mixed),
+                name,
+                f"whose questions {listed(json.loads(mixed))} may not all ask for associations. Keep only those that "
+                "do, under names that differ only by a number, such as Q0 and Q1.",
+            )
         answers = map(_plain_answer, distinct.to_pylist())
         plain = pa.array(["" if each.strip().lower() in sheet.layout.no_answer else each for each in answers], "string")
         sheet = sheet.with_column(name, plain.take(pc.index_in(sheet[name], distinct)))
     return _where_any(sheet, names, r"^\s*$")
+
+
+def _has_other_questions(cell: str) -> bool:
+    """Says whether the cell is jsPsych's JSON of a page whose questions' names differ by more than a number."""
+    try:
+        return cell.lstrip().startswith("{") and len({re.sub(r"\d+", "", name) for name in json.loads(cell)}) > 1
+    except (ValueError, RecursionError):
+        return False
 
 
 def _where_any(sheet: Sheet, names: Sequence[str], nothing: str) -> Sheet:

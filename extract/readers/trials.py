@@ -30,8 +30,10 @@ CHOICES = Layout(("trial_id", "input", "candidates", "output"), ("participant",)
 PEOPLES_CHOICES = Layout(
     ("participant", "input", "candidates", "response"), (), _OF_PEOPLE, item=_CUE, answer=("response",)
 )
-LONG = Layout(("participant", "input", "response"), ("position",), _OF_PEOPLE, item=_CUE, answer=("response",))
-WIDE = Layout(("input", "r1"), ("participant",), _OF_PEOPLE, item=_CUE, answer=_RESPONSES)
+LONG = Layout(
+    ("participant", "input", "response"), ("position",), _OF_PEOPLE, item=_CUE, answer=("response",), is_typed=True
+)
+WIDE = Layout(("input", "r1"), ("participant",), _OF_PEOPLE, item=_CUE, answer=_RESPONSES, is_typed=True)
 RAW_ASSOCIATIONS = Layout(("run", "input", "output"), ("participant",), _ALIASES, item=_CUE)
 PARSED_ASSOCIATIONS = Layout(("run", "input", "association", "position"), aliases=_ALIASES, item=_CUE)
 # With a participant, the columns of a model's parsed file are people's.

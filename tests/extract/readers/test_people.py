@@ -3,6 +3,7 @@ import pytest
 from semlake import SemlakeError
 from semlake.extract.readers.ratings import read_ratings
 from semlake.extract.readers.sets import read_triplets
+from semlake.extract.readers.sheet import tally_of
 from semlake.extract.readers.trials import read_trials
 
 
@@ -48,3 +49,16 @@ def test_a_cue_in_two_letter_cases_is_one_trial_unless_both_have_a_position(save
         saved(f"{header}\n1,DOG,1,cat\n1,dog,2,bone\n1,Essen,1,Brot\n1,essen,1,satt\n"), "free_association"
     )
     assert trials["parsed"].to_pylist() == [["cat", "bone"], ["Brot"], ["satt"]]
+
+
+def test_a_key_or_a_button_gives_no_association(saved):
+    rows = "html-button-response,1,Do you consent?,0\nsurvey-text,1,dog,cat\nhtml-keyboard-response,1,Thanks!,j\n"
+    trials = read_trials(saved(f"trial_type,subject,stimulus,response\n{rows}"), "free_association")
+    assert (trials["cue"].to_pylist(), tally_of(trials).without_answer) == (["dog"], 2)
+
+
+def test_another_question_on_the_page_is_not_taken_for_an_association(saved):
+    with pytest.raises(SemlakeError, match=r"line 2.*questions `word`, `confidence`"):
+        read_trials(
+            saved('subject,cue,response\n1,dog,"{""word"":""cat"",""confidence"":""5""}"\n'), "free_association"
+        )
