@@ -24,7 +24,7 @@ RunJob = Callable[[Workers, Job, Progress], None]
 
 @dataclass(frozen=True)
 class Batch:
-    """A batch has consecutive jobs of one stage and one subject, which is a model or a reference that all models share."""
+    """A batch has consecutive jobs of one stage and one subject, which is a model or a shared reference."""
 
     stage: str
     subject: str

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -13,8 +14,10 @@ import pyarrow.compute as pc
 from semlake.lake import imports
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
+from semlake.lake.observations import about_people
 from semlake.lake.runs import read_runs
 from semlake.lake.sealed import Document
+from semlake.lake.shards import Shard
 
 FILE_SETTINGS = ("file", "files", "design", "test_words", "wordnet", "dbt_project")
 COLUMNS_WITH_PATHS = {"models": ("id", "adapter"), "runs": ("study_file",), "studies": ("reason",)}
@@ -30,6 +33,8 @@ class Anonymity:
     """They sort as the ids do, since that order decides which half of the data a participant is in."""
     trial_ids: Mapping[str, str]
     """It is empty if the participants' trial ids are all small numbers."""
+    personal_properties: Mapping[str, Collection[str]]
+    """These columns of each reference describe the participants, and not the words."""
     paths: tuple[str, ...]
     """These are the paths that the study names, the longest first."""
 
@@ -43,9 +48,12 @@ class Anonymity:
             )
         ids = sorted(participants(study))
         pseudonyms = {each: f"anon{number:0{len(str(len(ids)))}}" for number, each in enumerate(ids, start=1)}
-        return cls(
-            pseudonyms, _trial_numbers(study), tuple(sorted(_paths_named(study), key=lambda path: (-len(path), path)))
-        )
+        properties = defaultdict(list)
+        for shard in study.stored["properties"]:
+            properties[shard.key["reference"]].append(imports.rows_of("properties", shard))
+        personal = {name: sorted(about_people(pa.concat_tables(tables))) for name, tables in properties.items()}
+        paths = sorted(_paths_named(study), key=lambda path: (-len(path), path))
+        return cls(pseudonyms, _trial_numbers(study), personal, tuple(paths))
 
     def document(self, value: Any) -> Any:
         """Returns JSON's values with the study's paths cut to their last names."""
@@ -67,8 +75,11 @@ class Anonymity:
         described = described | {"lost": [each | {"shard": f"lost-{n}"} for n, each in enumerate(described["lost"])]}
         return self.document(described) | ({"file": file | {"text": self.prose(file["text"])}} if file else {})
 
-    def raw_rows(self, kind: str, rows: pa.Table) -> pa.Table:
-        """The tables have no participant's own trial ids, but the shards do."""
+    def raw_rows(self, kind: str, shard: Shard, rows: pa.Table) -> pa.Table:
+        """Only the shards have participants' own trial ids, and such numbers as their ages."""
+        if kind == "properties":
+            personal = pa.array(self.personal_properties[shard.key["reference"]], pa.string())
+            rows = rows.filter(~pc.field("property").isin(personal))
         if self.trial_ids:
             pairs = zip(rows["participant"].to_pylist(), rows["trial_id"].to_pylist(), strict=True)
             ids = [self.trial_ids.get(trial) if person else trial for person, trial in pairs]

@@ -62,7 +62,7 @@ def export_database(
             raise SemlakeError(f"{target} could not be written. DuckDB said: {error}") from None
         flush(made)
         store.removals.check(study)
-        target.touch(exist_ok=False)  # so that a file which has appeared meanwhile is not replaced
+        _new_file(to)  # one that has appeared meanwhile is not replaced
         made.replace(target)
     return notes
 

@@ -81,7 +81,10 @@ def _copies(study: Contents, anonymity: Anonymity | None, aside: Store) -> Itera
         for original in study.stored[kind]:
             shard, record = original, records[kind][original.folder] or b""
             if anonymity and kind in imports.KINDS and imports.participants(shard):
-                shard = imports.rewritten(aside, kind, shard, partial(anonymity.raw_rows, kind)) or shard
+                change = partial(anonymity.raw_rows, kind, shard)
+                if (anonymous := imports.rewritten(aside, kind, shard, change)) is None:
+                    continue
+                shard = anonymous
                 record = aside.storage.read(aside.storage.record_path(shard.folder)) or b""
             if anonymity:
                 record = serialize(anonymity.document(shard.storage.parse(shard.folder / RECORD, record)))

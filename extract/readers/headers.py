@@ -17,6 +17,7 @@ LINES_SEARCHED = 100
 FILE_NAME = "@file"
 """In a user's `columns`, this stands for one more column that holds the file's name."""
 _NUMBER = re.compile(r"\s*(?:[+-]?[\d.,]+(?:[eE][+-]?\d+)?)\s*")
+_IMPORT_ID = re.compile(r'"?\{"+ImportId"')
 _NAME = re.compile(r"(?!\s*(?:n/?a|nan|null|none|inf)\s*$)\s*[^\W\d].*", re.IGNORECASE)
 
 
@@ -69,7 +70,7 @@ def find_header(file: InputFile, lines: Sequence[str], delimiters: str, layouts:
                     f"{file}, line {number + 1} could be the header, but so could the line above it. "
                     f"Name the columns {', '.join(layout.needed)} in the first row, or delete the title."
                 )
-            return Header(layout, cells, delimiter, number + height, line)
+            return Header(layout, cells, delimiter, number + max(height, _qualtrics_height(lines[number:])), line)
         rejected += [cells for cells, _ in [splits[widest_first[0]]] if _filled(cells)]
         above = "" if line.startswith("#") else line
     raise missing_columns(file, layouts, rejected)
@@ -83,6 +84,15 @@ def _names(line: str, below: str, delimiter: str) -> tuple[list[str], int]:
         return top, 1
     groups: Iterator[str] = accumulate(top, lambda group, name: name or group)
     return [f"{group}_{under}" if under else name for name, group, under in zip(top, groups, lower, strict=True)], 2
+
+
+def _qualtrics_height(lines: Sequence[str]) -> int:
+    """Under its names, Qualtrics writes a row of the questions' texts, and in a CSV file a row of their ids."""
+    with_ids = (place for place, line in enumerate(lines, start=1) if _IMPORT_ID.match(line))
+    has_texts = len(lines) > 1 and all(
+        map(str.startswith, (line.lstrip('"') for line in lines), ("StartDate", "Start Date"))
+    )
+    return next(with_ids, 2 if has_texts else 1)
 
 
 def _listed_header(

@@ -107,7 +107,7 @@ def answer_columns(sheet: Sheet) -> list[str]:
     others = [name for name in sheet.cells.column_names if name not in sheet.layout.columns]
     # Beside its response and what its user names, a log has only the clocks and settings of its program.
     chosen = [name for name in others if name in ("response", *map(str.lower, sheet.path.columns or ()))]
-    if chosen and ("time_elapsed" in sheet or "psychopyversion" in sheet):
+    if chosen and any(name in sheet for name in ("time_elapsed", "trial_index", "psychopyversion")):
         return chosen
     return [name for name in others if not ("participant" in sheet and is_trial_column(name))]
 

@@ -15,7 +15,7 @@ from support.search import holders
 from support.studies import Commands
 
 IDS = [f"5f3a9c0de1b2a30017made{number:02}" for number in (7, 3, 11, 5)]
-SECRETS = (*IDS, "@example.org", "192.0.2.", "ipaddress")
+SECRETS = (*IDS, "@example.org", "192.0.2.", "ipaddress", "postcode")
 COMPARED = ("counts", "responses", "trials", "rsa", "reliability", "rating_correlations", "properties", "mine")
 
 

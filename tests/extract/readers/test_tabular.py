@@ -164,3 +164,13 @@ def test_readers_import_nothing_heavy():
     code = f"import sys, {imports}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"torch", "transformers", "datasets", "nltk"} & set(loaded.split())
+
+
+@pytest.mark.parametrize(
+    "ids", ["", '"{""ImportId"":""startDate""}","{""ImportId"":""QID1""}","{""ImportId"":""QID2""}"\n']
+)
+def test_the_rows_under_the_names_of_a_qualtrics_export_are_no_data(tmp_path, ids):
+    (path := tmp_path / "survey.csv").write_text(
+        f"StartDate,cue,response\nStart Date,The word,What comes to mind?\n{ids}2026-03-01,dog,cat\n"
+    )
+    assert read_sheet(path, [Layout(("cue", "response"))])["cue"].to_pylist() == ["dog"]
