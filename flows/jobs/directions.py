@@ -1,6 +1,7 @@
 """One intervention on one model: where its vectors come from, and the job that stores a direction."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -216,22 +217,27 @@ class Intervening:
             for name, value in (own | {each["property"]: _value(each) for each in word.get("properties", ())}).items():
                 if value is not None:
                     known.setdefault(name, {})[word["word"]] = value
-        for table in self._property_tables() if wanted not in known else ():
-            for name in set(table["property"].to_pylist()) - known.keys():
+        tables = self._property_tables() if wanted not in known else {}
+        names = {file: set(table["property"].to_pylist()) for file, table in tables.items()}
+        n_holders = Counter([*known, *(name for own in names.values() for name in own)])
+        for file, table in tables.items():
+            for name in names[file]:
                 rows = [row for row in table.to_pylist() if row["property"] == name]
                 places = matches(self.study.words, [row["word"] for row in rows]).tolist()
-                known[name] = {
+                known[f"{file}/{name}".lower() if n_holders[name] > 1 else name] = {
                     word: _value(rows[place])
                     for word, place in zip(self.study.words, places, strict=True)
                     if place >= 0
                 }
         return dict(sorted(known.items()))
 
-    def _property_tables(self) -> Iterator[pa.Table]:
+    def _property_tables(self) -> dict[str, pa.Table]:
         study = self.study
+        tables = Contents.load(study.store, study.name, must_exist=False).references("properties")
         for file in study.settings.properties:
-            yield merged_reference("properties", [read_properties(file.input_file(local_file(file)))], study.words)
-        yield from Contents.load(study.store, study.name, must_exist=False).references("properties").values()
+            rows = read_properties(file.input_file(local_file(file)))
+            tables[file.name] = merged_reference("properties", [rows], study.words)
+        return tables
 
 
 def _value(row: Document) -> Any:

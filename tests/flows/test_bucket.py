@@ -32,7 +32,7 @@ def tables(run):
 @pytest.fixture
 def exported(finished, machine):
     """The finished study in a bucket, as a machine with an empty cache sees it."""
-    finished[1]("export", "tiny", address := new_address(PUBLIC))
+    finished[1]("export", "tiny", address := new_address(PUBLIC), "--identified")
     machine("second")
     return Commands(address)
 
@@ -72,7 +72,7 @@ def test_an_exported_study_is_current_is_read_with_no_key_and_comes_back_the_sam
     assert there.similarity("tiny", "llama", "meaning", layer=1).equals(
         here.similarity("tiny", "llama", "meaning", layer=1)
     )
-    exported("export", "tiny", semlake_.lake)
+    exported("export", "tiny", semlake_.lake, "--identified")
     back, original = (
         {path.relative_to(run.lake): sha256 for path, (sha256, _) in run.files("[arst]*/**/*").items()}
         for run in (semlake_, finished[1])
