@@ -47,6 +47,12 @@ class Anonymity:
                 "because results can depend on it. If it is safe to share, give --identified."
             )
         ids = sorted(participants(study))
+        names = {name for shard in study.every_stored() for part, name in shard.key.items() if part != "shard"}
+        for name in (name for name in sorted(names) if imports.names_one_of(name, ids)):
+            raise SemlakeError(
+                f"The name {name!r} has a participant's id in it, and an export cannot replace a name. Remove that "
+                "data and import it under another name, or give --identified."
+            )
         pseudonyms = {each: f"anon{number:0{len(str(len(ids)))}}" for number, each in enumerate(ids, start=1)}
         properties = defaultdict(list)
         for shard in study.stored["properties"]:

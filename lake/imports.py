@@ -4,7 +4,7 @@ So the same file always becomes the same shard, and a participant can be taken o
 """
 
 import hashlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from semlake.lake.shards import Shard
 from semlake.lake.store import Store
 
 KINDS = tuple(FORMS)
+SHORTEST_REAL_ID = 8
 _SEVERAL = "any"
 
 
@@ -29,6 +30,11 @@ def rows_of(kind: str, shard: Shard) -> pa.Table:
 def participants(shard: Shard) -> set[str]:
     rows = shard.read()
     return set(rows["participant"].drop_null().to_pylist()) if "participant" in rows.schema.names else set()
+
+
+def names_one_of(name: str, people: Iterable[str]) -> bool:
+    """A short id, such as p12, identifies nobody, and may stand in any name by chance."""
+    return any(len(each) >= SHORTEST_REAL_ID and each.casefold() in name.casefold() for each in people)
 
 
 def shard_name(kind: str, rows: pa.Table) -> str:

@@ -53,7 +53,7 @@ def export_study(source: Store, name: str, target: Store, is_identified: bool = 
                 _copy_shard(wanted[place], target, place)
             data = data_digest(shard_records(target, name))
             is_same = (data, description) == (study.data, study.description)
-            parts = []
+            parts = list[Part]()
             for key, part in _parts(catalog.parts, name, target, with_report=is_same):
                 files = dict(_copy_tables(source, part, anonymity, scratch / str(len(parts))))
                 inputs = [folders[source.root / path] for path in part["inputs"] if source.root / path in folders]

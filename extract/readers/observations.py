@@ -21,6 +21,7 @@ from semlake.lake.errors import SemlakeError
 
 # jsPsych and PsychoPy write a word where nobody answered. It means that only beside a column that they add themselves.
 _NULLS = {"trial_type": "null", "trial_index": "null", "time_elapsed": "null", "psychopyversion": "None"}
+_NUMBERING = re.compile(r"\d+|first|second|third|fourth|fifth|one|two|three|four|five", re.IGNORECASE)
 _NOT_TYPED = r"-(keyboard|button|slider)-response$"
 _NO_ITEM = r"^\s*$|<\w[^>]*>"  # an instruction screen has a page of HTML as its stimulus
 
@@ -133,7 +134,7 @@ def _answered(sheet: Sheet) -> Sheet:
 def _has_other_questions(cell: str) -> bool:
     """Says whether the cell is jsPsych's JSON of a page whose questions' names differ by more than a number."""
     try:
-        return cell.lstrip().startswith("{") and len({re.sub(r"\d+", "", name) for name in json.loads(cell)}) > 1
+        return cell.lstrip().startswith("{") and len({_NUMBERING.sub("", name) for name in json.loads(cell)}) > 1
     except (ValueError, RecursionError):
         return False
 

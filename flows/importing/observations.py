@@ -107,6 +107,11 @@ def import_reference(store: Store, source: InputFile, study: str, kind: str, nam
     new = _Arrival(store, kind, {"study": study, "reference": name}, source, rows)
     held, setting = new.held, f"references.{name}"
     refuse_taken_name(held, name)
+    if imports.names_one_of(name, new.people):
+        raise SemlakeError(
+            f"The name {name!r} has a participant's id in it, which an export or a withdrawal could not take out. Give "
+            "a --name that says what was rated, and the same one for all participants."
+        )
     # A study file, or an import of an earlier release, knew a reference by its file's bytes.
     as_file = file_identity(kind, name, source) if source.path.is_file() and setting in held.identity else {}
     is_that_file = bool(as_file) and (as_file[setting] == held.identity[setting] or setting in _upgraded(held, as_file))

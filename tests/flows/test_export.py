@@ -128,3 +128,13 @@ def test_an_export_that_a_removal_overlaps_says_so_and_leaves_nothing(copied, se
     with pytest.raises(semlake.SemlakeError, match="meanwhile removed the study 'tiny'"):
         semlake_("export", "tiny", shared.lake)
     assert "are sound" in shared("verify") and not Store(shared.lake).shards("attempts")
+
+
+def test_a_participants_id_never_leaves_as_a_name(semlake_, tmp_path):
+    own = save(tmp_path / f"{IDS[0]}.csv", "participant,word,size", [[IDS[0], word, len(word)] for word in WORDS])
+    with pytest.raises(semlake.SemlakeError, match="Give a --name"):
+        semlake_("import", "properties", own, "--study", "s")
+    answers = save(tmp_path / "answers.csv", "participant,cue,response", [[IDS[0], "dog", "cat"]])
+    semlake_("import", "trials", answers, "--study", "s", "--model", IDS[0], "--paradigm", "free_association")
+    with pytest.raises(semlake.SemlakeError, match="cannot replace a name"):
+        semlake_("export", "s", tmp_path / "shared")

@@ -62,3 +62,5 @@ def test_another_question_on_the_page_is_not_taken_for_an_association(saved):
         read_trials(
             saved('subject,cue,response\n1,dog,"{""word"":""cat"",""confidence"":""5""}"\n'), "free_association"
         )
+    numbered = saved('subject,cue,response\n1,dog,"{""first"":""cat"",""second"":""bone""}"\n')
+    assert read_trials(numbered, "free_association")["parsed"].to_pylist() == [["cat", "bone"]]
