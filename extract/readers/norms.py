@@ -10,7 +10,7 @@ from semlake.extract.readers.cells import number_column, warn_of_lookalikes, wor
 from semlake.extract.readers.files import FileLike
 from semlake.extract.readers.layouts import Layout
 from semlake.extract.readers.observations import read_each
-from semlake.extract.readers.people import NO_RESPONSE, PARTICIPANT, is_trial_column, who
+from semlake.extract.readers.people import NO_RESPONSE, PARTICIPANT, is_trial_column, responses_in, who
 from semlake.extract.readers.sheet import Sheet
 from semlake.lake.errors import SemlakeError
 
@@ -37,7 +37,10 @@ def _rows(sheet: Sheet) -> pa.Table:
     if sheet.layout in (THREE, SINGLE):
         lists = _three_responses(sheet) if sheet.layout is THREE else _single_responses(sheet)
         trials = pa.table({"cue": word_column(sheet, "cue"), **who(sheet)}).take(pc.list_parent_indices(lists))
-        rows = trials.add_column(1, "response", lists.flatten()).add_column(2, "n", pa.repeat(1.0, len(trials)))
+        cells = pc.dictionary_encode(lists.flatten())
+        words = pa.array(map(responses_in, cells.dictionary.to_pylist()), pa.list_(pa.string())).take(cells.indices)
+        trials = trials.take(pc.list_parent_indices(words))
+        rows = trials.add_column(1, "response", words.flatten()).add_column(2, "n", pa.repeat(1.0, len(trials)))
         rows = rows.append_column("is_answer", pa.repeat(True, len(rows)))
         return rows.filter(pc.field("response") != "")
     rows = (_edges(sheet) if sheet.layout is EDGES else _counts(sheet)).filter(pc.field("n") > 0)
@@ -80,9 +83,8 @@ def _single_responses(sheet: Sheet) -> pa.ListArray:
             f"which may be a count. If so, say that with `--columns count={name}`. "
             "If each row is one response, delete that column or add a column `participant`.",
         )
-    return pc.split_pattern_regex(
-        pa.chunked_array([word_column(sheet, "response")]).combine_chunks(), r"\s*[,，、،]\s*"
-    )
+    cells = pa.chunked_array([word_column(sheet, "response")]).combine_chunks()
+    return pa.ListArray.from_arrays(np.arange(len(cells) + 1), cells)
 
 
 def _three_responses(sheet: Sheet) -> pa.ListArray:

@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +62,10 @@ def read_observations(source: FileLike, layouts: Sequence[Layout]) -> Observatio
         item, answer = listed(sheets[0].layout.item), listed(answer_columns(sheets[0]))
         lack = f"an answer in {answer}" if n_with_item else f"a plain word in {item}"
         raise SemlakeError(f"{source} has no row with {lack}. If another column holds it, name that with `--columns`.")
-    tally = Tally(n_rows, len(files), n_rows - n_with_item, n_with_item - n_answered)
+    unread = set(_entries(source)) - {file.path for file in files}
+    endings = Counter("folder" if path.is_dir() else path.suffix or "without an ending" for path in unread)
+    others = ", ".join(f"{n:,} {ending}" for ending, n in sorted(endings.items()))
+    tally = Tally(n_rows, len(files), n_rows - n_with_item, n_with_item - n_answered, others)
     return Observations([sheet for sheet in answered if len(sheet)], tally)
 
 
@@ -75,11 +80,15 @@ def table_files(source: InputFile) -> list[InputFile]:
     """Returns the file itself, or the tables in a folder. PsychoPy's .log and .psydat files are no tables."""
     if not source.path.is_dir():
         return [source]
-    # Excel keeps a lock file, whose name begins with ~$, beside each open workbook.
-    paths = (path for path in sorted(source.path.iterdir()) if not path.name.startswith((".", "~$")))
-    if files := [file for path in paths if (file := replace(source, path=path)).suffix in TABLE_SUFFIXES]:
+    if files := [file for path in _entries(source) if (file := replace(source, path=path)).suffix in TABLE_SUFFIXES]:
         return files
     raise SemlakeError(f"The folder {source} has no table, such as a .csv, .tsv, .json or .xlsx file.")
+
+
+def _entries(source: InputFile) -> list[Path]:
+    # Excel keeps a lock file, whose name begins with ~$, beside each open workbook.
+    paths = sorted(source.path.iterdir()) if source.path.is_dir() else []
+    return [path for path in paths if not path.name.startswith((".", "~$"))]
 
 
 def _rows_before_any_trial(file: InputFile, layout: Layout, known: set[str], error: SemlakeError) -> int:

@@ -1,5 +1,6 @@
 """The columns that files of participants' answers have, whatever the task."""
 
+import re
 from collections.abc import Collection
 
 import pyarrow as pa
@@ -20,6 +21,12 @@ TRIAL_COLUMNS = {
 DETAILS = pa.map_(pa.string(), pa.string())
 # How the Small World of Words marks that a participant gave no usable word: in English, and in its Chinese norms.
 NO_RESPONSE = ("no more responses", "unknown word", "#missing", "#unknown", "#repeat", "#symbol", "#long")
+
+
+def responses_in(cell: str) -> list[str]:
+    """Returns a cell's words, which have commas between them. A number such as 1,000 is one word."""
+    words = (word.strip() for word in re.split(r"(?<!\d),|,(?!\d{3}\b)|[，、،]", cell))
+    return ["" if word.lower() in NO_RESPONSE else word for word in words]
 
 
 def is_trial_column(name: str) -> bool:

@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from semlake.extract.readers.cells import NO_NUMBER, normalize_words, number_column, refuse_total, word_column
 from semlake.extract.readers.files import FileLike
-from semlake.extract.readers.layouts import OTHERS, Layout
+from semlake.extract.readers.layouts import OTHERS, Layout, listed
 from semlake.extract.readers.observations import answer_columns, read_each
 from semlake.extract.readers.people import PARTICIPANT, who
-from semlake.extract.readers.sheet import Sheet
+from semlake.extract.readers.sheet import Sheet, tally_of, with_tally
 from semlake.lake.errors import SemlakeError
 
 _LIKE_A_NUMBER = r"^[+−-]?[.,]?\d([\d.,]|[\p{Z}'’]\d{3})*([eE][+-]?\d+)?$"
@@ -22,7 +22,10 @@ LAYOUT = Layout(("word",), ("participant",), {"word": ("words", "cue"), **PARTIC
 
 def read_properties(path: FileLike) -> pa.Table:
     """Returns a row for each cell beside `word`. Of participants, only the numbers are kept, to be averaged."""
-    return read_each(path, [LAYOUT], _rows)
+    rows = read_each(path, [LAYOUT], _rows)
+    is_unaveraged = pc.field("participant").is_valid() & pc.field("number").is_null()
+    texts = sorted(pc.unique(rows.filter(is_unaveraged)["property"]).to_pylist())
+    return with_tally(rows.filter(~is_unaveraged), tally_of(rows)._replace(text_columns=listed(texts) if texts else ""))
 
 
 def _rows(sheet: Sheet) -> pa.Table:
@@ -32,7 +35,7 @@ def _rows(sheet: Sheet) -> pa.Table:
         sheet.refuse_repeats({"word": word_column(sheet, "word")}, fix)
     refuse_total(sheet, "word")
     rows = property_rows(sheet, answer_columns(sheet), who(sheet), strictly=True)
-    if has_people and not len(rows := rows.filter(pc.field("number").is_valid())):
+    if has_people and rows["number"].null_count == len(rows):
         raise SemlakeError(f"{sheet.path} has participants, and no column of numbers to average.")
     return rows
 

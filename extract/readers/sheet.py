@@ -75,6 +75,10 @@ class Tally(NamedTuple):
     files: int = 1
     without_item: int = 0
     without_answer: int = 0
+    other_files: str = ""
+    """These are a folder's entries that are no tables, counted by ending, such as "2 .log, 1 .txt"."""
+    text_columns: str = ""
+    """These columns cannot be averaged over participants."""
 
 
 def with_tally(table: pa.Table, tally: Tally) -> pa.Table:

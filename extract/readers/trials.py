@@ -1,6 +1,5 @@
 """Trials that were collected elsewhere."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +17,7 @@ from semlake.extract.readers.cells import (
 from semlake.extract.readers.files import FileLike
 from semlake.extract.readers.layouts import Layout
 from semlake.extract.readers.observations import read_each
-from semlake.extract.readers.people import DETAILS, NO_RESPONSE, PARTICIPANT, of_people, who
+from semlake.extract.readers.people import DETAILS, PARTICIPANT, of_people, responses_in, who
 from semlake.extract.readers.sheet import Sheet
 from semlake.lake.errors import SemlakeError
 from semlake.lake.observations import place_within, ranks
@@ -103,7 +102,7 @@ def _of_participants(sheet: Sheet, cues: pa.ChunkedArray) -> dict:
         words = answers.setdefault(first_rows.setdefault(trials[row], row), [])
         # Another file may have the positions before this one.
         words += [""] * (min(positions[row], limits.MAX_POSITION) - 1 - len(words))
-        words += [word for cell in cells[row] for word in _responses(cell)]
+        words += [word for cell in cells[row] for word in responses_in(cell)]
     for words in answers.values():
         # R writes NA for a response that was not given.
         while words and (not words[-1] or (words[-1] == "NA" and sheet.layout is WIDE and not sheet.is_na_a_word)):
@@ -117,12 +116,6 @@ def _by_cue(runs: np.ndarray, cues: pa.ChunkedArray, positions: np.ndarray) -> n
     caseless = ranks(runs, pc.utf8_lower(cues))
     is_taken = place_within(ranks(caseless, positions)) > 0
     return ranks(caseless, pc.if_else(np.isin(caseless, caseless[is_taken]), cues, ""))
-
-
-def _responses(cell: str) -> list[str]:
-    """A cell holds one word, or several with commas between them."""
-    words = (word.strip() for word in re.split("[,，、،]", cell))
-    return ["" if word.lower() in NO_RESPONSE else word for word in words]
 
 
 def _choices(sheet: Sheet, cues: pa.ChunkedArray) -> dict:

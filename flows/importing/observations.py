@@ -87,8 +87,9 @@ def _import_attempts(
     # Without a vocabulary of its own, the study has the words of every file of this series, and few were read.
     known = new.held.words if new.held.description.vocabulary_source or not new.earlier else []
     n_people = len(new.people)
+    noun = f"{series.paradigm.removesuffix('s')} trial{'s' * (new.n_new != 1)}"
     return Imported(
-        f"{new.gain} {series.paradigm} trials of {series.model}"
+        f"{new.gain} {noun} of {series.model}"
         + f", from {counted(n_people, 'participant')}" * bool(n_people and new.n_new),
         what_was_read(source, tally, known, len(set(known) & set(words))) + new.remarks,
     )

@@ -41,7 +41,12 @@ def what_was_read(source: object, tally: Tally, words: Sequence[str] = (), n_cov
     cover = f", covering {n_covered:,} of the study's {len(words):,} words" * bool(words)
     lacking = {"item": tally.without_item, "response": tally.without_answer}
     skipped = " and ".join(f"{counted(n, 'row')} with no {what}" for what, n in lacking.items() if n)
-    return f"Read {counted(tally.rows, 'row')} of {files}{source}{cover}." + f" Skipped {skipped}." * bool(skipped)
+    return (
+        f"Read {counted(tally.rows, 'row')} of {files}{source}{cover}."
+        + f" Skipped {skipped}." * bool(skipped)
+        + f" Did not read the folder's other entries: {tally.other_files}." * bool(tally.other_files)
+        + f" Left out the text in {tally.text_columns}, which cannot be averaged." * bool(tally.text_columns)
+    )
 
 
 def refuse_taken_name(held: Contents, name: str) -> None:

@@ -364,3 +364,8 @@ def test_a_participants_age_is_no_property_of_words(add, semlake_):
     assert "Left out `age`, as long as" in add(command, header, "2,dog,4,50", "2,cat,1,50")
     means = held(semlake_).references("properties")["p"].to_pydict()
     assert (means["property"], means["number"]) == (["size", "size"], [1.5, 3])
+
+
+def test_an_import_names_the_text_that_it_cannot_average(add):
+    said = add(["properties", "--name", "n"], "participant,word,size,remark", "p1,dog,3,hm", "p1,cat,2,", "p2,dog,4,ok")
+    assert "Left out the text in `remark`" in said

@@ -23,6 +23,10 @@ LAYOUTS = {
         "participantID,cue,R1,R2,R3\n1,a,b,null,NA\n2,a,Unknown word,No more responses,\n3,a,NA,b,na\n",
         {("a", "b"): 2, ("a", "null"): 1, ("a", "NA"): 1, ("a", "na"): 1},
     ),
+    "several words in a cell": (
+        'cue,R1,R2,R3\na,"b, c","1,000",\na,"1,2",b,\n',
+        {("a", "b"): 2, ("a", "c"): 1, ("a", "1,000"): 1, ("a", "1"): 1, ("a", "2"): 1},
+    ),
     "participants without ids": ("cue,R1,R2,R3\na,b,NA,NA\na,b,c,NA\n", {("a", "b"): 2, ("a", "c"): 1}),
     "a model's responses": (
         "cue,R1,R2,R3\na,b,,\na,b,nan,NA\n",

@@ -53,7 +53,7 @@ def test_a_folder_has_files_of_different_columns_and_people_who_left_early(save,
         save(b"\xff\x00", name)
     sheets, tally = read_observations(tmp_path, LAYOUTS)
     assert answers(sheets) == [("void", "null, empty"), ("dog", "0"), ("sun", "moon")]
-    assert tally == Tally(rows=8, files=3, without_item=3, without_answer=2)
+    assert tally == Tally(rows=8, files=3, without_item=3, without_answer=2, other_files="1 .log, 1 .psydat")
 
 
 @pytest.mark.parametrize(
