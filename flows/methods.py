@@ -141,17 +141,19 @@ def _states(study: Contents) -> Iterator[str]:
     for shard in study.shards[ACTIVATIONS]:
         strategy, layers = shard.key["strategy"], shard.notes.layers
         frame = study.used_identity.get(f"states.{strategy}_frame") if strategy != "averaged" else None
+        how = "imported" if shard.notes.is_imported else "kept"
         kept = (
             f"{layers[0]} to {layers[-1]}" if len(layers) == layers[-1] - layers[0] + 1 else ", ".join(map(str, layers))
         )
         yield (
-            f"Layers {kept} of {_code(shard.key['model'])} were kept under the strategy "
+            f"Layers {kept} of {_code(shard.key['model'])} were {how} under the strategy "
             f"{_code(strategy)}{f', in the text {_code(json.dumps(frame, ensure_ascii=False))}' if frame else ''}."
             f"{_start(shard)}{_left_out(shard)}"
         )
-    if study.shards[ACTIVATIONS]:
+    taken = [shard for shard in study.shards[ACTIVATIONS] if not shard.notes.is_imported]
+    if taken:
         yield "Layer 0 is the embedding, and the last is taken after the final norm."
-    if _has_word_states(study):
+    if not all(map(study.is_of_texts, taken)):
         yield "A word's state is the mean over its tokens."
     if study.used_identity.get("states.start", "none") != "none":
         yield "In a causal model, a token whose state was over ten times the usual length entered no mean."

@@ -67,6 +67,9 @@ def readme(study: Contents, anonymity: Anonymity | None, own: Sequence[str], is_
     named |= {"Kinds of hidden states": "strategy"} if is_lake else {}
     listed = {title: sorted({each.key[part] for each in shards if part in each.key}) for title, part in named.items()}
     listed["Tables from the authors' own dbt project"] = sorted(own)
+    lacking = (row for row in study.completeness if not row["is_complete"])
+    parts = {" ".join(filter(None, (row["model"], row["part"]))) or "texts" for row in lacking}
+    listed["The study is incomplete. It lacks data for"] = sorted(parts)
     facts = "".join(f"- {title}: {', '.join(values)}.\n" for title, values in listed.items() if values)
     if anonymity is None:
         privacy = (

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from semlake.extract.readers.cells import number_column, warn_of_lookalikes, word_column
 from semlake.extract.readers.files import FileLike
-from semlake.extract.readers.layouts import Layout
+from semlake.extract.readers.layouts import STIMULUS, Layout
 from semlake.extract.readers.observations import read_each
 from semlake.extract.readers.people import NO_RESPONSE, PARTICIPANT, is_trial_column, responses_in, who
 from semlake.extract.readers.sheet import Sheet
@@ -23,7 +23,9 @@ STRENGTHS = _Layout(("cue", "response", "r1"), has_bare_quotes=True)
 SHORT_COUNTS = _Layout(("cue", "response", "n"))
 THREE = _Layout(("cue", "r1", "r2", "r3"), ("participant",), item=("cue",), answer=("r1", "r2", "r3"))
 EDGES = Layout(("src", "tgt", "wt"))
-SINGLE = _Layout(("cue", "response"), ("participant",), item=("cue",), is_typed=True)
+SINGLE = _Layout(
+    ("cue", "response"), ("participant",), aliases=_ALIASES | {"cue": (STIMULUS,)}, item=("cue",), is_typed=True
+)
 LAYOUTS = [COUNTS, STRENGTHS, SHORT_COUNTS, THREE, EDGES, SINGLE]
 
 

@@ -16,6 +16,7 @@ from semlake.flows.tables.imported import imported_attempts
 from semlake.lake import imports
 from semlake.lake.contents import Contents
 from semlake.lake.shards import Shard
+from semlake.lake.sharing import readme
 from semlake.lake.store import Store
 from support.studies import Commands
 
@@ -354,6 +355,7 @@ def test_a_study_is_incomplete_until_the_very_file_that_it_lost_comes_again(add,
     store.update_study("s", lambda described: replace(described, lost=[{"kind": "attempts", **shard.key}]))
     add(OF_PEOPLE, "participant,cue,R1", "p2,dog,cat")
     assert [(row["done"], row["is_complete"]) for row in held(semlake_).completeness] == [(1, False)]
+    assert "It lacks data for: people free_association." in readme(held(semlake_), None, [], is_lake=True)
     add(OF_PEOPLE, *first)
     assert held(semlake_).completeness == []
 

@@ -46,7 +46,8 @@ def verify(
                     )
     else:
         print(
-            "`semlake verify --repair` sets these aside, so that the next run redoes only them.",
+            "`semlake verify --repair` sets these aside. The next run then makes only them again, and an imported "
+            "file has to be imported again.",
             file=sys.stderr,
         )
         raise Exit(1)

@@ -12,6 +12,7 @@ LAYOUTS = {
         {("null", "NA"): 3, ("null", "none"): 1},
     ),
     "no counts": ("cue,response,note\na,b,pets\na,b,\na,c,\na,#Missing,\n", {("a", "b"): 2, ("a", "c"): 1}),
+    "a log": ('subject,stimulus,response\np,<p>Hi</p>,\np,a,"{""Q0"":""b""}"\n', {("a", "b"): 1}),
     "USF": ("CUE, TARGET, #G, #P\nVOID, NULL, 150, 13\n", {("VOID", "NULL"): 13}),
     "edges": ("src,tgt,wt\na,b,3\nc,c,2\n", {("a", "b"): 3, ("b", "a"): 3, ("c", "c"): 2}),
     "strengths": (
