@@ -77,8 +77,8 @@ def readme(study: Contents, anonymity: Anonymity | None, own: Sequence[str], is_
         )
     elif anonymity.pseudonyms:
         privacy = (
-            f"The ids of its {len(anonymity.pseudonyms):,} participants are replaced, and their other columns are left "
-            "out. Their answers are as they gave them."
+            "Its participants' ids are replaced, and their other columns are left out. Their answers are as they gave "
+            "them."
         )
     else:
         privacy = "It has no participants' ids."

@@ -1,7 +1,9 @@
 """The removals that pick among imports: a participant's withdrawal, and giving up on files that were set aside."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +22,10 @@ from semlake.lake.shards import Shard
 from semlake.lake.sql import near
 
 
+def _may_have_people(key: Mapping[str, str]) -> bool:
+    return "reference" in key or key.get("shard", "").startswith("import-")
+
+
 @dataclass(frozen=True)
 class Withdrawal(Removal):
     """A withdrawal replaces the shards that hold one person by shards that do not. The id is written nowhere."""
@@ -33,8 +39,17 @@ class Withdrawal(Removal):
     def _what_stays(self) -> Iterator[str]:
         """Yields a sentence on each place where the person's data stays, or from which it can come back."""
         held = Contents(self.store, self.study, "", self.store.study(self.study), {})
-        if any(held.is_import(self._shards[folder]) for folder in self.folders):
+        has_damaged_copies = any(self._set_aside())
+        if has_damaged_copies or any(held.is_import(self._shards[folder]) for folder in self.folders):
             yield "Your own files are not changed. Delete the person there too, since importing them again undoes this."
+        if has_damaged_copies:
+            yield (
+                "The study's imports in damaged/ go too, since they cannot be searched. If one was this person's "
+                f"alone, do without it by `semlake remove{self.store.option} --set-aside {shlex.quote(self.study)}`."
+            )
+        for study, parts in sorted(self._elsewhere.items()):
+            where = "this study" if study == self.study else f"the study {study}"
+            yield f"The same id stays in {where}, in {', '.join(sorted(parts))}."
         for shard in (shard for folder in self.folders if not held.is_import(shard := self._shards[folder])):
             name = shard.key["reference"]
             back = (
@@ -60,7 +75,7 @@ class Withdrawal(Removal):
 
     def _fits(self, key: Mapping[str, str]) -> bool:
         """A damaged copy cannot be searched, so each one that could hold people goes."""
-        return super()._fits(key) and ("reference" in key or key.get("shard", "").startswith("import-"))
+        return super()._fits(key) and _may_have_people(key)
 
     @cached_property
     def _shards(self) -> dict[Path, Shard]:
@@ -74,6 +89,20 @@ class Withdrawal(Removal):
     @cached_property
     def _people(self) -> dict[Path, set[str]]:
         return {folder: imports.participants(shard) for folder, shard in self._shards.items()}
+
+    @cached_property
+    def _elsewhere(self) -> dict[str, set[str]]:
+        """Returns the series and references beyond this withdrawal that have the id, by study."""
+        found, storage = defaultdict(set), self.store.storage
+        for records in storage.records(imports.KINDS, {}).values():
+            for folder in records.keys() - self._shards.keys():
+                key = self.store.layout.key_of(folder)
+                # Trouble in another study must not stop a withdrawal.
+                with suppress(SemlakeError, OSError):
+                    shard = _may_have_people(key) and Shard.of(storage, folder, records[folder])
+                    if shard and self.participant in imports.participants(shard):
+                        found[key["study"]].add(key.get("reference") or f"{key['model']} {key['paradigm']}")
+        return found
 
     @property
     def _summaries(self) -> list[str]:

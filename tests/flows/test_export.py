@@ -75,7 +75,7 @@ def test_a_lake_is_exported_with_the_same_numbers_and_no_id_column_or_path(lab, 
     assert "shouted is left out" in printed and "downstream is left out" in printed
     assert "are sound" in shared("verify") and shared.value("select is_current from studies")
     assert (shared.lake / "reports/tiny/report.html").is_file()
-    assert "4 participants are replaced" in (shared.lake / "README.md").read_text()
+    assert "participants' ids are replaced" in (shared.lake / "README.md").read_text()
     query = "select participant, min(run) from participant_trials group by all order by all"
     assert shared.rows(query) == [(f"anon{run + 1}", run) for run in range(4)]
     assert [run for _, run in lab.rows(query)] == [0, 1, 2, 3]
@@ -105,7 +105,9 @@ def test_a_database_is_exported_with_no_id_column_or_path(lab, private, tmp_path
 @pytest.mark.parametrize("name", ["moved", "moved.duckdb"])
 def test_an_identified_export_keeps_everything(lab, private, tmp_path, name):
     assert "left out" not in lab("export", "tiny", tmp_path / name, "--identified")
-    assert {text for texts in holders(tmp_path / name, *private).values() for text in texts} == set(private)
+    # A number that describes a person, and no word, is in the raw data and in no table.
+    expected = set(private) - {*["postcode"] * name.endswith(".duckdb")}
+    assert {text for texts in holders(tmp_path / name, *private).values() for text in texts} == expected
 
 
 def test_texts_with_a_column_of_people_are_exported_only_as_identified(semlake_, tmp_path):

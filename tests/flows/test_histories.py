@@ -173,6 +173,7 @@ def machine(tmp_path, models, monkeypatch):
         key = digest([Contents.load(Store(lake), "s").data, kept, names])
         if key not in fresh_results:
             run = Commands(tmp_path / f"fresh{next(lakes)}")
+            Store(run.lake).mark()
             for folder in (name for name in ("raw", "activations") if (lake / name).exists()):
                 shutil.copytree(lake / folder, run.lake / folder)
             for record in list(run.lake.glob("*/**/record.json")) if names else ():

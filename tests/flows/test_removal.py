@@ -16,6 +16,7 @@ from semlake.lake.errors import RemovedError
 from semlake.lake.removal import Removal
 from semlake.lake.storage import scratch
 from semlake.lake.store import Store
+from semlake.lake.withdrawal import Withdrawal
 from support.buckets import machine, new_address, server  # noqa: F401
 from support.people import FILES, LEAVES, MAIL, STAY, WORDS, import_people, rows, save
 from support.search import holders
@@ -291,3 +292,11 @@ def test_removed_answers_never_return_and_those_of_another_model_are_kept(semlak
         hosted.credit = 1000
         semlake_("collect", study)
     assert hosted.n_paid == 10 + 2 * 24 and not any(path.is_file() for path in answers.rglob("*"))
+
+
+def test_a_withdrawal_names_where_else_the_id_stays(semlake_, tmp_path):
+    (path := tmp_path / "a.csv").write_text("participant,word1,word2,rating\nann,dog,cat,5\nbob,dog,cat,6\n")
+    for study, name in (("s", "first"), ("s", "second"), ("t", "third")):
+        semlake_("import", "ratings", path, "--study", study, "--name", name)
+    said = " ".join(Withdrawal(Store(semlake_.lake), "s", {"reference": "first"}, "ann").notes())
+    assert "The same id stays in this study, in second. The same id stays in the study t, in third." in said
