@@ -20,7 +20,7 @@ from semlake.lake.identity import refuse_rival
 from semlake.lake.layout import ACTIVATIONS, FORMAT, PAGE, RECORD, stays_inside, tag_of
 from semlake.lake.overlap import Removals, read_marker
 from semlake.lake.records import Description, Notes
-from semlake.lake.schemas.raw import RAW
+from semlake.lake.schemas.raw import OPTIONAL, RAW
 from semlake.lake.sealed import Document, prune, replace_file, serialize
 from semlake.lake.shards import Shard
 from semlake.lake.storage.folder import Folder
@@ -146,9 +146,8 @@ class Store:
         schema = RAW[kind]
         if "study" not in table.column_names:
             table = table.append_column("study", pa.repeat(key["study"], len(table)))
-        for field in (field for field in schema if field.name in ("participant", "details", "trial_id")):
-            if field.name not in table.column_names:
-                table = table.append_column(field, pa.nulls(len(table), field.type))
+        for field in (field for field in schema if field.name in OPTIONAL - {*table.column_names}):
+            table = table.append_column(field, pa.nulls(len(table), field.type))
         with self.scratch(key["study"]) as staging:
             pq.write_table(table.select(schema.names).cast(schema), staging / shards.DATA, compression="zstd")
             return self.commit(staging, kind, key, identity, Notes(**notes | {"rows": len(table)}))

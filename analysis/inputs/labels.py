@@ -82,7 +82,7 @@ class Labels:
     @classmethod
     def of_texts(cls, items: pa.Table, names: Sequence[str] | None = None) -> "Labels":
         """By default it takes the texts that are not blank."""
-        rows = {row["item"]: dict(row["labels"]) for row in items.to_pylist() if names or row["text"].strip()}
+        rows = {row["item"]: dict(row["labels"]) for row in items.to_pylist() if names or (row["text"] or "").strip()}
         return cls({column: [rows[name][column] for name in names or rows] for column in next(iter(rows.values()))})
 
     def labelled(self, *labels: str) -> np.ndarray:

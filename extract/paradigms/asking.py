@@ -10,6 +10,7 @@ import pyarrow as pa
 from semlake.extract.backends.protocol import Backend, Change, Choice, Decoding, Progress, Request, ignore_progress
 from semlake.extract.paradigms.trials import Series, Trial, attempt_seed
 from semlake.extract.stimuli.prompts import fill
+from semlake.extract.stimuli.templates import fill_row
 from semlake.lake.schemas.raw import ATTEMPTS, DEFAULT_CONDITION
 
 Judge = Callable[[pa.Table], np.ndarray]
@@ -29,6 +30,8 @@ class Stage:
 
 
 def render(template: str, trial: Trial, n_asked: int, latest_answer: str = "") -> str:
+    if trial.values is not None:
+        return fill_row(template, {"answer": latest_answer.strip(), **trial.values}).text
     slots = {
         "cue": trial.cue,
         "candidates": ", ".join(trial.candidates or ()),

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -19,6 +19,12 @@ class Trial(NamedTuple):
     candidates: tuple[str, ...] | None = None
     slots: tuple[str, ...] = ()
     """A prompt can have its own name for each candidate, such as `other`."""
+    item: str | None = None
+    """It is the id of the text that the trial asks about."""
+    option_names: tuple[str, ...] | None = None
+    """Each candidate is a spelling of one of these options."""
+    values: Mapping[str, str] | None = None
+    """They are the text's columns that its prompts show."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +38,13 @@ class Series:
 
     def trial_ids(self, trials: Sequence[Trial]) -> list[str]:
         start = json.dumps([self.study, self.model, self.paradigm, self.condition])
-        return [_hash(f"{start}{trial.run},{trial.candidate_group},{trial.cue}").hex() for trial in trials]
+        return [_hash(f"{start}{each.run},{each.candidate_group},{each.item or each.cue}").hex() for each in trials]
 
     def constant_columns(self, n_rows: int) -> dict[str, pa.Array]:
         return {name: pa.repeat(value, n_rows) for name, value in vars(self).items()}
 
     def table(self, trials: Sequence[Trial], n_asked: int) -> pa.Table:
-        cues, runs, groups, candidates, _ = zip(*trials, strict=True)
+        cues, runs, groups, candidates, _, items, option_names, _ = zip(*trials, strict=True)
         return pa.table(
             {
                 **self.constant_columns(len(trials)),
@@ -48,6 +54,8 @@ class Series:
                 "cue": pa.array(cues, pa.string()),
                 "candidates": pa.array(candidates, pa.list_(pa.string())),
                 "n_asked": pa.repeat(n_asked, len(trials)),
+                "item": pa.array(items, pa.string()),
+                "option_names": pa.array(option_names, pa.list_(pa.string())),
             }
         )
 

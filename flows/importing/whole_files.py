@@ -10,7 +10,8 @@ from semlake.extract.readers.texts import read_texts
 from semlake.extract.readers.vectors import read_vectors
 from semlake.flows.importing.target import Imported, Target, refuse_taken_name, what_was_read
 from semlake.flows.jobs.base import origin
-from semlake.flows.jobs.references import covered, file_identity, items_identity, reference_key
+from semlake.flows.jobs.references import covered, file_identity, reference_key
+from semlake.flows.study.sources import items_identity
 from semlake.lake.activations import ITEMS_PER_CHUNK, write_activations
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError

@@ -120,6 +120,8 @@ def one_of_each(jobs: Sequence[Job]) -> list[Job]:
 
 
 def check_spelling(label: str, tokenizer: Any, words: Sequence[str]) -> Iterator[str]:
+    if not words:
+        return
     if lost := unspellable(tokenizer, words):
         raise SemlakeError(
             f"The tokenizer of {label} cannot spell {len(lost)} of the study's words, so the model would never see "

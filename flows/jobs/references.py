@@ -31,11 +31,6 @@ from semlake.lake.sealed import Document, digest
 from semlake.lake.spelling import places_among
 
 
-def items_identity(items: pa.Table) -> Document:
-    rows = items.select(["item", "text", "instruction", "labels"]).to_pylist()
-    return {"texts": f"{len(rows)} texts, digest {digest(rows)[:16]}"}
-
-
 def file_identity(kind: str, name: str, file: InputFile) -> Document:
     return {f"references.{name}": Content.of(f"{kind}, {file_options(file)}digest ", 16, [existing_file(file.path)])}
 
@@ -102,7 +97,7 @@ class TextsJob(SharedJob):
 
     @property
     def identity(self) -> Document:
-        return items_identity(self.study.items)
+        return self.study.texts_identity
 
     def run(self, progress: Progress) -> None:
         self.study.store.write(self.kind, self.key, self.study.items, self.identity)

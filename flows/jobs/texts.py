@@ -16,7 +16,6 @@ from semlake.extract.states.encoding import EncodedText, Framed, encode_texts
 from semlake.extract.stimuli.prompts import fill
 from semlake.flows.jobs.base import Inspected
 from semlake.flows.jobs.items import Items, ItemsJob
-from semlake.flows.jobs.references import items_identity
 from semlake.flows.runtime import host
 from semlake.flows.study.settings.sources import TextSettings
 from semlake.lake.errors import SemlakeError
@@ -40,7 +39,7 @@ class TextItems(Items):
     def rows(self) -> list[Document]:
         """Blank texts are left out, and counted by the audit."""
         assert self.study.items
-        return [row for row in self.study.items.to_pylist() if row["text"].strip()]
+        return [row for row in self.study.items.to_pylist() if (row["text"] or "").strip()]
 
     @property
     def names(self) -> Sequence[str]:
@@ -57,11 +56,10 @@ class TextItems(Items):
     @property
     def identity(self) -> Document:
         work = [self.strategy, *["target"] * self.has_target, *["masked"] * self.part.endswith(MASKED), "prompts"]
-        assert self.study.items
         return {
             **super().identity,
             **self.study.model_identity(self.model, *work),
-            **items_identity(self.study.items),
+            **self.study.texts_identity,
             **self.texts.identity("texts", *work),
         }
 

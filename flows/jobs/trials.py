@@ -106,7 +106,7 @@ class TrialJob(Job):
     def identity(self) -> Document:
         work = ["trials", "prompts", *["retries"] * self.paradigm.asks_again, *["retest"] * self.is_retest]
         return {
-            **self.study.words_identity,
+            **(self.study.words_identity if self.subject.items.is_of_words else self.study.texts_identity),
             **self.study.settings.identity("", *work),
             "cues_per_shard": self.study.cues_per_shard,
             **self.paradigm.identity(self.part, *work),
@@ -141,7 +141,7 @@ class TrialJob(Job):
             self.intervening.stored_layer(self.applied.layer, model.architecture.config.num_hidden_layers)
             if not self.paradigm.is_chat:
                 self.intervening.check_prompt(model, self.paradigm.wordings[self.subject.series.condition].prompt)
-        yield from check_spelling(self.model.label, model.tokenizer, self.study.words)
+        yield from check_spelling(self.model.label, model.tokenizer, self.subject.items.answer_words)
         yield from self.paradigm.check(self.subject, model.tokenizer)
 
     def remaining(self, held: Contents) -> list[Job]:

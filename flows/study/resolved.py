@@ -29,7 +29,7 @@ from semlake.flows.study.settings.models import ModelSettings
 from semlake.flows.study.settings.sources import VocabularySettings
 from semlake.flows.study.settings.toml import MAX_STUDY_FILE_BYTES, parse_toml, read_text, validate
 from semlake.flows.study.sizes import check_size
-from semlake.flows.study.sources import DownloadError, load_texts, load_vocabulary, local_file
+from semlake.flows.study.sources import DownloadError, items_identity, load_texts, load_vocabulary, local_file
 from semlake.lake import upgrade
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
@@ -75,6 +75,10 @@ class Study:
     @cached_property
     def words_identity(self) -> Document:
         return {"vocabulary": f"{len(self.words)} words, digest {digest(self.words)[:16]}"}
+
+    @cached_property
+    def texts_identity(self) -> Document:
+        return items_identity(self.items)
 
     @cached_property
     def paradigm_items(self) -> dict[str, Items]:
@@ -156,15 +160,15 @@ def resolve(study_file: StudySource, store: Store, offline: Warn | None) -> tupl
         settings = validate(StudyFile, values, path)
         shown = (f"{name} = {show(value)}" for name, value in taken.items())
         say(f"The study file leaves these unset, so they keep the values of the study's data: {', '.join(shown)}.")
-    items = settings.texts and load_texts(settings.texts)
+    items = load_texts(settings)
     if settings.texts and items is None and not len(items := store.read("items", study=settings.name)):
         raise SemlakeError(
             f"The study {settings.name!r} has no texts. Name a `file` under [texts], or run `semlake import texts`."
         )
-    listed = {name: paradigm.listed(partial(_ratings, settings, held)) for name, paradigm in settings.paradigms.items()}
-    if not settings.vocabulary and (
-        words := dict.fromkeys(word for each in listed.values() for item in each for word in item)
-    ):
+    ratings = partial(_ratings, settings, held)
+    listed = {name: paradigm.listed(ratings, items) for name, paradigm in settings.paradigms.items()}
+    of_words = (listed[name] for name, paradigm in settings.paradigms.items() if paradigm.item_kind.is_of_words)
+    if not settings.vocabulary and (words := dict.fromkeys(word for each in of_words for row in each for word in row)):
         settings = settings.model_copy(update={"vocabulary": VocabularySettings(words=list(words))})
     vocabulary = _vocabulary(settings.vocabulary, held, offline) if settings.vocabulary else []
     cues_per_shard = settings.cues_per_shard or held.identity.get("cues_per_shard")

@@ -1,18 +1,21 @@
 """Gets the words, texts and files that a study file names."""
 
 import itertools
+from collections import Counter
 from pathlib import Path
 
 import pyarrow as pa
 
 from semlake.analysis.facts import MIN_WORDS
+from semlake.extract.readers.files import InputFile
 from semlake.extract.readers.limits import MAX_TEXTS, check_limit
-from semlake.extract.readers.texts import read_texts
+from semlake.extract.readers.texts import Assembly, read_texts
 from semlake.extract.readers.vocabulary import check_words, read_vocabulary
 from semlake.extract.stimuli.designs import cross
-from semlake.flows.study.settings.sources import Source, TextSettings, VocabularySettings
+from semlake.flows.study.settings.file import StudyFile
+from semlake.flows.study.settings.sources import Source, VocabularySettings
 from semlake.lake.errors import SemlakeError
-from semlake.lake.sealed import Document
+from semlake.lake.sealed import Document, digest
 
 
 class DownloadError(SemlakeError):
@@ -52,10 +55,16 @@ def load_vocabulary(settings: VocabularySettings) -> list[Document]:
     return rows
 
 
-def load_texts(settings: TextSettings) -> pa.Table | None:
-    """Returns None if the study file leaves the texts to `import texts`."""
+def load_texts(study: StudyFile) -> pa.Table | None:
+    """Returns None if the study has no texts, or its file leaves them to `import texts`."""
+    if not (settings := study.texts):
+        return None
     if settings.file:
-        return read_texts(settings.input_file(settings.file))
+        files = _text_files(settings.file)
+        asked = tuple(dict.fromkeys(slot for each in study.own_paradigms.values() for slot in each.text_slots))
+        names_files = files != [settings.file]
+        how = Assembly(tuple(settings.id), settings.templates, settings.parts, asked, study.measures_texts, names_files)
+        return read_texts(list(map(settings.input_file, files)), how)
     if not settings.design:
         return None
     written = settings.design.instructions
@@ -63,3 +72,24 @@ def load_texts(settings: TextSettings) -> pa.Table | None:
     contents = dict(itertools.islice(settings.design.contents.items(), settings.contents))
     check_limit(sum(map(len, instructions.values())) * len(contents), MAX_TEXTS, "texts", "texts.design")
     return cross(instructions, contents)
+
+
+def items_identity(items: pa.Table) -> Document:
+    has_regions = "regions" in items.column_names and items["regions"].null_count < len(items)
+    rows = items.select(["item", "text", "instruction", "labels", *["regions"] * has_regions]).to_pylist()
+    return {"texts": f"{len(rows)} texts, digest {digest(rows)[:16]}"}
+
+
+def _text_files(named: Path | list[Path]) -> list[Path]:
+    files = []
+    for path in named if isinstance(named, list) else [named]:
+        if path.exists() or not (wild := [place for place, part in enumerate(path.parts) if {"*", "?"} & {*part}]):
+            files.append(path)
+        elif found := sorted(Path(*path.parts[: wild[0]]).glob(str(Path(*path.parts[wild[0] :])))):
+            files += [each for each in found if not each.name.startswith((".", "~$"))]
+        else:
+            raise SemlakeError(f"No file matches {path}.")
+    stems = Counter(InputFile(path).stem for path in files)
+    if twice := [stem for stem, n in stems.items() if n > 1]:
+        raise SemlakeError(f"Two files under [texts] have the name {twice[0]!r}. Take one out, or rename it.")
+    return files

@@ -90,5 +90,6 @@ def server_replies(attempts: pa.Table) -> pa.Table:
 
 def _with_label_columns(items: pa.Table) -> pa.Table:
     for name in dict(items["labels"][0].as_py()):
-        items = items.append_column(name, pc.map_lookup(items["labels"], name, "first"))
+        if name not in DESIGN["items"].names:
+            items = items.append_column(name, pc.map_lookup(items["labels"], name, "first"))
     return items

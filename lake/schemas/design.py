@@ -65,7 +65,7 @@ DESIGN = {
         MODEL,
         PARADIGM,
         CONDITION,
-        text("items", "`words`, `pairs`, `triplets` or `lists`."),
+        text("items", "`words`, `pairs`, `triplets`, `lists` or `texts`."),
         text(
             "answer_kind", "The rule that judges it: `choice`, `pick` for a single one, `words`, `phrases` or `number`."
         ),

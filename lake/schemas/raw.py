@@ -1,5 +1,7 @@
 """Raw data: whatever needs a model or an outside file. Each kind is a folder under `raw/`."""
 
+from typing import Any
+
 import pyarrow as pa
 
 from semlake.lake.schemas.columns import (
@@ -27,6 +29,8 @@ DEFAULT_CONDITION = "default"
 TEXT_STRATEGIES = ("cls", "last", "mean", "generated", "target")
 REFERENCE_KINDS = ("vectors", "norms", "ratings", "properties")
 TRIAL_KINDS = ("attempts", "offers", "option_scores")
+OPTIONAL = {"participant", "details", "trial_id", "item", "option_names", "regions"}
+"""A table may lack these columns, which are then stored as null."""
 MASKED = "_masked"
 """Ends the name of a strategy whose states were taken with the instruction masked."""
 
@@ -47,6 +51,8 @@ _TRIAL = (
     CUE,
     texts("candidates", "In the order shown. Null in free association. Of a rated pair, the other word."),
     integer("n_asked", "How many words the trial asks for."),
+    text("item", "The id of the text that it asks about. Null if it asks about words."),
+    texts("option_names", "Where a text has options, the name of the option that each of the candidates spells."),
 )
 
 _PARTICIPANT = text("participant", "The participant's id in an imported file.")
@@ -76,7 +82,7 @@ OFFERS = table("One scored-choice trial.", *_TRIAL)
 OPTION_SCORES = table(
     "A trial that was read as probabilities.",
     *_TRIAL,
-    texts("options", "The answers that were scored: the scale's points, or the candidates."),
+    texts("options", "The answers that were scored: the scale's points, the candidates, or a text's options by name."),
     column("log_probabilities", pa.list_(pa.float32()), "Of each option as a whole answer."),
 )
 SURPRISALS = table(
@@ -129,10 +135,22 @@ RATINGS = table(
 ITEMS = table(
     "A labelled text.",
     ITEM,
-    text("text", "The text. In an operator study, the content."),
+    text("text", "The text. In an operator study, the content. Null if the table has only slots for prompts."),
     text("instruction", "What follows the text in the prompt, and is masked. May be null."),
     column("labels", pa.map_(pa.string(), pa.string()), "Its label and group columns, by name."),
+    column(
+        "regions",
+        pa.list_(pa.struct({"name": pa.string(), "start": pa.int64(), "end": pa.int64()})),
+        "The slots or parts of its text, each with its first character and the one after its last, counted from 0.",
+    ),
 )
+
+
+def columns_of(item: dict[str, Any]) -> dict[str, str | None]:
+    """Returns the user's columns of a row of `ITEMS`. They win over ours, whatever their names."""
+    return {"item": item["item"], "text": item["text"], "instruction": item["instruction"]} | dict(item["labels"])
+
+
 ENCODINGS = table(
     "A text as one model read it, with what the model generated.",
     STUDY,

@@ -100,8 +100,8 @@ class Paradigm(Section):
         """Returns its columns of the table `paradigms`, by which dbt judges and counts its answers."""
         return self.kind
 
-    def listed(self, references: Callable[[str], pa.Table]) -> Listed:
-        """Returns the items that it takes from a file, or from the named ratings."""
+    def listed(self, references: Callable[[str], pa.Table], texts: pa.Table | None) -> Listed:
+        """Returns the items that it takes from a file, from the named ratings, or from the study's texts."""
         return ()
 
     def make_items(self, name: str, words: tuple[str, ...], seed: int, listed: Listed) -> Items:

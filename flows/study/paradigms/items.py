@@ -32,6 +32,7 @@ class Items(ABC):
     """An own paradigm must say by one of these settings where its items come from."""
     varies_by_run: ClassVar[bool] = False
     """Some items are shown in another way in each run."""
+    is_of_words: ClassVar[bool] = True
     cues_per_word: ClassVar[int] = 1
     """A shard takes this many cues for each of `cues_per_shard`."""
 
@@ -58,6 +59,11 @@ class Items(ABC):
     def per_run(self) -> int:
         """Returns how many trials one cue has in one run."""
         return 1
+
+    @property
+    def answer_words(self) -> tuple[str, ...]:
+        """Returns the words that an answer is likely to be made of."""
+        return self.words
 
     @cached_property
     def first_trial(self) -> Trial:

@@ -1,23 +1,26 @@
 """A study's own paradigm: some kind of items, some kind of answer, read as text or as probabilities."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import pyarrow as pa
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from semlake.extract.readers.sets import WORDS, read_sets
+from semlake.extract.stimuli.templates import slots_of
 from semlake.flows.study.paradigms.answers import Answer, Choice, Named, Number
 from semlake.flows.study.paradigms.base import Paradigm, Wording
 from semlake.flows.study.paradigms.items import FilledLists, Items, Listed, Pairs, Triplets, Words
 from semlake.flows.study.paradigms.reading import AsProbabilities, AsText, Reader, Subject
-from semlake.flows.study.settings.sources import File, FileOptions
+from semlake.flows.study.paradigms.texts import Texts, list_texts
+from semlake.flows.study.settings.sources import File, FileOptions, as_list
 from semlake.lake.sealed import Document
 from semlake.lake.settings import ADDS, BY_CONTENT
 
-ITEMS: dict[str, type[Items]] = {kind.name: kind for kind in (Words, Pairs, Triplets, FilledLists)}
+ITEMS: dict[str, type[Items]] = {kind.name: kind for kind in (Words, Pairs, Triplets, FilledLists, Texts)}
 ANSWERS: dict[str, Callable[["OwnParadigm"], Answer]] = {
     "number": lambda own: Number("number", 1, *(own.scale or (0, 0))),
     "choice": lambda own: Choice(own.picks or 1),
@@ -43,12 +46,16 @@ class OwnParadigm(FileOptions, Paradigm):
     """The question, with the slots of its items. `{n}` is the number of picks."""
     conditions: Annotated[dict[str, OwnWording], ADDS] = {}  # type: ignore[assignment]
     """Variations of the paradigm by name: another prompt, an intervention or both. Each runs beside `default`."""
-    items: Literal["words", "pairs", "triplets", "lists"]
+    items: Literal["words", "pairs", "triplets", "lists", "texts"]
     """What a trial shows. The slots are `{cue}` for words, `{cue}` and `{other}` for pairs, `{a}`, `{b}` and `{c}`
-    for triplets, and `{cue}` and `{candidates}` for lists."""
+    for triplets, `{cue}` and `{candidates}` for lists, and any column of `[texts]` for texts."""
     answer: Literal["number", "choice", "words"]
-    """What the model gives: a `number` that rates a word or pair, a `choice` from a triplet or list, or the `words` and
-    phrases that a word brings to mind."""
+    """What the model gives: a `number` that rates a word, pair or text, a `choice` from a triplet, a list or a text's
+    `options`, or the `words` and phrases that a word or text brings to mind."""
+    options: Annotated[list[str] | dict[str, Annotated[list[str], BeforeValidator(as_list)]], BY_CONTENT] = []
+    """What a text's choice is between: words, as in `["yes", "no"]`; or columns, as in `["{right}", "{wrong}"]`, which
+    are then named `right` and `wrong`; or each option's spellings, as in
+    `{ yes = ["yes", "Yes"], no = ["no", "No"] }`."""
     read: Literal["text", "probabilities"] = "text"
     """With `text`, the model writes its answer. With `probabilities`, semlake reads how probable the model finds each
     possible answer."""
@@ -92,6 +99,27 @@ class OwnParadigm(FileOptions, Paradigm):
     def built_in_prompt(self) -> str:
         return self.prompt
 
+    @property
+    def spellings(self) -> dict[str, list[str]]:
+        """Returns each option's templates by its name."""
+        if isinstance(self.options, dict):
+            return self.options
+        return {re.sub(r"^\{([^{}]+)\}$", r"\1", each.strip()): [each] for each in self.options}
+
+    @property
+    def prompt_slots(self) -> tuple[str, ...]:
+        """Returns the columns that its prompts show. In a corrective prompt, `{answer}` is the latest answer."""
+        if self.item_kind is not Texts:
+            return ()
+        again = [self.corrective_prompt or "", *(each.corrective_prompt or "" for each in self.wordings.values())]
+        first = slots_of(*(each.prompt for each in self.wordings.values()))
+        return (*first, *(slot for slot in slots_of(*again) if slot not in (*first, "answer")))
+
+    @property
+    def text_slots(self) -> tuple[str, ...]:
+        """Returns the columns that its prompts and options need, in an order that new conditions do not change."""
+        return tuple(sorted({*self.prompt_slots, *slots_of(*itertools.chain(*self.spellings.values()))}))
+
     @cached_property
     def reader(self) -> Reader:
         answer, is_chat = ANSWERS[self.answer](self), self.style == "chat"
@@ -117,7 +145,9 @@ class OwnParadigm(FileOptions, Paradigm):
         is_reversed = condition in self.conditions and self.conditions[condition].reverse
         return self.kind | {"scale_low": low, "scale_high": high, "is_reversed": is_reversed}
 
-    def listed(self, references: Callable[[str], pa.Table]) -> Listed:
+    def listed(self, references: Callable[[str], pa.Table], texts: pa.Table | None) -> Listed:
+        if self.item_kind is Texts:
+            return list_texts(texts, self.text_slots, self.n_asked)
         if not self.file and not self.reference:
             return ()
         size = len(self.item_kind.slots)
@@ -126,8 +156,10 @@ class OwnParadigm(FileOptions, Paradigm):
 
     def subject_identity(self, subject: Subject) -> Document:
         name, condition = subject.series.paradigm, subject.series.condition
+        # The identity of texts is the study's, since a new condition may show more of their columns.
+        listed = {f"{name}.listed": subject.items.listed_digest} if self.item_kind.is_of_words else {}
         return super().subject_identity(subject) | {
-            f"{name}.listed": subject.items.listed_digest,
+            **(listed or {f"{name}.options": [[*each] for each in self.spellings.items()]}),
             f"{name}.conditions.{condition}.reverse": self.row(condition)["is_reversed"],
         }
 
@@ -162,6 +194,8 @@ class OwnParadigm(FileOptions, Paradigm):
             yield f"{self.items} need exactly one of {', '.join(items.sources)}"
         if answer.is_number and not (self.scale and 0 < self.scale[1] - self.scale[0] <= 100):
             yield "give a `scale` that rises by at most 100, such as [1, 7]"
+        if items is Texts:
+            yield from self._faults_of_texts()
         if "candidates" in items.settings and self.candidates <= self.n_asked:
             yield "`candidates` must be more than `picks`"
         if is_scored and answer.is_open:
@@ -173,7 +207,7 @@ class OwnParadigm(FileOptions, Paradigm):
         for condition in self.wordings:
             for role, template in self.templates(condition).items():
                 filled = {*items.slots, "n", *["answer"] * (role != "prompt")}
-                if unknown := set(re.findall(r"\{(\w+)\}", template)) - filled:
+                if items.is_of_words and (unknown := set(re.findall(r"\{(\w+)\}", template)) - filled):
                     slots = ", ".join(f"{{{slot}}}" for slot in items.slots)
                     yield f"{self.items} do not fill the slot {{{min(unknown)}}}. Theirs are {slots} and {{n}}"
                 if answer.is_number and is_scored and (example := DECIMAL_EXAMPLE.search(template)):
@@ -181,3 +215,14 @@ class OwnParadigm(FileOptions, Paradigm):
                         f"the prompt shows the decimal {example[1]}, and only whole numbers are read as probabilities. "
                         'Write the examples as whole numbers on a scale such as [0, 100], or set read = "text"'
                     )
+
+    def _faults_of_texts(self) -> Iterator[str]:
+        if self.answer != "choice" and self.options:
+            yield '`options` go with answer = "choice"'
+        if self.answer == "choice" and len(self.spellings) < 2:
+            yield 'a choice needs two or more `options`, such as ["yes", "no"]'
+        if len(self.spellings) < len(self.options):
+            yield "two of the `options` are the same"
+        for condition, wording in self.wordings.items():
+            if not {*slots_of(wording.prompt, *itertools.chain(*self.spellings.values()))} - {"n"}:
+                yield f"the prompt of the condition {condition!r} has no slot, such as {{text}}, so all items are alike"

@@ -108,9 +108,9 @@ class AsText(Reader):
 
     def check(self, subject: Subject, tokenizer: Any) -> Iterator[str]:
         """Tries the study's own token limit on well-formed answers made of its words, each with its end token."""
-        if not self.is_limit_fixed or self.answer.is_number:
+        lead, words = answer_lead(self.stages(subject)[0]), subject.items.answer_words
+        if not self.is_limit_fixed or self.answer.is_number or not words:
             return
-        lead, words = answer_lead(self.stages(subject)[0]), subject.items.words
         answers = [
             lead + ", ".join(words[(start + 7 * place) % len(words)] for place in range(self.answer.n_asked))
             for start in range(len(words))
@@ -132,6 +132,9 @@ class AsProbabilities(Reader):
     ) -> pa.Table:
         options = [self.answer.options(trial.candidates or ()) for trial in trials]
         scores = self.score(subject, trials, options, backend, progress)
+        for place, trial in enumerate(trials):
+            if trial.option_names:
+                options[place], scores[place] = summed_spellings(trial.option_names, scores[place])
         table = subject.series.table(trials, self.answer.n_asked)
         return table.append_column("options", [options]).append_column("log_probabilities", [scores])
 
@@ -151,15 +154,23 @@ class AsProbabilities(Reader):
     def check(self, subject: Subject, tokenizer: Any) -> Iterator[str]:
         shown = Presentation(self.is_chat, subject.model.system_prompt)
         prompt = render(subject.templates["prompt"], subject.items.first_trial, self.answer.n_asked)
+        options = self.answer.options(subject.items.answer_words)
         try:
-            spell_options(tokenizer, shown, [prompt], [self.answer.options(subject.items.words)], self.answer.is_number)
+            spell_options(tokenizer, shown, [prompt], [options], self.answer.is_number)
         except SemlakeError as error:
             raise SemlakeError(f"{subject.model.label} cannot be asked {subject.series.paradigm}. {error}") from None
         return iter(())
 
 
+def summed_spellings(names: Sequence[str], scores: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """Returns the options and their log-probabilities [..., option], from those of their spellings [..., spelling]."""
+    options = list(dict.fromkeys(names))
+    sums = [np.logaddexp.reduce(scores[..., [each == name for each in names]], axis=-1) for name in options]
+    return options, np.stack(sums, axis=-1)
+
+
 @lru_cache(maxsize=8)
 def _longest_answer(items: Items, lead: str, n_asked: int, count_tokens: CountTokens) -> int:
     """Returns the tokens of an answer that names the study's longest words, with a full stop and an end token."""
-    n_lead, *n_words = count_tokens([lead, *(f", {word}" for word in items.words)])
+    n_lead, *n_words = count_tokens([lead, *(f", {word}" for word in items.answer_words)])
     return n_lead + sum(sorted(n_words)[-n_asked:]) + 1

@@ -23,6 +23,7 @@ from semlake.flows.study.paradigms import READY_MADE, Paradigm
 from semlake.flows.study.paradigms.association import FreeAssociation
 from semlake.flows.study.paradigms.choice import ForcedChoice, ScoredChoice
 from semlake.flows.study.paradigms.own import OwnParadigm
+from semlake.flows.study.paradigms.texts import Texts
 from semlake.flows.study.settings.interventions import InterventionSettings
 from semlake.flows.study.settings.models import ModelSettings
 from semlake.flows.study.settings.sources import (
@@ -171,7 +172,7 @@ class StudyFile(AnalysisFile):
     properties: Annotated[list[ReferenceFile], ADDS] = []
     """Tables of numbers or classes by word, such as concreteness norms, to probe."""
     texts: Annotated[TextSettings | None, ADDS] = None
-    """The labelled texts of a probing study."""
+    """The table of items: texts with labels, to ask about, to probe, or to measure surprisal on."""
 
     dbt_project: Annotated[File | None, NO_EFFECT] = None
     """The folder of a dbt project of your own, which each run then builds last."""
@@ -179,6 +180,11 @@ class StudyFile(AnalysisFile):
     @property
     def paradigms(self) -> dict[str, Paradigm]:
         return {name: settings for name in READY_MADE if (settings := getattr(self, name))} | self.own_paradigms
+
+    @property
+    def measures_texts(self) -> bool:
+        """Says whether states or surprisal are taken of the texts, which each item then needs."""
+        return bool(self.texts and (self.texts.surprisal or {*TEXT_STRATEGIES} & {*self.states.strategies}))
 
     @property
     def reference_files(self) -> list[tuple[str, ReferenceFile]]:
@@ -291,11 +297,12 @@ class StudyFile(AnalysisFile):
         of_words = [name for name in strategies if name not in TEXT_STRATEGIES]
         has_own_words = any(each.file or each.reference for each in self.own_paradigms.values())
         of_texts += ["surprisal"] * bool(self.texts and self.texts.surprisal)
+        of_texts += [name for name, each in self.own_paradigms.items() if each.item_kind is Texts]
         if "target" in strategies and self.texts and not self.texts.target:
             raise ValueError("the strategy target needs `target` under [texts], the column that names each text's word")
         needs: dict[str, list[str]] = {
             "vocabulary": [
-                *self.paradigms,
+                *(name for name in self.paradigms if name not in of_texts),
                 *of_words,
                 *["bert"] * bool(self.bert),
                 *(kind for kind, _ in self.reference_files),
@@ -309,7 +316,10 @@ class StudyFile(AnalysisFile):
         if not self.paradigms and not strategies and not of_texts:
             raise ValueError("the study has nothing to run. Add a paradigm, or [states] strategies")
         if self.texts and not of_texts:
-            raise ValueError(f"[texts] needs one of the strategies {', '.join(TEXT_STRATEGIES)} in [states]")
+            raise ValueError(
+                '[texts] needs a paradigm with items = "texts", `surprisal = true`, or one of the strategies '
+                f"{', '.join(TEXT_STRATEGIES)} in [states]"
+            )
         if any(file.columns for file in self.vectors):
             raise ValueError("a file of word vectors has no `columns` to name")
         is_english = primary_language(self.language) == "en"

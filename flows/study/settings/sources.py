@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, Valida
 from semlake.extract import stimuli
 from semlake.extract.readers.files import InputFile, check_encoding
 from semlake.extract.stimuli.prompts import BERT_FRAME
+from semlake.extract.stimuli.templates import slots_of
 from semlake.flows.study.settings.toml import read_toml
 from semlake.lake.sealed import Document
 from semlake.lake.settings import ADDS, BY_CONTENT, NO_EFFECT, Column, Section, only_for
@@ -35,6 +36,10 @@ def _has_word_slot(frame: str) -> str:
 def _one_of(section: Section, *names: str) -> None:
     if sum(bool(getattr(section, name)) for name in names) != 1:
         raise ValueError(f"give exactly one of {', '.join(names)}")
+
+
+def as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
 
 
 File = Annotated[Path, AfterValidator(locate)]
@@ -144,8 +149,19 @@ def _read_design(value: object, info: ValidationInfo) -> object:
 
 
 class TextSettings(FileOptions):
-    file: Annotated[File | None, BY_CONTENT] = None
-    """A table of labelled texts. With neither `file` nor `design`, the texts are those of `semlake import texts`."""
+    file: Annotated[File | list[File] | None, BY_CONTENT] = None
+    """The table of items, or a list of tables, or a pattern such as `"sets/*.csv"`. With a list or a pattern, the
+    column `file` has each table's name. With neither `file` nor `design`, the texts are those of `semlake import
+    texts`."""
+    id: Annotated[list[Column], BeforeValidator(as_list), BY_CONTENT] = []
+    """The column or columns that tell the items apart. By default `item` or `id`, or else the row's number."""
+    text: Annotated[str | dict[Annotated[str, Field(min_length=1)], str] | None, BY_CONTENT] = None
+    """Builds each text from columns, as in `"{context} {question}"`. Each slot is a region of the text. By default
+    it is the column `text`. A table such as `{ good = "{sentence_good}", bad = "{sentence_bad}" }` makes an item of
+    each version, with the columns `version` and `row`."""
+    parts: Annotated[Column | None, BY_CONTENT] = None
+    """The column that orders and names the rows of one id, which are then the parts of one text, joined by spaces.
+    Each part is a region of the text."""
     design: Annotated[TextDesign | None, BeforeValidator(_read_design), BY_CONTENT] = None
     """Crosses instructions with contents, into the columns `operator`, `paraphrase` and `content`.
     A table, or a TOML file that holds it."""
@@ -177,10 +193,18 @@ class TextSettings(FileOptions):
     generated_tokens: Annotated[int, only_for("generated")] = Field(32, ge=2)
     """How many tokens the model writes for the strategy `generated`, which keeps their states."""
 
+    @property
+    def templates(self) -> dict[str, str]:
+        return {"": self.text} if isinstance(self.text, str) else self.text or {}
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.file or self.design:
             _one_of(self, "file", "design")
+        if not self.file and (unused := {"id", "text", "parts"} & self.model_fields_set):
+            raise ValueError(f"`{min(unused)}` says how to read a `file`, and none is named")
+        if self.text is not None and not (self.templates and all(map(slots_of, self.templates.values()))):
+            raise ValueError('`text` needs a column in braces, as in text = "{sentence}"')
         if self.frame is not None and self.frame.count("{text}") != 1:
             raise ValueError("the frame needs the slot {text}, once")
         if self.frame and (unused := {"separator", "ending"} & self.model_fields_set):
