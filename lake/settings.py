@@ -49,6 +49,11 @@ Column = Annotated[str, AfterValidator(lambda name: name.strip().lower())]
 """Letter case does not count in the name of a column of a user's file."""
 
 
+def as_list(value: object) -> object:
+    """Lets a setting that takes a list be given one name alone."""
+    return [value] if isinstance(value, str) else value
+
+
 def only_for(work: str) -> Effect:
     return Effect("refused", only=work)
 

@@ -16,9 +16,9 @@ from semlake.flows.study.paradigms.base import Paradigm, Wording
 from semlake.flows.study.paradigms.items import FilledLists, Items, Listed, Pairs, Triplets, Words
 from semlake.flows.study.paradigms.reading import AsProbabilities, AsText, Reader, Subject
 from semlake.flows.study.paradigms.texts import Texts, list_texts
-from semlake.flows.study.settings.sources import File, FileOptions, as_list
+from semlake.flows.study.settings.sources import File, FileOptions
 from semlake.lake.sealed import Document
-from semlake.lake.settings import ADDS, BY_CONTENT
+from semlake.lake.settings import ADDS, BY_CONTENT, as_list
 
 ITEMS: dict[str, type[Items]] = {kind.name: kind for kind in (Words, Pairs, Triplets, FilledLists, Texts)}
 ANSWERS: dict[str, Callable[["OwnParadigm"], Answer]] = {

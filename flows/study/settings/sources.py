@@ -11,7 +11,7 @@ from semlake.extract.stimuli.prompts import BERT_FRAME
 from semlake.extract.stimuli.templates import slots_of
 from semlake.flows.study.settings.toml import read_toml
 from semlake.lake.sealed import Document
-from semlake.lake.settings import ADDS, BY_CONTENT, NO_EFFECT, Column, Section, only_for
+from semlake.lake.settings import ADDS, BY_CONTENT, NO_EFFECT, Column, Section, as_list, only_for
 
 SHIPPED = "semlake:"
 
@@ -36,10 +36,6 @@ def _has_word_slot(frame: str) -> str:
 def _one_of(section: Section, *names: str) -> None:
     if sum(bool(getattr(section, name)) for name in names) != 1:
         raise ValueError(f"give exactly one of {', '.join(names)}")
-
-
-def as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
 
 
 File = Annotated[Path, AfterValidator(locate)]
