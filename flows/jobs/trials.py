@@ -168,9 +168,13 @@ class TrialJob(Job):
         rules = {"language": self.reading.language, "skip_repairs": list(self.reading.skip_repairs)}
         return rules | (of_free_words if self.row["answer_kind"] == "phrases" else {})
 
+    @property
+    def wording(self) -> str:
+        """The judge tells an echo of the prompt by these templates."""
+        return "\n".join(self.subject.templates.values())
+
     def judge(self, attempts: pa.Table) -> np.ndarray:
-        prompt = "\n".join(self.subject.templates.values())
-        return judge(attempts, self.row, self.study.settings.reask_on, self.reading, prompt)
+        return judge(attempts, self.row, self.study.settings.reask_on, self.reading, self.wording)
 
     def run(self, progress: Progress) -> None:
         subject, identity, store = self.sized_subject, self.identity, self.study.store

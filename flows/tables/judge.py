@@ -32,11 +32,16 @@ def judge(
     attempts: pa.Table, paradigm: Document, reading: str, rules: Reading = BY_DEFAULT, prompt: str = ""
 ) -> np.ndarray:
     """Says whether each attempt is compliant under `reading`. `paradigm` is its row of `paradigms`."""
+    return readings(attempts, paradigm, reading, rules, prompt)["failure"].is_null().to_numpy()
+
+
+def readings(attempts: pa.Table, paradigm: Document, reading: str, rules: Reading, prompt: str) -> pa.Table:
+    """Returns the `words` that each attempt has under `reading`, and its `failure` if it is not compliant."""
     with connect(threads=1) as connection:
         for name in ("answer_kind", "scale_low", "scale_high"):
             value = pa.scalar(paradigm.get(name), DESIGN["paradigms"].field(name).type)
             attempts = attempts.append_column(name, pa.repeat(value, len(attempts)))
         connection.register("batch", attempts.append_column("place", pa.array(np.arange(len(attempts)))))
         read = reading_sql("(select *, $prompt::varchar as prompt from batch)", rules)
-        query = f"select {reading}_failure is null as ok from ({read}) order by place"
-        return np.asarray(connection.execute(query, {"prompt": prompt}).fetchnumpy()["ok"])
+        query = f"select {reading}_words as words, {reading}_failure as failure from ({read}) order by place"
+        return connection.execute(query, {"prompt": prompt}).to_arrow_table()

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from semlake.cli import audit, costs, drift, export, imports, projects, queries, studies, upkeep
+from semlake.cli import audit, costs, drift, export, imports, projects, queries, studies, trying, upkeep
 from semlake.lake.errors import SemlakeError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(studies.app)
+app.add_typer(trying.app)
 app.add_typer(costs.app)
 app.add_typer(queries.app)
 app.add_typer(audit.app)
