@@ -48,7 +48,9 @@ def try_study(
         for job in jobs:
             yield from _try(job, tokenizers[job.model.label])
     finally:
-        host.release()
+        # Our own engine ends with the process, which is quicker.
+        if not all(job.runs_on.is_own_engine for job in jobs):
+            host.release()
 
 
 def _resolved(study_file: str, lake: str | None) -> Study:

@@ -6,22 +6,24 @@ from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from semlake.extract.paradigms.trials import Trial
 from semlake.extract.stimuli.templates import fill_row, slots_of
 from semlake.flows.study.paradigms.items import Items, Listed
 from semlake.lake.errors import SemlakeError
-from semlake.lake.schemas.raw import columns_of
+from semlake.lake.items import item_columns
 
 
 def list_texts(texts: pa.Table, slots: Sequence[str], n_asked: int) -> Listed:
     """Returns each item's id, and its value for each of the slots."""
-    rows = [{"n": str(n_asked)} | columns_of(item) for item in texts.to_pylist()]
-    if unknown := [slot for slot in slots if slot not in rows[0]]:
-        known = ", ".join(name for name, value in list(rows[0].items())[1:] if value is not None)
+    columns = item_columns(texts)
+    if unknown := [slot for slot in slots if slot not in (*columns, "n")]:
+        known = ", ".join(name for name, values in columns.items() if values.null_count < len(values))
         raise SemlakeError(f"The slot {{{unknown[0]}}} has no column. The texts have: {known}.")
-    values = (((row[slot] or "").strip() for slot in slots) for row in rows)
-    return tuple((item, *own) for item, own in zip(texts["item"].to_pylist(), values, strict=True))
+    columns.setdefault("n", pa.repeat(str(n_asked), len(texts)))
+    values = (pc.utf8_trim_whitespace(columns[slot]).fill_null("").to_pylist() for slot in slots)
+    return tuple(zip(texts["item"].to_pylist(), *values, strict=True))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,10 @@
+"""The user's own columns of a study's texts."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def item_columns(items: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """Returns `item`, `text`, `instruction` and each label. A label wins over ours, whatever its name."""
+    own = {name: items[name] for name in ("item", "text", "instruction")}
+    return own | {name: pc.map_lookup(items["labels"], name, "first") for name in dict(items["labels"][0].as_py())}
