@@ -15,6 +15,7 @@ from semlake.analysis.stats.sampling import first_by_chance
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import ACTIVATIONS
+from semlake.lake.records import PlanPart
 from semlake.lake.schemas.raw import MASKED, TEXT_STRATEGIES, rating_name
 from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
@@ -42,6 +43,12 @@ class Facts:
     property_files: dict[str, pa.Table]
     ratings: set[str]
     """The models' own ratings of words are properties too, but their values are not known yet."""
+    parts: set[PlanPart]
+    """These parts have data, or are planned."""
+    options: dict[str, tuple[str, ...]]
+    """Each paradigm that chooses for a text has the names of its options, and one that rates a text has none."""
+    awaited: set[str]
+    """These paradigms are planned, and nothing more is known of them."""
 
     @classmethod
     def of(
@@ -51,13 +58,23 @@ class Facts:
         items: pa.Table | None = None,
         ratings: Iterable[str] = (),
         property_files: Mapping[str, pa.Table] | None = None,
+        asked: Iterable[Document] = (),
     ) -> "Facts":
-        """Takes what the lake has, and the `planned` shards, each a kind and a key."""
+        """Takes what the lake has, and the `planned` shards, each a kind and a key.
+
+        `asked` has the planned paradigms as rows of the table `paradigms`, each with its `options`.
+        """
         keys = [*planned, *((kind, shard.key) for kind, shards in held.shards.items() for shard in shards)]
         widths = {label: model.hidden_size for label, model in held.models.items()}
         widths |= {shard.key["model"]: shard.notes.hidden_size for shard in held.shards[ACTIVATIONS]}
         rated = (row for row in held.series if (row.get("items"), row.get("answer_kind")) == ("words", "number"))
         names = {*ratings, *(rating_name(row["paradigm"], row["condition"]) for row in rated)}
+        parts = {*held.plan, *(PlanPart.of(key) for _, key in keys)}
+        recorded = [
+            row | {"options": [name for name, _ in held.identity.get(f"{row['paradigm']}.options", ())]}
+            for row in held.series
+        ]
+        paradigms = {row["paradigm"]: row for row in (*recorded, *asked)}
         return cls(
             held.description.analysis,
             held.vocabulary,
@@ -70,6 +87,13 @@ class Facts:
             {key["strategy"].removesuffix(MASKED) for _, key in keys if "strategy" in key},
             held.references("properties") | dict(property_files or {}),
             names | {f"{name}/default" for name in names if "/" not in name},
+            parts,
+            {
+                name: tuple(row["options"])
+                for name, row in paradigms.items()
+                if row.get("items") == "texts" and (row["options"] or row["answer_kind"] == "number")
+            },
+            {each.part for each in parts if each.condition} - paradigms.keys(),
         )
 
     @cached_property

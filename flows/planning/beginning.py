@@ -87,7 +87,12 @@ def analysis_facts(plan: Plan) -> Facts:
         elif isinstance(job, FileJob) and job.kind == "properties" and job.remaining(plan.held):
             files[job.part] = job.table
     planned = [(job.kind, job.key) for job in jobs]
-    return Facts.of(plan.held, planned, plan.study.items, ratings, files)
+    asked = [
+        job.row | {"paradigm": job.part, "options": list(getattr(job.paradigm, "spellings", ()))}
+        for job in jobs
+        if isinstance(job, TrialJob)
+    ]
+    return Facts.of(plan.held, planned, plan.study.items, ratings, files, asked)
 
 
 def say_what_holds(plan: Plan) -> None:
