@@ -38,7 +38,9 @@ def check_floor(plan: Plan, first: list[list[TrialJob]]) -> None:
         is_compliant = jobs[0].judge(final)
         if is_compliant.mean() < settings.compliance_floor:
             failed = final.take(np.flatnonzero(~is_compliant)[:N_EXAMPLES]).to_pylist()
-            examples = "".join(f"\n  {row['cue']}: {row['output']!r}" for row in failed)
+            examples = "".join(
+                f"\n  {row['cue'] or row['item'] or ', '.join(row['candidates'])}: {row['output']!r}" for row in failed
+            )
             raise SemlakeError(
                 f"{is_compliant.mean():.1%} of its first {len(final)} {jobs[0].part} trials are compliant, "
                 f"below the compliance_floor of {settings.compliance_floor:.1%}. For example:{examples}"

@@ -234,7 +234,8 @@ class Contents:
 
 
 def has_counts(paradigm: Document) -> bool:
-    return paradigm.get("items") != "triplets" and paradigm.get("answer_kind") != "number"
+    """Says whether the paradigm gives responses to words, of which a matrix of their similarities can be made."""
+    return paradigm.get("items") not in ("triplets", "texts") and paradigm.get("answer_kind") != "number"
 
 
 def _block(kind: str, key: Mapping[str, str]) -> tuple[str, ...]:

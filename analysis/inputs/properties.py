@@ -7,7 +7,7 @@ from semlake.analysis.step import Input
 from semlake.lake.schemas.raw import rating_name
 
 _RATINGS = """select model, paradigm, condition, list(cue), list(rating), list(strict_rating)
-    from judgments where other is null group by all order by all"""
+    from judgments where other is null and item is null group by all order by all"""
 
 
 class Properties(Input):

@@ -6,3 +6,10 @@
 {% macro paradigm_where(condition) -%}
 ({{ series() }}) in (select ({{ series() }}) from {{ source('raw', 'paradigms') }} where {{ condition }})
 {%- endmacro %}
+
+
+{# Whether `counts` holds a paradigm's responses: those to cues, and the words that texts bring to mind. #}
+{% macro is_tallied() %}(has_counts or items = 'texts' and answer_kind = 'phrases'){% endmacro %}
+
+
+{% macro n_candidates() %}coalesce(len(list_distinct(option_names)), len(candidates)){% endmacro %}

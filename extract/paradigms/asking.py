@@ -99,6 +99,7 @@ def ask(
             "n_tokens": [answer.n_tokens for answer in answers],
             "finish_reason": [answer.finish_reason for answer in answers],
             "seed": seeds,
+            "slot_values": [trial.values for trial in trials],
             "participant": [None] * len(table),
             "details": [
                 answer.served if answer.thoughts is None else {"thoughts": answer.thoughts} for answer in answers

@@ -67,12 +67,14 @@ DESIGN = {
         CONDITION,
         text("items", "`words`, `pairs`, `triplets`, `lists` or `texts`."),
         text(
-            "answer_kind", "The rule that judges it: `choice`, `pick` for a single one, `words`, `phrases` or `number`."
+            "answer_kind",
+            "The rule that judges it: `choice`, `pick` for a single one, `option` for a text's, `words`, `phrases` or "
+            "`number`.",
         ),
         flag("is_text", "Whether it was read as text, and not as probabilities."),
         flag("is_imported", "Whether it came from a file."),
         flag("is_constrained", 'Whether every attempt was forced to use the words offered, by `constrain = "always"`.'),
-        flag("has_counts", "Whether it gives responses to cues, which `counts` and `ppmi` hold."),
+        flag("has_counts", "Whether it gives responses to words, so that its `counts` make a matrix of words."),
         number("scale_low", "The lowest rating."),
         number("scale_high", "The highest rating."),
         flag("is_reversed", "Whether the prompt's scale runs the other way, so that `judgments` turns it back."),

@@ -29,7 +29,7 @@ DEFAULT_CONDITION = "default"
 TEXT_STRATEGIES = ("cls", "last", "mean", "generated", "target")
 REFERENCE_KINDS = ("vectors", "norms", "ratings", "properties")
 TRIAL_KINDS = ("attempts", "offers", "option_scores")
-OPTIONAL = {"participant", "details", "trial_id", "item", "option_names", "regions"}
+OPTIONAL = {"participant", "details", "trial_id", "item", "option_names", "slot_values", "regions"}
 """A table may lack these columns, which are then stored as null."""
 MASKED = "_masked"
 """Ends the name of a strategy whose states were taken with the instruction masked."""
@@ -76,6 +76,7 @@ ATTEMPTS = table(
     integer("n_tokens", "Generated tokens, the end token included."),
     text("finish_reason", "`stop`, `length` at the token limit, or `content_filter` if a server refused."),
     integer("seed", "The attempt's own seed."),
+    column("slot_values", pa.map_(pa.string(), pa.string()), "Of a text, the columns that its prompts show."),
     *_OF_A_PERSON,
 )
 OFFERS = table("One scored-choice trial.", *_TRIAL)

@@ -9,6 +9,8 @@
     denials       show that the words near them are not the answer.
     assents       open a reply that is going to answer.
     asides        are other words that open a sentence, or are a whole reply that answers nothing.
+    alternatives  stand before another answer that could be meant as well.
+    evasions      show that a "yes" or "no" before them answers nothing.
 
     The lists are model-written. A word that is also a common part of a name or a phrase is left out.
 #}
@@ -22,6 +24,10 @@
         'assents': "sure|sure thing|okay|ok|alright|all right|certainly|absolutely|of course|well|hm+",
         'asides': "oh|ah|so|now|wait|first|yes|no|nope|none|n/a|unknown|thanks|sorry|apologies|however|unfortunately"
             ~ "|actually|hello|hi",
+        'alternatives': "or|but|also|maybe|perhaps|rather|actually|sometimes|then|so|i mean|option|would be|is",
+        'evasions': "(?:don t|do not|can t|cannot) (?:know|say|tell|answer|help|assist|determine|decide|understand)|no idea"
+            ~ "|i (?:am|m) (?:not sure|unable|not able|sorry|ready|here)|i can (?:help|assist|answer|do)|(?:happy|glad) to help"
+            ~ "|i understand|it depends|as an ai",
     },
     'de': {
         'conjunctions': "und",
@@ -29,6 +35,8 @@
         'auxiliaries': "wir|du|es|ist|sind|war|kann|kannst|habe|würde",
         'denials': "nicht|keine?|weder|leider|entschuldigung|leid|abgelehnt",
         'assents': "gerne?|klar|natürlich",
+        'alternatives': "oder|aber|auch|vielleicht|ist",
+        'evasions': "weiß (?:es |ich )?nicht|keine ahnung|tut mir leid",
         'asides': "ja|nein|nun|also|gut|danke|entschuldigung",
     },
     'nl': {

@@ -19,7 +19,11 @@ about_the_cue as (
         *,
         -- A model may copy the solved example, or go on to a cue of its own. What it answers there is not ours.
         if(len(_pieces) > 1, array_to_string(list_filter(
-            _pieces, lambda piece, place: place = 1 or starts_with({{ as_wording('piece') }}, {{ as_wording('cue') }})
+            _pieces, lambda piece, place: place = 1 or if(
+                _item_texts is null,
+                starts_with({{ as_wording('piece') }}, {{ as_wording('cue') }}),
+                list_bool_or(list_transform(_item_texts, lambda own: starts_with({{ as_wording('piece') }}, own)))
+            )
         ), 'input: '), _pieces[1]).regexp_split_to_array('(?i)[*_`"]*{{ answer_label() }}[*_`"]*[ \t]*:[*_]*') as _sections
     from by_cue
 ),

@@ -2,9 +2,9 @@
     The one definition of a valid answer. dbt builds on it, and the collector renders it to decide what to ask
     again, so the macros in this folder may use nothing of dbt's but var().
 
-    `answers` has answer_kind, scale_low, scale_high, cue, candidates, n_asked, output, parsed, finish_reason, and
-    `prompt`, which is its template as_wording(). For each reading it gains `<reading>_words`, `<reading>_rejections`
-    (null beside a usable word) and `<reading>_failure` (null if compliant). `repair` says why the readings differ.
+    `answers` has answer_kind, scale_low, scale_high, cue, candidates, option_names, slot_values, n_asked, output,
+    parsed, finish_reason, and `prompt`, which is its template as_wording(). For each reading it gains `<reading>_words`,
+    `<reading>_rejections` (null beside a usable word) and `<reading>_failure` (null if compliant). `repair` says why the readings differ.
 
     Each file of this folder is one step, and the columns that only the steps need begin with an underscore.
     Most answers are a bare list, which `shortcut` lets skip the search for it.
@@ -20,7 +20,7 @@ texts as (
     select
         *,
         case
-            when answer_kind in ('choice', 'pick') then true
+            when answer_kind in ('choice', 'pick', 'option') then true
             when answer_kind in ('words', 'phrases', 'number') then false
             else error('No rule judges answers of the kind ' || coalesce(answer_kind, 'null'))
         end as _is_choice,
@@ -34,13 +34,19 @@ texts as (
 
 {{ what_was_said('strict') }},
 
-{{ find_list('said') }},
+{{ compare_with_item('said') }},
+
+{{ find_option('compared') }},
+
+{{ find_list('optioned') }},
 
 {{ find_in_sentence('lists') }},
 
 {{ judge_words('found') }},
 
-{{ name_repair('judged') }}
+{{ name_repair('judged') }},
+
+{{ name_options('repaired') }}
 
 select
     columns(lambda name: not starts_with(name, '_')),
@@ -55,7 +61,7 @@ select
         )
     end as {{ reading }}_failure,
     {% endfor %}
-from repaired
+from named_options
 {% endmacro %}
 
 

@@ -41,6 +41,8 @@ judged as (
         *,
         list_transform(repaired_words, lambda word, place: case
             when ends_with(_kept[place], {{ cut_mark() }}) then 'cut_off'
+            when _repeats_item then 'echo'
+            when answer_kind = 'option' then _option_fault
             when answer_kind = 'number' then if({{ is_off_scale('word') }}, 'out_of_scale', null)
             when word = if(_is_choice, cue, {{ as_counted('cue') }}) then 'cue'
             when {{ is_non_answer('word') }} then 'non_answer'

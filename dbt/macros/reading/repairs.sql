@@ -8,7 +8,7 @@
 {% set rules = {
     'reasoning_block': "_has_reasoning",
     'control_token': "_has_tokens",
-    'numbering_or_bullets': "answer_kind != 'number' and _is_bulleted[_first]",
+    'numbering_or_bullets': "answer_kind not in ('number', 'option') and _is_bulleted[_first]",
     'separator': "regexp_matches(_between, '(?i);|\\s(?:" ~ words_of('conjunctions') ~ "|&)\\s') or len(_kept) > 1"
         ~ " and (regexp_matches(_written, '[，、､،፣]') or regexp_matches(_between, '\\n|\\. ') and not _is_bulleted[_first])",
     'quotes_or_markdown': "regexp_matches(right(' ' || _before, 3) || _between || _after[1], '[*_`\"“”„«»「」\\[\\]]|[\\s,][''‘]')",
@@ -24,7 +24,7 @@ located as (
         *,
         strict_words != repaired_words
         and strict_words != list_transform(repaired_words, lambda word: {{ as_strict('word') }}) as _is_repaired,
-        case when _is_repaired then greatest(1, instr(lower(_said), lower(_kept[1]))) end as _start
+        case when _is_repaired then coalesce(_option_start, greatest(1, instr(lower(_said), lower(_kept[1])))) end as _start
     from {{ texts }}
 ),
 

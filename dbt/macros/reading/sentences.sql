@@ -8,7 +8,7 @@
 rating_texts as (
     select
         *,
-        case when answer_kind = 'number' then {{ plain_digits('_said') }}
+        case when answer_kind = 'number' then {{ plain_digits('_said_beside_item') }}
             .regexp_replace('[*_`"“”„«»「」]', '', 'g')
             .regexp_replace('(?i)^\s*(?:{{ answer_label() }}|rating|bewertung)\s*:', '')
             .regexp_replace('[−–—‐‑－]', '-', 'g')
@@ -83,6 +83,7 @@ found as (
         *,
         coalesce(_plain_parts, case
             when parsed is not null then _listed
+            when answer_kind = 'option' then _option
             {% if var('non_answers', '') %}
             -- A study's non-answer may look like prose or like a list, as "I don't know" and "no, sorry" do.
             when {{ is_non_answer(cleaned('[_said]') ~ '[1]') }} then {{ cleaned('[_said]') }}

@@ -1,6 +1,7 @@
 {#
     The strict reading, which adds `strict_words` and `strict_rejections`. For choices and associations it is that of
     Schiekiera and others (2026), flaws included. A number, a single pick or a list of phrases must begin the answer.
+    A text's option must be all of it.
 #}
 {% macro strict_reading(texts) %}
 strict_texts as (
@@ -8,6 +9,7 @@ strict_texts as (
         *,
         case
             when answer_kind = 'choice' then {{ cue_as_label('_written') }}
+            when answer_kind = 'option' then regexp_replace(_written, '(?i)^\s*(?:output\s*:\s*)?|\s+$', '', 'g')
             when answer_kind != 'words' then regexp_extract(regexp_replace(_written, '(?i)^\s*output\s*:', ''), '\S[^\r\n]*')
             when regexp_matches(_written, '(?i)output\s*:') then regexp_extract(_written, '(?i)output\s*:([^.\r\n]*)', 1)
             else regexp_extract(_written, '\S[^\r\n]*')
@@ -33,6 +35,7 @@ strict_parts as (
                 regexp_extract(part, '\w(?:.*\w)?'),
                 {% call seldom() %}regexp_replace(part, '^[^\pL\pN_]+|[^\pL\pM\pN_]+$', '', 'g'){% endcall %}
             ))
+            when answer_kind = 'option' then {{ whole_option('_strict_text') }}
             when answer_kind = 'phrases' then {{ comma_parts("rtrim(_strict_text, '. ')") }}
             when answer_kind = 'number' then [regexp_extract(_strict_text, '^({{ number() }})\s*(?:[.,;](?:\s|$)|$)', 1)]
             else [if(_strict_text in candidates, _strict_text, trim(regexp_replace(_strict_text, '[.;!](?:\s.*)?$', '')))]

@@ -1,8 +1,8 @@
 with asked as (
     select
-        * exclude (attempt, output, thoughts, n_tokens, finish_reason, seed, is_final),
+        * exclude (attempt, output, thoughts, n_tokens, finish_reason, seed, is_final, slot_values),
         attempt as attempts,
-        len(candidates) as n_candidates
+        {{ n_candidates() }} as n_candidates
     from {{ ref('int_read_attempts') }}
     where is_final
 ),
@@ -15,7 +15,7 @@ picked as (
 
 scored as (
     select
-        * exclude (picks),
+        * exclude (picks, raw_picks),
         0 as attempts,
         picks as strict_words,
         picks as repaired_words

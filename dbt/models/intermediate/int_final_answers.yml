@@ -11,6 +11,8 @@ models:
       - {name: candidate_group, description: "{{ doc('candidate_group') }}"}
       - {name: is_retest, description: "{{ doc('is_retest') }}"}
       - {name: cue, description: "{{ doc('cue') }}"}
+      - {name: item, description: "{{ doc('asked_item') }}"}
+      - {name: option_names, description: "{{ doc('option_names') }}"}
       - {name: candidates, description: "{{ doc('candidates') }}"}
       - {name: n_candidates, description: "{{ doc('n_candidates') }}"}
       - {name: n_asked, description: "{{ doc('n_asked') }}"}

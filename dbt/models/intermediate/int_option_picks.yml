@@ -10,8 +10,11 @@ models:
       - {name: run, description: "{{ doc('run') }}"}
       - {name: candidate_group, description: "{{ doc('candidate_group') }}"}
       - {name: cue, description: "{{ doc('cue') }}"}
+      - {name: item, description: "{{ doc('asked_item') }}"}
+      - {name: option_names, description: "{{ doc('option_names') }}"}
       - {name: candidates, description: "{{ doc('candidates') }}"}
       - {name: n_asked, description: "{{ doc('n_asked') }}"}
       - {name: is_retest, description: "{{ doc('is_retest') }}"}
       - {name: n_candidates, description: "{{ doc('n_candidates') }}"}
-      - {name: picks, description: "The likeliest candidates."}
+      - {name: picks, description: "The likeliest candidates, once each word's mean is taken off."}
+      - {name: raw_picks, description: "The likeliest candidates as they are."}

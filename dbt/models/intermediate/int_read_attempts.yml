@@ -11,6 +11,9 @@ models:
       - {name: candidate_group, description: "{{ doc('candidate_group') }}"}
       - {name: is_retest, description: "{{ doc('is_retest') }}"}
       - {name: cue, description: "{{ doc('cue') }}"}
+      - {name: item, description: "{{ doc('asked_item') }}"}
+      - {name: option_names, description: "{{ doc('option_names') }}"}
+      - {name: slot_values, description: "{{ doc('slot_values') }}"}
       - {name: candidates, description: "{{ doc('candidates') }}"}
       - {name: n_asked, description: "{{ doc('n_asked') }}"}
       - {name: attempt, description: "{{ doc('attempt') }}"}
@@ -44,6 +47,7 @@ unit_tests:
               's' as study, 'm' as model, 'forced_choice' as paradigm, 'default' as condition, 'choice' as answer_kind,
               null::double as scale_low, null::double as scale_high,
               output as trial_id, 1 as attempt, 'dog' as cue, ['cat', 'leash', 'ice cream'] as candidates,
+              null::varchar[] as option_names, null::map(varchar, varchar) as slot_values,
               2 as n_asked, output, null::varchar[] as parsed, 'stop' as finish_reason
           from unnest([
               'output: cat, leash', 'Cat, Leash', '**cat**, **leash**', '1. cat 2. leash', 'cat and leash',

@@ -3,6 +3,7 @@
 select
     {{ series() }},
     cue,
+    item,
     response,
     count(*) filter (where reading = 'strict') as n_strict,
     count(*) filter (where reading = 'repaired') as n_repaired

@@ -7,6 +7,7 @@ models:
       - {name: paradigm, description: "{{ doc('paradigm') }}"}
       - {name: condition, description: "{{ doc('condition') }}"}
       - {name: cue, description: "{{ doc('cue') }}"}
+      - {name: item, description: "{{ doc('asked_item') }}"}
       - {name: response, description: "{{ doc('response') }}"}
       - {name: n_strict, description: "{{ doc('n_strict') }}"}
       - {name: n_repaired, description: "{{ doc('n_repaired') }}"}

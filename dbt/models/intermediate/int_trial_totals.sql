@@ -3,7 +3,7 @@
 select
     {{ series() }},
     count(*) as trials,
-    count(distinct cue) as cues,
+    count(distinct coalesce(cue, item)) as cues,
     sum(n_asked)::bigint as asked
 from {{ ref('trials') }}
 where not is_retest

@@ -7,5 +7,5 @@ models:
       - {name: paradigm, description: "{{ doc('paradigm') }}"}
       - {name: condition, description: "{{ doc('condition') }}"}
       - {name: trials, description: "{{ doc('trials') }}"}
-      - {name: cues, description: "Distinct cues."}
+      - {name: cues, description: "Distinct cues or texts."}
       - {name: asked, description: "{{ doc('asked') }}"}

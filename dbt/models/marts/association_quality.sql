@@ -6,6 +6,7 @@ with named as (
         unnest(['strict', 'repaired']) as reading,
         unnest([n_strict, n_repaired]) as n,
         cue,
+        item,
         response,
         0 as cue_repeats
     from {{ ref('int_tallies') }}
@@ -18,6 +19,7 @@ with named as (
         reading,
         count(*) as n,
         cue,
+        item,
         response,
         count(distinct trial_id) as cue_repeats
     from {{ ref('responses') }}

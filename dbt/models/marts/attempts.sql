@@ -8,6 +8,8 @@ select
     stage,
     is_final,
     cue,
+    item,
+    slot_values,
     candidates,
     output,
     thoughts,

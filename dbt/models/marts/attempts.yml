@@ -14,6 +14,8 @@ models:
       - {name: stage, description: "{{ doc('stage') }}"}
       - {name: is_final, description: "{{ doc('is_final') }}"}
       - {name: cue, description: "{{ doc('cue') }}"}
+      - {name: item, description: "{{ doc('asked_item') }}"}
+      - {name: slot_values, description: "{{ doc('slot_values') }}"}
       - {name: candidates, description: "{{ doc('candidates') }}"}
       - {name: output, description: "{{ doc('output') }}"}
       - {name: thoughts, description: "{{ doc('thoughts') }}"}

@@ -2,6 +2,7 @@ with from_text as (
     select
         {{ series() }},
         cue,
+        item,
         candidates[1] as other,
         avg(response::double) as rating,
         avg(strict_response::double) as strict_rating,
@@ -16,6 +17,7 @@ from_probabilities as (
     select
         {{ series() }},
         cue,
+        item,
         candidates[1] as other,
         sum(response::double * exp(log_probability)) / sum(exp(log_probability)) as rating,
         rating as strict_rating,
@@ -36,6 +38,7 @@ select
     {{ series() }},
     rated.cue,
     rated.other,
+    rated.item,
     if(paradigms.is_reversed, paradigms.scale_low + paradigms.scale_high - rated.rating, rated.rating) as rating,
     if(paradigms.is_reversed, paradigms.scale_low + paradigms.scale_high - rated.strict_rating, rated.strict_rating)
         as strict_rating,

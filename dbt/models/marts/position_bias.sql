@@ -1,6 +1,12 @@
 {{ config(materialized='table') }}
 
-with list_sizes as (
+-- Taking off a word's mean can hide a leaning to a place, so scored picks are counted as they are.
+with scored as (
+    select * from {{ ref('int_option_picks') }}
+    where item is null
+),
+
+list_sizes as (
     select
         {{ series() }},
         answers.n_candidates,
@@ -13,6 +19,16 @@ with list_sizes as (
     from {{ ref('int_final_answers') }} as answers
     inner join {{ source('raw', 'studies') }} as studies using (study)
     where {{ paradigm_where("is_text and answer_kind in ('choice', 'pick')") }} and not answers.is_retest
+    group by all
+
+    union all
+
+    select
+        {{ series() }},
+        n_candidates,
+        count(*) as trials,
+        sum(len(raw_picks)) as picks
+    from scored
     group by all
 ),
 
@@ -37,6 +53,16 @@ picks as (
     where
         {{ paradigm_where("is_text and answer_kind in ('choice', 'pick')") }}
         and readings.is_counted and responses.is_usable and not responses.is_retest
+    group by all
+
+    union all
+
+    select
+        {{ series() }},
+        list_position(scored.candidates, raw_picks.pick) as candidate_position,
+        count(*) as picked
+    from scored
+    cross join unnest(scored.raw_picks) as raw_picks (pick)
     group by all
 )
 

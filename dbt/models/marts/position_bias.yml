@@ -1,6 +1,6 @@
 models:
   - name: position_bias
-    description: A place in forced choice's candidate lists.
+    description: A place in the lists or triplets that a paradigm shows.
     data_tests:
       - always:
           arguments: {holds: "picked <= offered"}
@@ -11,6 +11,6 @@ models:
       - {name: condition, description: "{{ doc('condition') }}"}
       - {name: candidate_position, description: "{{ doc('candidate_position') }}"}
       - {name: offered, description: "Trials that had a candidate there."}
-      - {name: picked, description: "Usable picks of it, under the counted reading."}
+      - {name: picked, description: "Usable picks of it, under the counted reading. Read as probabilities, the likeliest words with nothing taken off."}
       - {name: pick_rate, description: "`picked` over `offered`."}
       - {name: expected_rate, description: "The rate if place did not matter."}

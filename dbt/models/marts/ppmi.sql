@@ -4,13 +4,15 @@ with cells as (
     select
         {{ series() }},
         cue,
+        item,
+        coalesce(cue, item) as shown,
         response,
         n::double as n
     from {{ ref('counts') }}
     where n > 0
 ),
 
-{% for margin in ['cue', 'response'] %}
+{% for margin in ['shown', 'response'] %}
     {{ margin }}_sums as (
         select
             {{ series() }},
@@ -24,17 +26,18 @@ with cells as (
 totals as (
     select
         {{ series() }},
-        sum(cue_sum) as total
-    from cue_sums
+        sum(shown_sum) as total
+    from shown_sums
     group by all
 )
 
 select
     {{ series() }},
-    cue,
+    cells.cue,
+    cells.item,
     response,
-    greatest(0, ln(cells.n * totals.total / (cue_sums.cue_sum * response_sums.response_sum))) as ppmi
+    greatest(0, ln(cells.n * totals.total / (shown_sums.shown_sum * response_sums.response_sum))) as ppmi
 from cells
-inner join cue_sums using ({{ series() }}, cue)
+inner join shown_sums using ({{ series() }}, shown)
 inner join response_sums using ({{ series() }}, response)
 inner join totals using ({{ series() }})

@@ -1,6 +1,6 @@
 models:
   - name: ppmi
-    description: A cue and a response whose `n` is above 0.
+    description: A cue or a text, and a response whose `n` is above 0.
     data_tests:
       - always:
           arguments: {holds: "isfinite(ppmi) and ppmi >= 0"}
@@ -10,6 +10,7 @@ models:
       - {name: paradigm, description: "{{ doc('paradigm') }}"}
       - {name: condition, description: "{{ doc('condition') }}"}
       - {name: cue, description: "{{ doc('cue') }}"}
+      - {name: item, description: "{{ doc('asked_item') }}"}
       - {name: response, description: "{{ doc('response') }}"}
       - {name: ppmi, description: "Positive pointwise mutual information, or how typical the response is of this cue: max(0, ln(n · total / (the cue's sum · the response's sum)))."}
 

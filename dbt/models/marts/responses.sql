@@ -1,7 +1,7 @@
 with answers as not materialized (
     select
         answers.*,
-        if(paradigms.has_counts and not answers.is_retest, studies.count_with, 'none') as counted_reading
+        if({{ is_tallied() }} and not answers.is_retest, studies.count_with, 'none') as counted_reading
     from {{ ref('int_final_answers') }} as answers
     inner join {{ source('raw', 'studies') }} as studies using (study)
     inner join {{ source('raw', 'paradigms') }} as paradigms using ({{ series() }})
@@ -28,10 +28,11 @@ select
     candidate_group,
     is_retest,
     cue,
+    item,
     reading,
     position,
     words[position] as response,
-    list_position(candidates, response) as candidate_position,
+    if(item is null, list_position(candidates, response), null) as candidate_position,
     rejections[position] is null as is_usable,
     is_usable and reading = counted_reading as is_counted,
     -- A word that the strict reading also found needed no repair.

@@ -14,6 +14,7 @@ models:
       - {name: candidate_group, description: "{{ doc('candidate_group') }}"}
       - {name: is_retest, description: "{{ doc('is_retest') }}"}
       - {name: cue, description: "{{ doc('cue') }}"}
+      - {name: item, description: "{{ doc('asked_item') }}"}
       - {name: reading, description: "{{ doc('reading') }}"}
       - {name: position, description: "Its place in the answer, from 1."}
       - {name: response, description: "{{ doc('response') }}"}
@@ -22,10 +23,10 @@ models:
       - name: is_counted
         description: >-
           Whether `counts.n` counts it: it is usable, under the reading that `count_with` names, not of a retest, and of
-          a paradigm that has counts.
+          a paradigm whose responses `counts` holds.
       - {name: repair, description: "{{ doc('repair') }}"}
       - name: reject_reason
         description: >-
           Why it does not count: it is the `cue`, `not_a_candidate`, `out_of_scale`, a `repeat`, `cut_off` by the token
           limit, `prose`, an `echo` of the prompt, a `refusal`, a `placeholder`, `too_long`, a `non_answer` that the
-          study names, or a `skipped_repair`.
+          study names, an option in an `undecided` answer, or a `skipped_repair`.

@@ -5,6 +5,7 @@ with texts as (
         not regexp_matches(text, '[^\s\pZ]') as is_empty,
         count(*) over (partition by study, text, instruction) > 1 as is_duplicate
     from {{ source('raw', 'items') }}
+    where text is not null
 ),
 
 readers as (

@@ -14,6 +14,7 @@ select
     answers.candidate_group,
     answers.is_retest,
     answers.cue,
+    answers.item,
     answers.n_candidates,
     answers.n_asked,
     answers.attempts,

@@ -3,7 +3,7 @@ models:
     description: One trial, judged by its last attempt.
     data_tests:
       - unique_together:
-          arguments: {columns: [study, model, paradigm, condition, cue, run, candidate_group]}
+          arguments: {columns: [study, model, paradigm, condition, cue, item, run, candidate_group]}
     columns:
       - {name: study, description: "{{ doc('study') }}"}
       - {name: model, description: "{{ doc('model') }}"}
@@ -14,6 +14,7 @@ models:
       - {name: candidate_group, description: "{{ doc('candidate_group') }}"}
       - {name: is_retest, description: "{{ doc('is_retest') }}"}
       - {name: cue, description: "{{ doc('cue') }}"}
+      - {name: item, description: "{{ doc('asked_item') }}"}
       - {name: n_candidates, description: "{{ doc('n_candidates') }}"}
       - {name: n_asked, description: "{{ doc('n_asked') }}"}
       - {name: attempts, description: "{{ doc('attempts') }}"}

@@ -11,5 +11,6 @@ models:
       - {name: word1, description: "The word shown first."}
       - {name: word2, description: "The word shown second."}
       - {name: word3, description: "The word shown third."}
-      - {name: odd, description: "The one that was chosen. Null if the answer is not usable."}
+      - {name: odd, description: "The one that was chosen. Null if the answer is not usable. Read as probabilities, it is the likeliest once each word's own mean is taken off."}
       - {name: strict_odd, description: "The one that was chosen under the strict reading, whatever `count_with` says."}
+      - {name: raw_odd, description: "Read as probabilities, the likeliest word with nothing taken off. Otherwise it equals `odd`."}

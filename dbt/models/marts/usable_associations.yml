@@ -15,4 +15,4 @@ models:
       - {name: asked, description: "{{ doc('asked') }}"}
       - {name: usable, description: "The usable responses in all."}
       - {name: usable_share, description: "`usable` over `asked`."}
-      - {name: mean_per_cue, description: "`usable` over the number of cues."}
+      - {name: mean_per_cue, description: "`usable` over the number of cues or texts."}

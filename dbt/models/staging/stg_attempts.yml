@@ -11,6 +11,9 @@ models:
       - {name: candidate_group, description: "{{ doc('candidate_group') }}"}
       - {name: is_retest, description: "{{ doc('is_retest') }}"}
       - {name: cue, description: "{{ doc('cue') }}"}
+      - {name: item, description: "{{ doc('asked_item') }}"}
+      - {name: option_names, description: "{{ doc('option_names') }}"}
+      - {name: slot_values, description: "{{ doc('slot_values') }}"}
       - {name: candidates, description: "{{ doc('candidates') }}"}
       - {name: n_asked, description: "{{ doc('n_asked') }}"}
       - {name: attempt, description: "{{ doc('attempt') }}"}

@@ -10,6 +10,8 @@ models:
       - {name: run, description: "{{ doc('run') }}"}
       - {name: candidate_group, description: "{{ doc('candidate_group') }}"}
       - {name: cue, description: "{{ doc('cue') }}"}
+      - {name: item, description: "{{ doc('asked_item') }}"}
+      - {name: option_names, description: "{{ doc('option_names') }}"}
       - {name: candidates, description: "{{ doc('candidates') }}"}
       - {name: n_asked, description: "{{ doc('n_asked') }}"}
       - {name: response, description: "A point of the scale, or a candidate."}

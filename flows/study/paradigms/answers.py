@@ -31,8 +31,8 @@ class Named(Answer):
 class Choice(Answer):
     settings = ("constrain",)
 
-    def __init__(self, n_asked: int) -> None:
-        super().__init__("pick" if n_asked == 1 else "choice", n_asked)
+    def __init__(self, n_asked: int, has_options: bool = False) -> None:
+        super().__init__("option" if has_options else "pick" if n_asked == 1 else "choice", n_asked)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from semlake.lake.settings import ADDS, BY_CONTENT, as_list
 ITEMS: dict[str, type[Items]] = {kind.name: kind for kind in (Words, Pairs, Triplets, FilledLists, Texts)}
 ANSWERS: dict[str, Callable[["OwnParadigm"], Answer]] = {
     "number": lambda own: Number("number", 1, *(own.scale or (0, 0))),
-    "choice": lambda own: Choice(own.picks or 1),
+    "choice": lambda own: Choice(own.picks or 1, bool(own.options)),
     "words": lambda own: Named("phrases", own.picks or 5),
 }
 FOR_SOME_KINDS = {name for kind in ITEMS.values() for name in kind.settings}
