@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -23,6 +24,7 @@ from semlake.lake.schemas.raw import ITEMS
 log = logging.getLogger(__name__)
 
 FILE, VERSION, ROW = "file", "version", "row"
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _ADVICE = (
     "Under [texts] in a study file, `text` builds each text from other columns, as in "
     '`text = "{context} {question}"`, or for two texts in one row `text = { good = "{good}", bad = "{bad}" }`. '
@@ -179,8 +181,9 @@ def _text(rows: list[_Row], template: str, parts: str | None) -> Filled:
     if not parts:
         return filled(rows[0])
     texts = {str(row.cells[parts]): filled(row).text for row in rows}
-    try:
-        order = sorted(texts, key=float)
-    except ValueError:
-        order = list(texts)
-    return join_parts((name, texts[name]) for name in order)
+    numbered = [name for name in texts if _NUMBER.fullmatch(name)]
+    order = sorted(numbered, key=float)
+    if len(order) < len(texts) and order != numbered:
+        row = next(row for row in rows if row.cells[parts] not in numbered)
+        raise SemlakeError(f"{row}: `{parts}` is {row.cells[parts]!r}, but the text's other parts go by their numbers.")
+    return join_parts((name, texts[name]) for name in (order if len(order) == len(texts) else texts))

@@ -44,4 +44,4 @@ def readings(attempts: pa.Table, paradigm: Document, reading: str, rules: Readin
         connection.register("batch", attempts.append_column("place", pa.array(np.arange(len(attempts)))))
         read = reading_sql("(select *, $prompt::varchar as prompt from batch)", rules)
         query = f"select {reading}_words as words, {reading}_failure as failure from ({read}) order by place"
-        return connection.execute(query, {"prompt": prompt}).to_arrow_table()
+        return connection.sql(query, params={"prompt": prompt}).to_arrow_table()

@@ -157,7 +157,7 @@ class TextSettings(FileOptions):
     each version, with the columns `version` and `row`."""
     parts: Annotated[Column | None, BY_CONTENT] = None
     """The column that orders and names the rows of one id, which are then the parts of one text, joined by spaces.
-    Each part is a region of the text."""
+    Numbers are sorted, and names keep the order of their rows. Each part is a region of the text."""
     design: Annotated[TextDesign | None, BeforeValidator(_read_design), BY_CONTENT] = None
     """Crosses instructions with contents, into the columns `operator`, `paraphrase` and `content`.
     A table, or a TOML file that holds it."""

@@ -75,6 +75,8 @@ def test_parts_are_joined_in_the_order_of_their_numbers_and_only_shared_columns_
     table = read_texts(path, Assembly(("story",), {"": "{word}"}, "zone"))
     assert shown(table) == {"s": ("The end", {"1": "The", "2": "", "10": "end"}), "t": ("Hi", {"1": "Hi"})}
     assert table["labels"][0].as_py() == [("story", "s"), ("genre", "tale")]
+    with pytest.raises(SemlakeError, match="line 4: `zone` is '3a', but"):
+        read_texts(save("story,zone,text\ns,2,b\ns,1,a\ns,3a,c\n"), Assembly(("story",), parts="zone"))
 
 
 def test_versions_make_an_item_each_and_rows_are_counted_across_files(save):
