@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field, model_validator
 
-from semlake.analysis.inputs.measures import suggestion
+from semlake.analysis.inputs.measures import Series, suggestion
 from semlake.analysis.inputs.subsets import BySettings, subsets
 from semlake.analysis.stats.effects import Groups
 from semlake.lake.errors import SemlakeError
@@ -19,8 +19,6 @@ from semlake.lake.settings import Column, as_list
 MOST_CELLS = 200
 OURS = ("model", "condition")
 """These are factors too, unless the texts have a column of that name."""
-Series = tuple[str | None, str | None]
-"""A series is a model under a condition."""
 
 
 class EffectSettings(BySettings):

@@ -4,16 +4,22 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from semlake.analysis.facts import Facts
 from semlake.analysis.step import Input
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
 
+Series = tuple[str | None, str | None]
+"""A series is a model under a condition."""
 SURPRISAL = "surprisal"
-VALUES = pa.schema({"model": pa.string(), "condition": pa.string(), "item": pa.string(), "value": pa.float64()})
-_PROBABILITIES = "select model, condition, item, probability from item_choices where paradigm = ? and option = ?"
-_RATINGS = "select model, condition, item, rating from judgments where paradigm = ? and item is not null"
+VALUES = pa.schema(
+    dict.fromkeys(("model", "condition", "item"), pa.string()) | dict.fromkeys(("value", "strict_value"), pa.float64())
+)
+_PROBABILITIES = """select model, condition, item, probability, strict_probability
+    from item_choices where paradigm = ? and option = ?"""
+_RATINGS = "select model, condition, item, rating, strict_rating from judgments where paradigm = ? and item is not null"
 
 
 class Measure(NamedTuple):
@@ -27,10 +33,10 @@ class Measure(NamedTuple):
             return f"probability of “{self.option}” in {self.part}"
         return "surprisal in nats" if self.part == SURPRISAL else f"rating in {self.part}"
 
-    def series(self, facts: Facts) -> list[tuple[str, str | None]]:
+    def series(self, facts: Facts) -> list[Series]:
         """Returns the models and conditions that have it or are to get it, with `default` before other conditions."""
         found = {(each.model, each.condition) for each in facts.parts if each.model and each.part == self.part}
-        return sorted(found, key=lambda each: (each[0], each[1] != DEFAULT_CONDITION, each[1] or ""))
+        return sorted(found, key=lambda each: (each[0] or "", each[1] != DEFAULT_CONDITION, each[1] or ""))
 
 
 def find_measure(name: str, facts: Facts) -> Measure:
@@ -60,11 +66,19 @@ def suggestion(name: str, known: list[str]) -> str:
 class Measures(Input):
     reads = ("trials", "surprisals")
 
-    def values(self, measure: Measure) -> pa.Table:
-        """Returns a row of `VALUES` for each text that a model was given. Its value is null if nothing was usable."""
+    def by_series(self, measure: Measure, items: pa.Table) -> dict[Series, pa.Table]:
+        """Returns `VALUES` with a row for each of the items, for the series that have data. A missing one is null."""
+        table, found = self._values(measure), {}
+        for model, condition in measure.series(self.work.facts):
+            is_own = pc.field("model") == model
+            if own := table.filter(is_own & (pc.field("condition") == condition) if condition else is_own):
+                found[model, condition] = own.take(pc.index_in(items["item"], own["item"].combine_chunks()))
+        return found
+
+    def _values(self, measure: Measure) -> pa.Table:
         if measure.part == SURPRISAL:
             tables = (shard.read() for shard in self.read("surprisals"))
-            own = (pa.table([t["model"], pa.nulls(len(t)), t["item"], t["total"]], schema=VALUES) for t in tables)
-            return pa.concat_tables([VALUES.empty_table(), *own])
+            rows = ([own["model"], pa.nulls(len(own)), own["item"], own["total"], own["total"]] for own in tables)
+            return pa.concat_tables([VALUES.empty_table(), *(pa.table(own, schema=VALUES) for own in rows)])
         query, names = (_PROBABILITIES, [*measure]) if measure.option else (_RATINGS, [measure.part])
         return pa.table(self.read("trials").sql(query, names).to_arrow_table().columns, schema=VALUES)

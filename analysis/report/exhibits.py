@@ -28,7 +28,8 @@ class Exhibit:
     query: str
     reading: Callable[[Rows], str]
     """For a chart, it gets only the rows whose value is defined, and at least one."""
-    view: Chart | Table
+    view: Chart | Table | None
+    """With none, the rows are only a file."""
     each: str
 
 
@@ -62,7 +63,9 @@ def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) 
             query=source.spell_out(exhibit.query, **slots),
         )
         shown.files[f"figures/{shown.name}.csv"] = to_csv(data).encode()
-        if isinstance(exhibit.view, Table):
+        if exhibit.view is None:
+            shown.reading = exhibit.reading(rows)
+        elif isinstance(exhibit.view, Table):
             shown.reading, shown.table = exhibit.reading(rows), exhibit.view.lay_out(rows)
             shown.remarks += _settings(rows, {}, exhibit.view.settings)
             if len(rows) > MAX_ROWS:

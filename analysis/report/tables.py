@@ -12,7 +12,7 @@ _SHARES = ("share", "compliance")
 _MEASURES = (*_SHARES, "r2", "r2_own", "r2_other", "advantage", "reliability", "ceiling", "f1", "per_cue")
 """In columns with these endings, null is an undefined result, rather than something that does not apply."""
 _COUNTS = {"trials", "attempts", "asked", "usable", "distinct_words", "n"}
-_ONLY_SOME_HAVE = ("strength", "kl", "instructed_effect", "broken_share", "if_unchanged")
+_ONLY_SOME_HAVE = ("subset", "strength", "kl", "instructed_effect", "broken_share", "if_unchanged")
 _BLANK = "–"
 _HEADINGS = {"p_value": "p", "reason": "Undefined because", "n_items": "Texts", "n_models": "Models"}
 
@@ -65,7 +65,14 @@ def _says_something(rows: Rows, column: str) -> bool:
 
 def _kind(rows: Rows, column: str) -> str:
     present = [row[column] for row in rows if row[column] is not None]
-    if any(isinstance(value, list) for value in present) or column in ("reason", "example", "id", "before", "after"):
+    if any(isinstance(value, list) for value in present) or column in (
+        "reason",
+        "verdict",
+        "example",
+        "id",
+        "before",
+        "after",
+    ):
         return "prose"
     return "" if any(isinstance(value, str | bool) for value in present) else "number"
 
@@ -79,7 +86,7 @@ def _write(column: str, value: Any) -> str:
         return percent(value)
     if isinstance(value, int) or column in _COUNTS:
         return f"{value:,.0f}"
-    if column == "p_value" and value < 0.001:
+    if column in ("p_value", "p_adjusted") and value < 0.001:
         return "< 0.001"
     if column in ("runs", "strength"):
         return f"{value:g}"

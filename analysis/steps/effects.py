@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import Field, field_validator
 
 from semlake.analysis.facts import Facts
-from semlake.analysis.inputs.factors import Comparison, EffectSettings, Factors, Series
-from semlake.analysis.inputs.measures import Measures, find_measure
+from semlake.analysis.inputs.factors import Comparison, EffectSettings, Factors
+from semlake.analysis.inputs.measures import Measures, Series, find_measure
 from semlake.analysis.inputs.subsets import SUBSET
 from semlake.analysis.scopes import Scope
 from semlake.analysis.stats.effects import Mean, holm
@@ -19,16 +18,17 @@ from semlake.analysis.step import Step
 from semlake.analysis.workspace import Workspace
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.columns import ITEM, MODEL, flag, integer, integers, number, text, texts
-from semlake.lake.schemas.results import result
+from semlake.lake.schemas.results import result, strict
 from semlake.lake.sealed import Document
 from semlake.lake.settings import Section
 
 SIGNIFICANT = 0.05
 FEWEST_FOR_WELCH = 5
 """With fewer in a cell, its variance is so uncertain that the test's error rate is not the stated one."""
-_NAMED = (text("name", "The effect's name in the study file."), text("measure", "The measure, as the file names it."))
+_MEASURE = text("measure", "The measure, as the study file names it.")
 _OF_COMPARISON = (
-    *_NAMED,
+    text("name", "The effect's name in the study file."),
+    _MEASURE,
     text("quantity", "The measure in words."),
     text("model", "The model's label. Null if the model is a factor."),
     text("condition", "The paradigm's condition. Null if it is a factor, and for surprisal."),
@@ -62,9 +62,11 @@ class Effects(Step):
             texts("factors", "The term's factors."),
             texts("levels", "The level of each that is compared."),
             texts("baselines", "The first level of each, which is subtracted."),
-            number("estimate", "The contrast of the cell means, averaged over the other factors."),
+            texts("averaged_over", "The other factors, whose levels weigh the same."),
+            number("estimate", "The contrast of the cell means."),
             number("estimate_low", "Lower end of its own 95% t interval, which is Welch's if `test` is."),
             number("estimate_high", "Its upper end."),
+            strict("estimate"),
             text("test", "`sign_flip` if every factor varies within groups, and otherwise `welch`."),
             number("p_value", "The test's two-sided p-value, for this contrast alone."),
             number("p_adjusted", "The p-value after Holm's correction for `n_contrasts`."),
@@ -75,11 +77,11 @@ class Effects(Step):
             integer("n_left_out", "Those that do not, and are left out."),
             integer("n_unplaced", "The texts that are left out for an empty factor or `within`."),
             _UNIT,
-            text("reason", "Why nothing can be claimed, whatever the measure's values."),
+            text("reason", "Why no effect could have been shown, such as too few groups."),
         ),
         "effect_values": result(
-            "A text's measure for an effect, whether or not its group is complete.",
-            *_NAMED,
+            "A text's value of a measure that an effect names, whether or not its group is complete.",
+            _MEASURE,
             MODEL,
             text("condition", "The paradigm's condition. Null for surprisal."),
             ITEM,
@@ -104,7 +106,7 @@ class Effects(Step):
     @classmethod
     def scopes(cls, work: Workspace) -> list[Scope]:
         """The model may be a factor, so all dates are one part."""
-        return [work.scope]
+        return [work.scope] if cls.own_settings(work.facts.settings).effects else work.dates[:1]
 
     @classmethod
     def check(cls, settings: Settings, facts: Facts) -> None:
@@ -117,45 +119,42 @@ class Effects(Step):
                 raise SemlakeError(f"The effect {effect.name!r} does not fit the study. {error}") from None
 
     def start(self) -> None:
-        self._values = [self.tables["effect_values"].empty_table()]
+        self._values: dict[tuple[str, Series], pa.Table] = {}
         for effect in self.settings.effects:
             measure, items = find_measure(effect.measure, self.work.facts), self.read("items")[0].read()
-            table = self.read(Measures).values(measure)
-            if not table:
+            if not (found := self.read(Measures).by_series(measure, items)):
                 continue
-            series, values = self._as_matrix(effect, table, items, measure.series(self.work.facts))
-            factors, families = Factors(effect, items, series), defaultdict(list)
-            for each in factors.comparisons(values):
-                key = {"name": effect.name, "measure": effect.measure, "quantity": measure.quantity}
-                key |= {"model": each.series[0], "condition": each.series[1], "subset": each.subset}
-                key["unit"] = "group" if effect.within else "text"
-                for row in _cell_means(effect, each):
-                    self.add("cell_means", **key, **row)
-                families[each.series[0], each.subset is None] += (key | row for row in _contrasts(factors, each))
-            for rows in families.values():
-                for row in _judged(rows):
-                    self.add("effects", **row)
+            for (model, condition), own in found.items():
+                same = {"measure": effect.measure, "model": model, "condition": condition}
+                schema, columns = self.tables["effect_values"], {"item": items["item"], "value": own["value"]}
+                columns = {name: pa.repeat(same.get(name), len(items)) for name in schema.names} | columns
+                self._values[effect.measure, (model, condition)] = pa.table(columns, schema=schema)
+            values = (np.array([own[name].to_numpy() for own in found.values()]) for name in ("value", "strict_value"))
+            self._compare(Factors(effect, items, list(found)), measure.quantity, *values)
+
+    def _compare(self, factors: Factors, quantity: str, values: np.ndarray, strict_values: np.ndarray) -> None:
+        effect, families = factors.settings, defaultdict[Any, list[Document]](list)
+        is_repaired = not np.array_equal(values, strict_values, equal_nan=True)
+        strictly = factors.comparisons(strict_values)
+        for each in factors.comparisons(values):
+            key = {"name": effect.name, "measure": effect.measure, "quantity": quantity, "subset": each.subset}
+            key |= {"model": each.series[0], "condition": each.series[1], "unit": "group" if effect.within else "text"}
+            for row in _cell_means(effect, each):
+                self.add("cell_means", **key, **row)
+            rows = list(_contrasts(factors, each))
+            strict_rows = _contrasts(factors, next(strictly)) if is_repaired else rows
+            estimates = {(row.get("term"), row.get("levels")): row.get("estimate") for row in strict_rows}
+            families[each.series[0], each.subset is None] += (
+                key | row | {"strict_estimate": estimates.get((row.get("term"), row.get("levels")))} for row in rows
+            )
+        for family in families.values():
+            for row in _judged(family):
+                self.add("effects", **row)
 
     def finish(self) -> None:
         super().finish()
-        self.finished["effect_values"] = pa.concat_tables(self._values)
-
-    def _as_matrix(
-        self, effect: EffectSettings, table: pa.Table, items: pa.Table, planned: list[Any]
-    ) -> tuple[list[Series], np.ndarray]:
-        """Returns the series that have data, and their values as [series, text]. It also keeps them as a table."""
-        series, rows, schema = [], [], self.tables["effect_values"]
-        for model, condition in planned:
-            own = table.filter(pc.field("model") == model)
-            if own := own.filter(pc.field("condition") == condition) if condition else own:
-                values = own["value"].take(pc.index_in(items["item"], own["item"].combine_chunks()))
-                same = {"name": effect.name, "measure": effect.measure, "model": model, "condition": condition}
-                columns = {"item": items["item"], "value": values}
-                columns = {name: pa.repeat(same.get(name), len(items)) for name in schema.names} | columns
-                self._values.append(pa.table(columns, schema=schema))
-                series.append((model, condition))
-                rows.append(values.to_numpy())
-        return series, np.array(rows)
+        tables = self.finished["effect_values"], *self._values.values()
+        self.finished["effect_values"] = pa.concat_tables(tables)
 
 
 def _ends(name: str, mean: Mean | None) -> Document:
@@ -191,6 +190,7 @@ def _contrasts(factors: Factors, comparison: Comparison) -> Iterator[Document]:
             reason = "the measure does not vary within any cell"
         yield {
             "term": ":".join(names),
+            "averaged_over": [name for name in factors.settings.factors if name not in names],
             "contrast": " x ".join(f"({part})" for part in parts) if parts[1:] else parts[0],
             **{"factors": names, "levels": levels, "baselines": firsts, "test": each.test, "reason": reason},
             **{"p_value": each.mean.p_value, "least_p": each.least_p, "share_positive": each.share_positive},

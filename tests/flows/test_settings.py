@@ -164,6 +164,10 @@ CHANGES = {
     "texts.frame": "{text} {instruction}",
     **{f"texts.{name}": "other" for name in ("separator", "ending", "placeholder")},
     "texts.generated_tokens": 5,
+    **{
+        f"analysis.effects.{name}": recomputes(value, "Effects", before={"name": "a", "measure": "a", "factors": "a"})
+        for name, value in dict.fromkeys(("name", "measure", "factors", "within", "by"), "b").items()
+    },
     "analysis.max_words": recomputes(11, *(step.__name__ for step in STEPS)),
     "analysis.neighbors": recomputes([3], "NeighborOverlap"),
     "analysis.seeds": recomputes([1], *ON_REFERENCES),
@@ -361,7 +365,7 @@ def changed(values, setting, changes):
     table, values["models"] = values, [{"id": each} for each in values["models"]]
     for part in tables:
         if not isinstance(table.get(part), dict | list):
-            table[part] = [{}] if part in ("norms", "ratings", "properties") and changes else {}
+            table[part] = [{}] if part in ("norms", "ratings", "properties", "effects") and changes else {}
         table = table[part].setdefault("terse", {}) if part == "conditions" else table[part]
         table = table[0] if isinstance(table, list) else table
     for key, value in changes.items():

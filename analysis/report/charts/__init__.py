@@ -3,7 +3,8 @@
 from semlake.analysis.report.charts.canvas import Chart
 from semlake.analysis.report.charts.dots import Dots
 from semlake.analysis.report.charts.heatmap import Heatmap, Shades
+from semlake.analysis.report.charts.interaction import Interaction
 from semlake.analysis.report.charts.lines import PERMUTED, Lines
 from semlake.analysis.report.charts.scatter import Scatter
 
-__all__ = ["PERMUTED", "Chart", "Dots", "Heatmap", "Lines", "Scatter", "Shades"]
+__all__ = ["PERMUTED", "Chart", "Dots", "Heatmap", "Interaction", "Lines", "Scatter", "Shades"]

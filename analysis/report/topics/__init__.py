@@ -31,7 +31,14 @@ class Topic:
     findings: list[Finding] = field(default_factory=list)
 
     def show(
-        self, name: str, title: str, caption: str, query: str, reading: Reading, view: Chart | Table, each: str = ""
+        self,
+        name: str,
+        title: str,
+        caption: str,
+        query: str,
+        reading: Reading,
+        view: Chart | Table | None,
+        each: str = "",
     ) -> None:
         """Adds a figure or a table. If `each` is a query, every row of it fills the slots of `query` for a figure."""
         self.exhibits.append(Exhibit(name, title, caption, query, reading, view, each))

@@ -330,6 +330,21 @@ class Tables:
         self.add("drift_cues", at, cue=cue, divergence=0.8, before="cat", after=cue)
         return self
 
+    def effects(self, model, factors, levels, *, name="negation", subset=None, **found):
+        """The cells of some factors, each of which has the same `levels`, and the first factor's main effect."""
+        at = {"name": name, "measure": "qa.yes", "quantity": "probability of “yes” in qa", "model": model}
+        at |= {"condition": "default", "subset": subset, "unit": "group", "n": 24}
+        for places in product(range(len(levels)), repeat=len(factors)):
+            own, mean = [levels[place] for place in places], self.rng.uniform(0.2, 0.8)
+            cell = {"cell": " / ".join(own), "factors": factors, "levels": own, "places": places}
+            self.add("cell_means", at, cell, mean=mean, mean_low=mean - 0.05, mean_high=mean + 0.05)
+        contrast = {"term": factors[0], "contrast": f"{levels[1]} - {levels[0]}", "averaged_over": factors[1:]}
+        contrast |= {"factors": factors[:1], "levels": levels[1:2], "baselines": levels[:1], "n_contrasts": 3}
+        contrast |= {"estimate": -0.3, "estimate_low": -0.4, "estimate_high": -0.2, "strict_estimate": -0.3}
+        self.add("effects", at, contrast, {"p_value": 0.001, "p_adjusted": 0.003, "is_clear": True}, found)
+        self.add("effect_values", at, item="0", value=0.5)
+        return self
+
     def narratives(self, model="bert-base-uncased", n_layers=12, labels=None, peaks=(1, 4)):
         labels = labels or {
             "style": [f"style {i}" for i in range(7)],
@@ -362,4 +377,6 @@ def hostile():
     tables.narratives("<script>", 2, {"'); drop": HOSTILE, "$x$": HOSTILE[:2]})
     tables.questions("$x$", HOSTILE[0]).twin("$x$", HOSTILE[3])
     tables.interventions("$x$", HOSTILE[0]).dates("'); drop", HOSTILE[1])
+    tables.effects("$x$", HOSTILE[3:6], HOSTILE[:2]).effects("$x$", HOSTILE[3:6], HOSTILE[:2], subset=HOSTILE[2])
+    tables.effects(None, HOSTILE[:1], HOSTILE, name="_name")
     return tables, render_report(tables.sql, tables.study, compare_with="paper", notes=HOSTILE[:5])
