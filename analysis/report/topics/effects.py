@@ -103,7 +103,7 @@ TOPIC.show(
         from (select unnest(map_keys(labels)) as name from items where study = $study union select 'text')
         where name != ''
     )
-    select distinct measure, to_json(map(names, list_resize([], len(names), 'varchar')))::varchar as columns,
+    select distinct measure, to_json(map(names, repeat(['varchar'], len(names))))::varchar as columns,
         {", ".join(f"if('{name}' in names, 'semlake_{name}', '{name}') as {name}_as" for name in _OURS)}
     from effect_values, own where study = $study order by measure
     """,
