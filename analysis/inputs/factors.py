@@ -12,11 +12,12 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from semlake.analysis.inputs.measures import Series, suggestion
 from semlake.analysis.inputs.subsets import BySettings, subsets
-from semlake.analysis.stats.effects import Groups
+from semlake.analysis.stats.effects import FEWEST_FOR_WELCH, Groups
 from semlake.lake.errors import SemlakeError
+from semlake.lake.items import item_columns
 from semlake.lake.settings import Column, as_list
 
-MOST_CELLS = 200
+MOST_CELLS, FEW_LEVELS = 200, 10
 OURS = ("model", "condition")
 """These are factors too, unless the texts have a column of that name."""
 
@@ -64,23 +65,17 @@ class Factors:
 
     def __init__(self, settings: EffectSettings, items: pa.Table, series: Sequence[Series]) -> None:
         self.settings, self.series = settings, list(series)
-        labels = items["labels"].combine_chunks()
-        own = labels.keys.unique().to_pylist()
-        known = {name: items[name] for name in ("item", "text", "instruction") if items[name].null_count < len(items)}
-        known |= {name: pc.map_lookup(labels, name, "first") for name in own if name in settings.columns}
+        known = {name: values for name, values in item_columns(items).items() if values.null_count < len(items)}
+        own = dict(items["labels"][0].as_py())
         self.ours = [name for name in settings.factors if name in OURS and name not in own]
-        if unknown := [name for name in settings.columns if name not in (*known, *self.ours)]:
-            raise SemlakeError(f"The texts have no column {unknown[0]!r}. {suggestion(unknown[0], own or [*known])}")
-        columns = {
-            name: [(value or "").strip() or None for value in known[name].to_pylist()]
-            for name in settings.columns
-            if name not in self.ours
-        }
-        self._subsets = [
-            (name, np.flatnonzero(mask)) for name, mask in subsets({"": range(len(items))} | columns, settings.by)
-        ]
-        coded = {name: _coded(values) for name, values in columns.items()}
-        coded |= {name: _coded([each[OURS.index(name)] for each in series]) for name in self.ours}
+        if unknown := [name for name in settings.columns if name not in (*known, *own, *self.ours)]:
+            raise SemlakeError(f"The texts have no column {unknown[0]!r}. {suggestion(unknown[0], [*own] or [*known])}")
+        if empty := [name for name in settings.columns if name not in (*known, *self.ours)]:
+            raise SemlakeError(f"The column {empty[0]!r} is empty.")
+        known |= {name: pa.chunked_array([[each[OURS.index(name)] for each in series]], "string") for name in self.ours}
+        coded, self._ids = {name: _coded(known[name]) for name in settings.columns}, items["item"]
+        by = {name: np.array([*coded[name][1], None], object)[coded[name][0]].tolist() for name in settings.by}
+        self._subsets = [(name, np.flatnonzero(mask)) for name, mask in subsets(by or {"": self._ids}, settings.by)]
         self._codes = {name: codes for name, (codes, _) in coded.items()}
         self._levels = {name: coded[name][1] for name in settings.factors}
         # A text that every model or condition gets is a group by itself.
@@ -115,15 +110,37 @@ class Factors:
                 whose = "The measure has" if name in self.ours else "The texts have"
                 found = f"only the {name} {levels[0]!r}" if levels else f"no {name}"
                 raise SemlakeError(f"{whose} {found}, and a factor needs two or more levels.")
+            if name not in self.ours:
+                self._check_levels(name, levels)
         if (n_cells := prod(map(len, self._levels.values()))) > MOST_CELLS:
             widest = max(self._levels, key=lambda name: len(self._levels[name]))
             raise SemlakeError(
-                f"The factors make {n_cells:,} cells, and the limit is {MOST_CELLS}. The factor {widest!r} has "
-                f"{len(self._levels[widest]):,} levels. If it tells the stimuli apart, it belongs in `within`."
+                f"The factors make {n_cells:,} cells, and the limit is {MOST_CELLS}. "
+                f"The factor {widest!r} has {len(self._levels[widest]):,} levels."
             )
-        faults = [self.fault(each) for each in self.comparisons(np.zeros((len(self.series), len(self._groups))))]
-        if all(faults):
-            raise SemlakeError(f"Nothing can be compared, because {faults[0]}.")
+        faults = map(self.fault, self.comparisons(np.zeros((len(self.series), len(self._groups)))))
+        if (first := next(faults)) and all(faults):
+            raise SemlakeError(f"Nothing can be compared, because {first}.")
+
+    def _check_levels(self, name: str, levels: list[str]) -> None:
+        codes = self._codes[name]
+        sizes = np.bincount(codes[codes >= 0])
+        if len(levels) > MOST_CELLS or (len(levels) > FEW_LEVELS and sizes.mean() < FEWEST_FOR_WELCH):
+            raise SemlakeError(
+                f"The factor {name!r} has {len(levels):,} levels in {sizes.sum():,} texts, so it looks like an id. "
+                "A column that names the stimuli belongs in `within`."
+            )
+        spellings: dict[str, list[int]] = {}
+        for code in np.argsort(-sizes, kind="stable"):
+            spellings.setdefault(levels[code].casefold().rstrip(". "), []).append(code)
+        for usual, *others in spellings.values():
+            # Levels that differ in nothing else, and are about as frequent, are what the experiment is about.
+            if others and (len(spellings) > 1 or 2 * sizes[others[-1]] <= sizes[usual]):
+                item = self._ids[int(np.argmax(codes == others[-1]))].as_py()
+                raise SemlakeError(
+                    f"The item {item!r} has the {name} {levels[others[-1]]!r}, where others have {levels[usual]!r}. "
+                    "Write them alike, or if they are two levels, give them names that differ in more."
+                )
 
     def fault(self, comparison: Comparison) -> str | None:
         """Returns why the comparison has no intervals and no tests, if that is so."""
@@ -153,7 +170,8 @@ class Factors:
         return len(np.unique(groups * len(self._levels[name]) + codes)) > len(np.unique(groups))
 
 
-def _coded(values: Sequence[str | None]) -> tuple[np.ndarray, list[str]]:
-    """Numbers the values in the order of their first rows. A missing one gets -1."""
-    numbers = {value: number for number, value in enumerate(dict.fromkeys(filter(None, values)))}
-    return np.array([numbers.get(value or "", -1) for value in values], int), list(numbers)
+def _coded(values: pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
+    """Numbers the values in the order of their first rows. An empty one gets -1."""
+    trimmed = pc.utf8_trim_whitespace(values.combine_chunks())
+    coded = pc.if_else(pc.equal(trimmed, ""), None, trimmed).dictionary_encode()
+    return coded.indices.fill_null(-1).to_numpy().astype(int), coded.dictionary.to_pylist()

@@ -16,6 +16,8 @@ from scipy import special
 
 MOST_EXACT, N_FLIPS = 24, 9_999
 """Up to so many groups, every pattern of signs is tried. Beyond that, so many are drawn."""
+FEWEST_FOR_WELCH = 5
+"""With fewer in a cell, its variance is so uncertain that the test's error rate is not the stated one."""
 ROUNDING = 1e-12
 _SIGNS_AT_ONCE = 2**22
 

@@ -13,7 +13,7 @@ from semlake.analysis.inputs.factors import Comparison, EffectSettings, Factors
 from semlake.analysis.inputs.measures import Measures, Series, find_measure
 from semlake.analysis.inputs.subsets import SUBSET
 from semlake.analysis.scopes import Scope
-from semlake.analysis.stats.effects import Mean, holm
+from semlake.analysis.stats.effects import FEWEST_FOR_WELCH, Mean, holm
 from semlake.analysis.step import Step
 from semlake.analysis.workspace import Workspace
 from semlake.lake.errors import SemlakeError
@@ -23,8 +23,6 @@ from semlake.lake.sealed import Document
 from semlake.lake.settings import Section
 
 SIGNIFICANT = 0.05
-FEWEST_FOR_WELCH = 5
-"""With fewer in a cell, its variance is so uncertain that the test's error rate is not the stated one."""
 _MEASURE = text("measure", "The measure, as the study file names it.")
 _OF_COMPARISON = (
     text("name", "The effect's name in the study file."),
