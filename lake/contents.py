@@ -199,7 +199,7 @@ class Contents:
         offers = [shard for shard in self.shards["offers"] if (shard.part, shard.notes.block) in scored]
         for shard in (*self.every("attempts", "option_scores"), *offers):
             done[shard.part._replace(part=shard.part.part + RETEST * shard.notes.is_retest)] += shard.notes.trials
-        for shard in self.every(ACTIVATIONS, "surprisals", "changed_scores", "changed_texts"):
+        for shard in self.every(ACTIVATIONS, "surprisals", "changed_scores", "changed_texts", "patched_scores"):
             done[shard.part] += shard.notes.cues or shard.notes.asked or shard.notes.rows
         for shard in self.every(*REFERENCE_KINDS):
             done[shard.part] = 1

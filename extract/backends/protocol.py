@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -72,6 +72,15 @@ class Change:
     vector: np.ndarray
     spans: tuple[tuple[int, int], ...] = ()
     """The characters of the prompt whose tokens get it. With none, the last token and every later one do."""
+
+
+class Patch(NamedTuple):
+    """Some tokens of a prompt get the states that tokens of a donor prompt have."""
+
+    prompt: Tokens
+    donor: Tokens = ()
+    places: Sequence[tuple[int, int]] = ()
+    """Each is the place of a token in the prompt, and of one in the donor. With none, the prompt is left as it is."""
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,10 @@ class Intervening:
     def key(self) -> dict[str, str]:
         return {"study": self.study.name, "model": self.model.label, "intervention": self.name}
 
+    @property
+    def notes(self) -> Document:
+        return {"strategy": self.strategy}
+
     def identity(self, *work: str) -> Document:
         """Returns what its vectors depend on. With the work `sweep`, it adds what is tried with them."""
         settings, own = self.settings, dict[str, Any](strategy=self.strategy)

@@ -36,7 +36,7 @@ class SweepJob(Job):
     intervening: Intervening
     block: int
     cues: tuple[str, ...]
-    """They are words, or the ids of texts."""
+    """They are words, the ids of texts, or the names of groups of texts."""
 
     kind, unit = "changed_scores", "prompts"
     cues_per_shard: ClassVar[int] = 4
@@ -44,6 +44,13 @@ class SweepJob(Job):
     @classmethod
     @abstractmethod
     def all_cues(cls, intervening: Intervening) -> Sequence[str]: ...
+
+    @classmethod
+    def in_shards(cls, intervening: Intervening) -> Iterator["SweepJob"]:
+        cues = tuple(cls.all_cues(intervening))
+        for block, start in enumerate(range(0, len(cues), cls.cues_per_shard)):
+            own = cues[start : start + cls.cues_per_shard]
+            yield cls(intervening.study, intervening.model, intervening.name, intervening, block, own)
 
     @abstractmethod
     def rows(self, backend: "LocalBackend", layers: list[int], progress: Progress) -> Iterator[Document]:
@@ -82,7 +89,7 @@ class SweepJob(Job):
             notes = backend.how_it_ran | {"cues": len(self.cues), "kind": source.settings.kind}
         table = pa.Table.from_pylist(rows, RAW[self.kind])
         identity = self.identity | source.stored_identity()
-        self.study.store.write(self.kind, self.key, table, identity, strategy=source.strategy, **notes)
+        self.study.store.write(self.kind, self.key, table, identity, **source.notes, **notes)
 
 
 @dataclass(frozen=True)
@@ -237,7 +244,4 @@ def intervention_jobs(intervening: Intervening) -> Iterator[Job]:
         kind: type[SweepJob] = (
             SwapJob if settings.kind == "swap" else SteerTextsJob if intervening.is_of_texts else SteerWordsJob
         )
-        cues = tuple(kind.all_cues(intervening))
-        for block, start in enumerate(range(0, len(cues), kind.cues_per_shard)):
-            own = cues[start : start + kind.cues_per_shard]
-            yield kind(intervening.study, intervening.model, intervening.name, intervening, block, own)
+        yield from kind.in_shards(intervening)

@@ -11,6 +11,7 @@ from semlake.extract.backends import hub
 from semlake.extract.backends.architecture import Architecture, bytes_per_number
 from semlake.extract.backends.protocol import ModelSpec
 from semlake.flows.jobs.base import Job, one_of_each
+from semlake.flows.jobs.patches import PatchJob
 from semlake.flows.jobs.references import FileJob
 from semlake.flows.jobs.states import StatesJob
 from semlake.flows.jobs.sweeps import SweepJob
@@ -26,7 +27,7 @@ from semlake.lake.schemas.raw import TEXT_STRATEGIES
 Shapes = dict[str, tuple[int, int]]
 """It has each model's number of blocks and hidden size, by label."""
 
-BYTES_PER_SCORE, BYTES_PER_SWEPT_SCORE, BYTES_PER_SENTENCE = 6, 5, 80
+BYTES_PER_SCORE, BYTES_PER_SWEPT_SCORE, BYTES_PER_PATCH, BYTES_PER_SENTENCE = 6, 5, 20, 80
 SECONDS_TO_ASK_A_SIZE = 5
 CUDA_BYTES = 1e9
 """This much is taken by CUDA itself, and by a batch's logits."""
@@ -69,6 +70,8 @@ def disk_bytes(job: Job, shapes: Shapes) -> int:
             return job.size * job.paradigm.bytes_per_trial
         case TrialJob():
             return job.size * len(job.study.words) * BYTES_PER_SCORE
+        case PatchJob():
+            return job.size * BYTES_PER_PATCH
         case SweepJob():
             return job.size * job.intervening.settings.n_words * BYTES_PER_SWEPT_SCORE
         case StatesJob() if job.model.label in shapes:

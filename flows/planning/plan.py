@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from semlake.extract.digests import Content
 from semlake.flows.jobs.base import Job, one_of_each
 from semlake.flows.jobs.directions import Intervening
+from semlake.flows.jobs.patches import Patching, PatchJob
 from semlake.flows.jobs.references import shared_jobs
 from semlake.flows.jobs.states import states_jobs
 from semlake.flows.jobs.surprisal import SurprisalJob
@@ -68,7 +69,10 @@ def _jobs_of(study: Study, model: ModelSettings) -> Iterator[Job]:
         yield from states_jobs(study, model)
     # An intervention's vectors come from the states, so all that applies one comes after those.
     for name, settings in study.settings.interventions.items():
-        yield from intervention_jobs(Intervening(study, model, name)) if model.is_among(settings.models) else ()
+        if model.is_among(settings.models) and settings.kind == "patch":
+            yield from PatchJob.in_shards(Patching(study, model, name))
+        elif model.is_among(settings.models):
+            yield from intervention_jobs(Intervening(study, model, name))
     yield from (job for job in trials if job.applied)
 
 

@@ -23,6 +23,7 @@ from semlake.flows.study.dates import dated
 from semlake.flows.study.paradigms.base import Paradigm
 from semlake.flows.study.paradigms.items import Items, Listed
 from semlake.flows.study.paradigms.reading import Subject
+from semlake.flows.study.patches import PatchDesign, patch_design
 from semlake.flows.study.recorded import with_recorded
 from semlake.flows.study.settings.file import PRESETS, StudyFile, find_study_file
 from semlake.flows.study.settings.models import ModelSettings
@@ -86,6 +87,11 @@ class Study:
             name: paradigm.make_items(name, self.words, self.settings.seed, self.listed[name])
             for name, paradigm in self.settings.paradigms.items()
         }
+
+    @cached_property
+    def patches(self) -> dict[str, PatchDesign]:
+        names = (name for name, each in self.settings.interventions.items() if each.kind == "patch")
+        return {name: patch_design(self.settings, name, self.paradigm_items, self.items) for name in names}
 
     @cached_property
     def targets(self) -> dict[str, tuple[int, int]]:
@@ -176,7 +182,9 @@ def resolve(study_file: StudySource, store: Store, offline: Warn | None) -> tupl
     kept = held.description.kept_token_limits
     study = Study(settings, file, store.address, vocabulary, items, {}, listed, _served(held), kept)
     # The size comes first, since the models may have to be looked up on the network.
-    check_size(settings, study.paradigm_items, study.cues_per_shard, max(len(vocabulary), len(items or ())))
+    check_size(
+        settings, study.paradigm_items, study.patches, study.cues_per_shard, max(len(vocabulary), len(items or ()))
+    )
     return _with_models(study, held, offline), held
 
 

@@ -4,15 +4,24 @@ from collections import Counter
 from collections.abc import Mapping
 
 from semlake.flows.study.paradigms.items import Items
+from semlake.flows.study.patches import PatchDesign
 from semlake.flows.study.settings.file import StudyFile
 from semlake.lake.errors import SemlakeError
+from semlake.lake.schemas.raw import PATCH_ARMS
 
 MOST_TRIALS, MOST_SHARDS, MOST_TRIALS_IN_A_SHARD = 2_000_000_000, 250_000, 20_000_000
 # No sweep takes more layers by default, or fewer cues in a shard.
 SWEPT_LAYERS, SWEPT_CUES_PER_SHARD = 8, 4
+PATCHED_GROUPS_PER_SHARD, MOST_PATCHES_IN_A_SHARD = 8, 2_000_000
 
 
-def check_size(settings: StudyFile, items: Mapping[str, Items], cues_per_shard: int, n_items: int) -> None:
+def check_size(
+    settings: StudyFile,
+    items: Mapping[str, Items],
+    patches: Mapping[str, PatchDesign],
+    cues_per_shard: int,
+    n_items: int,
+) -> None:
     """Works by arithmetic alone, since making the jobs is what would never end. `n_items` counts words or texts."""
     n_trained = sum(model.weights == "trained" for model in settings.models)
     trials, shards = Counter[str](), Counter[str]()
@@ -32,12 +41,24 @@ def check_size(settings: StudyFile, items: Mapping[str, Items], cues_per_shard: 
         trials[cause] = n_models * n_conditions * own.n_cues * own.per_run * n_runs
         shards[cause] = n_models * n_conditions * -(-own.n_cues // block) * -(-n_runs // paradigm.runs_per_shard)
     for name, each in settings.interventions.items():
-        is_swap, n_models = each.kind == "swap", len(set(each.models)) or n_trained
-        n_layers, n_cues = len(each.layers) or SWEPT_LAYERS, min(each.n_cues, n_items)
-        n_changes = len(each.arms) if is_swap else len(each.strengths) * (1 + each.permutations)
+        n_models, n_layers = len(set(each.models)) or n_trained, len(each.layers) or SWEPT_LAYERS
+        tried, n_cues = "cues", min(each.n_cues, n_items)
+        if design := patches.get(name):
+            tried, n_cues = "groups", len(groups := design.pairing.groups)
+            changes = "items of a group by regions by arms"
+            n_changes = max(map(len, groups.values())) * len(design.regions) * len(PATCH_ARMS)
+            if (largest := min(n_cues, PATCHED_GROUPS_PER_SHARD) * n_changes * n_layers) > MOST_PATCHES_IN_A_SHARD:
+                raise SemlakeError(
+                    f"A shard of interventions.{name} would have {largest:,} patched prompts, and the limit is "
+                    f"{MOST_PATCHES_IN_A_SHARD:,}. Name fewer `regions` or `layers`, or smaller groups as `within`."
+                )
+        elif each.kind == "swap":
+            changes, n_changes = "arms", len(each.arms)
+        else:
+            changes, n_changes = "strengths by permutations", len(each.strengths) * (1 + each.permutations)
         cause = (
-            f"interventions.{name} (models: {n_models:,}, layers: {n_layers:,}, cues: {n_cues:,}, "
-            f"{'arms' if is_swap else 'strengths by permutations'}: {n_changes:,})"
+            f"interventions.{name} (models: {n_models:,}, layers: {n_layers:,}, {tried}: {n_cues:,}, "
+            f"{changes}: {n_changes:,})"
         )
         trials[cause] = n_models * n_layers * n_cues * n_changes
         shards[cause] = n_models * -(-n_cues // SWEPT_CUES_PER_SHARD)

@@ -195,6 +195,28 @@ CHANGED_TEXTS = table(
     text("output", "The generated text."),
     column("output_ids", pa.list_(pa.int64()), "Its token ids, without the end token."),
 )
+PATCH_ARMS = ("donor", "other")
+PATCH_ARM = text(
+    "arm",
+    "Whose states the item got: its partner's (`donor`), or those of another group's item of its own level (`other`).",
+)
+DIRECTION = text("direction", "The level of the item that received the states.")
+REGION = text("region", "A slot of the prompt, a region of its `{text}`, or `last`, its last token.")
+REGION_ORDER = integer("region_order", "The region's place among those of the prompt, from 0.")
+PATCHED_SCORES = table(
+    "An item in which one region's states at one layer were replaced with another item's.",
+    *(STUDY, MODEL, INTERVENTION),
+    text("item_group", "Its value in the column `within`."),
+    *(ITEM, DIRECTION, PATCH_ARM),
+    text("donor", "The item whose states it got."),
+    *(REGION, REGION_ORDER, LAYER),
+    number("unchanged", "The measure without a patch: the option's natural log-odds against the others."),
+    number("patched", "The measure with the patch. Null if the region could not be patched."),
+    number("of_partner", "The measure after the prompt of the pair's other item, with this item's options."),
+    integer("n_tokens", "The tokens whose states were replaced."),
+    flag("is_last_only", "Whether the region differs in length between the two, so only its last token was patched."),
+    text("reason", "Why the region could not be patched."),
+)
 
 RAW = {
     "attempts": ATTEMPTS,
@@ -217,4 +239,5 @@ RAW = {
     "directions": DIRECTIONS,
     "changed_scores": CHANGED_SCORES,
     "changed_texts": CHANGED_TEXTS,
+    "patched_scores": PATCHED_SCORES,
 }

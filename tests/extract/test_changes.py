@@ -1,12 +1,13 @@
 """Interventions in the engine, against a plain forward hook on one prompt at a time."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from semlake.extract.backends.local.changes import Changer
-from semlake.extract.backends.protocol import Change, Decoding, Request, Scoring
+from semlake.extract.backends.local.recording import Recording
+from semlake.extract.backends.protocol import Change, Decoding, Patch, Request, Scoring
 from semlake.extract.paradigms.asking import cue_spans
 from semlake.extract.paradigms.trials import Trial
 from support.hooked import Hooked
@@ -83,6 +84,26 @@ def test_a_sweep_equals_a_plain_hook_and_skips_the_blocks_before_its_change(pair
         assert len(calls) == 2 * n_unchanged > 0
 
 
+@pytest.mark.parametrize("batch_size", [None, 5])
+def test_patches_equal_a_plain_hook_in_any_batches(pair, batch_size, monkeypatch):
+    backend, plain = pair
+    if batch_size:
+        monkeypatch.setattr(backend.model, "_limits_by_size", {})
+        monkeypatch.setattr(backend.model, "_widest", replace(backend.model._widest, rows=5, tokens_per_pass=40))
+    # One prompt is another with an option after it, so that its tokens are met both in a prompt and in an answer.
+    prompts, layers = [*PROMPTS[:2], PROMPTS[0] + " cat and"], range(N_BLOCKS + 1)
+    ids, cases = backend.model.tokenizer(prompts)["input_ids"], []
+    for own, donor in itertools.permutations(range(len(prompts)), 2):
+        last, donors = len(ids[own]) - 1, len(ids[donor]) - 1
+        for places in ([], [(2, 2)], [(last - 2, donors - 2), (last - 1, donors - 1)], [(last, donors)]):
+            cases.append((prompts[own], Patch(ids[own], ids[donor], places)))
+    shown, patches = zip(*cases, strict=True)
+    found = np.array(backend.score_patched(shown, [OPTIONS] * len(cases), Scoring(), patches, layers))
+    expected = [[plain.patched(patch, layer, OPTIONS) for layer in (None, *layers)] for patch in patches]
+    np.testing.assert_allclose(found, expected, atol=2e-3)
+    assert np.abs(found[:, 1:] - found[:, :1]).max(axis=(0, 2)).min() > 0.05
+
+
 def test_a_vector_of_zeros_gives_the_unchanged_answers_even_when_sampling(pair):
     requests = [Request(prompt, seed) for prompt in PROMPTS for seed in range(3)]
     changed = [replace(each, change=Change(1, np.zeros(32, np.float32))) for each in requests]
@@ -104,17 +125,8 @@ def test_in_a_chat_only_the_slots_tokens_are_changed():
 
 
 def test_the_self_check_catches_a_wrong_replay(monkeypatch):
-    skip = Changer._skip
-
-    def stale(self, hooks):
-        passes, layer = self._replay
-        self._replay = iter([{layer: 0.5 * next(passes)[layer]}]), layer
-        try:
-            return skip(self, hooks)
-        finally:
-            self._replay = passes, layer
-
-    monkeypatch.setattr(Changer, "_skip", stale)
+    replay = Recording.replay
+    monkeypatch.setattr(Recording, "replay", lambda *arguments: 0.5 * replay(*arguments))
     backend = make_backend()
     backend.sweep(PROMPTS, SPANS, OPTIONS, [(1, vectors(len(CUES)))])
     assert backend.how_it_ran["path"] == "plain"

@@ -22,10 +22,32 @@ class Hooked:
             states[:, places] += torch.from_numpy(change.vector)
             return (states, *arguments[1:])
 
-        with (
-            self.blocks[change.layer] if change.layer < len(self.blocks) else self.module.get_output_embeddings()
-        ).register_forward_pre_hook(hook):
+        with self.entered_at(change.layer).register_forward_pre_hook(hook):
             yield
+
+    def entered_at(self, layer):
+        return self.blocks[layer] if layer < len(self.blocks) else self.module.get_output_embeddings()
+
+    @torch.no_grad()
+    def patched(self, patch, layer, words, space=" "):
+        """Returns the words' log-probabilities. With no layer, nothing is patched."""
+        seen, found, module = [], [], self.entered_at(layer or 0)
+        with module.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0].clone())):
+            self.module(input_ids=torch.tensor([patch.donor or patch.prompt]))
+
+        def hook(_, arguments):
+            states = arguments[0].clone()
+            for own, donors in () if layer is None else patch.places:
+                states[0, own] = seen[0][0, donors]
+            return (states, *arguments[1:])
+
+        for word in words:
+            ids = self.tokenizer(space + word, add_special_tokens=False)["input_ids"]
+            with module.register_forward_pre_hook(hook):
+                logits = self.module(input_ids=torch.tensor([[*patch.prompt, *ids]])).logits[0]
+            after = logits[len(patch.prompt) - 1 :].log_softmax(-1)
+            found.append(float(after[range(len(ids)), ids].sum() + after[-1, self.ends_word].logsumexp(0)))
+        return found
 
     @torch.no_grad()
     def log_probabilities(self, prompt, more, change):

@@ -13,7 +13,7 @@ import numpy as np
 from transformers import modeling_utils
 
 from semlake.extract.backends.local.backend import LocalBackend
-from semlake.extract.backends.protocol import Change, Choice, Decoding, ModelSpec, Request, Scoring
+from semlake.extract.backends.protocol import Change, Choice, Decoding, ModelSpec, Patch, Request, Scoring
 from semlake.extract.states.pooling import Span, pool_states
 from support import fake_cuda
 from support.models import save_model
@@ -38,11 +38,15 @@ def results(backend):
     requests += [Request(prompt, 1, change=change) for prompt, change in zip(PROMPTS, changes, strict=True)]
     options, spans = [["car", "carpet"]] * len(PROMPTS), [Span([5, 6, 7, row], range(2, 4), row) for row in range(3)]
     sweep = backend.sweep(PROMPTS, [((28, 31),)] * len(PROMPTS), options[0], [(1, vector), (N_BLOCKS - 1, vector)])
+    ids = backend.model.tokenizer(PROMPTS)["input_ids"]
+    patches = [Patch(own, ids[n - 1], [(len(own) - 1 - n % 2, len(ids[n - 1]) - 1)]) for n, own in enumerate(ids)]
+    patched = backend.score_patched(PROMPTS, options, Scoring(), patches, range(N_BLOCKS + 1))
     return {
         "answers": [each.text for each in backend.generate(requests, Decoding(False, 3, 0.7, 0.9))],
         "scores": np.ravel(backend.score(PROMPTS, options, Scoring())).tolist(),
         "changed scores": np.ravel(backend.score(PROMPTS, options, Scoring(), changes=changes)).tolist(),
         "sweep": sweep[0].tolist(),
+        "patched": np.ravel(patched).tolist(),
         "states": pool_states(backend.model, spans, 3, range(N_BLOCKS + 1)).tolist(),
         "path": backend.how_it_ran["path"],
         "devices": sorted(map(str, backend.model.devices)),

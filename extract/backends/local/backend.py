@@ -16,6 +16,7 @@ from semlake.extract.backends.local.changes import MARK, Changer, mark_of_later_
 from semlake.extract.backends.local.decoding import Generated, decode
 from semlake.extract.backends.local.devices import release_memory
 from semlake.extract.backends.local.model import LocalModel
+from semlake.extract.backends.local.patching import Patched, score_by_layer
 from semlake.extract.backends.local.paths import Runner
 from semlake.extract.backends.local.scoring import Continuations
 from semlake.extract.backends.local.vocabulary import PART_OF_A_CHARACTER, TokenVocabulary
@@ -26,6 +27,7 @@ from semlake.extract.backends.protocol import (
     Change,
     Decoding,
     ModelSpec,
+    Patch,
     Progress,
     Request,
     Scoring,
@@ -208,6 +210,41 @@ class LocalBackend:
         self._run(encoded, len(tokens), tokens.shape[1], work, n_recorded=len(layers))
         return self._finite(found).reshape(-1, len(prompts), len(words)).astype(np.float32), divergences.clip(min=0)
 
+    def score_patched(
+        self,
+        prompts: Sequence[str],
+        options: Sequence[Sequence[str]],
+        how: Scoring,
+        patches: Sequence[Patch],
+        layers: Sequence[int],
+        progress: Progress = ignore_progress,
+    ) -> list[np.ndarray]:
+        """Returns [1 + layer, option] for each prompt: the log-probabilities without its patch, and then with it."""
+        _, spelled, firsts = self._spell(self._presentation(how.chat), prompts, options, how.numbers)
+        found = np.logaddexp.reduceat(self.patch(patches, spelled, layers, progress), firsts, axis=1)
+        return np.split(found, np.cumsum([len(each) for each in options])[:-1], axis=1)
+
+    def patch(
+        self,
+        patches: Sequence[Patch],
+        continuations: Continuations,
+        layers: Sequence[int],
+        progress: Progress = ignore_progress,
+    ) -> np.ndarray:
+        """Returns [1 + layer, row]: each continuation's log-probability, unchanged and with its prompt's patch."""
+        patched, (prompt_of, tokens, _) = Patched.of(patches), continuations
+        found, is_last = np.empty((1 + len(layers), len(tokens))), np.diff(prompt_of, append=-1) != 0
+
+        def work(runner: Runner, rows: slice) -> None:
+            batch = self.model.paths.layers, self.vocabulary, patched, continuations.take(rows)
+            for number, scores in enumerate(score_by_layer(runner, *batch, layers)):
+                found[number, rows] = scores
+                progress(is_last[rows].sum() / len(found))
+
+        prompts = list(filter(None, dict.fromkeys([*patched.plain, *patched.donors])))
+        self._run(prompts, len(tokens), tokens.shape[1], work, len(layers), patched.first_place)
+        return self._finite(found)
+
     def token_log_probabilities(
         self, texts: Sequence[Tokens], progress: Progress = ignore_progress
     ) -> list[np.ndarray]:
@@ -279,11 +316,13 @@ class LocalBackend:
         n_more_tokens: int,
         work: Callable[[Runner, slice], None],
         n_recorded: int = 0,
+        first_patched: int | None = None,
     ) -> None:
         if not n_rows:
             return
         lengths = [len(prompt) for prompt in prompts]
         changed_from = [n_unchanged(prompt) for prompt in prompts if max(prompt) >= MARK]
+        changed_from += [] if first_patched is None else [first_patched]
         limit = min([min(lengths) - 1, *changed_from])
         in_batches = torch.inference_mode()(self.model.in_batches)
         self._model_thread.submit(

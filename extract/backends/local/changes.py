@@ -1,4 +1,4 @@
-"""Adds vectors to a model's states during a pass.
+"""Adds vectors to a model's states during a pass, or puts them in the states' place.
 
 A token that is to be changed carries the number of its change in the high bits of its id. So it differs from the
 unchanged token, and whatever shares work between equal tokens shares it only between equal changes.
@@ -11,16 +11,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_map_only
 
+from semlake.extract.backends.local.recording import Lineage, Recording
 from semlake.extract.backends.local.transfer import upload
 from semlake.extract.backends.protocol import Change, Tokens
 from semlake.lake.errors import SemlakeError
 
 MARK = 1 << 32
 """A token's id plus n times this gets change n, counted from 1."""
-Recording = list[dict[int, Any]]
-"""It holds, for each pass, what the block before each of some layers returned."""
 
 
 def marked(ids: Tokens, places: Collection[int], number: int) -> list[int]:
@@ -42,24 +40,27 @@ class Changer:
         self._blocks, self._body = blocks, getattr(body, "decoder", body)
         # Later blocks of Gemma 3n and Gemma 4 read the keys and values that these leave, so these must always run.
         lends = [any(getattr(part, "store_full_length_kv", False) for part in block.modules()) for block in blocks]
-        self._most_skipped = [*lends, True].index(True)
+        # The last block must too, since a pass finishes it only for the tokens whose logits it wants.
+        self._most_skipped = [*lends[:-1], True].index(True)
         self._layers: np.ndarray | None = None
-        self._vectors = torch.empty(0)
-        self._recording: tuple[Recording, Collection[int]] | None = None
-        self._replay: tuple[Iterator[dict[int, Any]], int] | None = None
+        self._vectors, self._replaces = torch.empty(0), False
+        self._recording: Recording | None = None
+        self._replay: tuple[Recording, int] | None = None
 
     @contextmanager
-    def using(self, layers: Sequence[int], vectors: np.ndarray, recording: Recording | None = None) -> Iterator[None]:
-        """Change n adds `vectors[n - 1]` at `layers[n - 1]`.
+    def using(
+        self, layers: Sequence[int], vectors: np.ndarray, recording: Recording | None = None, *, replaces: bool = False
+    ) -> Iterator[None]:
+        """Change n adds `vectors[n - 1]` at `layers[n - 1]`, or `replaces` the state with it.
 
-        With the `recording` of the very same passes, the blocks before the first change are not run again.
+        With a `recording` of the same sequences, the blocks before the first change are not run again.
         """
         if len(layers) and not self._blocks:
             raise SemlakeError("This model's blocks cannot be told apart, so its states cannot be changed.")
         self._layers = np.array([-1, *layers]) if len(layers) else None
-        self._vectors = torch.from_numpy(np.asarray(vectors, np.float32))
+        self._vectors, self._replaces = torch.from_numpy(np.asarray(vectors, np.float32)), replaces
         n_skipped = min(*layers, self._most_skipped) if recording else 0
-        self._replay = (iter(recording), n_skipped) if recording and n_skipped else None
+        self._replay = (recording, n_skipped) if recording and n_skipped else None
         try:
             yield
         finally:
@@ -68,24 +69,31 @@ class Changer:
     @contextmanager
     def recording(self, layers: Collection[int]) -> Iterator[Recording]:
         """Records passes in which nothing is changed, for later ones that change one of `layers`."""
-        self._recording = [], {min(layer, self._most_skipped) for layer in layers} - {0}
+        self._recording = Recording({min(layer, self._most_skipped) for layer in layers} - {0})
         try:
-            yield self._recording[0]
+            yield self._recording
         finally:
             self._recording = None
 
     @contextmanager
-    def around(self, tokens: torch.Tensor, *, may_skip: bool = False) -> Iterator[tuple[torch.Tensor, int]]:
-        """Surrounds one pass on tokens[batch, place]. Yields their plain ids, and how many blocks will be skipped."""
+    def around(self, tokens: torch.Tensor, lineage: Lineage | None = None) -> Iterator[tuple[torch.Tensor, int]]:
+        """Surrounds one pass on tokens[batch, place]. Yields their plain ids, and how many blocks will be skipped.
+
+        Only a packed pass, which has a `lineage`, is recorded or replayed.
+        """
         if self._layers is None and self._recording is None:
             yield tokens, 0
             return
         with ExitStack() as hooks:
-            n_skipped = self._skip(hooks) if may_skip and self._replay else 0
-            if may_skip and self._recording:
-                self._record(hooks, *self._recording)
+            ids, n_skipped = tokens % MARK, 0
+            if lineage and self._replay:
+                recording, n_skipped = self._replay
+                self._skip(hooks, n_skipped, recording.replay(n_skipped, ids[0].tolist(), lineage))
+            if lineage and self._recording:
+                self._recording.note(ids[0].tolist(), lineage)
+                self._record(hooks, self._recording)
             pending = set() if self._layers is None else self._add(hooks, (tokens // MARK).cpu().numpy(), self._layers)
-            yield tokens % MARK, n_skipped
+            yield ids, n_skipped
         if pending:
             raise SemlakeError(f"The states of this model's layer {min(pending)} cannot be reached, to change them.")
 
@@ -102,7 +110,8 @@ class Changer:
             cells = np.nonzero(layers[kept] == layer)
             self._vectors = self._vectors.to(states.device)
             rows, columns, which = upload(states.device, *cells, kept[cells] - 1)
-            return states.index_put((rows, columns), states[rows, columns] + self._vectors[which].to(states.dtype))
+            vectors = self._vectors[which].to(states.dtype)
+            return states.index_put((rows, columns), vectors if self._replaces else states[rows, columns] + vectors)
 
         def entering(layer: int, _: Any, arguments: tuple, named: dict) -> tuple[tuple, dict]:
             if arguments:
@@ -120,28 +129,15 @@ class Changer:
             )
         return pending
 
-    def _record(self, hooks: ExitStack, recording: Recording, layers: Collection[int]) -> None:
-        recording.append(outputs := {})
-        for layer in layers:
-            hooks.enter_context(
-                self._blocks[layer - 1].register_forward_hook(
-                    lambda _, __, output, layer=layer: outputs.update({layer: _copied(output)})
-                )
-            )
+    def _record(self, hooks: ExitStack, recording: Recording) -> None:
+        for layer in recording.layers:
+            keep = partial(recording.keep, layer)
+            hooks.enter_context(self._blocks[layer - 1].register_forward_hook(lambda _, __, out, keep=keep: keep(out)))
 
-    def _skip(self, hooks: ExitStack) -> int:
+    def _skip(self, hooks: ExitStack, layer: int, output: Any) -> None:
         """Every block before the change returns what the last of them did in the recording."""
-        assert self._replay
-        passes, layer = self._replay
-        output = _copied(next(passes)[layer])
         for block in self._blocks[:layer]:
             # A model that is spread over GPUs has a `forward` of its own on each block.
             own = vars(block).get("forward")
             hooks.callback(partial(setattr, block, "forward", own) if own else partial(delattr, block, "forward"))
             block.forward = lambda *_, **__: output
-        return layer
-
-
-def _copied(output: Any) -> Any:
-    """Some architectures add to the stream in place."""
-    return tree_map_only(torch.Tensor, torch.clone, output)

@@ -21,7 +21,7 @@ class Continuations(NamedTuple):
     endings: np.ndarray | None
     """[row]: the `Ending` that must follow it. None if anything may."""
 
-    def take(self, rows: slice) -> "Continuations":
+    def take(self, rows: slice | np.ndarray) -> "Continuations":
         return Continuations(
             self.prompt_of[rows], self.tokens[rows], None if self.endings is None else self.endings[rows]
         )

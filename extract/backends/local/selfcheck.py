@@ -101,7 +101,7 @@ class SelfCheck:
         def run() -> Outputs:
             runner = make_runner()
             with changer.recording([layer]) as recording:
-                self._decode(runner, sequences)
+                self._decode(runner, self._continued)
             with changer.using([layer] * 2, vectors, recording):
                 return self._decode(runner, sequences)
 

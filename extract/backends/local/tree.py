@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from semlake.extract.backends.local.layers import Layers
+from semlake.extract.backends.local.recording import NO_PARENT, Lineage
 from semlake.extract.backends.local.transfer import upload
 from semlake.extract.backends.local.tree_attention import KeysAndValues, Pass, Store, Unsupported, current_pass
 from semlake.extract.backends.protocol import Tokens
@@ -46,8 +47,11 @@ class TreeRunner:
             [last] = upload(self._device, paths[np.arange(len(paths)), self._lengths[rows] - 1])
             # `logits_to_keep` would do, but a model that is spread over GPUs moves it to the wrong one.
             head = self._model.get_output_embeddings()
+            parents = np.full(len(tokens), NO_PARENT)
+            follows = np.arange(1, paths.shape[1]) < self._lengths[rows, None]
+            parents[paths[:, 1:][follows]] = paths[:, :-1][follows] + self._store.used
             with self._layers.only_for(last), head.register_forward_pre_hook(partial(_only_at, last)):
-                logits.append(self._forward(self._model, tokens, this_pass).logits[0])
+                logits.append(self._forward(self._model, tokens, this_pass, parents).logits[0])
         return (logits[0] if len(logits) == 1 else torch.cat(logits)).to(self._device)
 
     def advance(self, parents: np.ndarray, tokens: np.ndarray) -> torch.Tensor:
@@ -58,7 +62,8 @@ class TreeRunner:
         self._lengths = depths + 1
         on_device = upload(self._device, depths, self._paths)
         this_pass = Pass(self._prefix, self.prefix_length, self._store, on_device[0], on_device[1], None)
-        return self._forward(self._model, tokens, this_pass).logits[0].to(self._device)
+        before = self._paths[np.arange(len(tokens)), depths - 1]
+        return self._forward(self._model, tokens, this_pass, before).logits[0].to(self._device)
 
     def states(self, sequences: Sequence[Tokens], positions: Sequence[range], layers: Sequence[int]) -> torch.Tensor:
         """Returns [position, layer, dim] for each sequence's `positions` in turn. The output head is skipped."""
@@ -101,12 +106,15 @@ class TreeRunner:
         this_pass = Pass(self._prefix, self.prefix_length, store, on_device[0], on_device[1], on_device[2])
         return padded[order][is_new], this_pass, paths
 
-    def _forward(self, module: Any, tokens: np.ndarray, this_pass: Pass, **options: Any) -> Any:
+    def _forward(
+        self, module: Any, tokens: np.ndarray, this_pass: Pass, parents: np.ndarray | None = None, **options: Any
+    ) -> Any:
+        lineage = None if parents is None else Lineage(self._store.used, parents)
         positions = this_pass.depths + self.prefix_length
         reset = current_pass.set(this_pass)
         try:
             # The changer reads its marks from the tokens, which costs no wait while they are on the host.
-            with self._layers.changer.around(torch.tensor(tokens)[None], may_skip=True) as (ids, n_skipped):
+            with self._layers.changer.around(torch.tensor(tokens)[None], lineage) as (ids, n_skipped):
                 [ids] = upload(self._device, ids.numpy())
                 this_pass.windows += [None] * n_skipped
                 output = module(input_ids=ids, position_ids=positions[None], use_cache=False, **options)

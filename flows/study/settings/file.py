@@ -196,6 +196,21 @@ class StudyFile(AnalysisFile):
         found = min(same, key=lambda model: (model.revision != twin.revision, bool(model.adapter)), default=None)
         return found if twin.weights == "random" else None
 
+    def patched_option(self, name: str) -> tuple[str, str]:
+        """Returns the paradigm and the option that a patch measures."""
+        measure = self.interventions[name].measure or ""
+        known = {
+            f"{paradigm}.{option}": (paradigm, option)
+            for paradigm, each in self.own_paradigms.items()
+            for option in each.spellings
+        }
+        if measure not in known:
+            raise ValueError(
+                f"interventions.{name}.measure is {measure!r}, and a patch measures one option of a paradigm with "
+                f'items = "texts" and answer = "choice". The study has: {", ".join(known) or "none"}'
+            )
+        return known[measure]
+
     def takes_part(self, model: ModelSettings, paradigm: Paradigm, condition: str) -> bool:
         applied = paradigm.wordings[condition].intervention
         return model.is_among(paradigm.models) and (
@@ -242,9 +257,10 @@ class StudyFile(AnalysisFile):
                 raise ValueError(
                     f"the swap {name!r} exchanges the states of words, and its strategy {strategy} is of texts"
                 )
-            for needed in {strategy, *["generated"] * (strategy in TEXT_STRATEGIES and bool(each.strengths))} - {
-                *strategies
-            }:
+            stored = {strategy, *["generated"] * (strategy in TEXT_STRATEGIES and bool(each.strengths))}
+            if each.kind == "patch":
+                self.patched_option(name)
+            elif needed := min(stored - {*strategies}, default=None):
                 raise ValueError(f"the intervention {name!r} needs {needed!r} among the [states] strategies")
             for model in (
                 model for model in self.models if model.is_among(each.models) and not model.runs_on.is_own_engine
@@ -260,6 +276,8 @@ class StudyFile(AnalysisFile):
                         f"a condition of {name} applies {applied.name!r}, "
                         f"and there is no [interventions.{applied.name}]"
                     )
+                if self.interventions[applied.name].kind == "patch":
+                    raise ValueError(f"a condition of {name} applies {applied.name!r}, and a patch is no condition")
                 if self.interventions[applied.name].kind == "swap" and "cue" not in paradigm.slots:
                     raise ValueError(f"the trials of {name} have no cue whose state could be swapped")
         return self

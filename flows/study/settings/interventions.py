@@ -2,27 +2,33 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from semlake.extract.interventions.swap import SUBSPACE_ARMS, Arm
-from semlake.lake.settings import ADDS, BY_CONTENT, Section, only_for
+from semlake.lake.settings import ADDS, BY_CONTENT, Column, Section, as_list, only_for
 
 SWEEP = only_for("sweep")
 DISTINCT = AfterValidator(lambda values: sorted(set(values)))
-ONLY_FOR = {"swap": {"arms", "rank"}, "steer": {"toward", "strengths", "permutations"}}
-SIZES = {"swap": (100, 200), "steer": (8, 32)}
+ONLY_FOR = {
+    "swap": {"strategy", "cues", "words", "arms", "rank"},
+    "steer": {"strategy", "cues", "words", "toward", "strengths", "permutations"},
+    "patch": {"measure", "factor", "within", "levels", "matched", "regions", "groups"},
+}
+SIZES = {"swap": (100, 200), "steer": (8, 32), "patch": (100, 0)}
+Level = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 
 
 class InterventionSettings(Section):
-    kind: Literal["swap", "steer"]
-    """`swap` gives a cue the state of another word, its donor. `steer` pushes a state toward a class or a property."""
+    kind: Literal["swap", "steer", "patch"]
+    """`swap` gives a cue the state of another word, its donor. `steer` pushes a state toward a class or a property.
+    `patch` gives a region of one item's prompt the states that it has in an item of another condition."""
     strategy: Annotated[str | None, BY_CONTENT] = None
     """The stored states that the added vectors come from. By default, the first of `[states] strategies`."""
     models: Annotated[list[str], ADDS] = []
     """The labels of the models to intervene on. By default, all but the untrained twins."""
     layers: Annotated[list[NonNegativeInt], DISTINCT, SWEEP] = []
-    """The layers to try, one at a time. By default a swap takes about eight, from 0 to the last, and steering takes
-    those at a quarter, a half and three quarters of the depth."""
+    """The layers to try, one at a time. By default a swap or a patch takes about eight, from 0 to the last, and
+    steering takes those at a quarter, a half and three quarters of the depth."""
     cues: Annotated[int | None, BY_CONTENT] = Field(None, ge=2)
     """The most cues to try it on, a fixed random sample. By default 100 for a swap, and 8 for steering."""
     words: Annotated[int | None, BY_CONTENT] = Field(None, ge=6)
@@ -43,10 +49,28 @@ class InterventionSettings(Section):
     empty list the direction is only stored, for conditions to use."""
     permutations: Annotated[NonNegativeInt, SWEEP] = 99
     """How many directions are fitted to permuted labels and tried in the same way, for the p-value of steering."""
+    measure: Annotated[str | None, BY_CONTENT] = None
+    """What a patch is to move: a paradigm about the texts and one of its options, as in `"qa.yes"`. It is read as that
+    option's log-odds against the others, after the paradigm's own `prompt`."""
+    factor: Annotated[Column | None, BY_CONTENT] = None
+    """The column of the texts in which the two items of a patched pair differ."""
+    within: Annotated[Column | None, BY_CONTENT] = None
+    """The column that says which items belong together. Pairs are found within these groups, and intervals are over
+    them."""
+    levels: Annotated[list[Level] | None, BY_CONTENT] = Field(None, min_length=2, max_length=2)
+    """The two values of `factor` to patch between, if it has more."""
+    matched: Annotated[list[Column] | None, BeforeValidator(as_list), BY_CONTENT] = None
+    """The columns in which the two items of a pair agree, where a group has several pairs. By default, those that vary
+    within a group and have the same values at both levels of `factor`."""
+    regions: Annotated[list[Level], BeforeValidator(as_list), BY_CONTENT] = []
+    """The regions to patch. By default, all: the prompt's slots, the regions of its `{text}`, and `last`, its last
+    token."""
+    groups: Annotated[int | None, BY_CONTENT] = Field(None, ge=2)
+    """The most groups to patch, a fixed random sample. By default 100."""
 
     @property
     def n_cues(self) -> int:
-        return self.cues or SIZES[self.kind][0]
+        return self.cues or self.groups or SIZES[self.kind][0]
 
     @property
     def n_words(self) -> int:
@@ -58,12 +82,24 @@ class InterventionSettings(Section):
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
-        for kind, own in ONLY_FOR.items():
-            if kind != self.kind and (misplaced := own & self.model_fields_set):
-                raise ValueError(f'`{min(misplaced)}` is for kind = "{kind}"')
+        for name in sorted(self.model_fields_set - ONLY_FOR[self.kind]):
+            if kinds := [f'"{kind}"' for kind, own in ONLY_FOR.items() if name in own]:
+                raise ValueError(f"`{name}` is for kind = {' or '.join(kinds)}")
+        if self.kind == "patch":
+            self._check_patch()
         if self.kind == "steer" and len(self.toward or ()) != 1:
             raise ValueError('steering needs one thing to steer toward, such as toward = { category = "animals" }')
         return self
+
+    def _check_patch(self) -> None:
+        if not (self.measure and self.factor and self.within):
+            raise ValueError(
+                'a patch needs a `measure`, a `factor` and `within`, such as "qa.yes", "polarity" and "set"'
+            )
+        if self.factor in (self.within, *(self.matched or ())):
+            raise ValueError(f"the items of a pair differ in {self.factor!r}, so it cannot be `within` or `matched`")
+        if self.levels and self.levels[0] == self.levels[1]:
+            raise ValueError("the two `levels` are the same")
 
 
 class AppliedIntervention(Section):

@@ -1,0 +1,140 @@
+"""Which words of a prompt, at which layers, carry the difference between two conditions."""
+
+from semlake.analysis.report.rows import Rows, defined, group, highest, lowest, select, where
+from semlake.analysis.report.topics import Heatmap, Statement, Statements, Table, Topic, say
+from semlake.analysis.report.wording import layer_set, listing
+from semlake.analysis.steps.patches import Patches
+
+MOST_REGIONS_TOLD = 3
+TOPIC = Topic(
+    "Patching",
+    "Two items that differ in one factor get different answers. Patching asks where that difference is carried: at one "
+    "layer, one region of an item's prompt gets the states that it has in the other item, the partner. If the answer "
+    "then follows the partner's, the model reads the difference from those states.",
+    steps=(Patches,),
+    place=42,
+    methods="In patching, the states of one region of a prompt at one layer were replaced with those of the item of "
+    "the same group that differed in the factor, in both directions. Where the region's numbers of tokens differed, "
+    "only its last token was replaced. A pair was left out of a region that was empty in either item, or whose state "
+    "would have moved to or from the prompt's first token. The measure was the option's log-odds against the others, "
+    "always with the receiving item's options. The share recovered was the mean change of the measure over the mean "
+    "difference between the two items, with pairs averaged within groups first. It had Fieller's 95% interval over "
+    "groups, and was left undefined where a t-test could not tell that difference from zero. As a control, the states "
+    "came from another group's item of the receiver's own level. A region was said to carry the difference at a layer "
+    "if the measure moved toward the partner's, and further than under the control, by 95% intervals that held for all "
+    "layers and regions of one direction at once.",
+)
+
+_EFFECTS = "from patch_effects where study = $study"
+
+
+def _read_map(rows: Rows) -> str:
+    if not (tested := defined(rows, "beats_other")):
+        return "No patch could be compared with its control."
+    return say(
+        "The partner's states clearly move the answer toward the partner's, and further than the control does, in "
+        "{n_clear} of {n_tested:cell}.",
+        {"n_clear": len(where(tested, beats_other=True)), "n_tested": len(tested)},
+    )
+
+
+TOPIC.show(
+    "patching",
+    "Patching, by layer and region",
+    "At 1 the item answers like its partner, and at 0 as it did before. In the control, the states come from another "
+    "group's item of the receiver's own level, which shows what any other item's states do. “last” is the prompt's "
+    "last token. Some cells are known in advance: a region before the first difference gives 0, and both the only "
+    "differing region at layer 0 and “last” at the last layer give about 1.",
+    f"""
+    select model, intervention, 'into ' || direction as receiver, arm, region, region_order, layer as at_layer,
+        recovered, recovered_low, recovered_high, beats_other, n_groups, reason
+    {_EFFECTS} and intervention = $intervention and model = $model
+    order by receiver, arm, region_order, layer
+    """,
+    _read_map,
+    Heatmap(
+        "recovered",
+        "Cells are the share of the difference recovered. Rows are regions, and columns are layers.",
+        x="at_layer",
+        y="region",
+        y_order="region_order",
+        darkest=1,
+        blocks="receiver",
+        panels="arm",
+    ),
+    each=select("patch_effects", "distinct intervention, model"),
+)
+TOPIC.show(
+    "patched-regions",
+    "The pairs behind each region",
+    "The difference is the partner's log-odds less the receiver's own, with its 95% interval over groups. Where a "
+    "region has different numbers of tokens in the two items, only its last token is patched, which may miss part of "
+    "what the region carries. A pair is left out of a region that is empty in either item, or whose state would move "
+    "to or from the prompt's first token.",
+    f"""
+    select model, intervention, direction, region, difference, difference_low, difference_high,
+        n_groups, n_pairs, n_last_only, n_left_out
+    {_EFFECTS} and arm = 'donor'
+    qualify layer = min(layer) over (partition by model, intervention)
+    order by model, intervention, direction, region_order
+    """,
+    lambda rows: say(
+        "Only the last token was patched for some pairs in {n_partial} of {n:row}.",
+        {"n_partial": sum(row["n_last_only"] > 0 for row in rows), "n": len(rows)},
+    ),
+    Table(
+        "model | intervention | direction: Receiver | region | difference | n_groups: Groups | n_pairs: Pairs | "
+        "n_last_only: Last token only | n_left_out: Left out",
+        settings="model",
+    ),
+)
+
+
+@TOPIC.finding(
+    f"select * exclude (measure), measure as option {_EFFECTS} and arm = 'donor' "
+    "order by intervention, model, direction, region_order, layer",
+    per="intervention+model",
+    rank=55,
+)
+def patching(rows: Rows) -> Statements:
+    if not defined(rows, "recovered"):
+        fullest = highest(rows, "n_groups")
+        yield Statement(
+            "Patching {model+intervention} supports no finding: in {n_groups:group}, “{factor}” makes no clear "
+            "difference to “{option}”, so there is nothing to trace."
+            if fullest["n_groups"] > 1
+            else "Patching {model+intervention} supports no finding, since {reason}.",
+            fullest,
+        )
+        return
+    for own in group(rows, "direction").values():
+        if not (clear := where(own, beats_other=True)):
+            yield Statement(
+                "In {model+intervention}, no patch moves “{option}” in “{direction}” items clearly toward their "
+                "partners and further than its control does, over {n_groups:group}.",
+                highest(own, "n_groups"),
+            )
+            continue
+        regions = sorted(group(clear, "region").values(), key=lambda cells: -sum(row["recovered"] for row in cells))
+        told = sorted(regions[:MOST_REGIONS_TOLD], key=lambda cells: cells[0]["region_order"])
+        n_more = len(regions) - len(told)
+        yield Statement(
+            "In {model+intervention}, “{option}” in “{direction}” items follows the partner's states, more than a "
+            "control's, when they are patched into {places}.",
+            clear[0],
+            places=listing([*map(_place, told), *[say("{n:further region}", {"n": n_more})] * bool(n_more)]),
+        )
+
+
+def _place(cells: Rows) -> str:
+    low, high = (say("{recovered:.0%}", pick(cells, "recovered")) for pick in (lowest, highest))
+    partly = say(", with only its last token in {n_last_only} of {n_pairs:pair}", cells[0])
+    return say(
+        "“{region}” at {layers} ({share} of the difference{partly})",
+        cells[0]
+        | {
+            "layers": layer_set([row["layer"] for row in cells]),
+            "share": low if low == high else f"{low} to {high}",
+            "partly": partly * bool(cells[0]["n_last_only"]),
+        },
+    )
