@@ -195,7 +195,7 @@ def _interventions(study: Contents) -> Iterator[str]:
             "or with no cue from the prompt's last token on. A swap added the donor's state less the cue's. Steering "
             "added a multiple of a direction that was fitted on half of the words or texts, and tested on the rest."
         )
-    for name in names:
+    for name in sorted({*names, *(shard.key["intervention"] for shard in study.shards["patched_scores"])}):
         yield f"The study had the intervention {_code(name)}.{_settings(study, f'interventions.{name}')}"
     for row in applied:
         yield (

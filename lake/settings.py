@@ -38,8 +38,8 @@ LIMITS = {
         "associations max_retries rank seeds alphas neighbors svd_dimensions budgets regions matched",
         10_000: "per_word folds concurrency",
         32_768: "max_new_tokens generated_tokens",
-        100_000: "groups runs shuffles shape permutations choice_permutations alignment_permutations comparison_permutations",
-        2_000_000: "sample candidates",
+        100_000: "runs shuffles shape permutations choice_permutations alignment_permutations comparison_permutations",
+        2_000_000: "sample candidates groups",
     }.items()
     for name in names.split()
 }

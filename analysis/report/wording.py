@@ -37,6 +37,7 @@ _NAMES: dict[str, dict[Any, str]] = {
     },
     "arm": {
         "donor": "donor's state",
+        "other": "control: another group's state",
         "random": "random difference",
         "subspace": "predictive subspace",
         "complement": "all but that subspace",

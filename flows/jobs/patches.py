@@ -142,6 +142,12 @@ class PatchJob(SweepJob):
     def check(self, model: Inspected) -> Iterator[str]:
         source = self.intervening
         yield from super().check(model)
+        config, last_width = model.architecture.config, model.architecture.last_width
+        if config.num_hidden_layers in source.layers(config.num_hidden_layers) and last_width != config.hidden_size:
+            raise SemlakeError(
+                f"The last layer of {self.model.label} is narrower than its others, so it cannot be patched with them. "
+                f"List the layers below {config.num_hidden_layers} as interventions.{source.name}.layers."
+            )
         yield from source.measure.check(model)
         if n_unpaired := source.design.pairing.n_unpaired:
             yield (

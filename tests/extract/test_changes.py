@@ -95,7 +95,7 @@ def test_patches_equal_a_plain_hook_in_any_batches(pair, batch_size, monkeypatch
     ids, cases = backend.model.tokenizer(prompts)["input_ids"], []
     for own, donor in itertools.permutations(range(len(prompts)), 2):
         last, donors = len(ids[own]) - 1, len(ids[donor]) - 1
-        for places in ([], [(2, 2)], [(last - 2, donors - 2), (last - 1, donors - 1)], [(last, donors)]):
+        for places in ([], [(2, 2), (3, 5)], [(last - 2, donors - 2), (last - 1, donors - 1)], [(last, donors)]):
             cases.append((prompts[own], Patch(ids[own], ids[donor], places)))
     shown, patches = zip(*cases, strict=True)
     found = np.array(backend.score_patched(shown, [OPTIONS] * len(cases), Scoring(), patches, layers))

@@ -27,7 +27,7 @@ def test_gpus_keep_the_fast_path_and_give_the_numbers_of_a_cpu(seen, where):
     found, expected = seen[where], seen["cpu"]
     assert found["devices"] == ["cuda:0", "cuda:1"][: 1 + (where in SPREAD)]
     assert (found["path"], found["answers"]) == ("fast", expected["answers"])
-    for part in ("scores", "changed scores", "sweep", "states"):
+    for part in ("scores", "changed scores", "sweep", "patched", "states"):
         np.testing.assert_allclose(found[part], expected[part], atol=1e-4, err_msg=part)
 
 

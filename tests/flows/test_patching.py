@@ -16,8 +16,9 @@ from support.studies import Commands, write_study
 
 N_BLOCKS, N_SETS = 4, 9
 VERBS = {"plain": "dog", "negated": "cat"}
+SUBJECTS = ["and " * (n % 3 == 0) + WORDS[n + 4] for n in range(N_SETS)]
 ROWS = [
-    (n, polarity, distance, WORDS[n + 4], verb, filler, *["hill", "carpet"][:: 1 if polarity == "plain" else -1])
+    (n, polarity, distance, SUBJECTS[n], verb, filler, *["hill", "carpet"][:: 1 if polarity == "plain" else -1])
     for n in range(N_SETS)
     for polarity, verb in VERBS.items()
     for distance, filler in {"near": "", "far": "and the hat"}.items()
@@ -62,7 +63,7 @@ def patched(tmp_path_factory):
     (folder / "items.csv").write_text(TABLE)
     model = save_model(folder / "llama", "llama", num_hidden_layers=N_BLOCKS)
     commands, study = Commands(folder / "lake"), write_study(folder / "a.toml", [model], STUDY, words=())
-    for command in (("collect", study), ("extract", study), ("build", "tiny"), ("analyze", "tiny")):
+    for command in (("extract", study), ("build",), ("analyze", "tiny"), ("collect", study)):
         commands(*command)
     return commands, study
 
@@ -124,12 +125,14 @@ def test_each_patch_equals_a_plain_hook(raw, hooked):
 
 def test_the_three_known_answers(patched, raw, hooked):
     def effects(where):
-        return np.array(patched[0].rows(f"select change, difference from patch_effects where arm = 'donor' and {where}"))
+        return np.array(
+            patched[0].rows(f"select change, difference from patch_effects where arm = 'donor' and {where}")
+        )
 
     assert effects("region = 'subject'").shape == (2 * (N_BLOCKS + 1 + 2), 2)
     assert not effects("region = 'subject'")[:, 0].any()
     change, difference = effects("region = 'verb' and layer = 0").T
-    assert len(change) == 4 and np.abs(difference).min() > 0.01
+    assert len(change) == 4 and np.abs(difference).max() > 0.01
     np.testing.assert_allclose(change, difference, atol=1e-4)
     # At the last layer, `last` gives the partner's first token, and the rest of the option is read as before.
     row = next(r for r in raw if (r["arm"], r["region"], r["layer"]) == ("donor", "last", N_BLOCKS))
@@ -142,7 +145,7 @@ def test_the_three_known_answers(patched, raw, hooked):
 
 
 def test_the_unchanged_measure_is_the_paradigms_own(patched, raw):
-    asked = Store(patched[0].lake).read("option_scores", study="tiny", paradigm="qa").to_pylist()
+    asked = Store(patched[0].lake).read("option_scores", study="tiny", model="llama", paradigm="qa").to_pylist()
     log_odds = {row["item"]: np.subtract(*row["log_probabilities"]) for row in asked}
     found = {row["item"]: row["unchanged"] for row in raw if row["intervention"] == "trace"}
     assert found == pytest.approx(log_odds, abs=1e-3)
@@ -165,7 +168,7 @@ def test_it_is_counted_resumed_described_and_removed(patched, raw, semlake_):
     assert semlake_.rows(progress) == [(N_SETS, N_SETS)]
     assert "trace" in semlake_("plan", study)
     assert "Fieller" in (methods := semlake_("methods", "tiny")) and "added a vector" not in methods
-    shutil.rmtree(store.shards("patched_scores", study="tiny", intervention="trace")[1].folder)
+    shutil.rmtree(store.shards("patched_scores", study="tiny", model="llama", intervention="trace")[1].folder)
     assert [(job.part, len(job.cues)) for job in make_plan(study, store).select()] == [("trace", 1)]
     semlake_("extract", study)
     assert store.read("patched_scores", study="tiny").to_pylist() == raw

@@ -319,6 +319,36 @@ def test_a_setting_of_an_intervention_or_a_twin_is_identity_unless_it_adds_work(
     )
 
 
+PATCH_CHANGES = {
+    "measure": "qa.no",
+    "factor": "size",
+    "within": "twin",
+    "levels": ["b", "a"],
+    "matched": ["size", "twin"],
+    "regions": ["last"],
+    "groups": 2,
+}
+
+
+@pytest.mark.parametrize("name", PATCH_CHANGES)
+def test_a_setting_of_a_patch_is_identity(name, models, tmp_path):
+    rows = (f"{n},{n},{level},{size},{n} {level} {size}" for n in range(3) for level in "ab" for size in "xy")
+    (tmp_path / "items.csv").write_text("\n".join(["set,twin,level,size,text", *rows]))
+    patch = {"kind": "patch", "measure": "qa.yes", "factor": "level", "within": "set"}
+    study = {
+        "name": "s",
+        "models": [models["llama"]],
+        "texts": {"file": tmp_path / "items.csv"},
+        "paradigms": {"qa": {"items": "texts", "answer": "choice", "options": ["yes", "no"], "prompt": "{text}"}},
+    }
+    old, new = (
+        make_plan(study | {"interventions": {"p": each}}, Store(tmp_path / "lake")).identity
+        for each in (patch, patch | {name: PATCH_CHANGES[name]})
+    )
+    assert old[f"interventions.p.{name}"] != new[f"interventions.p.{name}"]
+    assert dict(declared())[f"interventions.{name}"] == "refused"
+
+
 @pytest.mark.parametrize(
     ("thinking", "start", "setting"), [(8, "auto", "models.llama.thinking"), (0, "none", "states.start")]
 )
@@ -384,7 +414,7 @@ def derived(plan):
 def test_every_setting_has_a_case():
     assert dict(declared()).keys() == CHANGES.keys() | LATER_CHANGES.keys() | {"models.thinking", "states.start"} | {
         f"paradigms.{name}" for name in OWN_CHANGES
-    }
+    } | {f"interventions.{name}" for name in PATCH_CHANGES}
 
 
 @pytest.mark.parametrize(("setting", "effect"), [each for each in declared() if each[0] in CHANGES])

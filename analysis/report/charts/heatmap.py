@@ -24,18 +24,24 @@ class Heatmap(Chart):
     x: str
     y: str
     digits: int = 2
+    y_order: str = ""
+    """This column orders the rows, which otherwise go by their names."""
+    darkest: float | None = None
+    """This value and all above it get the darkest shade. By default it is the largest."""
 
     def draw(self, rows: Rows, palette: Palette) -> Figure:
         require_unique(rows, self.blocks, self.panels, self.x, self.y)
         xs = {key: fit(name, 1.9) for (key,), name in levels(rows, self.x).items()}
         ys = {key: fit(name, 2.2) for (key,), name in levels(rows, self.y).items()}
+        if self.y_order:
+            ys = {row[self.y]: ys[row[self.y]] for row in sorted(rows, key=lambda row: row[self.y_order])}
         longest = max(map(text_width, xs.values()))
-        is_slanted = longest > 0.7 or len(xs) > 6
+        is_slanted = longest > 0.7 or (len(xs) > 6 and longest > 0.25)
         margin = max(*map(text_width, ys.values()), longest * 0.7) + 0.2
         narrowest = max(1.7, len(xs) * max(0.2 + 0.08 * self.digits, 0 if is_slanted else longest)) + 0.25
         size = (max(narrowest, 0.8 * len(xs)), 0.25 * len(ys) + 0.6 * longest * is_slanted)
         has_room = (WIDTH - margin) / len(xs) > 0.12 + 0.05 * self.digits
-        largest = max(abs(row[self.value]) for row in defined(rows, self.value)) or 1
+        largest = self.darkest or max(abs(row[self.value]) for row in defined(rows, self.value)) or 1
 
         figure, panels = self.grid(rows, size, margin, most=int((WIDTH - margin) // narrowest))
         add_note(figure, self.key)
