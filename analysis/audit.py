@@ -11,7 +11,7 @@ from semlake.lake.sql import Snapshot
 
 N_COMMONEST = 3
 _SERIES = "paradigm, condition, model"
-_WRITTEN = f"semi join (from paradigms where is_text) using (study, {_SERIES})"
+_WRITTEN = f"semi join (from paradigms where is_text and answer_kind != 'option') using (study, {_SERIES})"
 _OF_COUNTED_READING = f"semi join (from usable_associations where is_counted) using (study, {_SERIES}, reading)"
 
 
@@ -134,11 +134,23 @@ SECTIONS = (
             from counts semi join commonest using (study, {_SERIES}, response)
             where study = $study and n > 0 group by all
         ),
-        asked as (select {_SERIES}, count(distinct cue) as n_cues from trials where study = $study group by all)
+        asked as (
+            select {_SERIES}, count(distinct coalesce(cue, item)) as n_cues
+            from trials where study = $study group by all
+        )
         select {_SERIES}, response, n as times, {_percent("n", "total")} as "% of all",
             {_percent("n_reached", "n_cues")} as "% of cues", {_percent("by_repair", "n")} as "% from repair"
         from commonest join asked using ({_SERIES}) left join reached using ({_SERIES}, response)
         order by {_SERIES}, n desc, response""",
+    ),
+    Section(
+        "Options of texts",
+        "Each option has this mean share. Read as probabilities, `% valid` is how likely the model was to give any of "
+        "the options. Read as text, an item with no usable answer is left out.",
+        f"""
+        select {_SERIES}, option, count(probability) as items, count(*) - count(probability) as "left out",
+            {_percent("avg(probability)")} as "% share", {_percent("avg(valid_mass)")} as "% valid"
+        from item_choices where study = $study group by all order by all""",
     ),
     Section(
         "Variety of associations",
@@ -152,7 +164,8 @@ SECTIONS = (
     ),
     Section(
         "Position bias",
-        "Candidates are shuffled, so a model that ignores their order picks each place 1.0 times as often as chance.",
+        "Where candidates are shuffled, a model that ignores their order picks each place 1.0 times as often as "
+        "chance. Read as probabilities, a pick is here the likeliest word, with no word's mean taken off.",
         f"""
         select {_SERIES},
             string_agg(round(pick_rate / expected_rate, 1), ' ' order by candidate_position) as "first place to last"

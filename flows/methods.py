@@ -113,6 +113,14 @@ def _behaviour(study: Contents) -> Iterator[str]:
         read = "text" if rows[0]["is_text"] else "the probabilities of the possible answers"
         yield f"### {_code(paradigm)}"
         yield f"Answers were read as {read}. The trials were {'; '.join(amounts)}.{_settings(study, paradigm)}"
+        if rows[0].get("answer_kind") == "option":
+            yield (
+                "An answer counted for the option that it opened with, unless it also gave another or repeated the "
+                "item. An option's share was of the item's usable answers."
+                if rows[0]["is_text"]
+                else "An option's probability was that of its tokens and a word's end, summed over its spellings, less "
+                "that of any longer option that began with it. Its share was of the sum over the item's options."
+            )
         limits = {
             s.key["model"]: s.notes.raised_token_limit
             for s in study.shards["attempts"]

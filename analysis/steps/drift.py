@@ -37,7 +37,7 @@ COMPARED = (
 _RESPONSES = f"""
     with own as (
         select model, paradigm, condition, trial_id, run,
-            concat_ws(' #', cue, if(items in ('pairs', 'triplets'), candidate_group, null)) as cue
+            concat_ws(' #', cue, item, if(items in ('pairs', 'triplets'), candidate_group, null)) as cue
         from trials join paradigms using (model, paradigm, condition)
         where model in ($model, $other) and paradigm = $paradigm and condition = $condition
             and not is_retest
@@ -69,7 +69,7 @@ class Drift(Step):
             number("p_value", "The p-value of the change in the answers, against their noise."),
             strict("p_value"),
             flag("has_drifted", "Whether `p_value` is at most 0.005 over the number of paradigms and conditions."),
-            integer("n_cues", "The cues compared."),
+            integer("n_cues", "The cues or texts compared."),
             REASON,
         ),
         "drift_cues": result(
@@ -160,9 +160,7 @@ class Drift(Step):
             ]
             firsts = dict(self.read("trials").sql(_FIRST_ANSWERS, key).fetchall()) if rows else {}
             again = (row for row in rows if row["trial_id"] in firsts)
-            sides.append(
-                {(row["cue"], row["candidate_group"]): (firsts[row["trial_id"]], row["output"]) for row in again}
-            )
+            sides.append({_asked(row): (firsts[row["trial_id"]], row["output"]) for row in again})
         return np.array(
             [[*answers, *sides[1][prompt]] for prompt, answers in sides[0].items() if prompt in sides[1]], object
         )
@@ -178,6 +176,10 @@ def _comparisons(work: Workspace) -> Iterator[tuple[Series, Series, Series]]:
         if earlier := families[key := (labels[series.model], *series[1:])]:
             yield series, earlier[0], earlier[-1]
         families[key].append(series)
+
+
+def _asked(attempt: Document) -> tuple[Any, ...]:
+    return attempt["cue"], attempt.get("item"), attempt["candidate_group"]
 
 
 def _commonest(words: np.ndarray) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from semlake.extract.backends.chat import space_before_answer
 from semlake.extract.backends.presentation import Encoded, Presentation
 from semlake.extract.backends.tokenizer import continuations
@@ -64,6 +66,24 @@ def spell_options(
         known += _spell(tokenizer, context, place, list(numbering), numbers)
     chosen = [wanted[place][1][option] for place, own in zip(places, options, strict=True) for option in own]
     return encoded, known, chosen
+
+
+def counted_once(scores: np.ndarray, tokens: Sequence[Sequence[int]], ends_word: np.ndarray) -> np.ndarray:
+    """Takes the log-probabilities [..., spelling] of one prompt's words, and returns those of answers that differ.
+
+    "New" and a word's end is also how "New York" begins, so the probability of the longer one is taken off. Spellings
+    with the same tokens share their probability. `tokens` may be padded with -1.
+    """
+    spelled = [tuple(token for token in each if token >= 0) for each in tokens]
+    found = np.array(scores, np.float64)
+    for place in sorted(range(len(spelled)), key=lambda place: -len(spelled[place])):
+        own, size = spelled[place], len(spelled[place])
+        if longer := [n for n, each in enumerate(spelled) if each[:size] == own != each and ends_word[each[size]]]:
+            taken = np.exp(found[..., longer] - found[..., place, None]).sum(axis=-1)
+            # What is left cannot be told more finely than the model computes, and is never nothing.
+            found[..., place] += np.log(np.maximum(1 - taken, np.finfo(np.float32).eps))
+        found[..., place] -= np.log(spelled.count(own))
+    return found
 
 
 def _places(tokenizer: Any, shown: Presentation, prompts: Sequence[Encoded], numbers: bool) -> list[_Place]:

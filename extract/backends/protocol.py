@@ -110,6 +110,8 @@ class Scoring:
     """Whether an option begins the model's turn in the chat template, or continues plain text."""
     numbers: bool = False
     """Whether the options are whole numbers, which may have a sign and must not go on as decimals."""
+    exclusive: bool = False
+    """Whether an answer counts only for the longest option that it begins with: `New York` then is not `New`."""
 
 
 @dataclass(frozen=True)

@@ -154,6 +154,14 @@ CHANGES = {
     "texts.file": {"": "texts.csv", "design": GONE, "operators": GONE},
     "texts.encoding": {"": "latin-1", "file": "texts.csv", "design": GONE, "operators": GONE},
     "texts.columns": {"": {"text": "Wort"}, "file": "german.csv", "design": GONE, "operators": GONE},
+    **{
+        f"texts.{name}": {"file": "parts.csv", "design": GONE, "operators": GONE} | change
+        for name, change in {
+            "id": {"": ["item", "part"]},
+            "text": {"": "{text} ({part})", "id": ["item", "part"]},
+            "parts": {"": "part"},
+        }.items()
+    },
     "texts.design.instructions": {"": {"summarize": ["a"], "critique": ["b"]}, "contents": {"c": "d"}},
     "texts.design.contents": {"": {"c": "d"}, "instructions": {"summarize": ["a"], "critique": ["b"]}},
     "texts.operators": ["summarize"],
@@ -252,6 +260,7 @@ OWN_CHANGES = {
     "candidates": (LISTS, {"candidates": 3}),
     "picks": (LISTS | {"candidates": 3}, {"picks": 2}),
     "constrain": (LISTS, {"constrain": "last"}),
+    "options": (LISTS | {"items": "texts", "prompt": "{word1}", "options": ["a", "b"]}, {"options": ["a", "c"]}),
 }
 
 
@@ -261,6 +270,7 @@ def test_a_setting_of_an_own_paradigm_is_identity_unless_it_adds_work(name, rele
     (tmp_path / "pairs.csv").write_text("word1,word2\ndog,cow\ndog,café", encoding="utf-8")
     before, after = OWN_CHANGES[name]
     study = tomllib.loads((tmp_path / "words.toml").read_text())
+    study |= {"texts": {"file": "pairs.csv"}} if "options" in before else {}
     tables = (
         {key: value for key, value in each.items() if value is not GONE}
         for each in (RATING | before, RATING | before | after)
@@ -422,6 +432,7 @@ def test_a_change_does_what_its_setting_declares(setting, effect, released, tmp_
     monkeypatch.chdir(tmp_path)
     (tmp_path / "other.csv").write_text("\n".join(["word", *WORDS[:13]]))
     (tmp_path / "german.csv").write_text("\n".join(["Wort", *WORDS[:13]]))
+    (tmp_path / "parts.csv").write_text("item,part,text\n1,1,a\n1,2,b\n2,1,c\n2,2,d")
     (tmp_path / "latin.csv").write_text("\n".join(["word", "café", *WORDS[:13]]), encoding="latin-1")
     resolve_commit, store = resolved.resolve_commit, Store(released.lake)
     monkeypatch.setattr(resolved, "resolve_commit", lambda model, revision: revision or resolve_commit(model, None))

@@ -105,7 +105,8 @@ TOPIC.show(
 TOPIC.show(
     "position-bias",
     "Position bias",
-    "Candidates are shuffled, so a model that ignores position stays near 1.",
+    "Where candidates are shuffled, a model that ignores position stays near 1. Read as probabilities, a pick is here "
+    "the likeliest word, with no word's mean taken off.",
     """
     select paradigm, condition, model, candidate_position, offered, picked, pick_rate, expected_rate,
         pick_rate / nullif(expected_rate, 0) as ratio, 1 as chance,
@@ -142,6 +143,7 @@ _USABLE = """
         using (study, model, paradigm, condition)
     left join (select study, model, paradigm, condition, is_imported from paradigms)
         using (study, model, paradigm, condition)
+    anti join (from item_choices where valid_mass is not null) using (study, model, paradigm, condition)
     left join (from reliability where measure in ('split_half', 'retest')) using (study, model, paradigm, condition)
     where study = $study and is_counted and usable_share is not null
     group by all

@@ -2,30 +2,43 @@
 
 from semlake.analysis.report.readings import peak, span
 from semlake.analysis.report.repairs import REPAIRED, strictly
-from semlake.analysis.report.rows import Rows, defined, highest, select, where
+from semlake.analysis.report.rows import Rows, defined, group, highest, select, where
 from semlake.analysis.report.topics import Dots, Lines, Statement, Statements, Table, Topic
 from semlake.analysis.report.wording import count, is_significant
 from semlake.analysis.steps.minimal_pairs import MinimalPairs
 from semlake.analysis.steps.property_probes import PropertyProbes
-from semlake.analysis.steps.triplets import TripletAgreement
+from semlake.analysis.steps.triplets import TripletAgreement, TripletComparisons
 
 LEAST_VALID_MASS = 0.5
 TOPIC = Topic(
-    "Ratings, triplets and properties",
+    "Ratings, choices and properties",
     "The study's own questions, and how far each layer accounts for the answers.",
-    steps=(TripletAgreement, PropertyProbes, MinimalPairs),
+    steps=(TripletAgreement, TripletComparisons, PropertyProbes, MinimalPairs),
     place=20,
 )
 
 _JUDGMENTS = """
     select paradigm, condition, model, count(rating) as n_rated, count(*) as n_items, avg(rating) as mean,
         stddev(rating) as sd, avg(valid_mass) as valid_mass,
-        arg_min(concat_ws(', ', cue, other), (rating, cue, other)) filter (rating is not null) as lowest,
-        arg_max(concat_ws(', ', cue, other), (rating, cue, other)) filter (rating is not null) as highest
+        arg_min(concat_ws(', ', cue, other, item), (rating, cue, other, item)) filter (rating is not null) as lowest,
+        arg_max(concat_ws(', ', cue, other, item), (rating, cue, other, item)) filter (rating is not null) as highest
     from judgments where study = $study
     group by all
     order by all
     """
+_OPTIONS = f"""
+    select paradigm, condition, model, option, count(probability) as n_items, count(*) - count(probability) as n_lost,
+        avg(probability) as share, avg(valid_mass) as valid_mass,
+        count(*) filter (valid_mass < {LEAST_VALID_MASS}) as n_low
+    from item_choices where study = $study
+    group by all
+    order by all
+    """
+_BESIDE_PEOPLE = select(
+    "triplet_comparisons",
+    "paradigm, condition, model, other_model, other_paradigm, other_condition, agreement, agreement_low, "
+    "agreement_high, raw_agreement, among_people, n_triplets, n_repeated, reason",
+)
 _TRIPLETS = """
     select paradigm, condition, subject, strategy, model, layer, accuracy, accuracy_low, accuracy_high, chance, reason,
         strict_accuracy
@@ -45,6 +58,36 @@ TOPIC.show(
     Table(
         "paradigm | condition | model | n_rated: Rated | mean | sd: SD | valid_mass: Valid mass | lowest | highest",
         settings="condition",
+    ),
+)
+TOPIC.show(
+    "item-choices",
+    "Choices about texts",
+    "Each option's mean share over the items. Read as text, it is a share of the usable answers, and an item that has "
+    "none is left out. Read as probabilities, it is a share of the valid mass, which is how likely the model was to "
+    "give any of the options. The table item_choices has every item.",
+    _OPTIONS,
+    span("An option's mean share", "share", "option+paradigm+condition+model", ".1%"),
+    Table(
+        "paradigm | condition | model | option | n_items: Items | n_lost: Left out | share: Mean share | "
+        "valid_mass: Valid mass",
+        settings="condition",
+        if_null={"share": "no usable answer", "valid_mass": "read as text"},
+    ),
+)
+TOPIC.show(
+    "triplet-comparisons",
+    "Odd one out, beside people",
+    "How often the model and one person choose the same word, where guessing gives a third. Read as probabilities, the "
+    "raw choice is the likeliest word, and the model's choice the likeliest once each word's own mean is taken off. "
+    "People's agreement with each other is known only for the triplets that two or more of them saw.",
+    _BESIDE_PEOPLE,
+    span("Agreement", "agreement", "model+paradigm+condition+other_model", ".1%"),
+    Table(
+        "paradigm | condition | model | other_model: People | n_triplets: Triplets | agreement | "
+        "raw_agreement: With the raw choice | n_repeated: Seen by two | among_people: Among people",
+        settings="condition",
+        if_null={"among_people": "no two saw one triplet"},
     ),
 )
 TOPIC.show(
@@ -123,5 +166,28 @@ def low_valid_mass(rows: Rows) -> Statements:
                 "Warning: in “{paradigm}” ({condition}), {model} gives the points of the scale only {valid_mass:.1%} "
                 "of its probability, so these ratings may mean little. Try another prompt.",
                 row,
+                is_warning=True,
+            )
+
+
+@TOPIC.finding(_OPTIONS)
+def doubtful_choices(rows: Rows) -> Statements:
+    for row, *_ in group(rows, "paradigm+condition+model").values():
+        n_all = row["n_items"] + row["n_lost"]
+        if row["n_low"]:
+            yield Statement(
+                "Warning: in “{paradigm}” ({condition}), {model} gives the options less than half of its probability "
+                "for {n_low} of {n_all:item}, and {valid_mass:.1%} on average. There the shares say which option it "
+                "prefers, and not what it would answer. Try another prompt, or more spellings of the options.",
+                row,
+                n_all=n_all,
+                is_warning=True,
+            )
+        if row["n_lost"]:
+            yield Statement(
+                "Warning: in “{paradigm}” ({condition}), {model} gave no usable answer for {n_lost} of {n_all:item}. "
+                "The shares leave those out, and they may not be like the rest.",
+                row,
+                n_all=n_all,
                 is_warning=True,
             )

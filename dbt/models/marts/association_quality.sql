@@ -1,16 +1,17 @@
 {{ config(materialized='table') }}
 
+{% set is_association = "has_counts and answer_kind in ('words', 'phrases')" %}
+
 with named as (
     select
         {{ series() }},
         unnest(['strict', 'repaired']) as reading,
         unnest([n_strict, n_repaired]) as n,
         cue,
-        item,
         response,
         0 as cue_repeats
     from {{ ref('int_tallies') }}
-    where {{ paradigm_where("answer_kind in ('words', 'phrases')") }}
+    where {{ paradigm_where(is_association) }}
 
     union all
 
@@ -19,11 +20,10 @@ with named as (
         reading,
         count(*) as n,
         cue,
-        item,
         response,
         count(distinct trial_id) as cue_repeats
     from {{ ref('responses') }}
-    where {{ paradigm_where("answer_kind in ('words', 'phrases')") }} and reject_reason = 'cue'
+    where {{ paradigm_where(is_association) }} and reject_reason = 'cue'
     group by all
 ),
 
@@ -50,4 +50,4 @@ select
 from {{ ref('int_trial_totals') }} as totals
 inner join {{ ref('int_readings') }} as readings using (study)
 left join sums using ({{ series() }}, reading)
-where {{ paradigm_where("answer_kind in ('words', 'phrases')") }}
+where {{ paradigm_where(is_association) }}

@@ -20,7 +20,7 @@ from semlake.extract.backends.local.patching import Patched, score_by_layer
 from semlake.extract.backends.local.paths import Runner
 from semlake.extract.backends.local.scoring import Continuations
 from semlake.extract.backends.local.vocabulary import PART_OF_A_CHARACTER, TokenVocabulary
-from semlake.extract.backends.options import spell_options
+from semlake.extract.backends.options import counted_once, spell_options
 from semlake.extract.backends.presentation import Encoded, Presentation
 from semlake.extract.backends.protocol import (
     Answer,
@@ -167,7 +167,13 @@ class LocalBackend:
         marked_ids, table = _with_marks([each.ids for each in encoded], changes, list(map(_places, encoded, changes)))
         marks = np.array(list(map(mark_of_later_tokens, marked_ids, changes)))
         found = np.logaddexp.reduceat(self._score(marked_ids, spelled, progress, table, marks).sum(axis=1), firsts)
-        return np.split(found.astype(np.float32), np.cumsum([len(each) for each in options])[:-1])
+        ends = np.cumsum([len(each) for each in options])[:-1]
+        if how.exclusive:
+            by_prompt = zip(np.split(found, ends), np.split(spelled.tokens[firsts], ends), strict=True)
+            found = np.concatenate(
+                [counted_once(own, ids.tolist(), self.vocabulary.ends_word) for own, ids in by_prompt]
+            )
+        return np.split(found.astype(np.float32), ends)
 
     def sweep(
         self,

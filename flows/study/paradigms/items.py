@@ -181,11 +181,27 @@ class Triplets(Sets):
 
     def _sets(self) -> list[tuple[str, ...]]:
         sets = super()._sets()
-        word, n_offers = Counter(itertools.chain.from_iterable(sets)).most_common()[-1]
-        if self.read == "probabilities" and n_offers < LEAST_OFFERS:
+        if self.read == "probabilities" and (rare := _rarely_offered(sets)):
+            word, n_offers = min(rare.items(), key=lambda each: each[1])
             raise SemlakeError(
-                f"paradigms.{self.paradigm} offers {word!r} in {n_offers} triplets. A word's score is set against its "
-                f"own mean, so each needs {LEAST_OFFERS}. Give more triplets: about "
-                f"{math.ceil(len(self.words) * (LEAST_OFFERS + 1) / 3)} for these words."
+                f"paradigms.{self.paradigm} offers {word!r} in {n_offers} of its {len(sets)} triplets. A word's score "
+                f"is set against its own mean, so each needs {LEAST_OFFERS}. {self._way_out(list(rare))}"
             )
         return sets
+
+    def _way_out(self, rare: list[str]) -> str:
+        if not self.sample:
+            named = ", ".join(map(repr, rare[:5])) + f" and {len(rare) - 5} more" * (len(rare) > 5)
+            return f'Add triplets that have {named}, or set read = "text".'
+        most, size = math.comb(len(self.words), 3), max(self.sample, math.ceil(len(self.words) * LEAST_OFFERS / 3))
+        while size < most:
+            size = min(most, math.ceil(size * 1.1))
+            if not _rarely_offered(sample_sets(self.words, 3, size, self.seed)):
+                return f"Raise `sample` to {size}."
+        if math.comb(len(self.words) - 1, 2) >= LEAST_OFFERS:
+            return f"Raise `sample` to {most}."
+        return 'Give more words, or set read = "text".'
+
+
+def _rarely_offered(sets: Sequence[Sequence[str]]) -> dict[str, int]:
+    return {word: n for word, n in Counter(itertools.chain.from_iterable(sets)).items() if n < LEAST_OFFERS}

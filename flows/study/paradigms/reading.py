@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from semlake.extract.backends.options import spell_options
+from semlake.extract.backends.options import Spelling, spell_options
 from semlake.extract.backends.presentation import Presentation
 from semlake.extract.backends.protocol import Backend, Decoding, Progress, Scoring
 from semlake.extract.paradigms.asking import Intervene, Judge, Stage, answer_lead, ask, change_for, render
@@ -149,17 +149,28 @@ class AsProbabilities(Reader):
         template, n_asked = subject.templates["prompt"], self.answer.n_asked
         prompts = [render(template, trial, n_asked) for trial in trials]
         changes = [change_for(subject.intervene, template, trial, n_asked) for trial in trials]
-        return backend.score(prompts, options, Scoring(self.is_chat, self.answer.is_number), progress, changes)
+        how = Scoring(self.is_chat, self.answer.is_number, exclusive=self.answer.judged_as == "option")
+        return backend.score(prompts, options, how, progress, changes)
 
     def check(self, subject: Subject, tokenizer: Any) -> Iterator[str]:
         shown = Presentation(self.is_chat, subject.model.system_prompt)
         prompt = render(subject.templates["prompt"], subject.items.first_trial, self.answer.n_asked)
         options = self.answer.options(subject.items.answer_words)
         try:
-            spell_options(tokenizer, shown, [prompt], [options], self.answer.is_number)
+            _, spelled, _ = spell_options(tokenizer, shown, [prompt], [options], self.answer.is_number)
+            if self.answer.judged_as == "option" and len({each[0] for each in spelled}) < len(spelled):
+                _check_options_differ(subject.items, dict(zip(options, (each[0] for each in spelled), strict=True)))
         except SemlakeError as error:
             raise SemlakeError(f"{subject.model.label} cannot be asked {subject.series.paradigm}. {error}") from None
         return iter(())
+
+
+def _check_options_differ(items: Items, spelled: dict[str, Spelling]) -> None:
+    for trial in items.trials(items.cues, range(1)):
+        names: dict[Spelling, str] = {}
+        for name, spelling in zip(trial.option_names or (), trial.candidates or (), strict=True):
+            if (other := names.setdefault(spelled[spelling], name)) != name:
+                raise SemlakeError(f"Its tokenizer spells the options {other!r} and {name!r} of {trial.item!r} alike.")
 
 
 def summed_spellings(names: Sequence[str], scores: np.ndarray) -> tuple[list[str], np.ndarray]:

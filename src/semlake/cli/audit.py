@@ -126,6 +126,11 @@ def _print_sample(study: "Contents", tables: "Snapshot", n: int, rule: str | Non
 def _shown(answer: "Document", identity: "Document") -> Iterator[tuple[str, str]]:
     from semlake.analysis.stats.strings import shortened
 
+    if answer["item"] is not None:
+        yield "item", answer["item"]
+    if answer["option_names"]:
+        spellings = zip(answer["option_names"], answer["candidates"], strict=True)
+        yield "options", ", ".join(repr(own) if own == name else f"{own!r} for {name}" for name, own in spellings)
     if answer["template"] is not None:
         if system_prompt := identity.get(f"models.{answer['model']}.system_prompt"):
             yield "system", system_prompt
@@ -148,6 +153,8 @@ def _prompt(answer: "Document") -> str:
 
     slots = tuple(slot for slot in ITEMS[answer["items"]].slots if slot not in ("cue", "candidates"))
     trial = Trial(answer["cue"], answer["run"], answer["candidate_group"], answer["candidates"], slots)
+    if answer["item"] is not None:
+        trial = trial._replace(values=dict(answer["slot_values"]))
     return render(answer["template"], trial, answer["n_asked"], shortened(answer["latest_answer"] or ""))
 
 

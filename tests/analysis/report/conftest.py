@@ -23,7 +23,9 @@ DBT_TABLES = {
     "position_bias": f"{WHO}, candidate_position bigint, offered bigint, picked bigint, pick_rate double, "
     "expected_rate double",
     "counts": f"{WHO}, cue varchar, response varchar, n bigint",
-    "judgments": f"{WHO}, cue varchar, other varchar, rating double, valid_mass double, n bigint",
+    "judgments": f"{WHO}, cue varchar, other varchar, item varchar, rating double, valid_mass double, n bigint",
+    "item_choices": f"{WHO}, item varchar, option varchar, probability double, log_probability double, "
+    "valid_mass double, strict_probability double, n bigint",
     "design_balance": "study varchar, label varchar, value varchar, n_items bigint, share double",
     "text_audit": "study varchar, model varchar, strategy varchar, n_items bigint, n_empty bigint, "
     "n_duplicate bigint, n_cut bigint, n_short bigint",
@@ -267,11 +269,14 @@ class Tables:
     def questions(self, model, name):
         who = {"model": model, "paradigm": name, "condition": "default"}
         self.add("judgments", who, cue=name, rating=3.5, valid_mass=0.2)
+        self.add("item_choices", who, item=name, option=name, probability=0.7, valid_mass=0.2)
         self.add("minimal_pairs", self.fit(0.8, "accuracy"), model=model, measure="total", n_pairs=40)
         for each, is_imported in ((model, False), ("people", True)):
             self.add("paradigms", who, model=each, is_imported=is_imported)
             self.add("reliability", who, model=each, measure="split_half", runs=3, reliability=0.9, noise_ceiling=0.95)
         other = {"other_model": "people", "other_condition": "default"}
+        alike = {"raw_agreement": 0.4, "among_people": 0.7, "n_triplets": 40, "n_repeated": 30}
+        self.add("triplet_comparisons", who, other, self.fit(0.5, "agreement"), alike, other_paradigm="triplets")
         self.add("behavior_comparisons", who, other, self.fit(0.4), ceiling=0.9, divergence=0.3, p_value=0.005)
         for layer in (1, 2, 3):
             at = who | {"strategy": "meaning", "layer": layer}
