@@ -13,6 +13,7 @@ from transformers import AutoModelForCausalLM
 
 import semlake
 from semlake import SemlakeError
+from semlake.flows.study.paradigms.items import Triplets
 from semlake.lake.manifest import read_manifest
 from semlake.lake.store import Store
 from support.models import WORDS, make_backend, make_tokenizer
@@ -163,6 +164,25 @@ def test_triplet_choices_equal_plain_transformers(asked, plain):
         offers[word].append(score)
     for (words, odd), each in zip(rows, scores, strict=True):
         assert odd == words[np.argmax(np.array(each) - [np.mean(offers[word]) for word in words])]
+    raw = {(*words, words[np.argmax(each)]) for (words, _), each in zip(rows, scores, strict=True)}
+    assert set(asked.rows("select word1, word2, word3, raw_odd from triplet_choices where paradigm = 'odd'")) == raw
+    places = np.bincount(np.argmax(scores, axis=1), minlength=3)
+    assert asked.rows(
+        "select offered, picked, expected_rate from position_bias where paradigm = 'odd' order by candidate_position"
+    ) == [(180, n, pytest.approx(1 / 3)) for n in places]
+
+
+def test_the_advice_on_too_few_triplets_can_be_followed(tmp_path):
+    def offered(words=WORDS, sample=None, listed=()):
+        return Triplets("odd", tuple(words), 0, listed, sample=sample, read="probabilities").cues
+
+    with pytest.raises(SemlakeError, match=r"Raise `sample` to \d+\.") as refusal:
+        offered(sample=20)
+    assert offered(sample=int(str(refusal.value).split()[-1].rstrip(".")))
+    with pytest.raises(SemlakeError, match="Give more words"):
+        offered(WORDS[:5], 10)
+    with pytest.raises(SemlakeError, match=r"in 1 of its 21 triplets.*Add triplets that have 'hat',"):
+        offered(listed=(*itertools.combinations(WORDS[:6], 3), ("dog", "cat", "hat")))
 
 
 def test_a_layers_agreement_with_triplets(asked):
@@ -247,6 +267,11 @@ def test_participants_ratings_are_averaged_by_pair(copied, semlake_, tmp_path):
     long.loc[::2, ["word1", "word2"]] = long.loc[::2, ["word2", "word1"]].to_numpy()
     long.to_csv(tmp_path / "long.csv", index=False)
     (tmp_path / "odd.csv").write_text("subject,word1,word2,word3,odd\n007,dog,cat,hat,Hat\n007,car,cow,lake,\n")
+    chosen = semlake_.rows("select [word1, word2, word3], odd, raw_odd from triplet_choices where paradigm = 'odd'")
+    crowd = {tuple(sorted(words)): rng.choice(words, 3) for words, *_ in sorted(chosen)[:40]}
+    lines = [",".join([*words, odd]) for words, odds in crowd.items() for odd in odds]
+    (tmp_path / "crowd.csv").write_text("\n".join(["word1,word2,word3,odd", *lines]))
+    semlake_("import", "triplets", tmp_path / "crowd.csv", "--study", "tiny", "--name", "crowd")
     (tmp_path / "norms.csv").write_text("word,weight\n" + "".join(f"{word},{len(word)}\n" for word in WORDS))
     (tmp_path / "analysis.toml").write_text('[analysis.probes]\nlabel = "weight"\ncontinuous = true')
     semlake_("import", "ratings", tmp_path / "wide.csv", "--study", "tiny", "--name", "wide", "--wide")
@@ -269,6 +294,12 @@ def test_participants_ratings_are_averaged_by_pair(copied, semlake_, tmp_path):
     assert semlake_.value("select count(*) from pair_ratings where details['rt'] = '500'") == 540
     query = "select participant, odd from triplet_choices join participant_trials using (trial_id) order by all"
     assert semlake_.rows(query) == [("007", "hat")]
+    alike = [[crowd[key] == odd for odd in odds] for words, *odds in chosen if (key := tuple(sorted(words))) in crowd]
+    among = np.mean([one == other for odds in crowd.values() for one, other in itertools.combinations(odds, 2)])
+    assert semlake_.rows(
+        "select agreement, raw_agreement, among_people, n_triplets from triplet_comparisons "
+        "where paradigm = 'odd' and other_model = 'crowd'"
+    ) == [pytest.approx((*np.mean(alike, axis=(0, 2)), among, len(crowd)))]
     assert semlake_.value("select baseline_r2 from property_probes where layer = 1") > 0.99
 
 

@@ -11,6 +11,7 @@ select
     item,
     slot_values,
     candidates,
+    option_names,
     output,
     thoughts,
     n_tokens,

@@ -17,6 +17,7 @@ models:
       - {name: item, description: "{{ doc('asked_item') }}"}
       - {name: slot_values, description: "{{ doc('slot_values') }}"}
       - {name: candidates, description: "{{ doc('candidates') }}"}
+      - {name: option_names, description: "{{ doc('option_names') }}"}
       - {name: output, description: "{{ doc('output') }}"}
       - {name: thoughts, description: "{{ doc('thoughts') }}"}
       - {name: n_tokens, description: "{{ doc('n_tokens') }}"}
