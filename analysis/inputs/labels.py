@@ -1,6 +1,8 @@
 """From the texts' columns and the study's settings to designs, folds and permutations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -9,12 +11,15 @@ import regex
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from semlake.analysis.inputs.properties import Properties
+from semlake.analysis.inputs.samples import Basis, Sample, Shown, bases
+from semlake.analysis.inputs.subsets import BySettings
 from semlake.analysis.layers import States, remembered
 from semlake.analysis.stats.design import Design, make_design
 from semlake.analysis.stats.permutations import probe_permutations
 from semlake.analysis.stats.splits import Fold, groupings, make_folds
 from semlake.analysis.step import Input, Step
 from semlake.lake.errors import SemlakeError
+from semlake.lake.schemas.raw import columns_of
 from semlake.lake.sealed import Document
 from semlake.lake.settings import Column, Section
 
@@ -23,7 +28,7 @@ TOKEN = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+|\S")
 """A token is a word or a sign. Scripts without spaces go by their characters."""
 
 
-class ProbeSettings(Section):
+class ProbeSettings(BySettings):
     label: Column
     """What the probe predicts from a layer: a column of the texts, a property of the words, or a paradigm that rates
     words."""
@@ -61,9 +66,10 @@ class Split(NamedTuple):
     """Its intervals leave these out in turn."""
 
 
-class ProbePlan(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ProbePlan:
     kept: np.ndarray
-    """This masks the items that are usable and have the label."""
+    """These are the places of the items that it uses."""
     design: Design
     splits: dict[str, Split]
 
@@ -76,14 +82,18 @@ class ProbePlan(NamedTuple):
 class Labels:
     """It holds the columns of some texts or words, by their lower-case names."""
 
-    def __init__(self, columns: Mapping[str, Sequence[Any]]) -> None:
-        self.columns = {name: np.array(values, dtype=object) for name, values in columns.items()}
+    def __init__(self, columns: Mapping[str, Sequence[Any]], shown: Shown | None = None) -> None:
+        self.columns: dict[str, Any] = {name: np.array(values, dtype=object) for name, values in columns.items()}
+        each_its_own = range(len(next(iter(columns.values()), ())))
+        self.shown = shown or Shown(each_its_own, each_its_own)
 
     @classmethod
-    def of_texts(cls, items: pa.Table, names: Sequence[str] | None = None) -> "Labels":
-        """By default it takes the texts that are not blank."""
-        rows = {row["item"]: dict(row["labels"]) for row in items.to_pylist() if names or (row["text"] or "").strip()}
-        return cls({column: [rows[name][column] for name in names or rows] for column in next(iter(rows.values()))})
+    def of_texts(cls, items: pa.Table, strategies: Iterable[str] = ()) -> "Labels":
+        """Takes the texts that are not blank, before there are states. Their targets are not known yet."""
+        rows = [row for row in items.to_pylist() if row["text"] is None or row["text"].strip()]
+        if not rows:
+            raise SemlakeError("Every text is blank, so there is nothing to analyse.")
+        return cls(_columns(rows), None if "target" in strategies else _shown(rows, [None] * len(rows)))
 
     def labelled(self, *labels: str) -> np.ndarray:
         """Returns the mask of the items that have a value in each of these columns."""
@@ -97,10 +107,24 @@ class Labels:
             raise SemlakeError(f"The label {label!r} is to be continuous, and is not all numbers: {error}.") from None
         return np.where(np.isfinite(values), values, np.nan)
 
-    def probe_plan(self, probes: ProbeSettings, usable: np.ndarray | bool = True) -> ProbePlan:
-        kept = usable & self.labelled(probes.label)
-        design = self.design(probes.label, probes.held_out, probes.nested, kept)
-        held_out = [(), *((column,) for column in probes.held_out), tuple(probes.held_out)]
+    def values(self, label: str, usable: np.ndarray | bool) -> dict[int, Any]:
+        """Returns the label of each usable item that has one, by its place."""
+        return {row: self.columns[label][row] for row in np.flatnonzero(usable & self.labelled(label)).tolist()}
+
+    def varying(self, columns: Sequence[str], sample: Sample) -> list[str]:
+        """Within a subset, a column with one value is no group column."""
+        return [name for name in columns if sample.is_whole or len({*self.columns[name][sample.rows]}) > 1]
+
+    def probe_bases(
+        self, probes: ProbeSettings, usable: np.ndarray | bool = True, *, is_strict: bool = False
+    ) -> dict[str | None, Basis[ProbePlan]]:
+        labels, plan = self.values(probes.label, usable), partial(self._probe_plan, probes)
+        return bases(labels, self.shown, self.columns, probes.by, plan, is_strict=is_strict)
+
+    def _probe_plan(self, probes: ProbeSettings, sample: Sample) -> ProbePlan:
+        groups = self.varying(probes.held_out, sample)
+        design = self.design(probes.label, groups, probes.nested, sample.rows)
+        held_out = [(), *((column,) for column in groups), tuple(groups)]
         splits = {
             self._name(columns): Split(
                 make_folds(design, columns, max_folds=probes.max_folds),
@@ -112,11 +136,11 @@ class Labels:
         if probes.permutations and probes.tested:
             test = probe_permutations(design, probes.permutations, max_folds=probes.max_folds)
             splits[self._name(test.held_out)] = Split(test.folds, test.labellings, groupings(design, test.held_out))
-        return ProbePlan(kept, design, splits)
+        return ProbePlan(sample.rows, design, splits)
 
     def design(self, label: str, groups: Sequence[str], nested: Sequence[str], kept: np.ndarray) -> Design:
         columns = {column: self.columns[column][kept] for column in groups}
-        return make_design(self.columns[label][kept], columns, nested, name=label)
+        return make_design(self.columns[label][kept], columns, [name for name in nested if name in groups], name=label)
 
     def _name(self, held_out: Sequence[str]) -> str:
         columns = tuple(sorted(held_out))
@@ -124,15 +148,27 @@ class Labels:
         return named or "+".join(columns) or "stratified"
 
 
+def _columns(rows: Sequence[Document]) -> dict[str, list[str | None]]:
+    own = [columns_of({"instruction": None} | row) for row in rows]
+    return {name: [row[name] for row in own] for name in own[0]}
+
+
+def _shown(rows: Sequence[Document], targets: Sequence[Any], *, has_instruction: bool = True) -> Shown:
+    """An item with no text equals no other."""
+    texts = [place if row["text"] is None else row["text"].strip() for place, row in enumerate(rows)]
+    instructions = [(row.get("instruction") or "").strip() * has_instruction for row in rows]
+    return Shown(list(zip(texts, instructions, targets, strict=True)), texts)
+
+
 class Labelled(Input):
     """It knows the labels, the texts and the answers behind each model's states. A word is a text of its own."""
 
-    reads = ("items", "encodings", Properties)
+    reads = ("items", "encodings", "states", Properties)
 
     @remembered
     def labels(self, states: States) -> Labels:
         if not states.is_of_words:
-            return Labels.of_texts(self.read("items")[0].read(), states.stored.items)
+            return self._of_texts(states)
         known, places = self.read(Properties).of(states.model), [*map(states.items.places.get, states.stored.items)]
         return Labels({name: [None if at is None else values[at] for at in places] for name, values in known.items()})
 
@@ -140,7 +176,7 @@ class Labelled(Input):
         """Returns what a probe must beat: `length`, and where they are known `n_tokens` and a word's `frequency`."""
         found = {
             "n_tokens": self._encoded(states, "n_tokens") or states.shard.notes.n_tokens,
-            "length": [len(row["text"]) for row in self._rows(states)],
+            "length": [len(row["text"] or "") for row in self._rows(states)],
         }
         if states.is_of_words and (known := self.labels(states).columns.get("frequency")) is not None:
             frequency = np.array(known, dtype=float)
@@ -161,6 +197,20 @@ class Labelled(Input):
         """A step needs two tokens. Every kind of feature uses the same texts, so that they can be compared."""
         answers = self.answers(states)
         return np.array([len(each) >= 2 for each in answers] if answers else [True] * len(states.stored.items))
+
+    def _of_texts(self, states: States) -> Labels:
+        rows = self._rows(states)
+        columns, targets = _columns(rows), list[Any]([None] * len(rows))
+        named = (each.shard.identity for each in (states, *self.read("states")))
+        setting = next((each for each in named if each.get("texts.target") in columns), {})
+        words = [word and word.casefold() for word in columns[setting["texts.target"]]] if setting else None
+        if states.strategy == "target" and words:
+            targets = list(zip(words, columns.get(setting.get("texts.target_offset", ""), targets), strict=True))
+        elif states.strategy == "target":  # Of imported states, only they themselves tell one target from another.
+            targets = [hash(state.tobytes()) for state in states.stored.layer(states.stored.layers[-1])]
+        # A generated answer follows from its instruction, also where that is hidden afterwards.
+        has_instruction = not states.key["is_masked"] or states.strategy == "generated"
+        return Labels(columns, _shown(rows, targets, has_instruction=has_instruction)._replace(targets=words))
 
     def _rows(self, states: States) -> list[Document]:
         texts = {} if states.is_of_words else {row["item"]: row for row in self.read("items")[0].read().to_pylist()}
@@ -203,7 +253,17 @@ class ProbeStep(Step):
         kinds = dict.fromkeys(self.probes.features) if states.stored.has_tokens else ["states"]
         return [key | {"features": kind} for kind in kinds]
 
-    def plan(self, states: States) -> ProbePlan:
-        """It is for a label that has classes."""
+    def bases(self, states: States) -> dict[str | None, Basis[ProbePlan]]:
+        """They are for a label that has classes."""
         source = self.read(Labelled)
-        return states.remember(ProbePlan, lambda: source.labels(states).probe_plan(self.probes, source.usable(states)))
+        return states.remember(ProbePlan, lambda: source.labels(states).probe_bases(self.probes, source.usable(states)))
+
+
+def strictest(plans: Sequence[ProbePlan]) -> str:
+    """Returns the strictest split that all the plans have."""
+    common = shared_splits(plans)
+    return next((plan.strictest for plan in plans if plan.strictest in common), common[-1])
+
+
+def shared_splits(plans: Sequence[ProbePlan]) -> list[str]:
+    return [name for name in plans[0].splits if all(name in plan.splits for plan in plans)]

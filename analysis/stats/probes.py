@@ -12,6 +12,7 @@ from semlake.analysis.stats.splits import MAX_FOLDS, Fold, make_folds
 from semlake.lake.errors import SemlakeError
 
 PROBES = {"centroid": nearest_centroid, "logistic": logistic}
+NOTHING_TO_PROBE = "Every item has the same features, so there is nothing to probe. Use another layer."
 _BATCH_CELLS = 2**20  # Of one array in a batch of labellings. The solver holds about 30 such arrays.
 
 
@@ -117,4 +118,4 @@ def _check_probe(features: np.ndarray, kind: str, rank: int | None, n_classes: i
             f"Choose a rank from 1 to {n_classes - 1}."
         )
     if not np.ptp(features, axis=0).any():
-        raise SemlakeError("Every item has the same features, so there is nothing to probe. Use another layer.")
+        raise SemlakeError(NOTHING_TO_PROBE)

@@ -1,6 +1,8 @@
 """How far each layer keeps the classes of texts apart (the GDV), and a map of the texts (MDS)."""
 
 import itertools
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -8,24 +10,35 @@ from pydantic import Field, NonNegativeInt
 
 from semlake.analysis.facts import Facts, check_known
 from semlake.analysis.inputs.labels import Labelled, Labels, ProbeStep
+from semlake.analysis.inputs.samples import SAMPLE, Basis, Sample, bases
+from semlake.analysis.inputs.subsets import BySettings, subsets
 from semlake.analysis.inputs.twins import TWIN_DIFFERENCES, TwinStep
 from semlake.analysis.layers import Layer, States, remembered
+from semlake.analysis.stats.design import Design
 from semlake.analysis.stats.gdv import check_class_sizes, gdv_distances, gdv_estimate, gdv_scores
-from semlake.analysis.stats.jackknife import among_the_best, combine
+from semlake.analysis.stats.jackknife import Estimate, among_the_best, combine
 from semlake.analysis.stats.mds import align, mds
 from semlake.analysis.stats.permutations import null_band, p_values, permute_labels
 from semlake.analysis.stats.splits import groupings
+from semlake.analysis.stats.within import mean_estimate, mean_scores
 from semlake.analysis.step import Curve, Points
 from semlake.lake.errors import SemlakeError
-from semlake.lake.schemas.columns import ITEM, integer, number
+from semlake.lake.schemas.columns import ITEM, number
 from semlake.lake.schemas.results import AT_LAYER, IS_BEST, IS_MASKED, LABEL, REASON, interval, result
 from semlake.lake.sealed import Document
-from semlake.lake.settings import Column, Section
+from semlake.lake.settings import Column
 
 BYTES_PER_PAIR = 48
 
 
-class SeparationSettings(Section):
+@dataclass(frozen=True, eq=False)
+class Plan:
+    kept: np.ndarray
+    design: Design
+    labellings: np.ndarray
+
+
+class SeparationSettings(BySettings):
     labels: list[Column] = Field(min_length=1)
     """The columns whose classes are measured by the generalised discrimination value (GDV), which says how far apart
     they lie in a layer."""
@@ -52,7 +65,7 @@ class Separation(TwinStep):
             number("null_low", "Its 2.5th percentile."),
             number("null_high", "Its 97.5th percentile."),
             number("p_value", "Against the permutations' minimum over layers."),
-            integer("n_items", "The texts used."),
+            *SAMPLE,
             REASON,
         ),
         "twin_differences": TWIN_DIFFERENCES,
@@ -79,9 +92,12 @@ class Separation(TwinStep):
         if settings.separation:
             if not facts.texts_with_states:
                 raise SemlakeError("[analysis.separation] needs the states of labelled texts, and the study has none.")
-            labels = Labels.of_texts(facts.texts_with_states)
+            labels = Labels.of_texts(facts.texts_with_states, facts.strategies)
             check_known("separation.labels", settings.separation.labels, labels.columns, "texts' columns")
-            _plans(settings, labels, True)
+            check_known("separation.by", settings.separation.by, labels.columns, "texts' columns")
+            list(subsets(labels.columns, settings.separation.by))
+            for label in settings.separation.labels:
+                _bases(settings, labels, label, labels.labelled(*settings.separation.labels), [], is_strict=True)
 
     @classmethod
     def peak_bytes(cls, settings: Settings, facts: Facts) -> float:
@@ -91,22 +107,42 @@ class Separation(TwinStep):
         return bool(self.settings.separation) and not states.is_of_words
 
     @remembered
-    def prepare(self, states: States) -> tuple[np.ndarray, dict[str, Any]]:
-        return _plans(self.settings, self.read(Labelled).labels(states), self.read(Labelled).usable(states))
+    def prepare(self, states: States) -> tuple[np.ndarray, dict[str, dict[str | None, Basis[Plan]]]]:
+        """Returns the mask of the texts that have every label, and what each label's results rest on."""
+        separation, labels = self.settings.separation, self.read(Labelled).labels(states)
+        assert separation
+        kept = self.read(Labelled).usable(states) & labels.labelled(*separation.labels)
+        return kept, {
+            label: _bases(self.settings, labels, label, kept, [] if label in separation.by else separation.by)
+            for label in separation.labels
+        }
 
     def on_layer(self, layer: Layer) -> Points:
-        kept, plans = self.prepare(layer.states)
-        points = layer.vectors[kept]
-        if not np.ptp(points, axis=0).any():
-            for label in plans:
-                self.add("gdv", **layer.key, label=label, n_items=len(points), reason="every text has the same state")
-            return
-        distances = gdv_distances(points)
-        for label, (design, labellings) in plans.items():
-            estimate = gdv_estimate(distances, design.label, groupings(design, ()))
-            yield {"label": label}, (gdv_scores(distances, design.label, labellings), estimate)
-        if self.settings.separation and self.settings.separation.mds:
-            yield {}, mds(points)
+        @lru_cache(maxsize=1)
+        def distances(rows: tuple[int, ...]) -> np.ndarray:
+            return gdv_distances(layer.vectors[[*rows]])
+
+        @cache
+        def measure(plan: Plan) -> tuple[np.ndarray, Estimate]:
+            own, label = distances(tuple(plan.kept.tolist())), plan.design.label
+            return gdv_scores(own, label, plan.labellings), gdv_estimate(own, label, groupings(plan.design, ()))
+
+        kept, by_label = self.prepare(layer.states)
+        found = [(label, basis) for label, own in by_label.items() for basis in own.values()]
+        # Labels that rest on the same texts follow each other, and so share their distances.
+        for label, basis in sorted(found, key=lambda each: each[1].columns["subset"] or ""):
+            if any(np.ptp(layer.vectors[plan.kept], axis=0).any() for plan in basis.plans):
+                scores, estimates = zip(*map(measure, basis.plans), strict=True)
+                yield (
+                    {"label": label, "subset": basis.columns["subset"]},
+                    (mean_scores(scores), mean_estimate(estimates)),
+                )
+            else:
+                reason = "every text has the same state" if basis.plans else basis.reason
+                self.add("gdv", **layer.key, **basis.columns, label=label, reason=reason)
+        distances.cache_clear()
+        if self.settings.separation and self.settings.separation.mds and np.ptp(layer.vectors[kept], axis=0).any():
+            yield {}, mds(layer.vectors[kept])
 
     def on_curve(self, states: States, key: Document, curve: Curve) -> None:
         items, layout = list(itertools.compress(states.stored.items, self.prepare(states)[0])), None
@@ -118,23 +154,28 @@ class Separation(TwinStep):
         scores, estimates = np.array([each[0] for each in curve.values()]), [each[1] for each in curve.values()]
         # A lower GDV is better, so both tests take its negative.
         is_best, tested = among_the_best([combine([each], [-1]) for each in estimates]), p_values(-scores)
-        self.compare_with_twin(key | {"measure": "gdv"}, dict(zip(curve, estimates, strict=True)))
+        basis = self.prepare(states)[1][key["label"]][subset := key.pop("subset")]
+        if subset is None:
+            self.compare_with_twin(key | {"measure": "gdv"}, dict(zip(curve, estimates, strict=True)))
         for row, layer in enumerate(curve):
             found = {**estimates[row].interval("gdv", np.inf), "is_best": is_best[row], "p_value": tested[row]}
             if len(null := scores[row, 1:]):
                 found |= {"null_mean": float(null.mean()), **null_band(null)}
-            self.add("gdv", **key, layer=layer, n_items=len(items), **found)
+            self.add("gdv", **key, **basis.columns, layer=layer, reason=basis.reason, **found)
 
 
-def _plans(settings: Any, labels: Labels, usable: np.ndarray | bool) -> tuple[np.ndarray, dict[str, Any]]:
-    """Returns the mask of the texts that have every label, and each label's design and labellings."""
-    separation, probes, plans = settings.separation, settings.probes, {}
-    kept = usable & labels.labelled(*separation.labels)
-    for label in separation.labels:
-        groups, nested = [column for column in separation.labels if column != label], []
-        if probes and probes.label == label:
-            groups, nested = [*groups, *probes.held_out], probes.nested
-        design = labels.design(label, groups, nested, kept)
-        check_class_sizes(design.label)
-        plans[label] = design, permute_labels(design, separation.permutations)
-    return kept, plans
+def _bases(
+    settings: Any, labels: Labels, label: str, usable: np.ndarray, by: list[str], *, is_strict: bool = False
+) -> dict[str | None, Basis[Plan]]:
+    plan = partial(_plan, settings, labels, label)
+    return bases(labels.values(label, usable), labels.shown, labels.columns, by, plan, is_strict=is_strict)
+
+
+def _plan(settings: Any, labels: Labels, label: str, sample: Sample) -> Plan:
+    separation, probes = settings.separation, settings.probes
+    groups, nested = [column for column in separation.labels if column != label], []
+    if probes and probes.label == label:
+        groups, nested = [*groups, *probes.held_out], probes.nested
+    design = labels.design(label, labels.varying(groups, sample), nested, sample.rows)
+    check_class_sizes(design.label)
+    return Plan(sample.rows, design, permute_labels(design, separation.permutations))

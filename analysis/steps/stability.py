@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from semlake.analysis.inputs.labels import ProbeStep
+from semlake.analysis.inputs.labels import ProbePlan, ProbeStep
 from semlake.analysis.layers import Layer, States
 from semlake.analysis.stats.permutations import null_band, p_values
 from semlake.analysis.stats.text_features import centered_stability, stability
@@ -35,10 +35,10 @@ class Stability(ProbeStep):
     }
 
     def wants(self, states: States) -> bool:
-        return super().wants(states) and self._groups(states) is not None
+        return super().wants(states) and len(self.bases(states)[None].plans) == 1 and self._groups(states) is not None
 
     def on_layer(self, layer: Layer) -> Points:
-        plan, groups = self.plan(layer.states), self._groups(layer.states)
+        plan, groups = self._plan(layer.states), self._groups(layer.states)
         classes = np.array(plan.design.label.values, object)[plan.design.label.codes]
         for key in self.kinds(layer.states):
             features = layer.features(key["features"])[plan.kept]
@@ -46,7 +46,7 @@ class Stability(ProbeStep):
             yield key, [list(stability(features, classes, groups).values()), centered]
 
     def on_curve(self, states: States, key: Document, curve: Curve) -> None:
-        classes = self.plan(states).design.label.values
+        classes = self._plan(states).design.label.values
         scores = np.array([centered.T for _, centered in curve.values()])  # [layer, class, labelling]
         tested = p_values(np.nan_to_num(scores, nan=-1).reshape(-1, scores.shape[2]))
         for ((row, place), centered), p_value in zip(np.ndenumerate(scores[..., 0]), tested, strict=True):
@@ -59,7 +59,10 @@ class Stability(ProbeStep):
                 found |= {**null_band(null), "p_value": p_value} if len(null) else {}
             self.add("stability", **key, layer=layer, **found)
 
+    def _plan(self, states: States) -> ProbePlan:
+        return self.bases(states)[None].plans[0]
+
     def _groups(self, states: States) -> Any:
         """Returns the groups of the first column that is crossed with the label, if there is one."""
-        design = self.plan(states).design
+        design = self._plan(states).design
         return next((column.codes for name, column in design.groups.items() if name not in design.nested), None)

@@ -9,7 +9,7 @@ from semlake.analysis.report.topics.probes import GAINS
 from semlake.analysis.report.trust import admitted
 from semlake.analysis.report.wording import is_significant, layer_set, number
 
-_PROBES = select("probes", where="features = 'deltas' and rank is null and f1 is not null")
+_PROBES = select("probes", where="subset is null and features = 'deltas' and rank is null and f1 is not null")
 
 
 def _curves(source: Source, split: str) -> Iterator[tuple[str, list[Row], list[Row]]]:

@@ -3,6 +3,7 @@
 from semlake.analysis.report.readings import peak, tests_passed
 from semlake.analysis.report.rows import Row, Rows, alike, defined, highest, select, where
 from semlake.analysis.report.topics import PERMUTED, Heatmap, Lines, Statement, Statements, Table, Topic, say
+from semlake.analysis.report.topics.subsets import basis
 from semlake.analysis.report.wording import count, is_significant, layer_set, number, p_value, reasons
 from semlake.analysis.steps.probe_gains import ProbeGains
 from semlake.analysis.steps.probes import Probes
@@ -21,13 +22,13 @@ TOPIC = Topic(
 _WITH_TOKENS = """
     with tokens as (
         select model, strategy, label, probe, split, max(f1) as tokens_f1
-        from probes where study = $study and features = 'tokens' and rank is null
+        from probes where study = $study and subset is null and features = 'tokens' and rank is null
         group by all
     )
     select label, model, strategy, features, rank, probe, split, is_masked,
-        layer, f1, chance, null_f1, tokens_f1, p_value, n_items, reason
+        layer, f1, chance, null_f1, tokens_f1, p_value, n_items, n_repeats, n_targets, reason
     from probes left join tokens using (model, strategy, label, probe, split)
-    where study = $study and layer is not null"""
+    where study = $study and subset is null and layer is not null"""
 _BEST_LAYERS = f"""{_WITH_TOKENS}
     qualify row_number() over (
         partition by label, model, strategy, features, rank, probe, split, is_masked
@@ -35,7 +36,7 @@ _BEST_LAYERS = f"""{_WITH_TOKENS}
     ) = 1
     order by all
     """
-GAINS = select("probe_gains", where="not is_masked")
+GAINS = select("probe_gains", where="subset is null and not is_masked")
 _HELD_OUT = {"loco": "content", "lopo": "paraphrase", "both": "content and paraphrase"}
 
 
@@ -88,7 +89,7 @@ TOPIC.show(
     ),
     each="""
     select distinct label, strategy, features, rank
-    from probes where study = $study and layer is not null
+    from probes where study = $study and subset is null and layer is not null
     order by label, strategy, features, rank nulls first
     """,
 )
@@ -113,7 +114,7 @@ TOPIC.show(
     """
     select label, strategy, features, split, model, is_masked, layer, tokens_f1 as alone,
         gain, gain_low, gain_high, adds
-    from probe_gains where study = $study
+    from probe_gains where study = $study and subset is null
     order by all
     """,
     _read_gains,
@@ -129,7 +130,7 @@ TOPIC.show(
         select model, strategy, label, features, rank, probe, split
         from probes
         where study = $study and model = $model and strategy = $strategy and label = $label
-            and layer is not null and f1 is not null
+            and subset is null and layer is not null and f1 is not null
         order by p_value is null, f1 desc, features, rank nulls first, probe, split
         limit 1
     ),
@@ -138,7 +139,7 @@ TOPIC.show(
         join chosen on c.rank is not distinct from chosen.rank
             and (c.model, c.strategy, c.label, c.features, c.probe, c.split)
                 = (chosen.model, chosen.strategy, chosen.label, chosen.features, chosen.probe, chosen.split)
-        where study = $study
+        where study = $study and subset is null
     ),
     classes as (select actual as class from cells union select predicted from cells)
     select setting.*, a.class as actual, p.class as predicted, coalesce(cells.n, 0) as n
@@ -158,7 +159,7 @@ TOPIC.show(
         digits=0,
         panels="layer+is_masked",
     ),
-    each=select("confusion", "distinct label, model, strategy"),
+    each=select("confusion", "distinct label, model, strategy", "subset is null"),
 )
 TOPIC.show(
     "stability",
@@ -197,8 +198,9 @@ def probes(rows: Rows, gains: Rows) -> Statements:
     hidden = ", instruction hidden" if is_masked else ""
     yield Statement(
         subject + " {verdict}: a classifier's best score (macro-F1, where 1 is perfect and guessing gives {chance}) is "
-        "{f1}, at layer {layer} of {model+strategy+features+rank+probe}, tested {how}{test}.",
+        "{f1}, at layer {layer} of {model+strategy+features+rank+probe}, tested {how}{test}.{basis}",
         best,
+        basis=basis(best),
         verdict=verdict,
         how="on a random fifth of the items at a time" if best["split"] == "stratified" else held_out,
         test=f", {p_value(best['p_value'])}" if tested else "",

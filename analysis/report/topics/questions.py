@@ -45,8 +45,10 @@ _TRIPLETS = """
     from triplet_agreement where study = $study
     order by all
     """
-_PROPERTIES = select("property_probes", "label, strategy, is_masked, model, layer, r2, baseline_r2, p_value, reason")
-_PAIRS = select("minimal_pairs", "* exclude (study, is_complete)")
+_PROPERTIES = select(
+    "property_probes", "label, strategy, is_masked, model, layer, r2, baseline_r2, p_value, reason", "subset is null"
+)
+_PAIRS = select("minimal_pairs", "* exclude (study, subset, is_complete)", "subset is null")
 
 TOPIC.show(
     "judgments",

@@ -3,6 +3,7 @@
 from semlake.analysis.report.charts import PERMUTED, Lines, Scatter
 from semlake.analysis.report.rows import Row, Rows, alike, defined, group, lowest, select, where
 from semlake.analysis.report.topics import Statement, Statements, Topic, say
+from semlake.analysis.report.topics.subsets import basis
 from semlake.analysis.report.wording import count, is_significant, layer_set, name, reasons, varies
 from semlake.analysis.steps.separation import Separation
 
@@ -14,7 +15,9 @@ TOPIC = Topic(
     place=140,
 )
 SEPARATIONS = select(
-    "gdv", "model, strategy, label, is_masked, layer, gdv, null_low, null_high, is_best, p_value, n_items, reason"
+    "gdv",
+    "model, strategy, label, is_masked, layer, gdv, null_low, null_high, is_best, p_value, n_items, reason",
+    "subset is null",
 )
 
 
@@ -59,7 +62,7 @@ TOPIC.show(
     left join (
         select layer, gdv from gdv
         where study = $study and model = $model and strategy = $strategy
-            and label = $label and is_masked is not distinct from $is_masked
+            and subset is null and label = $label and is_masked is not distinct from $is_masked
     ) using (layer)
     where study = $study and model = $model and strategy = $strategy
         and is_masked is not distinct from $is_masked
@@ -68,7 +71,7 @@ TOPIC.show(
     """,
     _read_maps,
     Scatter("y", "x", "class", panels="layer"),
-    each=select("gdv", "distinct model, strategy, is_masked, label"),
+    each=select("gdv", "distinct model, strategy, is_masked, label", "subset is null"),
 )
 
 
@@ -78,7 +81,7 @@ def best_blocks(rows: Rows, best: Row) -> list[int]:
     return sorted({best["layer"], *(row["layer"] for row in where(curve, is_best=True))})
 
 
-@TOPIC.finding(select("gdv"), rank=80)
+@TOPIC.finding(select("gdv", where="subset is null"), rank=80)
 def separation(rows: Rows) -> Statements:
     score = "the generalised discrimination value, GDV, which falls from 0 as classes move apart, is"
     for _, same in sorted(group(rows, "label").items()):
@@ -89,8 +92,10 @@ def separation(rows: Rows) -> Statements:
         is_chance = best["p_value"] is not None and not is_significant(best)
         null = "" if best["null_mean"] is None else "{null_mean:.3f} with shuffled labels"
         yield Statement(
-            "Texts with the same “{label}” cluster {how} ({score} {gdv:.3f} at layer {layer}, {p_value}{setting}).",
+            "Texts with the same “{label}” cluster {how} ({score} {gdv:.3f} at layer {layer}, {p_value}{setting})."
+            "{basis}",
             best,
+            basis=basis(best),
             how="no more than with shuffled labels" if is_chance else f"most in {layer_set(best_blocks(same, best))}",
             score=score,
             setting="".join(f", {name(c, best[c])}" for c in ("model", "strategy", "is_masked") if varies(rows, c)),
