@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import regex
 from pydantic import Field, NonNegativeInt, PositiveInt
 
@@ -19,7 +20,7 @@ from semlake.analysis.stats.permutations import probe_permutations
 from semlake.analysis.stats.splits import Fold, groupings, make_folds
 from semlake.analysis.step import Input, Step
 from semlake.lake.errors import SemlakeError
-from semlake.lake.schemas.raw import columns_of
+from semlake.lake.items import item_columns
 from semlake.lake.sealed import Document
 from semlake.lake.settings import Column, Section
 
@@ -90,10 +91,10 @@ class Labels:
     @classmethod
     def of_texts(cls, items: pa.Table, strategies: Iterable[str] = ()) -> "Labels":
         """Takes the texts that are not blank, before there are states. Their targets are not known yet."""
-        rows = [row for row in items.to_pylist() if row["text"] is None or row["text"].strip()]
-        if not rows:
+        items = items.filter(pc.match_substring_regex(items["text"], r"[^\s\pZ]").fill_null(True))
+        if not len(items):
             raise SemlakeError("Every text is blank, so there is nothing to analyse.")
-        return cls(_columns(rows), None if "target" in strategies else _shown(rows, [None] * len(rows)))
+        return cls(_columns(items), None if "target" in strategies else _shown(items, [None] * len(items)))
 
     def labelled(self, *labels: str) -> np.ndarray:
         """Returns the mask of the items that have a value in each of these columns."""
@@ -148,15 +149,15 @@ class Labels:
         return named or "+".join(columns) or "stratified"
 
 
-def _columns(rows: Sequence[Document]) -> dict[str, list[str | None]]:
-    own = [columns_of({"instruction": None} | row) for row in rows]
-    return {name: [row[name] for row in own] for name in own[0]}
+def _columns(items: pa.Table) -> dict[str, Any]:
+    return {name: column.to_numpy(zero_copy_only=False) for name, column in item_columns(items).items()}
 
 
-def _shown(rows: Sequence[Document], targets: Sequence[Any], *, has_instruction: bool = True) -> Shown:
+def _shown(items: pa.Table, targets: Sequence[Any], *, has_instruction: bool = True) -> Shown:
     """An item with no text equals no other."""
-    texts = [place if row["text"] is None else row["text"].strip() for place, row in enumerate(rows)]
-    instructions = [(row.get("instruction") or "").strip() * has_instruction for row in rows]
+    stripped = pc.utf8_trim_whitespace(items["text"]).to_pylist()
+    texts = [place if text is None else text for place, text in enumerate(stripped)]
+    instructions = pc.utf8_trim_whitespace(items["instruction"]).to_pylist() if has_instruction else texts
     return Shown(list(zip(texts, instructions, targets, strict=True)), texts)
 
 
@@ -199,7 +200,8 @@ class Labelled(Input):
         return np.array([len(each) >= 2 for each in answers] if answers else [True] * len(states.stored.items))
 
     def _of_texts(self, states: States) -> Labels:
-        rows = self._rows(states)
+        items = self.read("items")[0].read()
+        rows = items.take(pc.index_in(pa.array(states.stored.items), items["item"]))
         columns, targets = _columns(rows), list[Any]([None] * len(rows))
         named = (each.shard.identity for each in (states, *self.read("states")))
         setting = next((each for each in named if each.get("texts.target") in columns), {})

@@ -1,19 +1,19 @@
 """Minimal pairs: how often a model finds the acceptable text of a pair less surprising than the other."""
 
 import math
-from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from semlake.analysis.facts import Facts, check_known
 from semlake.analysis.inputs.subsets import SUBSET, BySettings, subsets
 from semlake.analysis.stats import jackknife
 from semlake.analysis.step import Step
 from semlake.lake.errors import SemlakeError
+from semlake.lake.items import item_columns
 from semlake.lake.schemas.columns import MODEL, integer, number, text
-from semlake.lake.schemas.raw import columns_of
 from semlake.lake.schemas.results import REASON, result
 from semlake.lake.sealed import Document
 from semlake.lake.settings import Column, Section
@@ -26,14 +26,6 @@ class PairSettings(BySettings):
     """The column whose value the two texts of a pair share."""
     acceptable: Column
     """The column that is `true`, `yes`, `1` or `good` for one text of each pair, and the opposite for the other."""
-
-
-class Pairs(NamedTuple):
-    items: list[tuple[str, str]]
-    """Each has the id of the acceptable text, and then of the other."""
-    wordings: np.ndarray
-    """Pairs of the same two texts have the same number."""
-    subsets: dict[str | None, np.ndarray]
 
 
 class MinimalPairs(Step):
@@ -73,20 +65,26 @@ class MinimalPairs(Step):
         shards = [shard for shard in self.read("surprisals") if self.covers(shard.key["model"])]
         if not shards or not self.settings.minimal_pairs:
             return
-        pairs = _pairs(self.settings.minimal_pairs, self.read("items")[0].read())
+        items = self.read("items")[0].read()
+        pairs, parts = _pairs(self.settings.minimal_pairs, items)
+        shown = zip(pc.utf8_trim_whitespace(items["text"]).to_pylist(), items["instruction"].to_pylist(), strict=True)
+        numbers: dict[Any, int] = {}
+        texts = np.array([numbers.setdefault(each, len(numbers)) for each in shown])
+        wordings = texts[pairs] @ [len(numbers), 1]
         for shard in shards:
-            table = shard.read().select(["item", "total", "target"]).to_pydict()
+            table = shard.read()
+            table = table.take(pc.index_in(items["item"], table["item"]))
             for measure in ("total", "target"):
-                known = dict(zip(table["item"], table[measure], strict=True))
-                good, bad = np.array([[*map(known.get, pair)] for pair in pairs.items], dtype=float).reshape(-1, 2).T
+                good, bad = table[measure].to_numpy()[pairs].T
                 has_both = np.isfinite(good) & np.isfinite(bad)
-                for subset, is_in in pairs.subsets.items() if has_both.any() else ():
+                for subset, is_in in parts.items() if has_both.any() else ():
                     own = has_both & is_in
-                    found = _accuracy((np.sign(bad[own] - good[own]) + 1) / 2, pairs.wordings[own])
+                    found = _accuracy((np.sign(bad[own] - good[own]) + 1) / 2, wordings[own])
                     self.add("minimal_pairs", model=shard.key["model"], measure=measure, subset=subset, **found)
 
 
 def _accuracy(wins: np.ndarray, wordings: np.ndarray) -> Document:
+    """Pairs of the same two texts have the same number in `wordings`."""
     if not len(wins):
         return {"n_pairs": 0, "reason": "no pair has the measure for both texts"}
     # Kish's effective number: copies of a pair weigh on the accuracy, but are one observation.
@@ -98,30 +96,28 @@ def _accuracy(wins: np.ndarray, wordings: np.ndarray) -> Document:
     return found | {"p_value": math.erfc(abs(accuracy - 0.5) * (2 * n) ** 0.5)}
 
 
-def _pairs(settings: Any, items: pa.Table) -> Pairs:
-    rows = items.select(["item", "text", "instruction", "labels"]).to_pylist()
-    columns = list(map(columns_of, rows))
-    check_known("minimal_pairs", [settings.pair, settings.acceptable, *settings.by], columns[0], "texts' columns")
-    groups = defaultdict(list)
-    for place, (row, own) in enumerate(zip(rows, columns, strict=True)):
-        if own[settings.pair] and (row["text"] or "").strip():
-            value = (own[settings.acceptable] or "").lower()
-            groups[own[settings.pair]].append((0 if value in YES else 1 if value in NO else 2, place))
-    for name, members in groups.items():
-        if sorted(side for side, _ in members) != [0, 1]:
+def _pairs(settings: Any, items: pa.Table) -> tuple[np.ndarray, dict[str | None, np.ndarray]]:
+    """Returns the rows of each pair's acceptable text and of its other one, and a mask of each subset's pairs."""
+    columns = item_columns(items)
+    check_known("minimal_pairs", [settings.pair, settings.acceptable, *settings.by], columns, "texts' columns")
+    has_text = pc.match_substring_regex(items["text"], r"[^\s\pZ]").fill_null(False)
+    rows = np.flatnonzero(pc.and_(has_text, pc.is_valid(columns[settings.pair])))
+    names, values = columns[settings.pair].take(rows), pc.utf8_lower(columns[settings.acceptable].take(rows))
+    codes = np.asarray(pc.index_in(names, distinct := pc.unique(names)))
+    sides = [np.asarray(pc.is_in(values, pa.array(side))) for side in (YES, NO)]
+    n_good, n_bad, n = (np.bincount(own, minlength=len(distinct)) for own in (codes[sides[0]], codes[sides[1]], codes))
+    for code in np.flatnonzero((n_good != 1) | (n_bad != 1) | (n != 2)):
+        raise SemlakeError(
+            f"The pair {distinct[code].as_py()!r} must have two texts, "
+            f"with {settings.acceptable} true for one and false for the other."
+        )
+    pairs = np.column_stack([rows[side][codes[side].argsort()] for side in sides])
+    of_pairs: dict[str, Any] = {"": pairs}
+    for name in settings.by:
+        of_pairs[name], others = (columns[name].take(side).to_pylist() for side in pairs.T)
+        if of_pairs[name] != others:
+            code = next(code for code, other in enumerate(others) if other != of_pairs[name][code])
             raise SemlakeError(
-                f"The pair {name!r} must have two texts, "
-                f"with {settings.acceptable} true for one and false for the other."
+                f"The texts of the pair {distinct[code].as_py()!r} differ in {name}, so `by` cannot name that column."
             )
-        for column in settings.by:
-            if len({columns[place][column] for _, place in members}) > 1:
-                raise SemlakeError(f"The texts of the pair {name!r} differ in {column}, so `by` cannot name it.")
-    pairs = [(min(members)[1], max(members)[1]) for members in groups.values()]
-    shown = [tuple((rows[place]["text"].strip(), rows[place]["instruction"]) for place in pair) for pair in pairs]
-    numbers = {wording: number for number, wording in enumerate(shown)}
-    of_pairs = {name: [columns[good][name] for good, _ in pairs] for name in (settings.pair, *settings.by)}
-    return Pairs(
-        [(rows[good]["item"], rows[bad]["item"]) for good, bad in pairs],
-        np.array([numbers[wording] for wording in shown]),
-        dict(subsets(of_pairs, settings.by)),
-    )
+    return pairs, dict(subsets(of_pairs, settings.by))

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from semlake.analysis.items import matches
+from semlake.analysis.stats.repeats import merged
 from semlake.analysis.stats.sampling import evenly_spaced
 from semlake.extract.backends.architecture import generates
 from semlake.extract.backends.presentation import NONE
@@ -31,7 +32,7 @@ from semlake.lake.activations import Activations
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.observations import merged_reference
-from semlake.lake.schemas.raw import TEXT_STRATEGIES
+from semlake.lake.schemas.raw import TEXT_STRATEGIES, columns_of
 from semlake.lake.sealed import Document, digest
 
 N_SWAPPED_LAYERS = 8
@@ -103,6 +104,7 @@ class Intervening:
             contrast = Contrast.of(known[label.lower()], toward)
             if not self.is_of_texts:
                 return contrast.split_words(seed)
+            contrast = Contrast.of(self._once_each(known[label.lower()], bool(contrast.values)), toward)
             texts, instructions = (
                 {row["item"]: row[part] for row in self.texts.rows} for part in ("text", "instruction")
             )
@@ -210,8 +212,16 @@ class Intervening:
         return self.study.store.shards(job.kind, **job.key)[0]
 
     def _text_labels(self) -> dict[str, dict[str, Any]]:
-        rows = {row["item"]: dict(row["labels"]) for row in self.texts.rows}
+        rows = {row["item"]: columns_of(row) for row in self.texts.rows}
         return {name: {item: labels[name] for item, labels in rows.items()} for name in next(iter(rows.values()))}
+
+    def _once_each(self, labels: dict[str, Any], is_continuous: bool) -> dict[str, Any]:
+        """Copies of a text would trade labels one by one, and so make the directions of chance too weak."""
+        targets = self.study.targets if self.strategy == "target" else {}
+        shown = {
+            row["item"]: (row["text"].strip(), row["instruction"], targets.get(row["item"])) for row in self.texts.rows
+        }
+        return merged({item: label for item, label in labels.items() if label is not None}, shown, is_continuous)
 
     def _word_labels(self, wanted: str) -> dict[str, dict[str, Any]]:
         """Files are read only if the vocabulary lacks the label."""

@@ -28,6 +28,7 @@ from semlake.lake import status
 from semlake.lake.contents import Contents
 from semlake.lake.errors import DamagedFileError
 from semlake.lake.records import Description, Model, PlanPart
+from semlake.lake.schemas.raw import ITEMS
 from semlake.lake.sql import Snapshot
 from semlake.lake.status import refuse_replaced
 from semlake.lake.store import Store
@@ -344,7 +345,8 @@ def test_a_probe_of_words_that_cannot_work_is_refused_before_any_model_runs(tmp_
 
 
 def test_a_class_of_one_text_is_refused_before_any_model_runs(tmp_path):
-    items = pa.table({"item": [*"abcde"], "text": [*"abcde"], "labels": [[("kind", each)] for each in "xxyyz"]})
+    rows = [{"item": text, "text": text, "labels": {"kind": kind}} for text, kind in zip("abcde", "xxyyz", strict=True)]
+    items = pa.Table.from_pylist(rows, ITEMS)
     held = Contents.load(Store(tmp_path), "s", must_exist=False)
     description = Description("s", analysis={"separation": {"labels": ["kind"]}})
     with pytest.raises(SemlakeError, match="Class 'z' of 'kind' has only one item"):

@@ -208,11 +208,12 @@ CHANGES = {
             "permutations": 3,
             "tested": [],
             "max_folds": 2,
+            "by": ["content"],
         }.items()
     },
     **{
         f"analysis.separation.{name}": recomputes(value, "Separation", before={"labels": ["operator"]})
-        for name, value in {"labels": ["content"], "permutations": 3, "mds": False}.items()
+        for name, value in {"labels": ["content"], "permutations": 3, "mds": False, "by": ["content"]}.items()
     },
 }
 

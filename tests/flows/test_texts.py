@@ -95,7 +95,8 @@ def test_a_users_own_texts(semlake_, models, tmp_path, texts):
     ]
     states = semlake.Lake(semlake_.lake).activations("tiny", "bert", "mean")
     topics = dict(semlake_.rows("select item, topic from items"))
-    expected = semlake.analysis.gdv(states.layer(1), [topics[item] for item in states.items])
+    once = [place for place, item in enumerate(states.items) if item != "31"]  # which repeats the first text
+    expected = semlake.analysis.gdv(states.layer(1)[once], [topics[states.items[place]] for place in once])
     assert semlake_.value("select gdv from gdv where strategy = 'mean' and layer = 1") == pytest.approx(expected)
     assert "<script>" not in (semlake_.lake / "reports/tiny/report.html").read_text()
     assert "Design balance" in semlake_("audit", "tiny")

@@ -34,7 +34,8 @@ def _ends(query: str, value: str) -> str:
     ends as (
         select subset from every where {value} is not null group by subset
         qualify least(
-            row_number() over (order by avg({value}), subset), row_number() over (order by avg({value}) desc, subset desc)
+            row_number() over (order by avg({value}), subset),
+            row_number() over (order by avg({value}) desc, subset desc)
         ) <= {MOST_DRAWN // 2}
     )
     from every semi join ends using (subset)
