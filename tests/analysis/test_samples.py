@@ -85,5 +85,4 @@ def test_a_null_is_significant_in_one_of_twenty(design):
     for _ in range(n_runs):
         states = 5 * rng.normal(size=(40, 8))[units] + (design == "senses") * rng.normal(size=(80, 8))
         n_significant += against_maximum([scored(basis, states)[0]]).p_values[0] <= 0.05
-    print(design, n_significant / n_runs)
     assert 0.02 <= n_significant / n_runs <= 0.08

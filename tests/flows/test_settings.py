@@ -151,6 +151,7 @@ CHANGES = {
     "analysis.comparison_permutations": recomputes(5, "BehaviorComparisons"),
     "analysis.minimal_pairs.pair": recomputes("a", "MinimalPairs", before={"pair": "b", "acceptable": "b"}),
     "analysis.minimal_pairs.acceptable": recomputes("a", "MinimalPairs", before={"pair": "b", "acceptable": "b"}),
+    "analysis.minimal_pairs.by": recomputes(["a"], "MinimalPairs", before={"pair": "b", "acceptable": "b"}),
     "texts.file": {"": "texts.csv", "design": GONE, "operators": GONE},
     "texts.encoding": {"": "latin-1", "file": "texts.csv", "design": GONE, "operators": GONE},
     "texts.columns": {"": {"text": "Wort"}, "file": "german.csv", "design": GONE, "operators": GONE},

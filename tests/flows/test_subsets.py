@@ -3,9 +3,12 @@
 import csv
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import semlake
+from semlake.analysis.inputs.labels import Labels, ProbeSettings
+from semlake.lake.schemas.raw import ITEMS
 from support.models import WORDS
 from support.studies import Commands, write_study
 
@@ -92,12 +95,12 @@ def test_a_repeated_pair_does_not_narrow_the_interval(senses):
 
 
 def test_the_report_keeps_the_whole_and_its_subsets_apart(senses):
-    text = " ".join(senses("report", "tiny").split())
+    text = (senses.lake / "reports/tiny/report.html").read_text()
     assert "the mean within 2 target words" in text
     assert f"Left out, for reasons that the table by subset gives: “{WORDS[2]}”" in text
     assert text.count("finds the acceptable text less surprising") == 1
     assert "of 24 pairs" in text
-    assert "<script>" not in (senses.lake / "reports/tiny/report.html").read_text()
+    assert "<script>" not in text
 
 
 def test_columns_with_our_names_stay_the_users(senses, tmp_path):
@@ -108,12 +111,18 @@ def test_columns_with_our_names_stay_the_users(senses, tmp_path):
     assert senses.rows("select distinct model from text_checks") == [("llama",)]
     balance = "select value, n_items from design_balance where label = 'model' order by all"
     assert senses.rows(balance) == [("<script>", 12), ("llama", 24), ("other", 12)]
-    senses("export", "tiny", "--to", tmp_path / "copy")
+    senses("export", "tiny", tmp_path / "copy")
     copy = Commands(tmp_path / "copy")
     copy("remove", "tiny", "--model", "llama", "--yes")
-    copy("build", "tiny")
     assert copy.rows("from items order by all") == senses.rows("from items order by all")
     assert copy.rows(balance) == senses.rows(balance)
+
+
+def test_the_id_is_a_column_and_items_need_no_text():
+    rows = [{"item": str(n), "text": None, "labels": {"y": str(n % 2)}} for n in range(8)]
+    labels = Labels.of_texts(pa.Table.from_pylist(rows, ITEMS))
+    [plan] = labels.probe_bases(ProbeSettings(label="y", held_out=["item"]))[None].plans
+    assert (len(plan.kept), plan.strictest) == (8, "item")
 
 
 @pytest.mark.parametrize("is_continuous", [False, True])
@@ -137,6 +146,7 @@ def test_a_subset_is_what_its_rows_give_alone(semlake_, tmp_path, is_continuous)
             query + " order by all", "part", None
         )
         assert semlake_.rows(query, "all", "a")
-    text = " ".join(semlake_("report", "all").split())
+    semlake_("report", "all")
+    text = (semlake_.lake / "reports/all/report.html").read_text()
     assert text.count("in 1 of 2 subsets (“a”)") >= 2
     assert "gives: “tiny”" in text

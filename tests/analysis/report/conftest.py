@@ -262,6 +262,9 @@ class Tables:
         for layer in range(n_layers + 1):
             found = {"split": "lopo", "is_masked": False, "tokens_f1": 0.5, "adds": peak > 0.6 and layer == 1}
             self.add("probe_gains", at, found, self.fit(peak - 0.5, "gain"), layer=layer)
+        for subset, (table, value) in product(classes, {"probes": "f1", "probe_gains": "gain", "gdv": "gdv"}.items()):
+            found = {"is_masked": False, "probe": "centroid", "split": "lopo", "p_value": 0.01, "adds": True}
+            self.add(table, at, found, self.fit(0.99, value), subset=subset, layer=1)
         for value in classes:
             self.add("design_balance", label=label, value=value, n_items=32, share=1 / 3)
         return self
@@ -271,6 +274,9 @@ class Tables:
         self.add("judgments", who, cue=name, rating=3.5, valid_mass=0.2)
         self.add("item_choices", who, item=name, option=name, probability=0.7, valid_mass=0.2)
         self.add("minimal_pairs", self.fit(0.8, "accuracy"), model=model, measure="total", n_pairs=40)
+        part = {"model": model, "subset": name, "label": name, "strategy": "meaning", "layer": 1, "p_value": 0.01}
+        self.add("minimal_pairs", part, self.fit(0.2, "accuracy"), measure="total", n_pairs=20)
+        self.add("property_probes", part, is_masked=False, r2=0.9, baseline_r2=0.1)
         for each, is_imported in ((model, False), ("people", True)):
             self.add("paradigms", who, model=each, is_imported=is_imported)
             self.add("reliability", who, model=each, measure="split_half", runs=3, reliability=0.9, noise_ceiling=0.95)
