@@ -128,9 +128,9 @@ class Effects(Step):
                 columns = {name: pa.repeat(same.get(name), len(items)) for name in schema.names} | columns
                 self._values[effect.measure, (model, condition)] = pa.table(columns, schema=schema)
             values = (np.array([own[name].to_numpy() for own in found.values()]) for name in ("value", "strict_value"))
-            self._compare(Factors(effect, items, list(found)), measure.quantity, *values)
+            self.compare(Factors(effect, items, list(found)), measure.quantity, *values)
 
-    def _compare(self, factors: Factors, quantity: str, values: np.ndarray, strict_values: np.ndarray) -> None:
+    def compare(self, factors: Factors, quantity: str, values: np.ndarray, strict_values: np.ndarray) -> None:
         effect, families = factors.settings, defaultdict[Any, list[Document]](list)
         is_repaired = not np.array_equal(values, strict_values, equal_nan=True)
         strictly = factors.comparisons(strict_values)

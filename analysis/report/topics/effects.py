@@ -117,7 +117,7 @@ def contrasts(rows: Rows) -> Statements:
     for row in clear[:_MOST_TOLD]:
         yield _claim(row)
     if rest := clear[_MOST_TOLD:]:
-        yield _about(rows, "the table of contrasts has {n_more:contrast} more with a clear effect.", n_more=len(rest))
+        yield _about(rows, "“{name}” has {n_more:further clear contrast} in the table.", n_more=len(rest))
     if unclear := where(whole, is_clear=False, reason=None):
         yield _unclear(unclear)
     for (reason,), same in group(whole, "reason").items():
@@ -144,8 +144,8 @@ def _claim(row: Row) -> Statement:
     slots = {f"{kind}{i}": value for kind in ("factors", "levels", "baselines") for i, value in enumerate(row[kind])}
     last = n_factors - 1
     change = (
-        f"is {'higher' if row['estimate'] > 0 else 'lower'} by {{size:{form}}} when {{factors{last}}} is "
-        f"“{{levels{last}}}” than when it is “{{baselines{last}}}”"
+        f"is {'higher' if row['estimate'] > 0 else 'lower'} when {{factors{last}}} is “{{levels{last}}}” than when it "
+        f"is “{{baselines{last}}}”"
     )
     claim = (
         f"the {{quantity}} {change}",
@@ -157,11 +157,11 @@ def _claim(row: Row) -> Statement:
     evidence = [f"95% interval {{least:{form}}} to {{most:{form}}}"] * (row["estimate_low"] is not None)
     evidence += ["{p_value}" + ", corrected for {n_contrasts:contrast}" * (row["n_contrasts"] > 1)]
     evidence += [f"{{n:{row['unit']}}}"]
+    averaged = " on average over the levels of {averaged_over}" * bool(row["averaged_over"])
     least, most = sorted(abs(row[end] or 0) for end in ("estimate_low", "estimate_high"))
     return _about(
         [row],
-        f"{claim}{', averaged over {averaged_over}' * bool(row['averaged_over'])} ({'; '.join(evidence)})."
-        + _strictly(row, form),
+        f"{claim}, by {{size:{form}}}{averaged} ({'; '.join(evidence)}).{_strictly(row, form)}",
         _summary(row),
         **slots | {"size": abs(row["estimate"]), "least": least, "most": most, "p_value": row["p_adjusted"]},
     )
@@ -205,8 +205,9 @@ def _subsets(rows: Rows) -> Statements:
     for same in list(clear.values())[:_MOST_TOLD]:
         sides = {side: [row for row in same if row["estimate"] * sign > 0] for side, sign in _SIDES.items()}
         told = listing([f"{side} zero in {_named(own)}" for side, own in sides.items() if own])
-        sentence = "the contrast {contrast} of the {quantity} is clearly {told}, of {n_subsets:subset}."
-        yield _about(same, sentence + " Whether subsets differ was not tested.", told=told, n_subsets=n_subsets)
+        sentence = "the contrast {contrast} of the {quantity} is clearly {told}."
+        caveat = " The {n_subsets} subsets were not tested against each other." * (n_subsets > 1)
+        yield _about(same, sentence + caveat, told=told, n_subsets=n_subsets)
     if not clear and where(rows, reason=None):
         yield _about(rows, "no contrast of the {quantity} is clear within a subset of “{name}”.")
     if untested := [same[0] for same in group(rows, "subset").values() if not where(same, reason=None)]:
