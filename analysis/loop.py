@@ -33,7 +33,7 @@ def analyze_study(study: Contents, bar: Bar, say: Callable[[str], None]) -> dict
     facts = Facts.of(study)
     limits.check_settings(facts)
     limits.check_memory(facts)
-    if not any(study.every(*TRIAL_KINDS, "activations", "surprisals")):
+    if not any(study.every(*TRIAL_KINDS, "activations", "surprisals", "patched_scores")):
         raise SemlakeError(f"The study {study.name!r} has neither trials nor states to analyse.")
     with study.store.scratch(study.name) as scratch:
         work = Workspace(study, facts, limits.spare_matrices(facts), scratch, bar, say)

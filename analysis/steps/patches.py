@@ -103,6 +103,7 @@ def _effect(rows: Rows, groups: dict[str, int]) -> dict[str, Any]:
         **dict(zip(("recovered", "recovered_low", "recovered_high"), ratio or (None,) * 3, strict=True)),
         **mean_over_groups(change).interval("change", np.inf),
         **mean_over_groups(difference).interval("difference", np.inf),
+        "beats_other": None,
         "n_groups": int(has.sum()),
         "n_pairs": len(patched),
         "n_last_only": sum(row["is_last_only"] for row in patched),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from semlake.lake.sealed import Document, digest
 
 if TYPE_CHECKING:
     from semlake.extract.backends.local.backend import LocalBackend
+
+Case = tuple[str, str]
+"""A case is the item whose prompt is shown, and the item whose measure is taken after it."""
 
 
 class Patching(Intervening):
@@ -95,22 +98,22 @@ class OptionLogOdds:
             self._subject, model.tokenizer
         )
 
-    def encode(self, tokenizer: object, items: Sequence[str]) -> list[Encoded]:
+    def encode(self, tokenizer: Any, items: Sequence[str]) -> list[Encoded]:
         shown = Presentation(self._paradigm.is_chat, self._model.system_prompt)
         return shown.encode(tokenizer, [self._design.prompts[item].text for item in items], trims_end=True)
 
     def read(
         self,
         backend: "LocalBackend",
-        cases: Sequence[tuple[str, str]],
+        cases: Sequence[Case],
         patches: Sequence[Patch],
         layers: Sequence[int],
         progress: Progress,
     ) -> np.ndarray:
-        """Returns [case, 1 + layer]. A case is the item whose prompt is shown, and the one whose options are scored."""
+        """Returns [case, 1 + layer]: the measure without each case's patch, and then with it."""
         prompts = [self._design.prompts[shown].text for shown, _ in cases]
         trials = [self._design.trials[receiver] for _, receiver in cases]
-        spellings, how = [trial.candidates or () for trial in trials], Scoring(self._paradigm.is_chat, False)
+        spellings, how = [trial.candidates or () for trial in trials], Scoring(self._paradigm.is_chat, exclusive=True)
         found = []
         for trial, scores in zip(
             trials, backend.score_patched(prompts, spellings, how, patches, layers, progress), strict=True
@@ -152,14 +155,24 @@ class PatchJob(SweepJob):
         if n_unpaired := source.design.pairing.n_unpaired:
             yield (
                 f"The intervention {source.name!r} leaves out {n_unpaired:,} of the texts, since their group has no "
-                f"item to pair them with that differs in `{source.settings.factor}`."
+                f"item to pair them with that differs in `{source.settings.factor}`"
+                f"{''.join(f' and agrees in `{name}`' for name in source.design.pairing.matched)}."
             )
 
     def rows(self, backend: "LocalBackend", layers: list[int], progress: Progress) -> Iterator[Document]:
+        rows, cases, patches = self.patches(backend.model.tokenizer)
+        values = self.intervening.measure.read(backend, cases, patches, layers, lambda n: progress(n / len(cases)))
+        for row, case, of_partner in rows:
+            ends = {"unchanged": values[case, 0], "of_partner": values[of_partner, 0]}
+            for layer, value in zip(layers, values[case, 1:], strict=True):
+                yield row | ends | {"layer": layer, "patched": None if row["reason"] else value}
+
+    def patches(self, tokenizer: Any) -> tuple[list[tuple[Document, int, int]], list[Case], list[Patch]]:
+        """Returns each row with the places of its own case and its partner's, and the cases with their patches."""
         design, measure = self.intervening.design, self.intervening.measure
         receivers = [(group, each) for group in self.cues for each in design.pairing.groups[group]]
         items = list({item: None for _, each in receivers for item in (each.item, each.other)})
-        encoded = dict(zip(items, measure.encode(backend.model.tokenizer, items), strict=True))
+        encoded = dict(zip(items, measure.encode(tokenizer, items), strict=True))
         places = {item: region_places(encoded[item], design.prompts[item].regions) for item in items}
         cases, patches, rows = [], [], []
         for group, (item, level, *donors) in receivers:
@@ -176,8 +189,4 @@ class PatchJob(SweepJob):
                     rows.append((row, len(cases), of_partner))
                     cases.append((item, item))
                     patches.append(Patch(encoded[item].ids, encoded[donor].ids, aligned.places))
-        values = measure.read(backend, cases, patches, layers, lambda count: progress(count / len(cases)))
-        for row, case, of_partner in rows:
-            ends = {"unchanged": values[case, 0], "of_partner": values[of_partner, 0]}
-            for layer, value in zip(layers, values[case, 1:], strict=True):
-                yield row | ends | {"layer": layer, "patched": None if row["reason"] else value}
+        return rows, cases, patches

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from semlake.extract.interventions.pairs import Pairing, find_pairs
 from semlake.extract.interventions.regions import LAST, prompt_with_regions
@@ -12,7 +13,8 @@ from semlake.extract.stimuli.templates import Filled, Region
 from semlake.flows.study.paradigms.items import Items
 from semlake.flows.study.settings.file import StudyFile
 from semlake.lake.errors import SemlakeError
-from semlake.lake.schemas.raw import DEFAULT_CONDITION, columns_of
+from semlake.lake.items import item_columns
+from semlake.lake.schemas.raw import DEFAULT_CONDITION
 
 MOST_REGIONS = 1_000
 
@@ -30,13 +32,13 @@ class PatchDesign(NamedTuple):
 def patch_design(settings: StudyFile, name: str, items: Mapping[str, Items], texts: pa.Table) -> PatchDesign:
     own, (paradigm, option) = settings.interventions[name], settings.patched_option(name)
     cues = {cue[0]: cue for cue in items[paradigm].cues}
-    rows = {row["item"]: row for row in texts.to_pylist() if row["item"] in cues}
-    columns = {item: columns_of(row) for item, row in rows.items()}
+    asked = texts if len(cues) == len(texts) else texts.filter(pc.is_in(texts["item"], pa.array(list(cues))))
     try:
-        pairing = find_pairs(
-            columns, own.factor or "", own.within or "", own.levels, own.matched, own.n_cues, settings.seed
-        )
+        how = own.factor or "", own.within or "", own.levels, own.matched, own.n_cues, settings.seed
+        pairing = find_pairs(asked["item"], item_columns(asked), *how)
         receivers = [each for group in pairing.groups.values() for each in group]
+        chosen = asked.filter(pc.is_in(asked["item"], pa.array([each.item for each in receivers])))
+        rows = {row["item"]: row for row in chosen.select(["item", "text", "regions"]).to_pylist()}
         found = items[paradigm].trials([cues[each.item] for each in receivers], range(1))
         trials = {each.item: trial for each, trial in zip(receivers, found, strict=True)}
         template = settings.paradigms[paradigm].wordings[DEFAULT_CONDITION].prompt

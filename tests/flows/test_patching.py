@@ -42,6 +42,19 @@ options = ["{right}", "{wrong}"]
 read = "probabilities"
 style = "chat"
 prompt = "the {subject} {verb}"
+[paradigms.long]
+items = "texts"
+answer = "choice"
+options = ["cat", "cat and"]
+read = "probabilities"
+prompt = "{text}"
+[interventions.nested]
+kind = "patch"
+measure = "long.cat"
+factor = "polarity"
+within = "set"
+groups = 2
+regions = "last"
 [interventions.trace]
 kind = "patch"
 measure = "qa.yes"
@@ -63,7 +76,7 @@ def patched(tmp_path_factory):
     (folder / "items.csv").write_text(TABLE)
     model = save_model(folder / "llama", "llama", num_hidden_layers=N_BLOCKS)
     commands, study = Commands(folder / "lake"), write_study(folder / "a.toml", [model], STUDY, words=())
-    for command in (("extract", study), ("build",), ("analyze", "tiny"), ("collect", study)):
+    for command in (("collect", study), ("extract", study), ("build",), ("analyze", "tiny")):
         commands(*command)
     return commands, study
 
@@ -102,7 +115,7 @@ def tokens(item, intervention, region):
 
 
 def test_each_patch_equals_a_plain_hook(raw, hooked):
-    rows = [row for row in raw if row["patched"] is not None]
+    rows = [row for row in raw if row["patched"] is not None and row["intervention"] != "nested"]
     chosen = [rows[place] for place in np.random.default_rng(0).choice(len(rows), 60, replace=False)]
     chosen += [row for row in rows if row["intervention"] == "own"][:12]
     assert {row["is_last_only"] for row in chosen} == {True, False}
@@ -124,10 +137,10 @@ def test_each_patch_equals_a_plain_hook(raw, hooked):
 
 
 def test_the_three_known_answers(patched, raw, hooked):
+    donors = "arm = 'donor' and intervention != 'nested'"
+
     def effects(where):
-        return np.array(
-            patched[0].rows(f"select change, difference from patch_effects where arm = 'donor' and {where}")
-        )
+        return np.array(patched[0].rows(f"select change, difference from patch_effects where {donors} and {where}"))
 
     assert effects("region = 'subject'").shape == (2 * (N_BLOCKS + 1 + 2), 2)
     assert not effects("region = 'subject'")[:, 0].any()
@@ -135,7 +148,11 @@ def test_the_three_known_answers(patched, raw, hooked):
     assert len(change) == 4 and np.abs(difference).max() > 0.01
     np.testing.assert_allclose(change, difference, atol=1e-4)
     # At the last layer, `last` gives the partner's first token, and the rest of the option is read as before.
-    row = next(r for r in raw if (r["arm"], r["region"], r["layer"]) == ("donor", "last", N_BLOCKS))
+    row = next(
+        r
+        for r in raw
+        if r["intervention"] == "trace" and (r["arm"], r["region"], r["layer"]) == ("donor", "last", N_BLOCKS)
+    )
     prompts, scores = ["".join(pieces(row[side], "trace").values()) for side in ("item", "donor")], []
     for word in ("cat", "Cat", "car"):
         first = make_tokenizer().encode(f" {word}", add_special_tokens=False)[0]
@@ -145,10 +162,10 @@ def test_the_three_known_answers(patched, raw, hooked):
 
 
 def test_the_unchanged_measure_is_the_paradigms_own(patched, raw):
-    asked = Store(patched[0].lake).read("option_scores", study="tiny", model="llama", paradigm="qa").to_pylist()
+    asked = Store(patched[0].lake).read("option_scores", study="tiny", model="llama", paradigm="long").to_pylist()
     log_odds = {row["item"]: np.subtract(*row["log_probabilities"]) for row in asked}
-    found = {row["item"]: row["unchanged"] for row in raw if row["intervention"] == "trace"}
-    assert found == pytest.approx(log_odds, abs=1e-3)
+    found = {row["item"]: row["unchanged"] for row in raw if row["intervention"] == "nested"}
+    assert len(found) == 8 and found == pytest.approx({item: log_odds[item] for item in found}, abs=1e-3)
 
 
 def test_an_empty_region_is_left_out_and_counted(patched):
@@ -173,7 +190,7 @@ def test_it_is_counted_resumed_described_and_removed(patched, raw, semlake_):
     semlake_("extract", study)
     assert store.read("patched_scores", study="tiny").to_pylist() == raw
     semlake_("remove", "tiny", "--intervention", "trace", "--yes")
-    assert {shard.key["intervention"] for shard in store.shards("patched_scores", study="tiny")} == {"own"}
+    assert {shard.key["intervention"] for shard in store.shards("patched_scores", study="tiny")} == {"own", "nested"}
 
 
 @pytest.mark.parametrize(
@@ -186,7 +203,7 @@ def test_it_is_counted_resumed_described_and_removed(patched, raw, semlake_):
         ('factor = "polarity"', 'factor = "distance"', "same prompt in chat"),
         ('within = "set"', "", "needs a `measure`, a `factor` and `within`"),
         ('within = "set"', 'within = "set"\nmatched = []', "not clear which item"),
-        ('within = "set"', 'within = "set"\nregions = "object"', "the prompts have: subject, text, verb"),
+        ('"last"', '"object"', "the prompts have: text, verb, filler, last"),
         ('within = "set"', 'within = "set"\ncues = 5', '`cues` is for kind = "swap" or "steer"'),
         ("[0, 2]", "[9]", "needs layer 9"),
         ("[0, 2]", '[0]\n[paradigms.qa.conditions.c]\nintervention = { name = "own", layer = 1 }', "no condition"),

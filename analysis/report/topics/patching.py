@@ -67,7 +67,7 @@ TOPIC.show(
 TOPIC.show(
     "patched-regions",
     "The pairs behind each region",
-    "The difference is the partner's log-odds less the receiver's own, with its 95% interval over groups. Where a "
+    "The difference is the partner's log-odds less the receiver's own, in the mean over groups. Where a "
     "region has different numbers of tokens in the two items, only its last token is patched, which may miss part of "
     "what the region carries. A pair is left out of a region that is empty in either item, or whose state would move "
     "to or from the prompt's first token.",

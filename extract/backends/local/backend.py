@@ -167,13 +167,18 @@ class LocalBackend:
         marked_ids, table = _with_marks([each.ids for each in encoded], changes, list(map(_places, encoded, changes)))
         marks = np.array(list(map(mark_of_later_tokens, marked_ids, changes)))
         found = np.logaddexp.reduceat(self._score(marked_ids, spelled, progress, table, marks).sum(axis=1), firsts)
+        return [each.astype(np.float32) for each in self._by_prompt(found, spelled.tokens[firsts], options, how)]
+
+    def _by_prompt(
+        self, found: np.ndarray, tokens: np.ndarray, options: Sequence[Sequence[str]], how: Scoring
+    ) -> list[np.ndarray]:
+        """Splits the log-probabilities [..., option] of all the prompts' options, which have these `tokens`."""
         ends = np.cumsum([len(each) for each in options])[:-1]
-        if how.exclusive:
-            by_prompt = zip(np.split(found, ends), np.split(spelled.tokens[firsts], ends), strict=True)
-            found = np.concatenate(
-                [counted_once(own, ids.tolist(), self.vocabulary.ends_word) for own, ids in by_prompt]
-            )
-        return np.split(found.astype(np.float32), ends)
+        split = np.split(found, ends, axis=-1)
+        if not how.exclusive:
+            return split
+        by_prompt = zip(split, np.split(tokens, ends), strict=True)
+        return [counted_once(own, ids.tolist(), self.vocabulary.ends_word) for own, ids in by_prompt]
 
     def sweep(
         self,
@@ -228,7 +233,7 @@ class LocalBackend:
         """Returns [1 + layer, option] for each prompt: the log-probabilities without its patch, and then with it."""
         _, spelled, firsts = self._spell(self._presentation(how.chat), prompts, options, how.numbers)
         found = np.logaddexp.reduceat(self.patch(patches, spelled, layers, progress), firsts, axis=1)
-        return np.split(found, np.cumsum([len(each) for each in options])[:-1], axis=1)
+        return self._by_prompt(found, spelled.tokens[firsts], options, how)
 
     def patch(
         self,

@@ -320,6 +320,15 @@ class Tables:
                 self.add(
                     "steering_effects", at, found, self.fit(gained * strength, "effect"), layer=layer, strength=strength
                 )
+        for direction, arm, (order, region), layer in product(
+            (name, "plain"), ("donor", "other"), enumerate((name, "last")), range(3)
+        ):
+            share = (layer / 2 if order else 1 - layer / 2) * (arm == "donor")
+            at = {"model": model, "intervention": "trace", "measure": f"qa.{name}", "factor": name, "layer": layer}
+            at |= {"direction": direction, "arm": arm, "region": region, "region_order": order}
+            counts = {"n_groups": 8, "n_pairs": 16, "n_last_only": 3 * (not order), "n_left_out": 0}
+            verdict = share > 0 if arm == "donor" else None
+            self.add("patch_effects", at, counts, self.fit(share, "recovered"), difference=2, beats_other=verdict)
         for condition, response in (("default", "cat"), ("steered", name)):
             who = {"model": model, "paradigm": FA, "condition": condition}
             self.add("counts", who, cue="dog", response=response, n=3)
