@@ -114,10 +114,12 @@ TOPIC.show(
 def contrasts(rows: Rows) -> Statements:
     whole, parts = where(rows, subset=None), [row for row in rows if row["subset"] is not None]
     clear = sorted(where(whole, is_clear=True), key=lambda row: row["p_adjusted"])
-    for row in clear[:_MOST_TOLD]:
-        yield _claim(row)
-    if rest := clear[_MOST_TOLD:]:
-        yield _about(rows, "“{name}” has {n_more:further clear contrast} in the table.", n_more=len(rest))
+    # An interaction qualifies the main effects, so the clearest one is always told.
+    interactions = [row for row in clear if row["factors"][1:]]
+    told = [row for place, row in enumerate(clear) if place < _MOST_TOLD or row in interactions[:1]]
+    yield from map(_claim, told)
+    if n_more := len(clear) - len(told):
+        yield _about(rows, "“{name}” has {n_more:further clear contrast} in the table.", n_more=n_more)
     if unclear := where(whole, is_clear=False, reason=None):
         yield _unclear(unclear)
     for (reason,), same in group(whole, "reason").items():
