@@ -38,6 +38,8 @@ class Contrast:
     share_positive: float | None
     least_p: float
     """The test can give no lower p-value with this many groups."""
+    cautious_p: float | None
+    """A claim rests on this. It is the larger of Welch's p-value and Student's, or else that of the signs."""
 
 
 class Groups:
@@ -77,15 +79,23 @@ class Groups:
         scores = [means @ inner for means in self._strata]
         # What is zero but for rounding must have no sign.
         scores = [np.where(np.abs(own) <= self._noise, 0, own) for own in scores]
-        means = [
-            welch([own[:, place] for own in scores], self._weights(levels, ~self._is_within), self._noise)
+        sums = [
+            ([own[:, place] for own in scores], self._weights(levels, ~self._is_within))
             for place, levels in enumerate(every)
         ]
+        means = [welch(*each, self._noise) for each in sums]
         if len(scores) > 1:
-            return [Contrast(levels, mean, "welch", None, 0) for levels, mean in zip(every, means, strict=True)]
+            return [
+                Contrast(
+                    own, mean, "welch", None, 0, None if mean.p_value is None else max(mean.p_value, student(*each))
+                )
+                for own, mean, each in zip(every, means, sums, strict=True)
+            ]
         found = zip(every, means, flip_signs(scores[0]).tolist(), (scores[0] > 0).mean(axis=0).tolist(), strict=True)
         least_p = 2 / 2**self.n if self.n <= MOST_EXACT else 1 / (N_FLIPS + 1)
-        return [Contrast(own, mean._replace(p_value=p), "sign_flip", share, least_p) for own, mean, p, share in found]
+        return [
+            Contrast(own, mean._replace(p_value=p), "sign_flip", share, least_p, p) for own, mean, p, share in found
+        ]
 
     def _numbered(self, codes: np.ndarray, which: np.ndarray) -> tuple[np.ndarray, int]:
         sizes = list(itertools.compress(self.shape, which))
@@ -113,6 +123,18 @@ def welch(samples: Sequence[np.ndarray], weights: np.ndarray, noise: float = 0) 
     error, freedom = parts.sum() ** 0.5, 1 / ((parts / parts.sum()) ** 2 / (sizes - 1)).sum()
     margin = float(special.stdtrit(freedom, 0.975) * error)
     return Mean(value, value - margin, value + margin, float(2 * special.stdtr(freedom, -abs(value) / error)))
+
+
+def student(samples: Sequence[np.ndarray], weights: np.ndarray) -> float:
+    """Returns the p-value of the same sum with one pooled variance.
+
+    A small cell of probabilities near 1 often seems not to vary, which misleads Welch's test and not this one.
+    """
+    used = [(own, weight) for own, weight in zip(samples, weights, strict=True) if weight]
+    freedom = sum(len(own) - 1 for own, _ in used)
+    variance = sum(own.var() * len(own) for own, _ in used) / freedom
+    error = (variance * sum(weight**2 / len(own) for own, weight in used)) ** 0.5
+    return float(2 * special.stdtr(freedom, -abs(sum(weight * own.mean() for own, weight in used)) / error))
 
 
 def flip_signs(scores: np.ndarray) -> np.ndarray:

@@ -67,7 +67,11 @@ class Effects(Step):
             strict("estimate"),
             text("test", "`sign_flip` if every factor varies within groups, and otherwise `welch`."),
             number("p_value", "The test's two-sided p-value, for this contrast alone."),
-            number("p_adjusted", "The p-value after Holm's correction for `n_contrasts`."),
+            number(
+                "p_adjusted",
+                "The p-value after Holm's correction for `n_contrasts`. For `welch`, it starts from Student's p-value "
+                "where that is larger.",
+            ),
             integer("n_contrasts", "The contrasts of this name and model: those of the whole, or of all subsets."),
             flag("is_clear", "Whether `p_adjusted` is at most 0.05, 0 is outside the interval, and `n` is enough."),
             number("share_positive", "The share of the groups whose own contrast is above 0. Null for `welch`."),
@@ -191,7 +195,8 @@ def _contrasts(factors: Factors, comparison: Comparison) -> Iterator[Document]:
             "averaged_over": [name for name in factors.settings.factors if name not in names],
             "contrast": " x ".join(f"({part})" for part in parts) if parts[1:] else parts[0],
             **{"factors": names, "levels": levels, "baselines": firsts, "test": each.test, "reason": reason},
-            **{"p_value": each.mean.p_value, "least_p": each.least_p, "share_positive": each.share_positive},
+            **{"p_value": each.mean.p_value, "share_positive": each.share_positive},
+            **{"least_p": each.least_p, "cautious_p": each.cautious_p},
             **_ends("estimate", each.mean),
             **counts,
         }
@@ -200,7 +205,7 @@ def _contrasts(factors: Factors, comparison: Comparison) -> Iterator[Document]:
 def _judged(family: list[Document]) -> Iterator[Document]:
     """A contrast that cannot be claimed is no chance of a false claim, so it does not count against the others."""
     tested = [row for row in family if not row["reason"]]
-    for row, adjusted in zip(tested, holm([row["p_value"] for row in tested]).tolist(), strict=True):
+    for row, adjusted in zip(tested, holm([row["cautious_p"] for row in tested]).tolist(), strict=True):
         holds_zero = row["estimate_low"] is not None and row["estimate_low"] <= 0 <= row["estimate_high"]
         row |= {"p_adjusted": adjusted, "n_contrasts": len(tested)}
         row["is_clear"] = adjusted <= SIGNIFICANT and not holds_zero
@@ -208,4 +213,6 @@ def _judged(family: list[Document]) -> Iterator[Document]:
             among = f" among {len(tested):,} contrasts" if tested[1:] else ""
             row["reason"] = f"with {row['n']:,} {row['unit']}s, the test has too few to show any effect{among}"
     for row in family:
-        yield {"is_clear": False} | {name: value for name, value in row.items() if name != "least_p"}
+        yield {"is_clear": False} | {
+            name: value for name, value in row.items() if name not in ("least_p", "cautious_p")
+        }

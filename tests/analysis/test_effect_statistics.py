@@ -79,6 +79,7 @@ def test_independent_texts_and_a_factor_between_groups_equal_welch():
     ):
         assert_equal(found.mean, test := stats.ttest_ind(b, a, equal_var=False), b.mean() - a.mean())
         assert (found.mean.p_value, found.test) == (pytest.approx(test.pvalue), "welch")
+        assert found.cautious_p == pytest.approx(max(test.pvalue, stats.ttest_ind(b, a).pvalue))
 
 
 def test_a_group_counts_once_and_one_that_lacks_a_cell_not_at_all():
@@ -135,6 +136,16 @@ def test_intervals_cover_and_tests_keep_their_rate(design):
     assert max(*false, any_false) <= 0.05 + margin
     # Answers of yes or no tie so often that an exact test cannot use up its 5%.
     assert design == "yes or no" or false.min() >= 0.05 - margin
+
+
+def test_a_small_cell_near_the_ceiling_gives_no_more_false_claims():
+    y = (np.random.default_rng(0).random((N_SIMULATIONS, 24, 2)) < 0.85) * 1.0
+    y[:, 8:, 1] = np.nan
+    found = [crossed(own, [False]).contrasts()[0] for own in y]
+    covered = np.mean([each.mean.low is not None and each.mean.low <= 0 <= each.mean.high for each in found])
+    welch, claimed = (np.array([(each.mean.p_value, each.cautious_p) for each in found], float) <= 0.05).mean(axis=0)
+    print(f"\nnear the ceiling: covered {covered}, falsely significant {welch}, claimed {claimed}")
+    assert claimed <= 0.05 < welch
 
 
 def items(rows):

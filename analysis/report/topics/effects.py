@@ -23,8 +23,9 @@ TOPIC = Topic(
     "differences. Where every factor varied within groups, a contrast has a 95% t interval over the groups, and a "
     f"two-sided p-value from flipping the signs of the groups' contrasts: in every way for up to {MOST_EXACT} groups, "
     f"and in {N_FLIPS:,} random ways for more. Otherwise it has Welch's interval and test, with the groups as "
-    "independent observations. The p-values of an effect's contrasts in one model were corrected by Holm's method, "
-    "apart for the whole and for its subsets. The intervals were not corrected.",
+    "independent observations, and a claim rests on the larger of that p-value and Student's. The p-values of an "
+    "effect's contrasts in one model were corrected by Holm's method, with the whole and its subsets as separate "
+    "families. The intervals were not corrected.",
 )
 _EFFECTS = """
     select * exclude (study, is_complete),
