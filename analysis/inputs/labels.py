@@ -204,7 +204,7 @@ class Labelled(Input):
         rows = items.take(pc.index_in(pa.array(states.stored.items), items["item"]))
         columns, targets = _columns(rows), list[Any]([None] * len(rows))
         named = (each.shard.identity for each in (states, *self.read("states")))
-        setting = next((each for each in named if each.get("texts.target") in columns), {})
+        setting: Document = next((each for each in named if each.get("texts.target") in columns), {})
         words = [word and word.casefold() for word in columns[setting["texts.target"]]] if setting else None
         if states.strategy == "target" and words:
             targets = list(zip(words, columns.get(setting.get("texts.target_offset", ""), targets), strict=True))

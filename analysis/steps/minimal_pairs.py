@@ -1,6 +1,5 @@
 """Minimal pairs: how often a model finds the acceptable text of a pair less surprising than the other."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -41,7 +40,7 @@ class MinimalPairs(Step):
             number("accuracy_low", "Lower end of the 95% Wilson interval. A repeated pair does not narrow it."),
             number("accuracy_high", "Its upper end."),
             integer("n_pairs", "The pairs that have the measure for both texts."),
-            number("p_value", "Of the two-sided test against an accuracy of 0.5 that goes with the interval."),
+            number("p_value", "Of the two-sided binomial test against an accuracy of 0.5."),
             SUBSET,
             REASON,
         )
@@ -85,6 +84,8 @@ class MinimalPairs(Step):
 
 def _accuracy(wins: np.ndarray, wordings: np.ndarray) -> Document:
     """Pairs of the same two texts have the same number in `wordings`."""
+    from scipy import special
+
     if not len(wins):
         return {"n_pairs": 0, "reason": "no pair has the measure for both texts"}
     # Kish's effective number: copies of a pair weigh on the accuracy, but are one observation.
@@ -93,7 +94,8 @@ def _accuracy(wins: np.ndarray, wordings: np.ndarray) -> Document:
     margin = z * (accuracy * (1 - accuracy) / n + (z / 2 / n) ** 2) ** 0.5
     low, high = ((accuracy + z**2 / 2 / n + side * margin) / (1 + z**2 / n) for side in (-1, 1))
     found = {"accuracy": accuracy, "accuracy_low": low, "accuracy_high": high, "n_pairs": len(wins)}
-    return found | {"p_value": math.erfc(abs(accuracy - 0.5) * (2 * n) ** 0.5)}
+    most = n * max(accuracy, 1 - accuracy)
+    return found | {"p_value": min(1.0, 2 * float(special.betainc(most, n - most + 1, 0.5)))}
 
 
 def _pairs(settings: Any, items: pa.Table) -> tuple[np.ndarray, dict[str | None, np.ndarray]]:
@@ -116,8 +118,8 @@ def _pairs(settings: Any, items: pa.Table) -> tuple[np.ndarray, dict[str | None,
     for name in settings.by:
         of_pairs[name], others = (columns[name].take(side).to_pylist() for side in pairs.T)
         if of_pairs[name] != others:
-            code = next(code for code, other in enumerate(others) if other != of_pairs[name][code])
+            first = next(place for place, other in enumerate(others) if other != of_pairs[name][place])
             raise SemlakeError(
-                f"The texts of the pair {distinct[code].as_py()!r} differ in {name}, so `by` cannot name that column."
+                f"The texts of the pair {distinct[first].as_py()!r} differ in {name}, so `by` cannot name that column."
             )
     return pairs, dict(subsets(of_pairs, settings.by))

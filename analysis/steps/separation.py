@@ -176,6 +176,6 @@ def _plan(settings: Any, labels: Labels, label: str, sample: Sample) -> Plan:
     groups, nested = [column for column in separation.labels if column != label], []
     if probes and probes.label == label:
         groups, nested = [*groups, *probes.held_out], probes.nested
+    check_class_sizes(labels.design(label, [], [], sample.rows).label)
     design = labels.design(label, labels.varying(groups, sample), nested, sample.rows)
-    check_class_sizes(design.label)
     return Plan(sample.rows, design, permute_labels(design, separation.permutations))

@@ -86,11 +86,11 @@ def test_a_repeated_pair_does_not_narrow_the_interval(senses):
 
     totals = np.array(senses.rows("select total from surprisals order by item::int")).reshape(-1, 2)
     wins = totals[:, 0] < totals[:, 1]
-    query = "select subset, accuracy, accuracy_low, accuracy_high, n_pairs from minimal_pairs where measure = 'total'"
-    found = {subset: rest for subset, *rest in senses.rows(query)}
+    query = "select subset, accuracy, accuracy_low, accuracy_high, n_pairs, p_value from minimal_pairs"
+    found = {subset: rest for subset, *rest in senses.rows(query + " where measure = 'total'")}
     for subset, own, n_pairs in (("llama", wins[:6], 12), ("other", wins[6:12], 6)):
-        interval = binomtest(int(own.sum()), 6).proportion_ci(method="wilson")
-        assert found[subset] == pytest.approx([own.mean(), *interval, n_pairs])
+        test = binomtest(int(own.sum()), 6)
+        assert found[subset] == pytest.approx([own.mean(), *test.proportion_ci(method="wilson"), n_pairs, test.pvalue])
     assert (found[None][0], found[None][3]) == (pytest.approx(wins.mean()), 24)
 
 

@@ -205,7 +205,7 @@ def separation(rows: Rows) -> Statements:
 
 @TOPIC.finding(PROPERTIES, per="label", rank=100)
 def properties(rows: Rows) -> Statements:
-    claim = "“{label}” is predicted better than from length and frequency"
+    claim = "“{label}” can be predicted from the states"
     yield from _tested(rows, "r2", claim, "R²", highest, lambda row: row["r2"] > max(0, row["baseline_r2"]))
 
 
