@@ -68,6 +68,9 @@ class Job(ABC):
     def plan_part(self) -> PlanPart:
         return PlanPart.of(self.key)
 
+    def is_for(self, stage: str) -> bool:
+        return stage == self.stage
+
     @property
     def title(self) -> str:
         return f"{self.model.label} {self.part}" if self.model else self.part

@@ -91,6 +91,11 @@ class TextsJob(SharedJob):
     kind, is_for_every_share = "items", True
     unit = "texts"
 
+    def is_for(self, stage: str) -> bool:
+        """Answers about texts cannot be analysed without them, so `collect` stores them too."""
+        is_asked = any(each.items == "texts" for each in self.study.settings.own_paradigms.values())
+        return stage == self.stage or (stage == "collect" and is_asked)
+
     @property
     def size(self) -> int:
         return len(self.study.items or ())

@@ -43,7 +43,7 @@ class Plan:
         index, n_shares = share
         return [
             rest
-            for number, job in enumerate((job for job in self.jobs if stage in (None, job.stage)), start=1)
+            for number, job in enumerate((job for job in self.jobs if stage is None or job.is_for(stage)), start=1)
             if (number - index) % n_shares == 0 or job.is_for_every_share
             if model is None or not job.model or job.model.label == labels[model]
             for rest in job.remaining(self.held)

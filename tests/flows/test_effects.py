@@ -8,6 +8,8 @@ import pytest
 from scipy import stats
 
 from semlake import SemlakeError
+from semlake.flows.planning.plan import make_plan
+from semlake.lake.store import Store
 from support.models import WORDS
 from support.studies import Commands, write_study
 
@@ -121,6 +123,11 @@ def test_the_report_has_the_finding_and_a_tidy_table(run):
     assert [*rows[0]] == "semlake_item semlake_model condition measure value item model polarity text".split()
     found = {"/".join([row["item"], row["polarity"], row["model"]]): float(row["value"]) for row in rows[:39]}
     assert (len(rows), found) == (78, dict(run.rows(YES.format("default"))))
+
+
+def test_collect_stores_the_texts_that_the_analysis_needs(tmp_path, models):
+    plan = make_plan(study(tmp_path, models, EFFECTS), Store(tmp_path / "lake"))
+    assert {job.kind for job in plan.select("collect")} == {"items", "option_scores"}
 
 
 @pytest.mark.parametrize(

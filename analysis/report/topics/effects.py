@@ -51,6 +51,7 @@ def _read_cells(rows: Rows) -> str:
     return f"The mean {low['quantity']} runs from {' to '.join(ends)}."
 
 
+# Models are ranked from the last, so that those of a watched model are its newest dates.
 TOPIC.show(
     "cell-means",
     "Cell means",
