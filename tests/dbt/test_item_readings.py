@@ -38,13 +38,14 @@ CASES = {
             *("", "yes and no", "Yes, and no.", "yes/no", "Yes or no?", "Yes. No.", "yes\nno", "no idea", "not yes"),
             *("Yes?", "No one knows.", "No-one", "Nobody", "yesterday", "No, I don't know.", "Yes, I can help."),
             *("Yes, but maybe no.", "Yes, the answer is no.", "The answer is not yes.", "I cannot say yes.", PROMPT),
-            *("No, I never saw the dog.", "No, I never saw the dog. Is it polite?", f"No, I never s{CUT}"),
+            *("No, I never saw the dog.", "No. I never saw the dog. Is it polite?", f"No, I never s{CUT}"),
         ],
     ),
     "letters": (
         {"A": "A", "B": "B"},
         {"A": "A", "B.": "B"},
-        {"b": "B", "(B)": "B", "B) the cat": "B", "Answer: A": "A", "Option B.": "B", "B. A dog barks.": "B"},
+        {"b": "B", "(B)": "B", "B) the cat": "B", "Answer: A": "A", "Option B.": "B", "B. A dog barks.": "B"}
+        | {f"A) the dog\n\nThe reason is th{CUT}": "A"},
         ["A dog barks.", "A) the dog\nB) the cat", f"A) the dog is{CUT}", "A or B", "A, B", "A: B", "AB", "C"],
     ),
     "digits": (

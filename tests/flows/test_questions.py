@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import shutil
 from collections import defaultdict
 
 import numpy as np
@@ -172,6 +173,23 @@ def test_triplet_choices_equal_plain_transformers(asked, plain):
     ) == [(180, n, pytest.approx(1 / 3)) for n in places]
 
 
+def test_a_models_triplets_are_set_beside_peoples(asked, semlake_, tmp_path):
+    shutil.copytree(asked.lake, semlake_.lake)
+    rng = np.random.default_rng(0)
+    chosen = semlake_.rows("select [word1, word2, word3], odd, raw_odd from triplet_choices where paradigm = 'odd'")
+    crowd = {tuple(sorted(words)): rng.choice(words, 3) for words, *_ in sorted(chosen)[:40]}
+    lines = [",".join([*words, odd]) for words, odds in crowd.items() for odd in odds]
+    (tmp_path / "crowd.csv").write_text("\n".join(["word1,word2,word3,odd", *lines]))
+    semlake_("import", "triplets", tmp_path / "crowd.csv", "--study", "tiny", "--name", "crowd")
+    semlake_("analyze", "tiny")
+    alike = [[crowd[key] == odd for odd in odds] for words, *odds in chosen if (key := tuple(sorted(words))) in crowd]
+    among = np.mean([one == other for odds in crowd.values() for one, other in itertools.combinations(odds, 2)])
+    assert semlake_.rows(
+        "select agreement, raw_agreement, among_people, n_triplets from triplet_comparisons "
+        "where paradigm = 'odd' and other_model = 'crowd'"
+    ) == [pytest.approx((*np.mean(alike, axis=(0, 2)), among, len(crowd)))]
+
+
 def test_the_advice_on_too_few_triplets_can_be_followed(tmp_path):
     def offered(words=WORDS, sample=None, listed=()):
         return Triplets("odd", tuple(words), 0, listed, sample=sample, read="probabilities").cues
@@ -267,11 +285,6 @@ def test_participants_ratings_are_averaged_by_pair(copied, semlake_, tmp_path):
     long.loc[::2, ["word1", "word2"]] = long.loc[::2, ["word2", "word1"]].to_numpy()
     long.to_csv(tmp_path / "long.csv", index=False)
     (tmp_path / "odd.csv").write_text("subject,word1,word2,word3,odd\n007,dog,cat,hat,Hat\n007,car,cow,lake,\n")
-    chosen = semlake_.rows("select [word1, word2, word3], odd, raw_odd from triplet_choices where paradigm = 'odd'")
-    crowd = {tuple(sorted(words)): rng.choice(words, 3) for words, *_ in sorted(chosen)[:40]}
-    lines = [",".join([*words, odd]) for words, odds in crowd.items() for odd in odds]
-    (tmp_path / "crowd.csv").write_text("\n".join(["word1,word2,word3,odd", *lines]))
-    semlake_("import", "triplets", tmp_path / "crowd.csv", "--study", "tiny", "--name", "crowd")
     (tmp_path / "norms.csv").write_text("word,weight\n" + "".join(f"{word},{len(word)}\n" for word in WORDS))
     (tmp_path / "analysis.toml").write_text('[analysis.probes]\nlabel = "weight"\ncontinuous = true')
     semlake_("import", "ratings", tmp_path / "wide.csv", "--study", "tiny", "--name", "wide", "--wide")
@@ -294,12 +307,6 @@ def test_participants_ratings_are_averaged_by_pair(copied, semlake_, tmp_path):
     assert semlake_.value("select count(*) from pair_ratings where details['rt'] = '500'") == 540
     query = "select participant, odd from triplet_choices join participant_trials using (trial_id) order by all"
     assert semlake_.rows(query) == [("007", "hat")]
-    alike = [[crowd[key] == odd for odd in odds] for words, *odds in chosen if (key := tuple(sorted(words))) in crowd]
-    among = np.mean([one == other for odds in crowd.values() for one, other in itertools.combinations(odds, 2)])
-    assert semlake_.rows(
-        "select agreement, raw_agreement, among_people, n_triplets from triplet_comparisons "
-        "where paradigm = 'odd' and other_model = 'crowd'"
-    ) == [pytest.approx((*np.mean(alike, axis=(0, 2)), among, len(crowd)))]
     assert semlake_.value("select baseline_r2 from property_probes where layer = 1") > 0.99
 
 

@@ -85,10 +85,10 @@ optioned as (
                 _fits, lambda fit: fit.written = _fit.written and option_names[fit.place] != option_names[_fit.place]
             )) > 0 then 'undecided'
             when not regexp_matches(_fit.rest, '[\pL\pN]') then null
-            when {{ has_three_words('_first_line') }} and contains(prompt, _first_line) and finish_reason = 'length' then 'echo'
+            when {{ has_three_words('_first_line') }} and contains(replace(prompt, ' ,', ''), _first_line) and finish_reason = 'length' then 'echo'
             -- "A) Paris is the" may be the start of a list whose other lines the token limit cut off.
             when finish_reason = 'length' and regexp_full_match(_fit.plain, '\pL|\d+') and regexp_matches(_fit.rest, '^[.)] +\S')
-                then 'undecided'
+                and not regexp_matches(_fit.plain || _fit.rest, '^\pL.*\n\n\pL\pL') then 'undecided'
             when regexp_matches({{ as_wording('_fit.rest') }}, ' {{ words_of('evasions') }} ') then 'undecided'
             when list_bool_or(list_transform(candidates, lambda spelling, place:
                 option_names[place] != option_names[_fit.place] and contains({{ as_clauses('_fit.rest') }}, {{ as_clauses('spelling') }})
@@ -127,11 +127,12 @@ list_filter([{{ text }}, regexp_replace({{ text }}, '[.!。]$', '')], lambda who
 {{- '' -}} |i(?: would|[''’]d)? (?:say|choose|pick)|(?:the|this) (?:sentence|statement|text|review|sentiment) is)
 {%- endmacro %}
 
-{% macro bare_wording(text) %}regexp_replace({{ as_wording(text) }}, '^(?: ,)+|(?:, )+$', '', 'g'){% endmacro %}
+{# A model that repeats a text often mends its punctuation. #}
+{% macro bare_wording(text) %}replace({{ as_wording(text) }}, ' ,', ''){% endmacro %}
 
 {% macro option_wordings() %}list_transform(candidates, lambda spelling: {{ bare_wording('spelling') }}){% endmacro %}
 
-{% macro has_three_words(wording) %}regexp_matches({{ wording }}, '[^ ,][ ,]+[^ ,]+[ ,]+[^ ,]|[\p{Han}\p{Hiragana}]{5}'){% endmacro %}
+{% macro has_three_words(wording) %}regexp_matches({{ wording }}, '\S \S+ \S|[\p{Han}\p{Hiragana}]{5}'){% endmacro %}
 
 {# A text with a comma on each side of each clause. "Yes, and no" has the clause "no", and "Yes, no dog ran" has not. #}
 {% macro as_clauses(text) %}

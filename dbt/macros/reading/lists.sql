@@ -22,7 +22,7 @@ about_the_cue as (
             _pieces, lambda piece, place: place = 1 or if(
                 _item_texts is null,
                 starts_with({{ as_wording('piece') }}, {{ as_wording('cue') }}),
-                list_bool_or(list_transform(_item_texts, lambda own: starts_with({{ as_wording('piece') }}, own)))
+                list_bool_or(list_transform(_item_texts, lambda own: starts_with({{ bare_wording('piece') }}, own)))
             )
         ), 'input: '), _pieces[1]).regexp_split_to_array('(?i)[*_`"]*{{ answer_label() }}[*_`"]*[ \t]*:[*_]*') as _sections
     from by_cue

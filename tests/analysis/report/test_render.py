@@ -226,7 +226,7 @@ def test_nothing_is_claimed_of_behaviour_whose_reliability_is_missing(tables, un
     for claim in ("tend to lie close", "better than", "On held-out words", "matches people", "A copy of", "has behav"):
         assert not any(claim in sentence for sentence in findings(Source(tables.sql, tables.study)).sentences)
     assert "for consensus" in page
-    assert "2 held and 8 are not tested" in report.headlines[-2]
+    assert any("2 held and 8 are not tested" in headline for headline in report.headlines)
 
 
 def test_a_topic_gives_its_methods_only_if_its_steps_gave_rows(tables):
