@@ -22,7 +22,7 @@ from support.studies import Commands
 
 ROOT = Path(__file__).parents[1]
 PAGES = "first-study own-study controls causal questions models hosted texts sql sharing lake cluster".split()
-PAGES += ["languages", "repairs"]
+PAGES += ["languages", "repairs", "experiments", "effects"]
 STAND_INS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "llama",
     "HuggingFaceTB/SmolLM2-360M-Instruct": "gpt2",
@@ -62,7 +62,7 @@ def test_the_manual_runs(tmp_path, monkeypatch, models, prefect):
                 n_run += 1
     assert n_run > 10
     studies = [study for (study,) in run.rows("select distinct study from models order by all")]
-    assert studies == ["bank", "deutsch", "mine", "moods", "pairs", "people", "quickstart", "untidy"]
+    assert studies == ["bank", "deutsch", "mine", "moods", "negation", "pairs", "people", "quickstart", "untidy"]
     assert run.value("select n_pairs from rating_correlations where study = 'pairs'") == 8
     assert run.value("select count(distinct participant) from participant_trials") == 30
     assert run.value("select runs from reliability where model = 'people' and study = 'people'") == 15
@@ -116,3 +116,8 @@ def test_links_lead_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_the_manuals_experiment_takes_at_most_20_lines():
+    [study] = (body for _, title, body in blocks("experiments") if title == "negation.toml")
+    assert len(study.splitlines()) <= 20 and "patch" in study and "factors" in study
