@@ -4,7 +4,7 @@ with answers as not materialized (
         if({{ is_tallied() }} and not answers.is_retest, studies.count_with, 'none') as counted_reading
     from {{ ref('int_final_answers') }} as answers
     inner join {{ source('raw', 'studies') }} as studies using (study)
-    inner join {{ source('raw', 'paradigms') }} as paradigms using ({{ series() }})
+    inner join {{ source('raw', 'paradigms') }} using ({{ series() }})
 ),
 
 -- Only the positions are unnested, so that a query pays for no column that it leaves out.
