@@ -1,4 +1,4 @@
-"""Every preset asks with the trial ids, seeds and prompts of release 5f2dc9a, so that its studies go on unchanged."""
+"""Every preset asks with the trial ids, seeds and prompts of its first release, so that its studies go on unchanged."""
 
 import json
 from collections import defaultdict
