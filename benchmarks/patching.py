@@ -1,11 +1,11 @@
 """Times patching beside the same sweep in nnsight, which you must install for it.
 
-    python benchmarks/patching.py [--groups N] [--repeats N] [--layers N ...] [--lean]
+    python benchmarks/patching.py [--groups N] [--repeats N] [--layers N ...] [--lean] [--chat]
 
 Some sets of the preset `experiment` are patched in every region, in both arms and directions, at eight layers. nnsight
 reads each prompt's states once. It then traces the patched prompts in batches of one length, so that no padding is
 computed, keeps only the last token's logits, and copies the key-value cache for the options. With --lean it also leaves
-out the patches that can change nothing.
+out the patches that can change nothing. With --chat the prompts are in the chat template, and so begin alike.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import statistics
 import tempfile
 import time
 import tomllib
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -34,11 +35,11 @@ YES, NO = ["yes", "Yes"], ["no", "No"]
 
 
 class InNnsight:
-    def __init__(self, endings: np.ndarray, is_lean: bool) -> None:
+    def __init__(self, endings: np.ndarray, is_lean: bool, space: str) -> None:
         self.module = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
         self.model, self.endings, self.is_lean = nnsight.NNsight(self.module), torch.tensor(endings).float(), is_lean
         tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-        [self.options] = torch.tensor(tokenizer([f" {word}" for word in (*YES, *NO)]).input_ids).T
+        [self.options] = torch.tensor(tokenizer([space + word for word in (*YES, *NO)]).input_ids).T
         self.last = self.module.config.num_hidden_layers
 
     @torch.no_grad()
@@ -101,18 +102,20 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--layers", type=int, nargs="+", default=[])
     parser.add_argument("--lean", action="store_true")
+    parser.add_argument("--chat", action="store_true")
     options = parser.parse_args()
     transformers.logging.disable_progress_bar()
+    warnings.simplefilter("ignore", FutureWarning)
     study = tomllib.loads(find_study_file("experiment").read_text(encoding="utf-8"))
     study["models"] = [{"id": MODEL, "dtype": "float32", "device": "cpu"}]
-    study["paradigms"]["qa"]["options"] = {"yes": YES, "no": NO}
+    study["paradigms"]["qa"] |= {"options": {"yes": YES, "no": NO}, "style": "chat" if options.chat else "few_shot"}
     patch = {"kind": "patch", "measure": "qa.yes", "factor": "polarity", "within": "set"}
     study["interventions"] = {"trace": patch | {"groups": options.groups, "layers": options.layers}}
     with tempfile.TemporaryDirectory() as folder:
         [job] = (each for each in make_plan(study, Store(folder)).jobs if isinstance(each, PatchJob))
     backend = LocalBackend.load(job.study.spec(job.model))
     theirs, layers = (
-        InNnsight(backend.vocabulary.ends_word, options.lean),
+        InNnsight(backend.vocabulary.ends_word, options.lean, "" if options.chat else " "),
         job.intervening.layers(backend.model.config.num_hidden_layers),
     )
     _, cases, patches = job.patches(backend.model.tokenizer)

@@ -119,8 +119,8 @@ def patching(rows: Rows) -> Statements:
         told = sorted(regions[:MOST_REGIONS_TOLD], key=lambda cells: cells[0]["region_order"])
         n_more = len(regions) - len(told)
         yield Statement(
-            "In {model+intervention}, “{option}” in “{direction}” items follows the partner's states, more than a "
-            "control's, when they are patched into {places}.",
+            "In {model+intervention}, the partner's states move “{option}” in “{direction}” items toward the "
+            "partner's, and further than a control does, when they are patched into {places}.",
             clear[0],
             places=listing([*map(_place, told), *[say("{n:further region}", {"n": n_more})] * bool(n_more)]),
         )

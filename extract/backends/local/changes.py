@@ -44,8 +44,9 @@ class Changer:
         self._most_skipped = [*lends[:-1], True].index(True)
         self._layers: np.ndarray | None = None
         self._vectors, self._replaces = torch.empty(0), False
-        self._recording: Recording | None = None
-        self._replay: tuple[Recording, int] | None = None
+        self.recorded_to: Recording | None = None
+        self.replayed: Recording | None = None
+        self._n_skipped = 0
 
     @contextmanager
     def using(
@@ -53,27 +54,26 @@ class Changer:
     ) -> Iterator[None]:
         """Change n adds `vectors[n - 1]` at `layers[n - 1]`, or `replaces` the state with it.
 
-        With a `recording` of the same sequences, the blocks before the first change are not run again.
+        With a `recording` of the same sequences, neither the blocks nor the tokens before a change are run again.
         """
         if len(layers) and not self._blocks:
             raise SemlakeError("This model's blocks cannot be told apart, so its states cannot be changed.")
         self._layers = np.array([-1, *layers]) if len(layers) else None
         self._vectors, self._replaces = torch.from_numpy(np.asarray(vectors, np.float32)), replaces
-        n_skipped = min(*layers, self._most_skipped) if recording else 0
-        self._replay = (recording, n_skipped) if recording and n_skipped else None
+        self.replayed, self._n_skipped = recording, min(*layers, self._most_skipped) if recording else 0
         try:
             yield
         finally:
-            self._layers = self._replay = None
+            self._layers = self.replayed = None
 
     @contextmanager
     def recording(self, layers: Collection[int]) -> Iterator[Recording]:
         """Records passes in which nothing is changed, for later ones that change one of `layers`."""
-        self._recording = Recording({min(layer, self._most_skipped) for layer in layers} - {0})
+        self.recorded_to = Recording({min(layer, self._most_skipped) for layer in layers} - {0})
         try:
-            yield self._recording
+            yield self.recorded_to
         finally:
-            self._recording = None
+            self.recorded_to = None
 
     @contextmanager
     def around(self, tokens: torch.Tensor, lineage: Lineage | None = None) -> Iterator[tuple[torch.Tensor, int]]:
@@ -81,17 +81,16 @@ class Changer:
 
         Only a packed pass, which has a `lineage`, is recorded or replayed.
         """
-        if self._layers is None and self._recording is None:
+        if self._layers is None and self.recorded_to is None:
             yield tokens, 0
             return
         with ExitStack() as hooks:
             ids, n_skipped = tokens % MARK, 0
-            if lineage and self._replay:
-                recording, n_skipped = self._replay
-                self._skip(hooks, n_skipped, recording.replay(n_skipped, ids[0].tolist(), lineage))
-            if lineage and self._recording:
-                self._recording.note(ids[0].tolist(), lineage)
-                self._record(hooks, self._recording)
+            if lineage and self.replayed and (n_skipped := self._n_skipped):
+                self._skip(hooks, n_skipped, self.replayed.replay(n_skipped, ids[0].tolist(), lineage))
+            if lineage and self.recorded_to:
+                self.recorded_to.note(ids[0].tolist(), lineage)
+                self._record(hooks, self.recorded_to)
             pending = set() if self._layers is None else self._add(hooks, (tokens // MARK).cpu().numpy(), self._layers)
             yield ids, n_skipped
         if pending:

@@ -1,5 +1,6 @@
 """Scores what follows a prompt in which some tokens have the states of another prompt's, at one layer after another."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -46,11 +47,11 @@ def score_by_layer(
     """Yields each row's log-probability: unchanged, and then with its patch at each layer."""
     changer, plain, used = model.changer, patched.plain, np.unique(continuations.prompt_of).tolist()
     used = [patch for patch in used if patched.places[patch]]
-    states, starts = _states(runner, [each[patch] for patch in used for each in (plain, patched.donors)], layers)
+    states, row_of = _states(runner, [each[patch] for patch in used for each in (plain, patched.donors)], layers)
     own, given, marked = {}, {}, list[Tokens](plain)
     for patch in used:
         ours, theirs = np.array(patched.places[patch]).T
-        own[patch], given[patch] = starts[plain[patch]] + ours, starts[patched.donors[patch]] + theirs
+        own[patch], given[patch] = row_of[plain[patch]][ours], row_of[patched.donors[patch]][theirs]
         ids = np.array(plain[patch])
         ids[ours] += (1 + given[patch]) * MARK
         marked[patch] = ids.tolist()
@@ -67,18 +68,31 @@ def score_by_layer(
         ]
         found, rows = unchanged.copy(), np.flatnonzero(np.isin(continuations.prompt_of, changed))
         if changed:
+            # Sorted, prompts that begin alike fall into the same pass.
+            changed.sort(key=lambda patch: tuple(marked[patch]))
+            turns, wanted = np.zeros(len(plain), int), continuations.take(rows)
+            turns[changed] = range(len(changed))
+            batch = [marked[patch] for patch in changed], wanted._replace(prompt_of=turns[wanted.prompt_of])
             with changer.using([layer] * len(states), states[:, number], recording, replaces=True):
-                found[rows] = scoring.score(runner, vocabulary, marked, continuations.take(rows)).sum(axis=1)
+                found[rows] = scoring.score(runner, vocabulary, *batch).sum(axis=1)
         yield found
 
 
 def _states(
     runner: Runner, prompts: Sequence[tuple[int, ...]], layers: Sequence[int]
-) -> tuple[np.ndarray, dict[tuple[int, ...], int]]:
-    """Returns [token, layer, dim] after the shared prefix, and the number to add to a prompt's place to index it."""
+) -> tuple[np.ndarray, dict[tuple[int, ...], np.ndarray]]:
+    """Returns [token, layer, dim] after the shared prefix, and for each prompt the token at each of its places.
+
+    Prompts that begin alike have the same tokens there, so that their patches are computed once too.
+    """
     if not (distinct := sorted(set(prompts))):
         return np.empty(0), {}
     spans = [range(runner.prefix_length, len(prompt)) for prompt in distinct]
-    starts = np.cumsum([0, *map(len, spans[:-1])]) - runner.prefix_length
+    known, row_of, numbers = dict[tuple[int, int], int](), {}, itertools.count()
+    for prompt in distinct:
+        rows = [-1] * (1 + runner.prefix_length)
+        for token in prompt[runner.prefix_length :]:
+            rows.append(known.setdefault((rows[-1], token), next(numbers)))
+        row_of[prompt] = np.array(rows[1:])
     states = runner.states(distinct, spans, layers).float().cpu().numpy()
-    return states, dict(zip(distinct, starts.tolist(), strict=True))
+    return states, row_of

@@ -28,6 +28,9 @@ class Recording:
         self._outputs: dict[int, list[Any]] = {layer: [] for layer in layers}
         self._rows: dict[tuple[int, int], int] = {}
         """A token's row in the outputs stands under its parent's row and its own id."""
+        self.slots: dict[tuple[int, ...], np.ndarray] = {}
+        """It says for each prompt where its tokens are in each layer's `keys_and_values`."""
+        self.keys_and_values: dict[int, torch.Tensor] = {}
         self._row_in_slot, self._n_rows = {NO_PARENT: NO_PARENT}, 0
 
     def note(self, ids: list[int], lineage: Lineage) -> None:

@@ -10,11 +10,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from semlake.extract.backends.local.changes import MARK, n_unchanged
 from semlake.extract.backends.local.layers import Layers
 from semlake.extract.backends.local.recording import NO_PARENT, Lineage
 from semlake.extract.backends.local.transfer import upload
 from semlake.extract.backends.local.tree_attention import KeysAndValues, Pass, Store, Unsupported, current_pass
 from semlake.extract.backends.protocol import Tokens
+
+UNKNOWN = -1
+"""It stands for the slot of a token that has yet to be computed."""
 
 
 class TreeRunner:
@@ -38,21 +42,38 @@ class TreeRunner:
         """Returns the next token's logits for each sequence. `advance` may then add `n_more_tokens` in all."""
         own = [sequence[self.prefix_length :] for sequence in sequences]
         self._lengths = np.array([len(tokens) for tokens in own])
-        self._store = Store(int(self._lengths.sum()) + n_more_tokens)
-        self._paths = np.zeros((len(own), self._lengths.max()), np.int64)
+        self._paths = np.full((len(own), self._lengths.max()), UNKNOWN)
+        earlier = self._reuse(own)
+        n_earlier = len(earlier[0]) if earlier else 0
+        self._store = Store(n_earlier + int(self._lengths.sum()) + n_more_tokens, n_earlier, earlier=earlier)
         logits = []
         for rows in self._passes(own):
-            tokens, this_pass, paths = self._pack(own[rows], self._store)
-            self._paths[rows, : paths.shape[1]] = paths + self._store.used
+            slots = self._paths[rows, : self._lengths[rows].max()]
+            is_new = (slots == UNKNOWN) & (np.arange(slots.shape[1]) < self._lengths[rows, None])
+            tokens, this_pass, paths = self._pack(own[rows], self._store, slots)
             [last] = upload(self._device, paths[np.arange(len(paths)), self._lengths[rows] - 1])
             # `logits_to_keep` would do, but a model that is spread over GPUs moves it to the wrong one.
             head = self._model.get_output_embeddings()
             parents = np.full(len(tokens), NO_PARENT)
-            follows = np.arange(1, paths.shape[1]) < self._lengths[rows, None]
-            parents[paths[:, 1:][follows]] = paths[:, :-1][follows] + self._store.used
+            parents[paths[:, 1:][is_new[:, 1:]]] = slots[:, :-1][is_new[:, 1:]]
             with self._layers.only_for(last), head.register_forward_pre_hook(partial(_only_at, last)):
                 logits.append(self._forward(self._model, tokens, this_pass, parents).logits[0])
+        self._paths = self._paths.clip(min=0)
+        if recording := self._layers.changer.recorded_to:
+            recording.slots = dict(zip(map(_plain, own), self._paths, strict=True))
+            kept = self._store.layers.items()
+            recording.keys_and_values = {layer: stored[: self._store.used].clone() for layer, stored in kept}
         return (logits[0] if len(logits) == 1 else torch.cat(logits)).to(self._device)
+
+    def _reuse(self, sequences: Sequence[Tokens]) -> dict[int, torch.Tensor]:
+        """Gives the tokens before each sequence's change their slots in the recording, and returns what those hold."""
+        recording = self._layers.changer.replayed
+        if not recording or any(max(sequence) < MARK for sequence in sequences):
+            return {}
+        for path, sequence in zip(self._paths, sequences, strict=True):
+            n_known = n_unchanged(sequence)
+            path[:n_known] = recording.slots[_plain(sequence)][:n_known]
+        return recording.keys_and_values
 
     def advance(self, parents: np.ndarray, tokens: np.ndarray) -> torch.Tensor:
         """Continues sequence `parents[i]` with `tokens[i]`. Sequences that are not named are dropped."""
@@ -61,7 +82,7 @@ class TreeRunner:
         self._paths[np.arange(len(tokens)), depths] = self._store.used + np.arange(len(tokens))
         self._lengths = depths + 1
         on_device = upload(self._device, depths, self._paths)
-        this_pass = Pass(self._prefix, self.prefix_length, self._store, on_device[0], on_device[1], None)
+        this_pass = Pass(self._prefix, self.prefix_length, self._store, on_device[0], on_device[1], None, on_device[1])
         before = self._paths[np.arange(len(tokens)), depths - 1]
         return self._forward(self._model, tokens, this_pass, before).logits[0].to(self._device)
 
@@ -88,22 +109,31 @@ class TreeRunner:
                 start, longest = end, len(sequence)
         yield slice(start, len(sequences))
 
-    def _pack(self, sequences: Sequence[Tokens], store: Store | None) -> tuple[np.ndarray, Pass, np.ndarray]:
-        """Returns the distinct tokens of `sequences`, their pass, and each sequence as indices into them."""
+    def _pack(
+        self, sequences: Sequence[Tokens], store: Store | None, slots: np.ndarray | None = None
+    ) -> tuple[np.ndarray, Pass, np.ndarray]:
+        """Returns the distinct tokens of `sequences`, their pass, and each sequence as indices into them.
+
+        Tokens that have `slots[row, depth]` in the store already are left out, and the others' slots are filled in.
+        """
         lengths = np.array([len(sequence) for sequence in sequences])
         padded = np.full((len(sequences), lengths.max()), -1)
         is_token = np.arange(padded.shape[1]) < lengths[:, None]
         padded[is_token] = np.concatenate(sequences)
         # Once sorted, a sequence shares its longest beginning with the one before it.
         order = np.lexsort(padded.T[::-1])
-        is_new = is_token[order]
+        slots = np.full(padded.shape, UNKNOWN) if slots is None else slots
+        is_new = (is_token & (slots == UNKNOWN))[order]
         is_new[1:] &= ~np.logical_and.accumulate(padded[order[1:]] == padded[order[:-1]], axis=1)
         numbers = np.where(is_new, np.cumsum(is_new).reshape(is_new.shape) - 1, 0)
         paths = np.empty_like(numbers)
         paths[order] = np.maximum.accumulate(numbers, axis=0)
         sorted_rows, depths = np.nonzero(is_new)
-        on_device = upload(self._device, depths, paths, order[sorted_rows] * padded.shape[1] + depths)
-        this_pass = Pass(self._prefix, self.prefix_length, store, on_device[0], on_device[1], on_device[2])
+        np.copyto(slots, paths + (store.used if store else 0), where=slots == UNKNOWN)
+        on_device = upload(self._device, depths, paths, order[sorted_rows] * padded.shape[1] + depths, slots)
+        this_pass = Pass(
+            self._prefix, self.prefix_length, store, on_device[0], on_device[1], on_device[2], on_device[3]
+        )
         return padded[order][is_new], this_pass, paths
 
     def _forward(
@@ -126,6 +156,10 @@ class TreeRunner:
         if this_pass.store:
             this_pass.store.used += len(tokens)
         return output
+
+
+def _plain(sequence: Tokens) -> tuple[int, ...]:
+    return tuple(token % MARK for token in sequence)
 
 
 def _at(tokens: torch.Tensor, states: torch.Tensor) -> torch.Tensor:

@@ -31,11 +31,15 @@ class Store:
     layers: dict[int, torch.Tensor] = field(default_factory=dict)
     """[slot, head, dim of a key + dim of a value], with one slot for each token."""
     key_sizes: dict[int, int] = field(default_factory=dict)
+    earlier: dict[int, torch.Tensor] = field(default_factory=dict)
+    """These fill each layer's first slots, which count as used from the start."""
 
     def add(self, layer: int, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
         if layer not in self.layers:
             self.layers[layer] = key.new_empty(self.capacity, key.shape[1], key.shape[2] + value.shape[2])
             self.key_sizes[layer] = key.shape[2]
+            if self.earlier:
+                self.layers[layer][: len(self.earlier[layer])] = self.earlier[layer]
         torch.cat([key, value], dim=-1, out=self.layers[layer][self.used : self.used + len(key)])
         return self.layers[layer]
 
@@ -55,9 +59,10 @@ class _Sight(NamedTuple):
     cells: torch.Tensor | None
     own_bias: torch.Tensor | None
     prefix_bias: torch.Tensor | None
+    slots: torch.Tensor
 
-    def by_row(self, tokens: torch.Tensor) -> torch.Tensor:
-        return tokens.index_select(0, self.paths.view(-1)).unflatten(0, self.paths.shape).transpose(1, 2)
+    def by_row(self, tokens: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+        return tokens.index_select(0, places.view(-1)).unflatten(0, places.shape).transpose(1, 2)
 
     def by_token(self, rows: torch.Tensor) -> torch.Tensor:
         assert self.cells is not None
@@ -74,9 +79,11 @@ class Pass:
     depths: torch.Tensor
     """[token]: its position after the prefix."""
     paths: torch.Tensor
-    """[row, depth]: each sequence's tokens, padded on the right. In a step, their slots."""
+    """[row, depth]: each sequence's tokens, padded on the right. Their queries are found by it."""
     cells: torch.Tensor | None
     """[token]: its place in the flattened `paths`. None in a step, where token i ends row i."""
+    slots: torch.Tensor
+    """[row, depth]: where the keys and values of each sequence's tokens are. Some may be from an earlier pass."""
     windows: list[int | None] = field(default_factory=list)
     """It has the window of each layer so far. Layers are known by their turn, since not every model numbers them."""
     sights: dict[tuple[int | None, torch.device], _Sight] = field(default_factory=dict)
@@ -96,17 +103,21 @@ class Pass:
         layer, sight = len(self.windows), self._sight(window, query.device, query.dtype)
         self.windows.append(window)
         stored = self.store.add(layer, key, value) if self.store else torch.cat([key, value], dim=-1)
-        if self.store and sight.cells is not None:  # outside a step, paths count from the pass's first token
-            stored = stored[self.store.used :]
         groups = key.shape[1], -1
-        key, value = sight.by_row(stored).tensor_split([key.shape[-1]], dim=-1)
+        key, value = sight.by_row(stored, sight.slots).tensor_split([key.shape[-1]], dim=-1)
         if sight.cells is None:
             # The heads that share a key stand in for a row's queries, of which a step has only one.
             own = attending.get()(query.unflatten(1, groups), key, value, scale, bias=sight.own_bias, softcap=softcap)
         else:
             is_causal = sight.own_bias is None
             padded = attending.get()(
-                sight.by_row(query), key, value, scale, causal=is_causal, bias=sight.own_bias, softcap=softcap
+                sight.by_row(query, sight.paths),
+                key,
+                value,
+                scale,
+                causal=is_causal,
+                bias=sight.own_bias,
+                softcap=softcap,
             )
             own = Attended(*(sight.by_token(part).unflatten(1, groups) for part in padded))
         if not self.prefix:
@@ -127,11 +138,12 @@ class Pass:
         tokens = self.depths.to(device)[:, None]
         own = torch.arange(self.paths.shape[1], device=device)
         prefix_bias = bias(tokens - torch.arange(-self.prefix_length, 0, device=device))[None, None] if window else None
+        slots = self.slots.to(device)
         if self.cells is None:
-            sight = _Sight(self.paths.to(device), None, bias(tokens - own)[:, None, None], prefix_bias)
+            sight = _Sight(slots, None, bias(tokens - own)[:, None, None], prefix_bias, slots)
         else:
             own_bias = bias(own[:, None] - own)[None, None] if window else None
-            sight = _Sight(self.paths.to(device), self.cells.to(device), own_bias, prefix_bias)
+            sight = _Sight(self.paths.to(device), self.cells.to(device), own_bias, prefix_bias, slots)
         return self.sights.setdefault((window, device), sight)
 
 

@@ -288,3 +288,19 @@ def test_the_usable_share_is_also_given_strictly_and_noisy_answers_promise_no_re
     [told] = [sentence for sentence in sentences(tables) if "were usable" in sentence]
     assert "90.0% of the answers asked for were usable (20.0% under the strict reading)" in told
     assert told.endswith(ending)
+
+
+@pytest.mark.parametrize(
+    ("recovered", "beats_other", "part"),
+    [
+        (None, None, "supports no finding: in 8 groups, “number” makes no clear difference to “qa.yes”"),
+        (0.9, False, "no patch moves “qa.yes” in “plural” items clearly"),
+        (0.9, True, "“verb” at layer 4 (90% of the difference, with only its last token in 3 of 16 pairs)"),
+    ],
+)
+def test_patching_claims_only_what_beats_its_control(tables, recovered, beats_other, part):
+    at = {"model": "a", "intervention": "trace", "measure": "qa.yes", "factor": "number", "direction": "plural"}
+    counts = {"n_groups": 8, "n_pairs": 16, "n_last_only": 3, "region": "verb", "region_order": 0, "layer": 4}
+    tables.add("patch_effects", at, counts, arm="donor", recovered=recovered, beats_other=beats_other)
+    [sentence] = sentences(tables)
+    assert part in sentence
