@@ -174,7 +174,7 @@ class PatchJob(SweepJob):
         items = list({item: None for _, each in receivers for item in (each.item, each.other)})
         encoded = dict(zip(items, measure.encode(tokenizer, items), strict=True))
         places = {item: region_places(encoded[item], design.prompts[item].regions) for item in items}
-        cases, patches, rows = [], [], []
+        cases, patches, rows = list[Case](), list[Patch](), []
         for group, (item, level, *donors) in receivers:
             # The partner's prompt is read with the receiver's options, so that both ends are on one scale.
             of_partner = len(cases)
