@@ -255,6 +255,7 @@ def _settings(study: Contents, table: str) -> str:
     }
     unused = {"candidates"} if own.get("items", "lists") != "lists" else set()
     unused |= ONLY_FOR_TEXT if own.get("read") == "probabilities" else set()
+    unused |= {"layers"} if own.get("kind") == "patch" and not own["layers"] else set()
     shown = (name for name in own if name not in unused and not PROMPT_SETTINGS.search(name))
     return _listed({name: own[name] for name in shown if own[name] is not None})
 

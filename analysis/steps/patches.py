@@ -41,6 +41,11 @@ class Patches(Step):
             number("difference", "The partner's measure less the item's own, in the mean over the same groups."),
             *_interval("difference", "the 95% t interval over groups"),
             flag(
+                "is_most",
+                "In the arm `donor`, whether more than half is recovered, by 95% intervals that hold for all layers "
+                "and regions of this direction at once.",
+            ),
+            flag(
                 "beats_other",
                 "In the arm `donor`, whether the measure moves toward the partner's, and further than in the arm "
                 "`other`, by 95% intervals that hold for all layers and regions of this direction at once.",
@@ -76,15 +81,20 @@ def patch_effects(rows: Rows) -> Rows:
         cells[row["arm"], row["region"], row["layer"]].append(row)
     effects = {key: _effect(own, groups) for key, own in cells.items()}
     tested = [key for key, effect in effects.items() if key[0] == "donor" and effect["recovered"] is not None]
-    moved, beyond = [], []
+    moved, beyond, past_half = [], [], []
     for key in tested:
         sign, controls = np.sign(effects[key]["difference"]), {row["item"]: row for row in cells["other", *key[1:]]}
-        moved.append(mean_over_groups(sign * _by_group(cells[key], groups, "patched", "unchanged")))
+        patched = [row for row in cells[key] if row["patched"] is not None]
+        change, whole = (_by_group(patched, groups, name, "unchanged") for name in ("patched", "of_partner"))
+        moved.append(mean_over_groups(sign * change))
+        past_half.append(mean_over_groups(sign * (change - whole / 2)))
         both = [row | {"control": controls[row["item"]]["patched"]} for row in cells[key]]
         beyond.append(mean_over_groups(sign * _by_group(both, groups, "patched", "control")))
     verdicts = zip(clearly_above(moved, LEAST_DIFFERENCE), clearly_above(beyond, LEAST_DIFFERENCE), strict=True)
     for key, estimate, verdict in zip(tested, beyond, verdicts, strict=True):
         effects[key]["beats_other"] = None if estimate.deviations is None else all(verdict)
+    for key, is_most in zip(tested, clearly_above(past_half, LEAST_DIFFERENCE), strict=True):
+        effects[key]["is_most"] = is_most
     return list(effects.values())
 
 
@@ -103,6 +113,7 @@ def _effect(rows: Rows, groups: dict[str, int]) -> dict[str, Any]:
         **dict(zip(("recovered", "recovered_low", "recovered_high"), ratio or (None,) * 3, strict=True)),
         **mean_over_groups(change).interval("change", np.inf),
         **mean_over_groups(difference).interval("difference", np.inf),
+        "is_most": None,
         "beats_other": None,
         "n_groups": int(has.sum()),
         "n_pairs": len(patched),

@@ -51,7 +51,7 @@ class Patching(Intervening):
             "matched": pairing.matched,
             "groups": len(pairing.groups),
             "regions": self.design.regions,
-            "sample": f"digest {digest([*pairing.groups.items()])[:16]}",
+            "listed": f"digest {digest([*pairing.groups.items()])[:16]}",
         }
         return {
             **self.study.texts_identity,

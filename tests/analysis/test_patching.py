@@ -59,4 +59,4 @@ def test_a_patch_seldom_beats_a_control_that_does_as_much():
     )
     for sign in (1, -1):
         found = donor(scores(rng, 12, [0.9, 0.0, -0.9], control=-0.5, difference=3 * sign))
-        assert [each["beats_other"] for each in found] == [True, False, False]
+        assert [(each["beats_other"], each["is_most"]) for each in found] == [(True, True), *[(False, False)] * 2]

@@ -1,8 +1,8 @@
 """Which words of a prompt, at which layers, carry the difference between two conditions."""
 
-from semlake.analysis.report.rows import Rows, defined, group, highest, lowest, select, where
+from semlake.analysis.report.rows import Row, Rows, defined, group, highest, lowest, select, where
 from semlake.analysis.report.topics import Heatmap, Statement, Statements, Table, Topic, say
-from semlake.analysis.report.wording import layer_set, listing
+from semlake.analysis.report.wording import layer_set, listing, percent
 from semlake.analysis.steps.patches import Patches
 
 MOST_REGIONS_TOLD = 3
@@ -20,9 +20,9 @@ TOPIC = Topic(
     "always with the receiving item's options. The share recovered was the mean change of the measure over the mean "
     "difference between the two items, with pairs averaged within groups first. It had Fieller's 95% interval over "
     "groups, and was left undefined where a t-test could not tell that difference from zero. As a control, the states "
-    "came from another group's item of the receiver's own level. A region was said to carry the difference at a layer "
-    "if the measure moved toward the partner's, and further than under the control, by 95% intervals that held for all "
-    "layers and regions of one direction at once.",
+    "came from another group's item of the receiver's own level. Whether a patch recovered more than half, "
+    "and whether it moved the measure toward the partner's and further than the control did, was decided by 95% "
+    "intervals that held for all layers and regions of one direction at once.",
 )
 
 _EFFECTS = "from patch_effects where study = $study"
@@ -91,8 +91,16 @@ TOPIC.show(
 
 
 @TOPIC.finding(
-    f"select * exclude (measure), measure as option {_EFFECTS} and arm = 'donor' "
-    "order by intervention, model, direction, region_order, layer",
+    f"""
+    select * exclude (measure), measure as option
+    from (select * {_EFFECTS} and arm = 'donor')
+    left join (
+        select model, intervention, direction, region, layer, recovered as control, recovered_low as control_low
+        {_EFFECTS} and arm = 'other'
+    ) using (model, intervention, direction, region, layer)
+    left join (select model, n_layers from models where study = $study) using (model)
+    order by intervention, model, direction, region_order, layer
+    """,
     per="intervention+model",
     rank=55,
 )
@@ -108,33 +116,56 @@ def patching(rows: Rows) -> Statements:
         )
         return
     for own in group(rows, "direction").values():
-        if not (clear := where(own, beats_other=True)):
+        # At the first layer and the last, the answer is known in advance.
+        inner = [row for row in own if 0 < row["layer"] != row["n_layers"] and not _is_like_control(row)]
+        most = where(inner, is_most=True)
+        if not (clear := most or where(inner, beats_other=True)):
             yield Statement(
-                "In {model+intervention}, no patch moves “{option}” in “{direction}” items clearly toward their "
-                "partners and further than its control does, over {n_groups:group}.",
+                "In {model+intervention}, no patch between the first layer and the last moves “{option}” in "
+                "“{direction}” items clearly toward their partners and further than its control does, over "
+                "{n_groups:group}.",
                 highest(own, "n_groups"),
             )
             continue
         regions = sorted(group(clear, "region").values(), key=lambda cells: -sum(row["recovered"] for row in cells))
         told = sorted(regions[:MOST_REGIONS_TOLD], key=lambda cells: cells[0]["region_order"])
-        n_more = len(regions) - len(told)
+        n_more, n_ahead = len(regions) - len(told), len(where(clear, beats_other=True))
         yield Statement(
-            "In {model+intervention}, the partner's states move “{option}” in “{direction}” items toward the "
-            "partner's, and further than a control does, when they are patched into {places}.",
+            "In “{direction}” items of {model+intervention}, the partner's states recover {how_much} of the difference "
+            "in “{option}” when they are patched into {places}. "
+            + (
+                "Another group's states recover {controls} there, and the partner's are clearly ahead of them in "
+                "{n_ahead} of {n_clear:case}."
+                if defined(clear, "control")
+                else "The control could not be measured there."
+            ),
             clear[0],
+            how_much="most" if most else "part",
             places=listing([*map(_place, told), *[say("{n:further region}", {"n": n_more})] * bool(n_more)]),
+            controls=_shares(clear, "control") if defined(clear, "control") else None,
+            n_ahead=n_ahead,
+            n_clear=len(clear),
         )
 
 
+def _is_like_control(row: Row) -> bool:
+    """Says whether the control clearly moves the answer the same way, and the partner's states do not beat it."""
+    return (row["control_low"] or 0) > 0 and not row["beats_other"]
+
+
+def _shares(cells: Rows, column: str) -> str:
+    low, high = (percent(pick(cells, column)[column], 0) for pick in (lowest, highest))
+    return low if low == high else f"{low} to {high}"
+
+
 def _place(cells: Rows) -> str:
-    low, high = (say("{recovered:.0%}", pick(cells, "recovered")) for pick in (lowest, highest))
     partly = say(", with only its last token in {n_last_only} of {n_pairs:pair}", cells[0])
     return say(
-        "“{region}” at {layers} ({share} of the difference{partly})",
+        "“{region}” at {layers} ({share}{partly})",
         cells[0]
         | {
             "layers": layer_set([row["layer"] for row in cells]),
-            "share": low if low == high else f"{low} to {high}",
+            "share": _shares(cells, "recovered"),
             "partly": partly * bool(cells[0]["n_last_only"]),
         },
     )

@@ -291,16 +291,23 @@ def test_the_usable_share_is_also_given_strictly_and_noisy_answers_promise_no_re
 
 
 @pytest.mark.parametrize(
-    ("recovered", "beats_other", "part"),
+    ("found", "control_low", "part"),
     [
-        (None, None, "supports no finding: in 8 groups, “number” makes no clear difference to “qa.yes”"),
-        (0.9, False, "no patch moves “qa.yes” in “plural” items clearly"),
-        (0.9, True, "“verb” at layer 4 (90% of the difference, with only its last token in 3 of 16 pairs)"),
+        ({"recovered": None}, None, "supports no finding: in 8 groups, “number” makes no clear difference to “qa.yes”"),
+        ({}, -0.5, "no patch between"),
+        ({"is_most": True}, 0.05, "no patch between"),
+        ({"is_most": True, "layer": 0}, -0.5, "no patch between"),
+        ({"is_most": True, "layer": 6}, -0.5, "no patch between"),
+        ({"is_most": True}, -0.5, "recover 10% there, and the partner's are clearly ahead of them in 0 of 1 case."),
+        ({"is_most": True}, -0.5, "“verb” at layer 4 (90%, with only its last token in 3 of 16 pairs)"),
+        ({"beats_other": True}, 0.05, "recover part of the difference"),
     ],
 )
-def test_patching_claims_only_what_beats_its_control(tables, recovered, beats_other, part):
+def test_patching_claims_no_more_than_its_intervals_and_its_control(tables, found, control_low, part):
     at = {"model": "a", "intervention": "trace", "measure": "qa.yes", "factor": "number", "direction": "plural"}
-    counts = {"n_groups": 8, "n_pairs": 16, "n_last_only": 3, "region": "verb", "region_order": 0, "layer": 4}
-    tables.add("patch_effects", at, counts, arm="donor", recovered=recovered, beats_other=beats_other)
+    at |= {"n_groups": 8, "n_pairs": 16, "n_last_only": 3, "region": "verb", "region_order": 0, "layer": 4}
+    tables.add("models", model="a", n_layers=6)
+    tables.add("patch_effects", at, {"recovered": 0.9}, found, arm="donor")
+    tables.add("patch_effects", at, arm="other", recovered=0.1, recovered_low=control_low)
     [sentence] = sentences(tables)
     assert part in sentence
