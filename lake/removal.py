@@ -12,7 +12,7 @@ from semlake.lake.layout import table_owner, tag_of
 from semlake.lake.manifest import erase, is_project, published_parts
 from semlake.lake.overlap import Selection
 from semlake.lake.records import Description, PlanPart
-from semlake.lake.schemas.raw import MASKED
+from semlake.lake.schemas.raw import DEFAULT_CONDITION, MASKED
 from semlake.lake.sealed import Document, prune
 from semlake.lake.shards import Shard
 from semlake.lake.status import shard_records
@@ -117,6 +117,11 @@ class Removal:
             with suppress(DamagedFileError):
                 row = Shard.of(self.store.storage, folder, self._records[kind][folder]).notes.paradigm
                 series.setdefault("intervention", row.get("intervention") or "")
+        if "paradigm" in self.selection and kind == "patched_scores":  # a patch goes with the prompt that it changed
+            with suppress(DamagedFileError):
+                identity = Shard.of(self.store.storage, folder, self._records[kind][folder]).identity
+                if f"{self.selection['paradigm']}.prompt" in identity:
+                    series |= {"paradigm": self.selection["paradigm"], "condition": DEFAULT_CONDITION}
         return series
 
     def _refuse_if_idle(self) -> None:

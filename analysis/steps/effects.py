@@ -118,7 +118,8 @@ class Effects(Step):
                     raise SemlakeError("The study has no [texts].")
                 Factors(effect, facts.items, find_measure(effect.measure, facts).series(facts)).check()
             except SemlakeError as error:
-                raise SemlakeError(f"The effect {effect.name!r} does not fit the study. {error}") from None
+                advice = "Change the study file, or if data was removed, run it again."
+                raise SemlakeError(f"The effect {effect.name!r} does not fit the study. {error} {advice}") from None
 
     def start(self) -> None:
         self._values: dict[tuple[str, Series], pa.Table] = {}

@@ -58,7 +58,8 @@ class Assembly:
         needed = tuple(dict.fromkeys(named))
         optional = tuple(name for name in ("text", "instruction", *["item"] * (not self.id)) if name not in needed)
         aliases = {} if self.id or "id" in needed else {"item": ("id",)}
-        return Layout(needed, optional, aliases, has_prose=True, advice=_ADVICE)
+        advice = "Each slot of a prompt or an option, such as {question}, names a column." if self.asked else _ADVICE
+        return Layout(needed, optional, aliases, has_prose=True, advice=advice)
 
 
 class _Row(NamedTuple):

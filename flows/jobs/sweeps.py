@@ -79,7 +79,12 @@ class SweepJob(Job):
 
     def check(self, model: Inspected) -> Iterator[str]:
         self.intervening.check(model)
-        return iter(())
+        last = model.architecture.config.num_hidden_layers
+        if beyond := [str(layer) for layer in self.intervening.settings.layers if layer > last]:
+            yield (
+                f"The last layer of {self.model.label} is {last}, so the intervention {self.part!r} leaves out these "
+                f"of its layers: {', '.join(beyond)}."
+            )
 
     def run(self, progress: Progress) -> None:
         source = self.intervening

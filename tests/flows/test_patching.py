@@ -8,6 +8,7 @@ import pytest
 from semlake import SemlakeError
 from semlake.extract.backends.local.vocabulary import TokenVocabulary
 from semlake.extract.backends.protocol import Patch
+from semlake.flows.planning import preflight
 from semlake.flows.planning.plan import make_plan
 from semlake.lake.store import Store
 from support.hooked import Hooked
@@ -191,6 +192,15 @@ def test_it_is_counted_resumed_described_and_removed(patched, raw, semlake_):
     assert store.read("patched_scores", study="tiny").to_pylist() == raw
     semlake_("remove", "tiny", "--intervention", "trace", "--yes")
     assert {shard.key["intervention"] for shard in store.shards("patched_scores", study="tiny")} == {"own", "nested"}
+    semlake_("remove", "tiny", "--paradigm", "chat", "--yes")
+    assert {shard.key["intervention"] for shard in store.shards("patched_scores", study="tiny")} == {"nested"}
+
+
+def test_a_layer_that_the_model_lacks_is_named(patched, tmp_path):
+    (study := patched[1].with_name("deep.toml")).write_text(patched[1].read_text().replace("[0, 2]", "[0, 30]"))
+    plan, warnings = make_plan(study, Store(tmp_path)), []
+    preflight.inspect(plan, plan.jobs, warnings.append)
+    assert any("'own' leaves out these of its layers: 30" in each for each in warnings)
 
 
 @pytest.mark.parametrize(

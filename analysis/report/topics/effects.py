@@ -47,6 +47,8 @@ def _read_cells(rows: Rows) -> str:
     rows = where(rows, part="all texts") or rows
     low, high = lowest(rows, "mean"), highest(rows, "mean")
     form = _form(high["mean"] - low["mean"])
+    if low["mean"] == high["mean"]:
+        return f"The mean {low['quantity']} is {low['mean']:{form}} in every cell."
     ends = (say(f"{{mean:{form}}} in the cell {{cell+model+condition+part}}", row, rows) for row in (low, high))
     return f"The mean {low['quantity']} runs from {' to '.join(ends)}."
 

@@ -146,6 +146,14 @@ def patching(rows: Rows) -> Statements:
             n_ahead=n_ahead,
             n_clear=len(clear),
         )
+    tested = {row["region"] for row in rows if row["n_pairs"]}
+    if untested := [f"“{name}”" for (name,) in group(rows, "region") if name not in tested]:
+        yield Statement(
+            "In {model+intervention}, {regions} could not be patched in any pair, and may carry the difference too. A "
+            "region is left out where it is empty in one item, or where a state would move to or from the first token.",
+            rows[0],
+            regions=listing(untested),
+        )
 
 
 def _is_like_control(row: Row) -> bool:

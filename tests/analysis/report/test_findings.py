@@ -311,3 +311,6 @@ def test_patching_claims_no_more_than_its_intervals_and_its_control(tables, foun
     tables.add("patch_effects", at, arm="other", recovered=0.1, recovered_low=control_low)
     [sentence] = sentences(tables)
     assert part in sentence
+    if found.get("is_most"):
+        tables.add("patch_effects", at, arm="donor", region="comma", region_order=1, n_pairs=0)
+        assert "“comma” could not be patched in any pair" in sentences(tables)[-1]
