@@ -150,6 +150,8 @@ class Description(Record):
     keep_case: bool = False
     non_answers: list[str] = field(default_factory=list)
     skip_repairs: list[str] = field(default_factory=list)
+    boundary: Annotated[bool, "results"] = True
+    """It stands under `[texts.surprisal]`."""
     compare_with: Annotated[str | None, "report"] = None
     analysis: Annotated[Document, "results"] = field(default_factory=dict)
     before_config: Annotated[Document | None, UNREAD] = None

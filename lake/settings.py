@@ -39,7 +39,7 @@ LIMITS = {
         10_000: "per_word folds concurrency",
         32_768: "max_new_tokens generated_tokens",
         100_000: "runs shuffles shape permutations choice_permutations alignment_permutations comparison_permutations",
-        2_000_000: "sample candidates groups",
+        2_000_000: "window stride sample candidates groups",
     }.items()
     for name in names.split()
 }

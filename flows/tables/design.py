@@ -5,6 +5,7 @@ from collections import defaultdict
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from semlake.lake import surprisals
 from semlake.lake.contents import Contents
 from semlake.lake.records import Notes
 from semlake.lake.schemas.design import DESIGN
@@ -32,13 +33,17 @@ def design_tables(study: Contents) -> dict[str, pa.Table]:
         "pair_ratings": [
             {"ratings": name, **row} for name, table in study.references("ratings").items() for row in table.to_pylist()
         ],
-        "surprisals": [row for shard in study.shards["surprisals"] for row in shard.read().to_pylist()],
         "directions": [row for shard in study.shards["directions"] for row in shard.read().to_pylist()],
         "completeness": study.completeness,
     }
     tables = {
         name: pa.Table.from_pylist([{**row, "study": study.name} for row in found], DESIGN[name])
         for name, found in rows.items()
+    }
+    tables |= {
+        "surprisals": surprisals.by_text(study.shards["surprisals"]),
+        "word_surprisals": surprisals.by_word(study.shards["surprisals"]),
+        "region_surprisals": surprisals.by_region(study.shards["surprisals"]),
     }
     for shard in study.shards["sentences"] if any(part.part == "averaged" for part in study.plan) else ():
         tables["sentences"] = shard.read()

@@ -16,7 +16,7 @@ from semlake.lake.schemas.columns import (
     text,
     texts,
 )
-from semlake.lake.schemas.raw import DIRECTIONS, ITEMS, PROPERTIES, RATINGS, SENTENCES, SURPRISALS
+from semlake.lake.schemas.raw import DIRECTIONS, ITEMS, PROPERTIES, RATINGS, SENTENCES, SURPRISALS, WORD_SURPRISALS, REGION_SURPRISALS
 
 _TIME = pa.timestamp("us")
 DESIGN = {
@@ -92,6 +92,8 @@ DESIGN = {
         "A row of a file of rated pairs.", STUDY, text("ratings", "The file's name in the study."), *RATINGS
     ),
     "surprisals": SURPRISALS,
+    "word_surprisals": WORD_SURPRISALS,
+    "region_surprisals": REGION_SURPRISALS,
     "directions": DIRECTIONS,
     "server_replies": table(
         "An answer that came from a server. It joins with `attempts`.",

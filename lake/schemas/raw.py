@@ -91,11 +91,33 @@ SURPRISALS = table(
     STUDY,
     MODEL,
     ITEM,
-    number("total", "Minus the natural log-probability of all its tokens that have something before them."),
-    number("target", "The same of the target word's tokens. Null if there is no target, or nothing before it."),
+    number("total", "Minus the natural log-probability of its tokens that have one, with those of a `frame`."),
+    number("target", "The target's surprisal, with the word's end. Null if there is no target, or nothing before it."),
+    number("target_plain", "The sum over the target's tokens alone."),
     integer("n_tokens", "The tokens in `total`."),
     flag("has_bos", "Whether a start token, or anything else, came before the text's first token."),
+    integer("first_token", "The id of the text's first token."),
 )
+_OF_A_SPAN = (
+    number("surprisal", "In nats: `plain`, corrected for the probability that a word ends before it and after it."),
+    number("plain", "Minus the natural log-probability of its tokens. Null if the model gave it none."),
+    integer("n_tokens", "The tokens in `plain`."),
+)
+_WRITTEN_WORD = text("word", "The word as the text has it, with any punctuation.")
+_TEXT_REGION = text("region", "The name of the slot or part.")
+WORD_SURPRISALS = table(
+    "A word of a text, between spaces, as a model found it.",
+    *(STUDY, MODEL, ITEM),
+    integer("position", "Its place in the text, from 1."),
+    *(_WRITTEN_WORD, *_OF_A_SPAN),
+)
+REGION_SURPRISALS = table("A region of a text, as a model found it.", STUDY, MODEL, ITEM, _TEXT_REGION, *_OF_A_SPAN)
+
+
+def _spans(name: str, first: pa.Field, description: str) -> pa.Field:
+    return column(name, pa.list_(pa.struct({each.name: each.type for each in (first, *_OF_A_SPAN)})), description)
+
+
 PROPERTIES = table(
     "A property of a word.",
     WORD,
@@ -222,7 +244,9 @@ RAW = {
     "attempts": ATTEMPTS,
     "offers": OFFERS,
     "option_scores": OPTION_SCORES,
-    "surprisals": SURPRISALS,
+    "surprisals": SURPRISALS.append(_spans("words", _WRITTEN_WORD, "Its rows of `word_surprisals`, in order.")).append(
+        _spans("regions", _TEXT_REGION, "Its rows of `region_surprisals`.")
+    ),
     "properties": PROPERTIES.append(_PARTICIPANT).append(_OWN_TRIAL),
     "log_probabilities": LOG_PROBABILITIES,
     "sentences": SENTENCES.insert(0, STUDY),

@@ -181,6 +181,9 @@ class StudyFile(AnalysisFile):
     def paradigms(self) -> dict[str, Paradigm]:
         return {name: settings for name in READY_MADE if (settings := getattr(self, name))} | self.own_paradigms
 
+    def changeable(self) -> dict[str, Any]:
+        return super().changeable() | (self.texts.surprisal.changeable() if self.texts and self.texts.surprisal else {})
+
     @property
     def measures_texts(self) -> bool:
         """Says whether states or surprisal are taken of the texts, which each item then needs."""

@@ -11,7 +11,7 @@ from semlake.extract.stimuli.prompts import BERT_FRAME
 from semlake.extract.stimuli.templates import slots_of
 from semlake.flows.study.settings.toml import read_toml
 from semlake.lake.sealed import Document
-from semlake.lake.settings import ADDS, BY_CONTENT, NO_EFFECT, Column, Section, as_list, only_for
+from semlake.lake.settings import ADDS, BY_CONTENT, NO_EFFECT, RECOMPUTES, Column, Section, as_list, only_for
 
 SHIPPED = "semlake:"
 
@@ -144,6 +144,35 @@ def _read_design(value: object, info: ValidationInfo) -> object:
     return read_toml(locate(value, info)) if isinstance(value, str) else value
 
 
+class SurprisalSettings(Section):
+    start: str = Field("auto", min_length=1)
+    """What comes before a plain text. `auto` is the model's start token. `none` adds nothing to what the tokenizer
+    does, so the first token may have no probability. Any other value is a token to put there."""
+    leading_space: bool = False
+    """Whether a space is put before the first word, so that it has the tokens that it would have later in a text."""
+    end: bool = False
+    """Whether `total` includes the end-of-text token."""
+    boundary: Annotated[bool, RECOMPUTES] = True
+    """Whether analyses use the column `surprisal`, which counts that a word ends where it does, or else `plain`."""
+    window: int | None = Field(None, ge=2)
+    """The most tokens that the model reads at once. A longer text is read in windows that overlap. By default the
+    model's length, and at most 2,048."""
+    stride: PositiveInt | None = None
+    """How many tokens each window lies after the one before it. By default half of `window`."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.start != self.start.lower() and self.start.lower() in ("auto", "none"):
+            raise ValueError(f"start = {self.start!r} would be taken for a token, so write it in lower case")
+        if self.window and self.stride and self.stride >= self.window:
+            raise ValueError("`stride` must be less than `window`, so that each token has some before it")
+        return self
+
+
+def _table_if_true(value: object) -> object:
+    return {} if value is True else None if value is False else value
+
+
 class TextSettings(FileOptions):
     file: Annotated[File | list[File] | None, BY_CONTENT] = None
     """The table of items, or a list of tables, or a pattern such as `"sets/*.csv"`. With a list or a pattern, the
@@ -184,8 +213,8 @@ class TextSettings(FileOptions):
     """The column that names one word of each text, for the strategy `target` and for its surprisal."""
     target_offset: Annotated[Column | None, only_for("target")] = None
     """The column that gives the target's first character, counted from 0, for texts that have the word twice."""
-    surprisal: Annotated[bool, ADDS] = False
-    """Whether to record how surprising the model finds each text, and its target."""
+    surprisal: Annotated[SurprisalSettings | None, BeforeValidator(_table_if_true), ADDS] = None
+    """Records how surprising the model finds each text, word and region. `surprisal = true` takes the defaults."""
     generated_tokens: Annotated[int, only_for("generated")] = Field(32, ge=2)
     """How many tokens the model writes for the strategy `generated`, which keeps their states."""
 
