@@ -57,7 +57,7 @@ def _resolved(study_file: str, lake: str | None) -> Study:
     """The lake is read only for texts or ratings that were imported."""
     settings = load_study_file(study_file)
     references = {each.reference for each in settings.own_paradigms.values() if each.reference}
-    has_imported_texts = settings.texts and not settings.texts.file and not settings.texts.design
+    has_imported_texts = settings.texts and not (settings.texts.file or settings.texts.url or settings.texts.design)
     if has_imported_texts or references - {file.name for file in settings.ratings}:
         return resolve(study_file, Store(lake), None)[0]
     with tempfile.TemporaryDirectory() as nothing:

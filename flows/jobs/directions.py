@@ -24,10 +24,10 @@ from semlake.flows.jobs.base import Inspected, Job
 from semlake.flows.jobs.states import StatesJob
 from semlake.flows.jobs.texts import TextItems
 from semlake.flows.runtime import host
+from semlake.flows.study.downloads import local_file
 from semlake.flows.study.resolved import Study
 from semlake.flows.study.settings.interventions import AppliedIntervention, InterventionSettings
 from semlake.flows.study.settings.models import ModelSettings
-from semlake.flows.study.sources import local_file
 from semlake.lake.activations import Activations
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError

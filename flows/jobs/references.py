@@ -21,9 +21,9 @@ from semlake.extract.states.contexts import framed
 from semlake.flows.jobs.base import Inspected, Job
 from semlake.flows.runtime import host
 from semlake.flows.runtime.progress import warn
+from semlake.flows.study.downloads import local_file
 from semlake.flows.study.resolved import Study
 from semlake.flows.study.settings.sources import BertSettings, ReferenceFile, SentenceSettings
-from semlake.flows.study.sources import local_file
 from semlake.lake.errors import SemlakeError
 from semlake.lake.observations import complete, merged_reference
 from semlake.lake.schemas.raw import REFERENCE_KINDS
@@ -152,7 +152,7 @@ class FileJob(SharedJob):
 
     @property
     def identity(self) -> Document:
-        if not self.source.file:
+        if self.source.url:
             known_by = self.source.sha256 or self.source.url
             return {f"references.{self.part}": f"{self.kind}, {file_options(self.source)}{known_by}"}
         return file_identity(self.kind, self.part, self.source.input_file(self.source.file))

@@ -17,6 +17,7 @@ from semlake.flows.jobs.states import StatesJob
 from semlake.flows.jobs.sweeps import SweepJob
 from semlake.flows.jobs.trials import TrialJob
 from semlake.flows.planning.plan import Plan
+from semlake.flows.study.downloads import local_copy
 from semlake.flows.study.settings.models import ModelSettings
 from semlake.flows.study.settings.sources import Source
 from semlake.lake.contents import has_counts
@@ -170,7 +171,7 @@ def _weights_to_download(spec: ModelSpec, model: ModelSettings | None) -> int | 
 
 def _downloads(jobs: Sequence[Job]) -> Iterator[Need]:
     for url, source in {job.source.url: job.source for job in jobs if isinstance(job, FileJob)}.items():
-        if url:
+        if url and not local_copy(source):
             import pooch
 
             folder = Path(pooch.os_cache("semlake"))

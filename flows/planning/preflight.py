@@ -10,6 +10,7 @@ from semlake.flows.jobs.references import FileJob
 from semlake.flows.jobs.trials import TrialJob
 from semlake.flows.planning import budget
 from semlake.flows.planning.plan import Plan
+from semlake.flows.study.downloads import local_copy
 from semlake.flows.study.language import english_prompt_warnings
 from semlake.flows.study.resolved import Warn
 from semlake.lake.errors import SemlakeError
@@ -48,7 +49,7 @@ def inspect(plan: Plan, jobs: Sequence[Job], warn: Warn) -> dict[str, Document]:
     warnings = [*(english_prompt_warnings(plan.study.settings) if jobs else ()), *_drift_warnings(jobs)]
     _refuse_another_judge(plan)
     for job in jobs:
-        if isinstance(job, FileJob) and job.source.file:
+        if isinstance(job, FileJob) and (not job.source.url or local_copy(job.source)):
             _ = job.table  # it is kept for when the job runs
         if job.spec is None or job.runs_on.is_served or job.spec.commit is None:
             continue

@@ -20,6 +20,7 @@ from semlake.extract.readers.ratings import read_ratings
 from semlake.extract.readers.texts import find_targets
 from semlake.flows.runtime.progress import say
 from semlake.flows.study.dates import dated
+from semlake.flows.study.downloads import DownloadError, local_file
 from semlake.flows.study.paradigms.base import Paradigm
 from semlake.flows.study.paradigms.items import Items, Listed
 from semlake.flows.study.paradigms.reading import Subject
@@ -30,7 +31,7 @@ from semlake.flows.study.settings.models import ModelSettings
 from semlake.flows.study.settings.sources import VocabularySettings
 from semlake.flows.study.settings.toml import MAX_STUDY_FILE_BYTES, parse_toml, read_text, validate
 from semlake.flows.study.sizes import check_size
-from semlake.flows.study.sources import DownloadError, items_identity, load_texts, load_vocabulary, local_file
+from semlake.flows.study.sources import items_identity, load_texts, load_vocabulary
 from semlake.lake import upgrade
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError

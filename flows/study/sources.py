@@ -12,31 +12,11 @@ from semlake.extract.readers.limits import MAX_TEXTS, check_limit
 from semlake.extract.readers.texts import Assembly, read_texts
 from semlake.extract.readers.vocabulary import check_words, read_vocabulary
 from semlake.extract.stimuli.designs import cross
+from semlake.flows.study.downloads import local_file
 from semlake.flows.study.settings.file import StudyFile
-from semlake.flows.study.settings.sources import Source, VocabularySettings
+from semlake.flows.study.settings.sources import VocabularySettings
 from semlake.lake.errors import SemlakeError
 from semlake.lake.sealed import Document, digest
-
-
-class DownloadError(SemlakeError):
-    pass
-
-
-def local_file(source: Source) -> Path:
-    if source.file:
-        return source.file
-    import pooch
-
-    pooch.get_logger().setLevel("WARNING")
-    try:
-        return Path(pooch.retrieve(source.url, known_hash=source.sha256, path=pooch.os_cache("semlake")))
-    except ValueError:
-        raise SemlakeError(f"{source.url} does not have the sha256 that the study gives.") from None
-    except OSError as error:
-        raise DownloadError(
-            f"Cannot download {source.url} ({type(error).__name__}). Run `semlake fetch` where there is a "
-            "network, or name a local copy with `file`."
-        ) from None
 
 
 def load_vocabulary(settings: VocabularySettings) -> list[Document]:
@@ -59,10 +39,10 @@ def load_texts(study: StudyFile) -> pa.Table | None:
     """Returns None if the study has no texts, or its file leaves them to `import texts`."""
     if not (settings := study.texts):
         return None
-    if settings.file:
-        files = _text_files(settings.file)
+    if named := settings.file or settings.url:
+        files = [local_file(each, keeps_name=True) for each in settings.downloads] or _text_files(settings.file or [])
         asked = tuple(dict.fromkeys(slot for each in study.own_paradigms.values() for slot in each.text_slots))
-        names_files = files != [settings.file]
+        names_files = isinstance(settings.sha256, dict) if settings.url else files != [named]
         how = Assembly(tuple(settings.id), settings.templates, settings.parts, asked, study.measures_texts, names_files)
         return read_texts(list(map(settings.input_file, files)), how)
     if not settings.design:

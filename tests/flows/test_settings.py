@@ -153,6 +153,7 @@ CHANGES = {
     "analysis.minimal_pairs.acceptable": recomputes("a", "MinimalPairs", before={"pair": "b", "acceptable": "b"}),
     "analysis.minimal_pairs.by": recomputes(["a"], "MinimalPairs", before={"pair": "b", "acceptable": "b"}),
     "texts.file": {"": "texts.csv", "design": GONE, "operators": GONE},
+    **{f"texts.{name}": {"design": GONE, "operators": GONE, "url": URL, "sha256": SHA} for name in ("url", "sha256")},
     "texts.encoding": {"": "latin-1", "file": "texts.csv", "design": GONE, "operators": GONE},
     "texts.columns": {"": {"text": "Wort"}, "file": "german.csv", "design": GONE, "operators": GONE},
     **{
@@ -439,7 +440,8 @@ def test_a_change_does_what_its_setting_declares(setting, effect, released, tmp_
     resolve_commit, store = resolved.resolve_commit, Store(released.lake)
     monkeypatch.setattr(resolved, "resolve_commit", lambda model, revision: revision or resolve_commit(model, None))
     monkeypatch.setattr(resolved, "resolve_adapter", lambda name: name)
-    monkeypatch.setattr(sources, "local_file", lambda source: source.file or tmp_path / "other.csv")
+    download = tmp_path / ("texts.csv" if setting.startswith("texts.") else "other.csv")
+    monkeypatch.setattr(sources, "local_file", lambda source, **_: source.file or download)
     case = dict(CHANGES[setting]) if isinstance(CHANGES[setting], dict) else {"": CHANGES[setting]}
     effect, steps, before = case.pop("does", effect), case.pop("steps", None), case.pop("before", {})
     is_of_texts = setting.startswith(("texts.", "analysis.probes", "analysis.separation", "states.strategies"))

@@ -40,6 +40,9 @@ def _one_of(section: Section, *names: str) -> None:
 
 File = Annotated[Path, AfterValidator(locate)]
 Frame = Annotated[str, AfterValidator(_has_word_slot)]
+Url = Annotated[str, Field(pattern="^https?://")]
+Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+FileName = Annotated[str, Field(pattern=r"^\w[\w .+-]*$")]
 Encoding = Annotated[str, AfterValidator(check_encoding)]
 
 
@@ -58,13 +61,20 @@ class FileOptions(Section):
 
 class Source(FileOptions):
     file: Annotated[File | None, BY_CONTENT] = None
-    """The path of a file on this machine, from the study file's folder."""
-    url: Annotated[str | None, BY_CONTENT] = Field(None, pattern="^https?://")
+    """The path of a file on this machine, from the study file's folder. Beside `url` and `sha256`, it is a copy that
+    is used if it is there."""
+    url: Annotated[Url | None, BY_CONTENT] = None
     """A file to download once, into semlake's cache."""
-    sha256: Annotated[str | None, BY_CONTENT] = Field(None, pattern="^[0-9a-f]{64}$")
+    sha256: Annotated[Sha256 | None, BY_CONTENT] = None
     """The checksum that the download must have."""
     download_bytes: Annotated[PositiveInt | None, NO_EFFECT] = None
     """The size of the download, so that `semlake plan` can count it with no network."""
+
+    @model_validator(mode="after")
+    def _check_copy(self) -> Self:
+        if self.file and self.url and not self.sha256:
+            raise ValueError("give exactly one of file, url, or else the `sha256` that shows them to be the same")
+        return self
 
 
 class VocabularySettings(Source):
@@ -77,7 +87,7 @@ class VocabularySettings(Source):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        _one_of(self, "file", "url", "words", "categories")
+        _one_of(self, *["file"] * (not self.url), "url", "words", "categories")
         return self
 
     def recorded(self) -> Document:
@@ -92,7 +102,7 @@ class ReferenceFile(Source):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        _one_of(self, "file", "url")
+        _one_of(self, *["file"] * (not self.url), "url")
         return self
 
 
@@ -178,6 +188,11 @@ class TextSettings(FileOptions):
     """The table of items, or a list of tables, or a pattern such as `"sets/*.csv"`. With a list or a pattern, the
     column `file` has each table's name. With neither `file` nor `design`, the texts are those of `semlake import
     texts`."""
+    url: Annotated[Url | None, BY_CONTENT] = None
+    """The address of the table, to download once. `file` is then a copy that is used if it is there."""
+    sha256: Annotated[Sha256 | dict[FileName, Sha256] | None, BY_CONTENT] = None
+    """The checksum that the download must have. For several tables, give each one's by its name, as in
+    `{ "a.csv" = "9f…" }`. `url` and `file` are then the folder that has them."""
     id: Annotated[list[Column], BeforeValidator(as_list), BY_CONTENT] = []
     """The column or columns that tell the items apart. By default `item` or `id`, or else the row's number."""
     text: Annotated[str | dict[Annotated[str, Field(min_length=1)], str] | None, BY_CONTENT] = None
@@ -219,14 +234,26 @@ class TextSettings(FileOptions):
     """How many tokens the model writes for the strategy `generated`, which keeps their states."""
 
     @property
+    def downloads(self) -> list[Source]:
+        copy = self.file if isinstance(self.file, Path) else None
+        if not self.url or not isinstance(self.sha256, dict):
+            return [Source(file=copy, url=self.url, sha256=self.sha256)] if self.url else []
+        return [
+            Source(file=copy and copy / name, url=f"{self.url.rstrip('/')}/{name}", sha256=sha256)
+            for name, sha256 in self.sha256.items()
+        ]
+
+    @property
     def templates(self) -> dict[str, str]:
         return {"": self.text} if isinstance(self.text, str) else self.text or {}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.file or self.design:
-            _one_of(self, "file", "design")
-        if not self.file and (unused := {"id", "text", "parts"} & self.model_fields_set):
+        if self.file or self.url or self.design:
+            _one_of(self, "url" if self.url else "file", "design")
+        if bool(self.url) != bool(self.sha256) or (self.url and isinstance(self.file, list)):
+            raise ValueError("`url` and `sha256` go together, and `file` beside them is one file or folder")
+        if not (self.file or self.url) and (unused := {"id", "text", "parts"} & self.model_fields_set):
             raise ValueError(f"`{min(unused)}` says how to read a `file`, and none is named")
         if self.text is not None and not (self.templates and all(map(slots_of, self.templates.values()))):
             raise ValueError('`text` needs a column in braces, as in text = "{sentence}"')
