@@ -1,11 +1,10 @@
-"""A study's own questions: ratings, triplets, continuous probes and surprisal."""
+"""A study's own questions: ratings, triplets and continuous probes."""
 
 from semlake.analysis.report.readings import peak, span
 from semlake.analysis.report.repairs import REPAIRED, strictly
-from semlake.analysis.report.rows import Rows, defined, group, highest, select, where
-from semlake.analysis.report.topics import Dots, Lines, Statement, Statements, Table, Topic
+from semlake.analysis.report.rows import Rows, defined, group, highest, select
+from semlake.analysis.report.topics import Lines, Statement, Statements, Table, Topic
 from semlake.analysis.report.wording import count, is_significant
-from semlake.analysis.steps.minimal_pairs import MinimalPairs
 from semlake.analysis.steps.property_probes import PropertyProbes
 from semlake.analysis.steps.triplets import TripletAgreement, TripletComparisons
 
@@ -13,7 +12,7 @@ LEAST_VALID_MASS = 0.5
 TOPIC = Topic(
     "Ratings, choices and properties",
     "The study's own questions, and how far each layer accounts for the answers.",
-    steps=(TripletAgreement, TripletComparisons, PropertyProbes, MinimalPairs),
+    steps=(TripletAgreement, TripletComparisons, PropertyProbes),
     place=20,
 )
 
@@ -48,7 +47,6 @@ _TRIPLETS = """
 _PROPERTIES = select(
     "property_probes", "label, strategy, is_masked, model, layer, r2, baseline_r2, p_value, reason", "subset is null"
 )
-_PAIRS = select("minimal_pairs", "* exclude (study, subset, is_complete)", "subset is null")
 
 TOPIC.show(
     "judgments",
@@ -109,14 +107,6 @@ TOPIC.show(
     peak("R²", "r2", "model+strategy+label"),
     Lines("r2", "R²", "model", "is_masked", blocks="strategy+label", panels="model"),
 )
-TOPIC.show(
-    "minimal-pairs",
-    "Minimal pairs",
-    "How often the acceptable text of a pair is the less surprising one, with 95% intervals. Chance is 0.5.",
-    _PAIRS,
-    span("Accuracy", "accuracy", "model+measure"),
-    Dots("accuracy", "accuracy", "model", "measure"),
-)
 
 
 @TOPIC.finding(_PROPERTIES, per="label", rank=100)
@@ -147,16 +137,6 @@ def triplets(rows: Rows, repaired: Rows) -> Statements:
             strictly=strict.sentence,
             n=len(scored),
             summary=("odd one out of {subject+paradigm}", "{accuracy:.1%}" + strict.note, "33.3% by guessing"),
-        )
-
-
-@TOPIC.finding(_PAIRS, rank=102)
-def minimal_pairs(rows: Rows) -> Statements:
-    for row in defined(where(rows, measure="total"), "accuracy"):
-        yield Statement(
-            "{model} finds the acceptable text less surprising in {accuracy:.1%} of {n_pairs:pair}"
-            "{accuracy_interval:.1%}.",
-            row,
         )
 
 

@@ -112,9 +112,11 @@ _show(
 _show(
     "minimal-pairs",
     "Minimal pairs by subset",
-    "How often the acceptable text is the less surprising one, with 95% intervals. Chance is 0.5.",
+    "How often the acceptable text is the less surprising one, with 95% intervals. Chance is 0.5. The baseline prefers "
+    "the text with fewer tokens.",
     PAIRS,
-    "model | measure | accuracy | p_value | n_pairs: Pairs | reason",
+    "model | measure | accuracy | baseline_accuracy: Baseline | p_value | n_pairs: Pairs | n_left_out: Left out | "
+    "reason",
     Dots("accuracy", "Accuracy", "subset", "model", panels="measure"),
 )
 
@@ -215,10 +217,13 @@ def minimal_pairs(rows: Rows) -> Statements:
     if scored := defined(rows, "accuracy"):
         clear = _discoveries(scored)
         below = [row for row in clear if row["accuracy"] < 0.5]
+        by_length = [row for row in clear if row not in below and row["accuracy_low"] <= row["baseline_accuracy"]]
+        doubt = " In {by_length}, preferring the text with fewer tokens does about as well, or better."
         yield Statement(
             "By subset, the accuracy of {model} {scores}. Allowing for their number, it is above chance in {above} of "
-            "{n:subset}{below}.{left_out}",
+            "{n:subset}{below}." + doubt * bool(by_length) + "{left_out}",
             scored[0],
+            by_length=f"{len(by_length)} of those above it ({named(_subsets(by_length))})" if by_length else "",
             scores=_range(scored, "accuracy", ".1%"),
             above=len(clear) - len(below),
             n=len(scored),

@@ -273,9 +273,10 @@ class Tables:
         who = {"model": model, "paradigm": name, "condition": "default"}
         self.add("judgments", who, cue=name, rating=3.5, valid_mass=0.2)
         self.add("item_choices", who, item=name, option=name, probability=0.7, valid_mass=0.2)
-        self.add("minimal_pairs", self.fit(0.8, "accuracy"), model=model, measure="total", n_pairs=40)
+        beside = {"baseline_accuracy": 0.55, "n_equal": 1, "n_left_out": 2}
+        self.add("minimal_pairs", self.fit(0.8, "accuracy"), beside, model=model, measure="total", n_pairs=40)
         part = {"model": model, "subset": name, "label": name, "strategy": "meaning", "layer": 1, "p_value": 0.01}
-        self.add("minimal_pairs", part, self.fit(0.2, "accuracy"), measure="total", n_pairs=20)
+        self.add("minimal_pairs", part, self.fit(0.2, "accuracy"), beside, measure="total", n_pairs=20)
         self.add("property_probes", part, is_masked=False, r2=0.9, baseline_r2=0.1)
         for each, is_imported in ((model, False), ("people", True)):
             self.add("paradigms", who, model=each, is_imported=is_imported)
