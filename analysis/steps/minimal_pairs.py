@@ -94,8 +94,8 @@ class MinimalPairs(Step):
             table = table.take(pc.index_in(items["item"], table["item"].combine_chunks()))
             opens_alike = np.equal(*np.array(unscored_openings(items, table), object)[pairs].T)
             baseline = _wins(*table["n_tokens"].to_numpy()[pairs].T)
-            for measure in ("total", "target"):
-                good, bad = table[measure].to_numpy()[pairs].T
+            for measure, column in (("total", "total"), ("target", "target_value")):
+                good, bad = table[column].to_numpy()[pairs].T
                 if not (has_both := np.isfinite(good) & np.isfinite(bad)).any():
                     continue
                 # Rounding must not decide between equal texts. Their targets may be different words, though.
