@@ -49,6 +49,9 @@ class Facts:
     """Each paradigm that chooses for a text has the names of its options, and one that rates a text has none."""
     awaited: set[str]
     """These paradigms are planned, and nothing more is known of them."""
+    readings: dict[str, tuple[Document, pa.Table]]
+    """Each file of reading times has its changeable settings, and its rows."""
+    language: str
 
     @classmethod
     def of(
@@ -59,6 +62,7 @@ class Facts:
         ratings: Iterable[str] = (),
         property_files: Mapping[str, pa.Table] | None = None,
         asked: Iterable[Document] = (),
+        readings: Mapping[str, pa.Table] | None = None,
     ) -> "Facts":
         """Takes what the lake has, and the `planned` shards, each a kind and a key.
 
@@ -75,6 +79,8 @@ class Facts:
             for row in held.series
         ]
         paradigms = {row["paradigm"]: row for row in (*recorded, *asked)}
+        read = by_reference(held.shards["readings"]) | dict(readings or {})
+        of_readings = held.description.reading_settings or {}
         return cls(
             held.description.analysis,
             held.vocabulary,
@@ -94,6 +100,8 @@ class Facts:
                 if row.get("items") == "texts" and (row["options"] or row["answer_kind"] == "number")
             },
             {each.part for each in parts if each.condition} - paradigms.keys(),
+            {name: (own, read[name]) for name, own in of_readings.items() if name in read},
+            held.description.language,
         )
 
     @cached_property

@@ -74,7 +74,8 @@ def _update(store: Store, name: str, change: Callable[[Description], Description
 
 def _configured(description: Description, changes: Document) -> Description:
     """A file builds on the last analysis that ended, and not on one that was stopped or is still going."""
-    before = description.before_config or {each: getattr(description, each) for each in AnalysisFile.model_fields}
+    changeable = (*AnalysisFile.model_fields, "boundary", "reading_settings")
+    before = description.before_config or {each: getattr(description, each) for each in changeable}
     return replace(description, **before | changes, before_config=before) if changes else description
 
 

@@ -152,6 +152,8 @@ class Description(Record):
     skip_repairs: list[str] = field(default_factory=list)
     boundary: Annotated[bool, "results"] = True
     """It stands under `[texts.surprisal]`."""
+    reading_settings: Annotated[dict[str, Document] | None, "results"] = None
+    """Each of the `[[readings]]` has some, which stand here under its name."""
     compare_with: Annotated[str | None, "report"] = None
     analysis: Annotated[Document, "results"] = field(default_factory=dict)
     before_config: Annotated[Document | None, UNREAD] = None

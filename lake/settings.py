@@ -33,7 +33,8 @@ NO_EFFECT = Effect("none")
 LIMITS = {
     name: limit
     for limit, names in {
-        100: "sampled_retries strengths",
+        10: "spillover",
+        100: "readings measures baseline sampled_retries strengths",
         1_000: "models own_paradigms conditions interventions vectors norms ratings properties layers picks "
         "associations max_retries rank seeds alphas neighbors svd_dimensions budgets regions matched",
         10_000: "per_word folds concurrency",

@@ -53,7 +53,8 @@ def read_readings(file: FileLike, keys: Keys, texts: Mapping[str, str | None], n
     places = _match(sheet, keys, texts, [word for *_, word in words])
     people = _people(sheet, keys)
     sheet.refuse_repeats(
-        {name: normalize_words(sheet[name]) for name in keys.layout.needed[1:]} | {keys.position: _positions(places, words)},
+        {name: normalize_words(sheet[name]) for name in keys.layout.needed[1:]}
+        | {keys.position: integer_column(sheet, keys.position)},
         "Keep one row for each participant and word."
         if keys.participant
         else "If each participant has a row, name their column as `participant` under [[readings]].",
@@ -75,10 +76,6 @@ def read_readings(file: FileLike, keys: Keys, texts: Mapping[str, str | None], n
         }
         tables.append(pa.table(shown | columns).cast(READINGS).filter(counts > 0))
     return pa.concat_tables(tables)
-
-
-def _positions(places: np.ndarray, words: Sequence[tuple[str, int, str]]) -> np.ndarray:
-    return np.array([position for _, position, _ in words])[places]
 
 
 def _means(values: np.ndarray, codes: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:

@@ -9,8 +9,9 @@ from semlake.analysis.inputs.readings import named_columns
 from semlake.extract.backends.protocol import Progress
 from semlake.extract.readers.readings import Keys, read_readings
 from semlake.flows.jobs.references import FileJob
+from semlake.flows.study.downloads import local_file
+from semlake.flows.study.resolved import Study
 from semlake.flows.study.settings.readings import ReadingSettings
-from semlake.flows.study.sources import local_file
 from semlake.lake.sealed import Document
 
 
@@ -47,3 +48,7 @@ class ReadingsJob(FileJob):
     def run(self, progress: Progress) -> None:
         self.study.store.write(self.kind, self.key, self.table, self.identity)
         progress(self.size)
+
+
+def readings_jobs(study: Study) -> list[ReadingsJob]:
+    return [ReadingsJob(study, None, each.name, "readings", each) for each in study.settings.readings]

@@ -223,6 +223,7 @@ def shared_jobs(study: Study) -> Iterator[Job]:
     if "averaged" in settings.states.strategies:
         yield SentenceJob(study, None, "sentences")
     for kind, file in settings.reference_files:
-        yield FileJob(study, None, file.name, kind, file)
+        if kind != "readings":
+            yield FileJob(study, None, file.name, kind, file)
     if settings.bert:
         yield BertJob(study, None, "bert")

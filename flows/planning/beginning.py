@@ -7,6 +7,7 @@ from dataclasses import replace
 from semlake.analysis import limits
 from semlake.analysis.facts import Facts
 from semlake.flows.jobs.base import Job, one_of_each
+from semlake.flows.jobs.readings import ReadingsJob
 from semlake.flows.jobs.references import FileJob
 from semlake.flows.jobs.trials import TrialJob
 from semlake.flows.planning import preflight
@@ -92,7 +93,8 @@ def analysis_facts(plan: Plan) -> Facts:
         for job in jobs
         if isinstance(job, TrialJob)
     ]
-    return Facts.of(plan.held, planned, plan.study.items, ratings, files, asked)
+    readings = {job.part: job.table for job in jobs if isinstance(job, ReadingsJob) and job.remaining(plan.held)}
+    return Facts.of(plan.held, planned, plan.study.items, ratings, files, asked, readings=readings)
 
 
 def say_what_holds(plan: Plan) -> None:

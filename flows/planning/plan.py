@@ -7,6 +7,7 @@ from semlake.extract.digests import Content
 from semlake.flows.jobs.base import Job, one_of_each
 from semlake.flows.jobs.directions import Intervening
 from semlake.flows.jobs.patches import Patching, PatchJob
+from semlake.flows.jobs.readings import readings_jobs
 from semlake.flows.jobs.references import shared_jobs
 from semlake.flows.jobs.states import states_jobs
 from semlake.flows.jobs.surprisal import SurprisalJob
@@ -52,7 +53,8 @@ class Plan:
 
 def make_plan(study_file: StudySource, store: Store, offline: Warn | None = None) -> Plan:
     study, held = resolve(study_file, store, offline)
-    jobs = [*shared_jobs(study), *(job for model in study.settings.models for job in _jobs_of(study, model))]
+    jobs = [*shared_jobs(study), *readings_jobs(study)]
+    jobs += (job for model in study.settings.models for job in _jobs_of(study, model))
     identity = {setting: value for job in one_of_each(jobs) for setting, value in job.identity.items()}
     held = examined(held, {model.label: study.spec(model) for model in study.settings.models}, identity)
     held = held.described_as(description(study, jobs, held, {}, identity, find_upgrades(held, identity)))

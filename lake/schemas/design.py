@@ -16,7 +16,16 @@ from semlake.lake.schemas.columns import (
     text,
     texts,
 )
-from semlake.lake.schemas.raw import DIRECTIONS, ITEMS, PROPERTIES, RATINGS, SENTENCES, SURPRISALS, WORD_SURPRISALS, REGION_SURPRISALS
+from semlake.lake.schemas.raw import (
+    DIRECTIONS,
+    ITEMS,
+    PROPERTIES,
+    RATINGS,
+    REGION_SURPRISALS,
+    SENTENCES,
+    SURPRISALS,
+    WORD_SURPRISALS,
+)
 
 _TIME = pa.timestamp("us")
 DESIGN = {

@@ -27,7 +27,7 @@ RETEST_RUN = -1
 """The run of the second shuffle that measures reliability, and never enters `counts`."""
 DEFAULT_CONDITION = "default"
 TEXT_STRATEGIES = ("cls", "last", "mean", "generated", "target")
-REFERENCE_KINDS = ("vectors", "norms", "ratings", "properties")
+REFERENCE_KINDS = ("vectors", "norms", "ratings", "properties", "readings")
 TRIAL_KINDS = ("attempts", "offers", "option_scores")
 OPTIONAL = {"participant", "details", "trial_id", "item", "option_names", "slot_values", "regions"}
 """A table may lack these columns, which are then stored as null."""
@@ -155,6 +155,17 @@ RATINGS = table(
     number("rating", "Higher is more alike."),
     *_OF_A_PERSON,
 )
+N_SPLITS = 10
+READINGS = table(
+    "A word of a text, with one measure of how people read it.",
+    ITEM,
+    integer("position", "Its place in the text, from 1."),
+    _WRITTEN_WORD,
+    text("measure", "The file's column, in lower case."),
+    number("mean", "The mean over the participants who have a value."),
+    integer("n_participants", "Their number. Null if the file has one row a word."),
+    column("halves", pa.list_(pa.float32()), "The means of both halves, for each random split of the participants."),
+)
 ITEMS = table(
     "A labelled text.",
     ITEM,
@@ -255,6 +266,7 @@ RAW = {
     .append(_OWN_TRIAL)
     .append(flag("is_answer", "Whether the row is one answer, and not a count.")),
     "ratings": RATINGS.append(_OWN_TRIAL),
+    "readings": READINGS,
     "items": ITEMS.insert(0, STUDY),
     "encodings": ENCODINGS,
     "repeats": ATTEMPTS.with_metadata(

@@ -38,7 +38,7 @@ CHANGES = {
     "compliance_floor": 0.5,
     "cues_per_shard": 5,
     "count_with": recomputes("strict", "BehaviorComparisons", "ChoiceFits", "Drift", "tables"),
-    "language": recomputes("de", "Strata", "tables", before={"bert": GONE}),
+    "language": recomputes("de", "Strata", "ReadingFits", "tables", before={"bert": GONE}),
     "keep_case": recomputes(True, "tables"),
     "non_answers": recomputes(["no idea"], "tables"),
     "skip_repairs": recomputes(["separator"], "tables"),

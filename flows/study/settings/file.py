@@ -26,6 +26,7 @@ from semlake.flows.study.paradigms.own import OwnParadigm
 from semlake.flows.study.paradigms.texts import Texts
 from semlake.flows.study.settings.interventions import InterventionSettings
 from semlake.flows.study.settings.models import ModelSettings
+from semlake.flows.study.settings.readings import ReadingSettings
 from semlake.flows.study.settings.sources import (
     BertSettings,
     File,
@@ -171,6 +172,8 @@ class StudyFile(AnalysisFile):
     """Files of word pairs that people rated, to compare the states with."""
     properties: Annotated[list[ReferenceFile], ADDS] = []
     """Tables of numbers or classes by word, such as concreteness norms, to probe."""
+    readings: Annotated[list[ReadingSettings], ADDS] = []
+    """Files of people's reading times or brain potentials by word, to predict from the texts' surprisal."""
     texts: Annotated[TextSettings | None, ADDS] = None
     """The table of items: texts with labels, to ask about, to probe, or to measure surprisal on."""
 
@@ -182,7 +185,9 @@ class StudyFile(AnalysisFile):
         return {name: settings for name in READY_MADE if (settings := getattr(self, name))} | self.own_paradigms
 
     def changeable(self) -> dict[str, Any]:
-        return super().changeable() | (self.texts.surprisal.changeable() if self.texts and self.texts.surprisal else {})
+        surprisal = self.texts.surprisal.changeable() if self.texts and self.texts.surprisal else {}
+        readings = {each.name: each.changeable() for each in self.readings}
+        return super().changeable() | surprisal | {"reading_settings": readings or None}
 
     @property
     def measures_texts(self) -> bool:
@@ -321,12 +326,14 @@ class StudyFile(AnalysisFile):
         of_texts += [name for name, each in self.own_paradigms.items() if each.item_kind is Texts]
         if "target" in strategies and self.texts and not self.texts.target:
             raise ValueError("the strategy target needs `target` under [texts], the column that names each text's word")
+        if self.readings and "surprisal" not in of_texts:
+            raise ValueError("[[readings]] needs a [texts] table with the texts that were read, and `surprisal = true`")
         needs: dict[str, list[str]] = {
             "vocabulary": [
                 *(name for name in self.paradigms if name not in of_texts),
                 *of_words,
                 *["bert"] * bool(self.bert),
-                *(kind for kind, _ in self.reference_files),
+                *(kind for kind, _ in self.reference_files if kind != "readings"),
             ],
             "texts": of_texts,
             "sentences": [name for name in strategies if name == "averaged"],

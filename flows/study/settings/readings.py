@@ -16,11 +16,9 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 def _check_pattern(pattern: str) -> str:
     """Arrow's patterns never backtrack, so none can take long."""
     try:
-        matches = pc.match_substring_regex(pa.array([""]), pattern)
+        pc.match_substring_regex(pa.array([""]), pattern)
     except pa.ArrowInvalid as error:
         raise ValueError(f"it is no pattern in the syntax of RE2, which cannot look ahead or back ({error})") from None
-    if matches[0].as_py():
-        raise ValueError("the pattern matches where there is no character, so it would leave out every word")
     return pattern
 
 
