@@ -67,9 +67,10 @@ def _materials(study: Contents) -> Iterator[str]:
             )
             yield f"The {kind} {_code(name)} were imported ({len(rows):,} rows, digest {_code(known_by)})."
         else:
+            fitted = (study.description.reading_settings or {}).get(name, {})
             yield (
                 f"The {kind} {_code(name)} came from a file "
-                f"({_code(study.used_identity.get(f'references.{name}', 'unrecorded'))})."
+                f"({_code(study.used_identity.get(f'references.{name}', 'unrecorded'))}).{_listed(fitted)}"
             )
 
 

@@ -47,6 +47,11 @@ def design_tables(study: Contents) -> dict[str, pa.Table]:
     }
     for shard in study.shards["sentences"] if any(part.part == "averaged" for part in study.plan) else ():
         tables["sentences"] = shard.read()
+    for shard in study.shards["readings"]:
+        means = shard.read().drop_columns("halves")
+        known = [pa.repeat(value, len(means)) for value in (study.name, shard.key["reference"])]
+        own = pa.table([*known, *means.columns], schema=DESIGN["word_readings"])
+        tables["word_readings"] = pa.concat_tables([tables.get("word_readings", own[:0]), own])
     for shard in study.shards["items"]:
         tables["items"] = _with_label_columns(shard.read())
     return tables

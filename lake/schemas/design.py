@@ -21,6 +21,7 @@ from semlake.lake.schemas.raw import (
     ITEMS,
     PROPERTIES,
     RATINGS,
+    READINGS,
     REGION_SURPRISALS,
     SENTENCES,
     SURPRISALS,
@@ -103,6 +104,12 @@ DESIGN = {
     "surprisals": SURPRISALS,
     "word_surprisals": WORD_SURPRISALS,
     "region_surprisals": REGION_SURPRISALS,
+    "word_readings": table(
+        "A word of a text, with one measure of how people read it.",
+        STUDY,
+        text("name", "The name of the `[[readings]]`."),
+        *READINGS.remove(READINGS.get_field_index("halves")),
+    ),
     "directions": DIRECTIONS,
     "server_replies": table(
         "An answer that came from a server. It joins with `attempts`.",

@@ -424,8 +424,42 @@ def derived(plan):
     return stages | {step.__name__: work.fingerprint(step) for step in STEPS}
 
 
+READING_CHANGES = {
+    "name": "other",
+    "file": "other.csv",
+    "url": URL,
+    "sha256": SHA,
+    "download_bytes": 5,
+    "encoding": "latin-1",
+    "columns": {"rt": "time"},
+    **dict.fromkeys(("id", "position", "word", "participant", "measures", "baseline", "skip"), "other"),
+    "spillover": 1,
+}
+
+
+@pytest.mark.parametrize("name", READING_CHANGES)
+def test_a_setting_of_readings_does_what_it_declares(name, models, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("texts.csv").write_text("item,text\n1,dog cat")
+    Path("other.csv").write_text("item,position,word,rt\n1,1,dog,5\n1,2,cat,7")
+    Path("times.csv").write_text("item,position,word,rt\n1,1,dog,5\n1,2,cat,6")
+    study = {"name": "s", "models": [models["llama"]], "texts": {"file": "texts.csv", "surprisal": True}}
+    source = {"url": f"{URL}/2"} if name in ("url", "sha256") else {"file": "times.csv"}
+    before = {"name": "r", "measures": "rt"} | source
+    old, new = (
+        make_plan(study | {"readings": [each]}, Store(tmp_path / "lake"))
+        for each in (before, before | {name: READING_CHANGES[name]})
+    )
+    effect = dict(declared())[f"readings.{name}"]
+    assert bool(first_conflict(old.identity, new.identity)) == (effect == "refused")
+    moved = {name for name, _ in derived(new).items() - derived(old).items()}
+    assert effect != "recomputes" or moved == {"ReadingFits", "results", "report"}
+
+
 def test_every_setting_has_a_case():
-    assert dict(declared()).keys() == CHANGES.keys() | LATER_CHANGES.keys() | {"models.thinking", "states.start"} | {
+    assert dict(declared()).keys() - {
+        f"readings.{name}" for name in READING_CHANGES
+    } == CHANGES.keys() | LATER_CHANGES.keys() | {"models.thinking", "states.start"} | {
         f"paradigms.{name}" for name in OWN_CHANGES
     } | {f"interventions.{name}" for name in PATCH_CHANGES}
 

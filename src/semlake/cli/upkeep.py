@@ -61,7 +61,7 @@ def remove(
     paradigm: Annotated[str | None, Option(metavar="NAME", help="Only this paradigm's trials.")] = None,
     condition: Annotated[str | None, Option(metavar="NAME", help="Only this condition's trials.")] = None,
     strategy: Annotated[str | None, Option(metavar="NAME", help="Only this strategy's states.")] = None,
-    reference: Annotated[str | None, Option(metavar="REF", help="Only these vectors, norms or ratings.")] = None,
+    reference: Annotated[str | None, Option(metavar="REF", help="Only the outside data of this name.")] = None,
     intervention: Annotated[
         str | None, Option(metavar="NAME", help="Only this intervention's data, and the conditions that apply it.")
     ] = None,

@@ -1,6 +1,6 @@
 """Made-up result tables in an in-memory DuckDB, built from the lake's schemas."""
 
-from itertools import product
+from itertools import combinations, product
 
 import duckdb
 import numpy as np
@@ -366,6 +366,18 @@ class Tables:
         self.add("effect_values", at, item="0", value=0.5)
         return self
 
+    def readings(self, gains, name="times", measure="RT", p_holm=0.01, **found):
+        """`gains` maps each model to its gain, whose interval is 0.08 wide."""
+        at = {"name": name, "measure": measure, "n_words": 64, "n_texts": 8}
+        for model, gain in gains.items():
+            fit = {"gain": gain, "gain_low": gain - 0.04, "gain_high": gain + 0.04, "n_left_out": 3}
+            slope = {"slope": 3.0, "slope_low": 2.0, "slope_high": 4.0, "r2": 0.4, "baseline_r2": 0.3}
+            self.add("reading_fits", at, fit, slope, found, model=model)
+        for one, other in combinations(gains, 2):
+            pair = {"model": one, "other_model": other, "difference": gains[one] - gains[other]}
+            self.add("reading_comparisons", at, pair, p_value=p_holm, p_holm=p_holm)
+        return self
+
     def narratives(self, model="bert-base-uncased", n_layers=12, labels=None, peaks=(1, 4)):
         labels = labels or {
             "style": [f"style {i}" for i in range(7)],
@@ -400,4 +412,5 @@ def hostile():
     tables.interventions("$x$", HOSTILE[0]).dates("'); drop", HOSTILE[1])
     tables.effects("$x$", HOSTILE[3:6], HOSTILE[:2]).effects("$x$", HOSTILE[3:6], HOSTILE[:2], subset=HOSTILE[2])
     tables.effects(None, HOSTILE[:1], HOSTILE, name="_name")
+    tables.readings({"$x$": 0.1, "_name": 0.0}, *HOSTILE[:2], seems_shifted=True)
     return tables, render_report(tables.sql, tables.study, compare_with="paper", notes=HOSTILE[:5])
