@@ -3,6 +3,10 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+SUITE, SUITE_ITEM, CONDITION_NAME = "suite", "suite_item", "condition_name"
+FORMULA, REGION_NAMES = "formula", "region_names"
+"""A suite of SyntaxGym gives its texts these labels. The last has each region's name by its number, as JSON."""
+
 
 def item_columns(items: pa.Table) -> dict[str, pa.ChunkedArray]:
     """Returns `item`, `text`, `instruction` and each label. A label wins over ours, whatever its name."""

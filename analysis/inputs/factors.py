@@ -26,8 +26,8 @@ class EffectSettings(BySettings):
     name: str = Field(pattern=r"^\w[\w-]*$", max_length=60)
     """What the tables and the report call this analysis. It may have letters, digits, `_` and `-`."""
     measure: str
-    """The number that each text has: an option's probability, as in `qa.yes`; a paradigm's rating, as in `qa`; or
-    `surprisal`."""
+    """The number that each text has: an option's probability, as in `qa.yes`; a paradigm's rating, as in `qa`;
+    `surprisal`, that of the whole text; or a region's, as in `surprisal.verb`."""
     factors: Annotated[list[Column], BeforeValidator(as_list)] = Field(min_length=1, max_length=3)
     """One to three columns of the texts, whose levels are compared. `model`, and `condition` for the paradigm's
     conditions, are factors too, unless the texts have a column of that name."""

@@ -46,17 +46,22 @@ def is_json_lines(file: InputFile) -> bool:
 
 def _values(file: InputFile, are_columns: Callable[[list[str]], bool]) -> Iterator[tuple[str, int, Any]]:
     """Yields the rows of JSON Lines, which are read one by one, or of a single document."""
-    lines = read_lines(file, longest=limits.MAX_TABLE_BYTES)
     if is_json_lines(file):
+        lines = read_lines(file, longest=limits.MAX_TABLE_BYTES)
         yield from (("line", n, _parsed(line, file, n)) for n, line in enumerate(lines, 1) if not line.isspace())
-        return
+    else:
+        yield from (("row", n, row) for n, row in enumerate(_rows_of(read_document(file), are_columns, file), 1))
+
+
+def read_document(file: InputFile) -> Any:
+    """Returns the file's one JSON value, or an empty list for an empty file. Numbers keep their spelling."""
     if sum(block.count(b",") for block in read_blocks(file)) > limits.MAX_JSON_VALUES:
         raise SemlakeError(
             f"{file} has more than the limit of {limits.MAX_JSON_VALUES:,} values in one JSON document. "
             "Save it as JSON Lines, CSV or Parquet."
         )
-    if (text := "".join(lines)).strip():
-        yield from (("row", n, row) for n, row in enumerate(_rows_of(_parsed(text, file), are_columns, file), 1))
+    text = "".join(read_lines(file, longest=limits.MAX_TABLE_BYTES))
+    return _parsed(text, file) if text.strip() else []
 
 
 def as_text(value: Any) -> str:

@@ -5,20 +5,22 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from semlake.extract.readers import limits
 from semlake.extract.readers.cells import normalize_words, null_if_empty, refuse_total
-from semlake.extract.readers.files import FileLike
+from semlake.extract.readers.files import FileLike, InputFile
 from semlake.extract.readers.layouts import Layout, listed
 from semlake.extract.readers.prose import find_target
 from semlake.extract.readers.sheet import Sheet
-from semlake.extract.readers.tabular import read_sheet
+from semlake.extract.readers.suites import find_suite, suite_items
+from semlake.extract.readers.tabular import read_sheet, table_file
 from semlake.extract.stimuli.templates import Filled, fill_row, join_parts, slots_of
 from semlake.lake.errors import SemlakeError
+from semlake.lake.items import SUITE
 from semlake.lake.schemas.raw import ITEMS
 
 log = logging.getLogger(__name__)
@@ -74,7 +76,10 @@ class _Row(NamedTuple):
 def read_texts(files: FileLike | Sequence[FileLike], how: Assembly | None = None) -> pa.Table:
     """Returns the items. A column `text` is kept exactly as written, also where it is empty or comes again."""
     how, sheets = how or Assembly(), list[Sheet]()
-    for file in files if isinstance(files, list | tuple) else [files]:
+    inputs = [table_file(file) for file in (files if isinstance(files, list | tuple) else [files])]
+    if suites := _suites(inputs, how):
+        return pa.Table.from_pylist(suites, ITEMS)
+    for file in inputs:
         sheets.append(read_sheet(file, [how.layout], limits.MAX_TEXTS))
         limits.check_limit(sum(map(len, sheets)), limits.MAX_TEXTS, "rows", f"[texts], up to {file},")
     by_id = _by_id([row for sheet in sheets for row in _rows(sheet, how)], how)
@@ -113,6 +118,32 @@ def find_targets(items: pa.Table, column: str, offset_column: str | None) -> dic
     if not found:
         raise SemlakeError(f"No text has, as a whole word, the target that its column {column!r} names.")
     return found
+
+
+def _suites(files: list[InputFile], how: Assembly) -> list[dict[str, Any]]:
+    """Returns the items of SyntaxGym's suites, and none if the files are tables."""
+    items, sources, tables = list[dict[str, Any]](), dict[str, InputFile](), []
+    for file in files:
+        if not (suite := find_suite(file)):
+            tables.append(file)
+            continue
+        if how.id or how.templates or how.parts or file.columns:
+            raise SemlakeError(
+                f"{file} is a suite of SyntaxGym, which says itself how its texts are built. Take `id`, `text`, "
+                "`parts` and `columns` out of [texts]."
+            )
+        own = suite_items(file, suite)
+        if (first := sources.setdefault(name := own[0]["labels"][SUITE], file)) is not file:
+            raise SemlakeError(f"{first} and {file} are both the suite {name!r}. Change `name` under `meta` in one.")
+        for item in own if how.names_files else ():
+            item["labels"][FILE] = file.stem
+        if unknown := [slot for slot in how.asked if slot not in ("item", "text", *own[0]["labels"])]:
+            raise SemlakeError(f"{file} has no column `{unknown[0]}` for a prompt's slot. Its sentence is {{text}}.")
+        items += own
+        limits.check_limit(len(items), limits.MAX_TEXTS, "texts", f"[texts], up to {file},")
+    if items and tables:
+        raise SemlakeError(f"{tables[0]} is no suite of SyntaxGym, and other files are. Give each kind its own study.")
+    return items
 
 
 def _rows(sheet: Sheet, how: Assembly) -> Iterator[_Row]:

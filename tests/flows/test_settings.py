@@ -152,6 +152,10 @@ CHANGES = {
     "analysis.minimal_pairs.pair": recomputes("a", "MinimalPairs", before={"pair": "b", "acceptable": "b"}),
     "analysis.minimal_pairs.acceptable": recomputes("a", "MinimalPairs", before={"pair": "b", "acceptable": "b"}),
     "analysis.minimal_pairs.by": recomputes(["a"], "MinimalPairs", before={"pair": "b", "acceptable": "b"}),
+    **{
+        f"analysis.predictions.{name}": recomputes("a", "Predictions", before={"factor": "b"})
+        for name in ("formula", "factor", "within", "by")
+    },
     "texts.file": {"": "texts.csv", "design": GONE, "operators": GONE},
     **{f"texts.{name}": {"design": GONE, "operators": GONE, "url": URL, "sha256": SHA} for name in ("url", "sha256")},
     "texts.encoding": {"": "latin-1", "file": "texts.csv", "design": GONE, "operators": GONE},

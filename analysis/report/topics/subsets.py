@@ -132,7 +132,7 @@ def basis(row: Row) -> str:
     return say("".join(sentences), row)
 
 
-def _discoveries(rows: Rows) -> list[Row]:
+def discoveries(rows: Rows) -> list[Row]:
     """Returns the rows that pass the test of Benjamini and Hochberg, which allows for their number."""
     tested = sorted(defined(rows, "p_value"), key=lambda row: row["p_value"])
     passing = (n for n, row in enumerate(tested, start=1) if row["p_value"] * len(tested) <= SIGNIFICANT * n)
@@ -172,14 +172,14 @@ def _tested(
     yield Statement(
         f"{verdict} At each one's best layer of {{setting}}, {score} {{scores}}.{{left_out}}",
         best,
-        share=_share(list(filter(holds, _discoveries(tested))), tested),
+        share=_share(list(filter(holds, discoveries(tested))), tested),
         setting=say(f"{{{setting}}}", best, rows),
-        scores=_range(own, value, ".3f" if value == "gdv" else ".2f"),
+        scores=range_of(own, value, ".3f" if value == "gdv" else ".2f"),
         left_out=left_out,
     )
 
 
-def _range(rows: Rows, value: str, form: str) -> str:
+def range_of(rows: Rows, value: str, form: str) -> str:
     ends = (lowest(rows, value), highest(rows, value))
     low, high = (say(f"{{{value}:{form}}}", row) for row in ends)
     first, last = (named([row["subset"]]) for row in ends)
@@ -215,7 +215,7 @@ def properties(rows: Rows) -> Statements:
 def minimal_pairs(rows: Rows) -> Statements:
     rows = where(rows, measure="total")
     if scored := defined(rows, "accuracy"):
-        clear = _discoveries(scored)
+        clear = discoveries(scored)
         below = [row for row in clear if row["accuracy"] < 0.5]
         by_length = [row for row in clear if row not in below and row["accuracy_low"] <= row["baseline_accuracy"]]
         doubt = " In {by_length}, preferring the text with fewer tokens does about as well, or better."
@@ -224,7 +224,7 @@ def minimal_pairs(rows: Rows) -> Statements:
             "{n:subset}{below}." + doubt * bool(by_length) + "{left_out}",
             scored[0],
             by_length=f"{len(by_length)} of those above it ({named(_subsets(by_length))})" if by_length else "",
-            scores=_range(scored, "accuracy", ".1%"),
+            scores=range_of(scored, "accuracy", ".1%"),
             above=len(clear) - len(below),
             n=len(scored),
             below=f", and below it in {len(below)} ({named(_subsets(below))})" if below else "",

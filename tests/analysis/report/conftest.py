@@ -277,6 +277,10 @@ class Tables:
         self.add("minimal_pairs", self.fit(0.8, "accuracy"), beside, model=model, measure="total", n_pairs=40)
         part = {"model": model, "subset": name, "label": name, "strategy": "meaning", "layer": 1, "p_value": 0.01}
         self.add("minimal_pairs", part, self.fit(0.2, "accuracy"), beside, measure="total", n_pairs=20)
+        for subset, share in ((None, 0.5), (name, 0.1), (f"{name} too", 0.9)):
+            judged = {"chance": 0.25, "p_value": 0.01, "n": 20, "n_left_out": 1}
+            self.add("predictions", self.fit(share, "accuracy"), judged, model=model, subset=subset)
+        self.add("prediction_verdicts", model=model, subset=name, within="1", is_met=True, margin=1.5)
         self.add("property_probes", part, is_masked=False, r2=0.9, baseline_r2=0.1)
         for each, is_imported in ((model, False), ("people", True)):
             self.add("paradigms", who, model=each, is_imported=is_imported)
