@@ -68,6 +68,10 @@ class Notes(Record):
     n_tokens: list[int] | None = None
     """The number of tokens of each word."""
 
+    # Surprisal.
+    reading: Document | None = None
+    """How the texts were read: `is_masked`, `dtype`, `window`, `stride`, `end_token`, and `n_long` texts in windows."""
+
     # Interventions.
     cues: int = 0
     kind: str | None = None

@@ -110,6 +110,11 @@ def journal_name(kind: str, key: Mapping[str, str], identity: Document) -> str:
     return digest([kind, key, identity if is_new else known])[:32]
 
 
+def whole_surprisals(key: Mapping[str, str]) -> dict[str, str]:
+    """Returns the key of the one shard in which format 2 kept all of a model's surprisals."""
+    return {**key, "shard": "all"}
+
+
 def served_models(shard: "Shard") -> list[str]:
     """Returns the models that a server named with a shard's answers. Format 3 has the name in its identity."""
     details = shard.read().to_pydict().get("details", ())

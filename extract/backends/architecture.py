@@ -146,14 +146,19 @@ def generates(config: Any) -> bool:
 
     # The text side of a model that also reads images is often in no list, but it is defined beside the whole.
     listed = {model_type_to_module_name(kind) for name in GENERATING.values() for kind in getattr(modeling_auto, name)}
-    is_encoder = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
     return (
         not listed.isdisjoint([model_type_to_module_name(config.model_type), *type(config).__module__.split(".")[2:3]])
-        and (not is_encoder or getattr(config, "is_decoder", False))
+        and (not fills_masks(config) or getattr(config, "is_decoder", False))
         # Gemma 4's "vision" makes only the tokens of images see ahead.
         and getattr(config, "use_bidirectional_attention", None) not in (True, "all")
         and getattr(config, "is_causal", True) is not False
     )
+
+
+def fills_masks(config: Any) -> bool:
+    from transformers.models.auto import modeling_auto
+
+    return config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 
 def layer_configs(config: Any) -> list[Any]:

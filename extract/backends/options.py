@@ -27,6 +27,10 @@ class Ending(IntEnum):
     """Neither a digit nor a mark that may begin decimals, so that 1 is not the start of 10 or of 1.5."""
     NO_DIGIT = 2
     """Anything but a digit. After a number and such a mark, this shows that the mark was punctuation."""
+    SPACE = 3
+    """White space or the text's end, which is what ends a word between spaces."""
+    NO_SPACE = 4
+    """Anything else, such as the token that a text's first word begins with."""
 
 
 class Spelling(NamedTuple):

@@ -31,14 +31,20 @@ class Encoded(NamedTuple):
         before, after = self.around
         return self._places(before or -1, len(self.whole) - (after or -1))
 
-    def places(self, start: int, end: int) -> range:
-        """Returns the places of the tokens that overlap these characters of the text."""
+    @property
+    def shift(self) -> int:
+        """A character of the text has this much added to its number in `whole`."""
         before, after = self.around
         # Some templates trim the white space around a message.
         n_trimmed = self.text.find(self.whole[before : len(self.whole) - after])
         if n_trimmed < 0:
             raise SemlakeError(f"The chat template rewrites {self.text[:40]!r}, so its words cannot be found.")
-        return self._places(start + before - n_trimmed, end + before - n_trimmed)
+        return before - n_trimmed
+
+    def places(self, start: int, end: int) -> range:
+        """Returns the places of the tokens that overlap these characters of the text."""
+        shift = self.shift
+        return self._places(start + shift, end + shift)
 
     def _places(self, start: int, end: int) -> range:
         tokens = zip(self.encoding.offsets, self.encoding.special_tokens_mask, strict=True)
@@ -104,14 +110,26 @@ def start_for_states(label: str, tokenizer: Any, config: Any, setting: str, pool
     if setting == NONE or not generates(config) or (setting == AUTO and not pools_first):
         return None
     if setting != AUTO:
-        ids = tokenizer(setting, add_special_tokens=False)["input_ids"]
-        token = tokenizer.get_vocab().get(setting, ids[0] if len(ids) == 1 else config.vocab_size)
-        if token >= config.vocab_size:
-            raise SemlakeError(f'states.start is {setting!r}, which is not one token of {label}, "auto" or "none".')
-        return token
+        return _named_token("states.start", label, tokenizer, config, setting)
     if (token := start_token(tokenizer, config)) is None:
         raise SemlakeError(
             f"The state at a text's first position says little about its token, and {label} has no start token to put "
             'there. Name one under [states], such as start = ".", or set start = "none" to use those states anyway.'
         )
+    return token
+
+
+def start_for_surprisal(label: str, tokenizer: Any, config: Any, setting: str) -> int | None:
+    """Returns the token to put before all texts, so that their first has a probability, or None for none of ours."""
+    if setting == NONE or not generates(config):
+        return None
+    if setting != AUTO:
+        return _named_token("texts.surprisal.start", label, tokenizer, config, setting)
+    return None if added_tokens(tokenizer)[0] else start_token(tokenizer, config)
+
+
+def _named_token(setting: str, label: str, tokenizer: Any, config: Any, name: str) -> int:
+    ids = tokenizer(name, add_special_tokens=False)["input_ids"]
+    if (token := tokenizer.get_vocab().get(name, ids[0] if len(ids) == 1 else config.vocab_size)) >= config.vocab_size:
+        raise SemlakeError(f'{setting} is {name!r}, which is not one token of {label}, "auto" or "none".')
     return token

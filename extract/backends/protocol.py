@@ -43,6 +43,8 @@ class ModelSpec:
     fix_mistral_regex: bool = False
     random_seed: int | None = None
     """If given, the weights are drawn from it and not loaded."""
+    for_surprisal: bool = False
+    """Whether it is loaded otherwise than for other work: in float32, or an encoder with its head."""
     device: str = "auto"
     batch_size: int | None = None
     """The most prompts in a batch. By default as many as fit in memory."""
@@ -81,6 +83,14 @@ class Patch(NamedTuple):
     donor: Tokens = ()
     places: Sequence[tuple[int, int]] = ()
     """Each is the place of a token in the prompt, and of one in the donor. With none, the prompt is left as it is."""
+
+
+class Blank(NamedTuple):
+    """A masked model is asked for the `token` that was hidden at a `place` of `ids`."""
+
+    ids: tuple[int, ...]
+    place: int
+    token: int
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,18 @@ def start_token(tokenizer: Any, config: Any) -> int | None:
     return next((vocabulary[n] for n in candidates if vocabulary.get(n, config.vocab_size) < config.vocab_size), None)
 
 
+def end_of_text_token(tokenizer: Any, n_embeddings: int) -> int | None:
+    """Returns the token that ends a plain document. A chat model's settings may name the end of a turn instead."""
+    names = filter(None, (*DOCUMENT_SEPARATORS, tokenizer.eos_token))
+    tokens = map(tokenizer.backend_tokenizer.token_to_id, names)
+    return next((token for token in tokens if token is not None and token < n_embeddings), None)
+
+
+def adds_own_space(tokenizer: Any) -> bool:
+    """Says whether it spells a text's first word as it would after a space, as SentencePiece does."""
+    return " " in tokenizer.decode(tokenizer("a", add_special_tokens=False)["input_ids"] * 2).strip()
+
+
 def continuations(tokenizer: Any, context: str, texts: Sequence[str]) -> list[tuple[int, ...]]:
     """Returns the tokens of each text, as they come out when it is tokenised together with `context`."""
     wholes = [context, *(context + text for text in texts)]

@@ -1,8 +1,6 @@
 """States of whole texts, and of the tokens that a model generates after them."""
 
-from collections.abc import Iterator, Sequence
-
-import numpy as np
+from collections.abc import Sequence
 
 from semlake.extract.backends.local.backend import LocalBackend
 from semlake.extract.backends.protocol import Decoding, Progress, Request, ignore_progress
@@ -32,25 +30,6 @@ def shown_answers(
         for row, (text, answer) in enumerate(zip(texts, answers, strict=True))
     }
     return Shown(spans, start, keeps_outliers=True, window=n_tokens)
-
-
-def surprisals(
-    backend: LocalBackend, texts: Sequence[EncodedText], progress: Progress = ignore_progress
-) -> Iterator[dict]:
-    """Yields the columns of the table `surprisals`. A text's first token counts only if something comes before it."""
-    sequences = [text.ids[: text.own.stop] for text in texts]
-    longer = [each for each in sequences if len(each) > 1]
-    found = iter(backend.token_log_probabilities(longer, progress) if longer else ())
-    for text, ids in zip(texts, sequences, strict=True):
-        of_tokens = -np.concatenate([[np.nan], next(found) if len(ids) > 1 else []])
-        own, target = of_tokens[text.own.start :], of_tokens[text.target].sum() if text.target else np.nan
-        n_tokens = int(np.isfinite(own).sum())
-        yield {
-            "total": float(np.nansum(own)) if n_tokens else None,
-            "target": None if np.isnan(target) else float(target),
-            "n_tokens": n_tokens,
-            "has_bos": text.own.start > 0,
-        }
 
 
 def generate_window(

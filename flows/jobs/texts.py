@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import pyarrow as pa
 
@@ -11,7 +11,7 @@ from semlake.extract.backends.architecture import generates, max_length
 from semlake.extract.backends.chat import check_chat_template
 from semlake.extract.backends.presentation import NONE, Presentation, start_for_states
 from semlake.extract.backends.protocol import Progress, ignore_progress
-from semlake.extract.backends.tokenizer import added_tokens, start_token, unreadable_tokens, unspellable
+from semlake.extract.backends.tokenizer import unreadable_tokens, unspellable
 from semlake.extract.states.encoding import EncodedText, Framed, encode_texts
 from semlake.extract.stimuli.prompts import fill
 from semlake.flows.jobs.base import Inspected
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class TextItems(Items):
     unit, why_unseen = "texts", "no target that the model sees"
+    unspelled: ClassVar[str] = ""
+    """This says what follows for a text with characters that the model cannot spell."""
 
     @property
     def texts(self) -> TextSettings:
@@ -65,7 +67,7 @@ class TextItems(Items):
 
     @property
     def has_target(self) -> bool:
-        return self.strategy in ("target", "surprisal")
+        return self.strategy == "target"
 
     def framed(self, row: Document) -> Framed:
         texts = self.texts
@@ -84,7 +86,7 @@ class TextItems(Items):
         label, config, frame = self.model.label, model.architecture.config, self.texts.frame
         if frame and ("{instruction}" in frame) != any(row["instruction"] for row in self.rows):
             raise SemlakeError("texts.frame needs the slot {instruction} exactly if there are instructions.")
-        if self.strategy in ("generated", "surprisal") and not generates(config):
+        if self.strategy == "generated" and not generates(config):
             raise SemlakeError(f"{label} cannot generate text, and the study asks it to.")
         if self.strategy == "cls" and generates(config):
             raise SemlakeError(f"The first token of {label} sees nothing of a text. Use `last` or `mean`, not `cls`.")
@@ -96,25 +98,29 @@ class TextItems(Items):
         texts = zip(self.names, self.encode(model.tokenizer, config)[0], strict=True)
         gaps = [name for name, text in texts if not unreadable.isdisjoint(text.ids[text.own.start : text.own.stop])]
         if gaps and not self.part.endswith(MASKED):
-            yield f"{len(gaps)} of the texts, first {gaps[0]!r}, have characters that {label} cannot spell."
+            yield (
+                f"{len(gaps)} of the texts, first {gaps[0]!r}, have characters that {label} cannot spell."
+                f"{self.unspelled}"
+            )
 
     def _start(self, tokenizer: Any, config: Any, framed: list[Framed]) -> int | None:
         if self.texts.style == "chat":
             return None
-        if self.strategy == "surprisal":
-            return None if added_tokens(tokenizer)[0] else start_token(tokenizer, config)
         bare = encode_texts(tokenizer, framed, None, self._presentation(None))
         pools_first = any(0 in text.pooled(self.strategy) for text in bare)
         return start_for_states(self.model.label, tokenizer, config, self.study.settings.states.start, pools_first)
 
     def _presentation(self, start: int | None) -> Presentation:
-        is_prompt = self.strategy in ("generated", "surprisal")
+        is_prompt = self.strategy == "generated"
         return Presentation(self.texts.style == "chat", self.model.system_prompt, start=start, is_prompt=is_prompt)
+
+    def _limit(self, tokenizer: Any, config: Any) -> int | None:
+        return (limit := max_length(config, tokenizer)) and limit - self.window
 
     def encode(self, tokenizer: Any, config: Any) -> tuple[list[EncodedText], int | None]:
         """Returns the texts, and the token that was put before each beyond what the tokenizer or template does."""
-        rows, framed, limit = self.rows, list(map(self.framed, self.rows)), max_length(config, tokenizer)
-        limit, start = limit and limit - self.window, self._start(tokenizer, config, framed)
+        rows, framed = self.rows, list(map(self.framed, self.rows))
+        limit, start = self._limit(tokenizer, config), self._start(tokenizer, config, framed)
         encoded = encode_texts(tokenizer, framed, limit, self._presentation(start))
         too_long = [row["item"] for row, text in zip(rows, encoded, strict=True) if text.is_cut]
         if too_long and self.texts.too_long == "refuse":

@@ -67,7 +67,7 @@ def _jobs_of(study: Study, model: ModelSettings) -> Iterator[Job]:
     yield from (job for job in trials if not job.applied)
     if not model.runs_on.is_served:
         if texts and texts.surprisal and model.weights == "trained":
-            yield SurprisalJob(study, model, "surprisal")
+            yield from SurprisalJob.in_shards(study, model)
         yield from states_jobs(study, model)
     # An intervention's vectors come from the states, so all that applies one comes after those.
     for name, settings in study.settings.interventions.items():

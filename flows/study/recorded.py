@@ -21,6 +21,8 @@ def with_recorded(values: Document, settings: StudyFile, recorded: Document) -> 
     """Returns the study file's values with those filled in, and the ones that were, by their full names."""
     values, taken = copy.deepcopy(values), {}
     values["models"] = [{"id": model} if isinstance(model, str) else model for model in values["models"]]
+    if values.get("texts", {}).get("surprisal") is True:
+        values["texts"]["surprisal"] = {}
     for place, prefix, section, texts in _tables(settings):
         for full_name, default in (section.identity(prefix, *WORK) | texts).items():
             name = full_name.rpartition(".")[2]
@@ -40,6 +42,8 @@ def _tables(settings: StudyFile) -> Iterator[tuple[Place, str, Section, Document
     for name in ("texts", "sentences", "bert"):
         if section := getattr(settings, name):
             yield (name,), name, section, {}
+    if settings.texts and settings.texts.surprisal:
+        yield ("texts", "surprisal"), "texts.surprisal", settings.texts.surprisal, {}
     for number, model in enumerate(settings.models):
         yield ("models", number), f"models.{model.label}", model, {}
     for name, paradigm in settings.paradigms.items():

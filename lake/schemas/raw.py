@@ -31,6 +31,8 @@ REFERENCE_KINDS = ("vectors", "norms", "ratings", "properties", "readings")
 TRIAL_KINDS = ("attempts", "offers", "option_scores")
 OPTIONAL = {"participant", "details", "trial_id", "item", "option_names", "slot_values", "regions"}
 """A table may lack these columns, which are then stored as null."""
+LONGEST_DEFAULT_WINDOW = 2048
+"""Unless a study says otherwise, surprisal is read in windows of at most so many tokens."""
 MASKED = "_masked"
 """Ends the name of a strategy whose states were taken with the instruction masked."""
 

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,15 +16,17 @@ from semlake.extract.backends.local import scoring
 from semlake.extract.backends.local.changes import MARK, Changer, mark_of_later_tokens, marked, n_unchanged
 from semlake.extract.backends.local.decoding import Generated, decode
 from semlake.extract.backends.local.devices import release_memory
+from semlake.extract.backends.local.masked import fill_in
 from semlake.extract.backends.local.model import LocalModel
 from semlake.extract.backends.local.patching import Patched, score_by_layer
 from semlake.extract.backends.local.paths import Runner
 from semlake.extract.backends.local.scoring import Continuations
 from semlake.extract.backends.local.vocabulary import PART_OF_A_CHARACTER, TokenVocabulary
-from semlake.extract.backends.options import counted_once, spell_options
+from semlake.extract.backends.options import Ending, counted_once, spell_options
 from semlake.extract.backends.presentation import Encoded, Presentation
 from semlake.extract.backends.protocol import (
     Answer,
+    Blank,
     Change,
     Decoding,
     ModelSpec,
@@ -41,6 +44,7 @@ Places = set[int] | None
 Table = tuple[Sequence[int], np.ndarray]
 """The layer and the vector of each change."""
 NO_CHANGES: Table = (), np.empty(0)
+LEAST_LOG_PROBABILITY = float(np.log(np.finfo(np.float32).smallest_subnormal))
 THOUGHT_SEED_BIT = 1 << 62
 """Turned in a trial's seed, so that its thoughts and its answer do not draw the same numbers."""
 
@@ -257,13 +261,47 @@ class LocalBackend:
         return self._finite(found)
 
     def token_log_probabilities(
-        self, texts: Sequence[Tokens], progress: Progress = ignore_progress
+        self, texts: Sequence[Tokens], progress: Progress = ignore_progress, places: Sequence[range] = ()
     ) -> list[np.ndarray]:
-        """Returns the log-probability of each token after a text's first."""
+        """Returns [place, 1 + ending] for each text: the log-probability of the token there, and of each `Ending`.
+
+        By default the `places` are all after the first. The one after a text's last token may be among them, for its
+        endings alone. `progress` is told shares of the work.
+        """
+        places = places or [range(1, len(text)) for text in texts]
+        # Sorted, texts that begin alike fall into the same pass.
         order = sorted(range(len(texts)), key=texts.__getitem__)  # type: ignore[arg-type]
-        firsts, rest = [texts[row][:1] for row in order], _padded([texts[row][1:] for row in order])
-        found = self._score(firsts, Continuations(np.arange(len(texts)), rest, None), progress)[np.argsort(order)]
-        return [row[: len(text) - 1] for row, text in zip(found, texts, strict=True)]
+        texts, places = [texts[row] for row in order], [places[row] for row in order]
+        firsts = np.cumsum([0, *map(len, places)])
+        found, is_done = np.empty((firsts[-1], 1 + len(Ending))), np.zeros(firsts[-1], bool)
+
+        def work(runner: Runner, rows: slice) -> None:
+            for cells, scores in scoring.read(runner, self.vocabulary, texts[rows], places[rows]):
+                cells = cells + firsts[rows.start]
+                progress((~is_done[cells]).sum() / len(found))
+                found[cells], is_done[cells] = scores, True
+
+        read = [text[: own.stop - 1] for text, own in zip(texts, places, strict=True)]
+        self._read(read, min(own.start for own in places) - 1, work)
+        self._finite(found[:, 0])
+        # An ending that float32 cannot tell from impossible is still not that.
+        by_text = np.split(np.where(np.isneginf(found), LEAST_LOG_PROBABILITY, found), firsts[1:-1])
+        return [by_text[row] for row in np.argsort(order)]
+
+    def masked_log_probabilities(self, blanks: Sequence[Blank]) -> np.ndarray:
+        found = np.empty(len(blanks))
+
+        def work(_: Runner, rows: slice) -> None:
+            found[rows] = fill_in(self.model.module, blanks[rows], self.model.tokens_per_pass)
+
+        self._read([blank.ids for blank in blanks], 0, work)
+        return self._finite(found)
+
+    def _read(self, texts: Sequence[Tokens], prefix_limit: int, work: Callable[[Runner, slice], None]) -> None:
+        """Nothing is kept from one pass to the next, so a batch may have any number of texts."""
+        runner = partial(self.model.runner, texts, prefix_limit=prefix_limit, reads=True)
+        in_batches = torch.inference_mode()(self.model.in_batches)
+        self._model_thread.submit(in_batches, len(texts), runner, lambda _: 1, work).result()
 
     def _score(
         self,

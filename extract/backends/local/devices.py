@@ -55,6 +55,11 @@ def placements(spec: ModelSpec, n_bytes: int, measure: Callable[[torch.device], 
 
 
 def advice(spec: ModelSpec) -> str:
+    if spec.for_surprisal and spec.dtype == "float32":
+        return (
+            "Surprisal is computed in float32, since half precision moves it. Use a smaller model or a larger device, "
+            "or accept that with half_precision = true under [texts.surprisal]."
+        )
     smaller = 'Set dtype = "bfloat16", which halves it, or use' if spec.dtype == "float32" else "Use"
     return f"{smaller} a smaller model or a larger device."
 

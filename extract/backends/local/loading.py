@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from transformers import AutoModelForMaskedLM
 
 from semlake.extract.backends.adapters import apply_adapter, check_adapter, has_adapter, holds_adapter
-from semlake.extract.backends.architecture import Architecture
+from semlake.extract.backends.architecture import Architecture, generates
 from semlake.extract.backends.hub import model_folder
 from semlake.extract.backends.local import devices, fp8
 from semlake.extract.backends.protocol import ModelSpec
@@ -28,12 +29,15 @@ UNPACKED_UP_TO_SHARE = 0.5
 
 def load_module(spec: ModelSpec) -> Any:
     architecture, loader = Architecture.of(spec), check_adapter(spec)
+    if spec.for_surprisal and not generates(architecture.config):
+        loader = AutoModelForMaskedLM
     if spec.random_seed is None:
         architecture.check_quantiser()
     for placement in devices.placements(spec, loaded_bytes(spec), devices.free_bytes):
         if (module := _try(architecture, loader, spec, placement)) is not None:
             saved = {getattr(each, "dtype", None) for each in (architecture.whole_config, architecture.config)}
-            if spec.dtype == "float32" and torch.bfloat16 in saved and module.device.type != "cpu":
+            is_widened = spec.dtype == "float32" and torch.bfloat16 in saved and not spec.for_surprisal
+            if is_widened and module.device.type != "cpu":
                 log.warning(
                     '%s was saved in bfloat16 and runs in float32. On a GPU, dtype = "auto" is faster and takes half '
                     "the memory.",

@@ -59,8 +59,18 @@ class LocalModel:
     def device(self) -> torch.device:
         return self.module.device
 
+    @property
+    def tokens_per_pass(self) -> int:
+        return self._limits.tokens_per_pass
+
     def runner(
-        self, sequences: Sequence[Tokens], *, prefix_limit: int, n_more_tokens: int = 0, changes: bool = False
+        self,
+        sequences: Sequence[Tokens],
+        *,
+        prefix_limit: int,
+        n_more_tokens: int = 0,
+        changes: bool = False,
+        reads: bool = False,
     ) -> Runner:
         """It runs any batch of `sequences`. They share at most `prefix_limit` tokens, and some may have `changes`."""
         longest = max(map(len, sequences)) + n_more_tokens
@@ -69,7 +79,7 @@ class LocalModel:
         # What runs out of memory says little about texts or answers of another length.
         size = longest.bit_length(), n_more_tokens.bit_length()
         self._limits = self._limits_by_size.setdefault(size, replace(self._widest))
-        return self.paths.runner(sequences, prefix_limit, n_more_tokens, self._limits.tokens_per_pass, changes)
+        return self.paths.runner(sequences, prefix_limit, n_more_tokens, self.tokens_per_pass, changes, reads)
 
     def decoding_bytes(self, runner: Runner, n_tokens: int, n_recorded: int = 0) -> int:
         """One row takes its keys and values, its states at `n_recorded` layers, and a few copies of its logits.

@@ -28,7 +28,7 @@ LENGTH_SETTINGS = ("sliding_window", "attention_chunk_size", "floor_scale")
 CHECKED_BEYOND = 8
 """A check covers a tenth more and this many tokens, so that the next shard's prompts seldom need their own."""
 CHANGES_CHECKED_ON = 16
-"""An intervention works alike at any length, so this many tokens show it."""
+"""An intervention and the output head work alike at any length, so this many tokens show it."""
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,8 @@ class Paths:
         self.layers = Layers(module)
         self.left = [FAST, PLAIN, UNPADDED, UNCACHED] if is_causal else [UNCACHED]
         self._is_causal, self._checked_length = is_causal, 0
-        self._checks_changes = False
-        """Once a state has been changed, any path that is taken is checked for that too."""
+        self._uses: set[str] = set()
+        """Once a state has been changed or a text has been read, any path that is taken is checked for that too."""
         self._windows: set[int | None] = set()
         self.taken: set[str] = set()
         self.seconds_checking = 0.0
@@ -75,6 +75,7 @@ class Paths:
         n_more_tokens: int,
         tokens_per_pass: int,
         changes: bool = False,
+        reads: bool = False,
     ) -> Runner:
         longest, rescaled = max(map(len, sequences)) + n_more_tokens, self._rescaled_from()
         if rescaled and longest > rescaled:
@@ -82,8 +83,8 @@ class Paths:
             path = UNPADDED if self._is_causal and min(map(len, sequences)) > rescaled else UNCACHED
             self._say_plain(path, f"its positions are rescaled past {rescaled} tokens")
         else:
-            self._checks_changes |= changes
-            if longest > self._checked_length or self._changes_are_unchecked:
+            self._uses.update(["changes"] * changes + ["reading"] * reads)
+            if longest > self._checked_length or self._unchecked:
                 length = min(filter(None, (longest * 11 // 10 + CHECKED_BEYOND, self._max_length, rescaled)))
                 length = length if longest > self._checked_length else self._checked_length
                 self._check(sequences, length, tokens_per_pass)
@@ -97,8 +98,8 @@ class Paths:
         return (scale := getattr(self._config, "floor_scale", None)) and scale - 1
 
     @property
-    def _changes_are_unchecked(self) -> bool:
-        return self._checks_changes and "changes" not in self._differences
+    def _unchecked(self) -> set[str]:
+        return self._uses - self._differences.keys()
 
     def _check(self, sequences: Sequence[Tokens], length: int, tokens_per_pass: int) -> None:
         start = time.perf_counter()
@@ -127,7 +128,9 @@ class Paths:
         try:
             if "length" not in self._differences:
                 self._differences["length"] = check.compare(maker(check))
-            if self._changes_are_unchecked:
+            if "reading" in self._unchecked:
+                self._differences["reading"] = short_check.compare_reading(maker(short_check))
+            if "changes" in self._unchecked:
                 self._differences["changes"] = short_check.compare_changes(maker(short_check))
         except Unsupported as error:
             return str(error)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 
 from semlake.extract.backends.architecture import layer_configs
 from semlake.extract.backends.local.layers import Layers
+from semlake.extract.backends.local.logits import Block, in_blocks, numbered
 from semlake.extract.backends.protocol import Tokens
 
 # It is `cache` from transformers 5.27 on, and before that goes by the architecture.
@@ -41,6 +43,8 @@ class PlainRunner:
     def __init__(self, model: Any, layers: Layers, tokens_per_pass: int, *, pads: bool, caches: bool) -> None:
         self._model, self._layers, self._tokens_per_pass, self._pads = model, layers, tokens_per_pass, pads
         self._is_recurrent = not hasattr(layer_configs(model.config.get_text_config())[0], "num_attention_heads")
+        self._is_checked = caches
+        """The last resort has no self-check, so it takes no short cut."""
         self._accepted = inspect.signature(model.forward).parameters
         self._cache_name = next((name for name in CACHE_NAMES if caches and name in self._accepted), None)
         # A recurrent or convolutional layer's cache may only be good for one more token at a time.
@@ -83,6 +87,26 @@ class PlainRunner:
             states = self._layers.read(forward, layers, lambda hidden, cells=cells: hidden[cells])  # type: ignore[misc]
             found.update(zip(rows, states.split(lengths), strict=True))
         return torch.cat([found[row] for row in range(len(sequences))])
+
+    def read(self, sequences: Sequence[Tokens], positions: Sequence[range]) -> Iterator[Block]:
+        """Yields the logits at each sequence's `positions`. Nothing is padded."""
+        firsts = np.cumsum([0, *map(len, positions)])
+        options = {"use_cache": False} if "use_cache" in self._accepted else {}
+
+        def forward(ids: torch.Tensor) -> Any:
+            return self._model(input_ids=ids, attention_mask=torch.ones_like(ids), **options)
+
+        for rows in self._passes(sequences):
+            ids, lengths = self._tensor([sequences[row] for row in rows]), [len(positions[row]) for row in rows]
+            wanted = np.repeat(np.arange(len(rows)), lengths), np.concatenate([positions[row] for row in rows])
+            if self._is_checked:
+                blocks = in_blocks(
+                    self._model, partial(forward, ids), itemgetter(wanted), partial(forward, ids[:1, :1])
+                )
+            else:
+                blocks = iter([forward(ids).logits[wanted].to(self._model.device)])
+            cells = np.concatenate([np.arange(firsts[row], firsts[row + 1]) for row in rows])
+            yield from numbered(blocks, cells, np.arange(len(cells)))
 
     def _group(self, rows: np.ndarray, padded: np.ndarray) -> _Group:
         return _Group(rows, self._tensor(padded.clip(min=0)), self._tensor(padded >= 0))

@@ -1,6 +1,6 @@
 """Log-probabilities of given continuations, each distinct beginning forwarded once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +67,25 @@ def score(
         new = following[leaders] + (0 if marks is None else marks[prompt_of[live[leaders]]])
         logits, rows = runner.advance(rows[leaders], new), children
     return found
+
+
+def read(
+    runner: Runner, vocabulary: TokenVocabulary, texts: Sequence[Tokens], places: Sequence[range]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yields some of the `places`, counted through all texts, with [place, 1 + ending].
+
+    Those are the log-probabilities of the token at the place, and of each `Ending` there.
+    """
+    tokens = np.concatenate([[*text, 0][own.start : own.stop] for text, own in zip(texts, places, strict=True)])
+    sequences = [text[: own.stop - 1] for text, own in zip(texts, places, strict=True)]
+    ends = None
+    for logits, cells, rows in runner.read(sequences, [range(own.start - 1, own.stop - 1) for own in places]):
+        ends = torch.from_numpy(vocabulary.endings).to(logits.device, torch.float32) if ends is None else ends
+        sums = torch.cat([_log_sums(logits[block].float(), ends) for block in cached_blocks(logits)], dim=1)
+        chosen = logits[tuple(upload(logits.device, rows, tokens[cells]))].float()
+        of_tokens, of_sums = np.split(torch.cat([chosen, sums.flatten()]).cpu().numpy().astype(np.float64), [len(rows)])
+        of_all, *of_endings = of_sums.reshape(-1, len(logits))[:, rows]
+        yield cells, np.column_stack([of_tokens, *of_endings]) - of_all[:, None]
 
 
 def _log_sums(logits: torch.Tensor, ends: torch.Tensor) -> torch.Tensor:

@@ -115,6 +115,18 @@ class SelfCheck:
             differences = self._differences(run(), run_plain(), run, partial(self._widened, run_plain))
         return [each._replace(part=f"{each.part} under an intervention") for each in differences]
 
+    def compare_reading(self, make_runner: Callable[[], TreeRunner | PlainRunner]) -> list[Difference]:
+        """Takes the logits of both sequences' last tokens from one pass, as surprisal does."""
+        positions = [range(len(each) - len(STEPS) - 1, len(each)) for each in self._continued]
+
+        def run() -> Outputs:
+            blocks = list(make_runner().read(self._continued, positions))
+            logits = torch.cat([block.logits.cpu()[block.rows] for block in blocks])
+            return {"logits of a text": _centred(logits[np.concatenate([block.cells for block in blocks]).argsort()])}
+
+        with self._routing or nullcontext():
+            return self._differences(run(), self._plain, run, self._exact)
+
     def _differences(
         self, found: Outputs, plain: Outputs, run: Callable[[], Outputs], run_exact: Callable[[], Outputs | None]
     ) -> list[Difference]:
@@ -171,6 +183,7 @@ class SelfCheck:
         return {
             "first logits": _centred(torch.stack([each[0] for each in logits])),
             "decode steps": _centred(torch.stack(steps)),
+            "logits of a text": _centred(torch.cat(logits)),
             "states": torch.cat(states),
         }
 

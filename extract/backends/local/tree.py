@@ -12,6 +12,7 @@ import torch
 
 from semlake.extract.backends.local.changes import MARK, n_unchanged
 from semlake.extract.backends.local.layers import Layers
+from semlake.extract.backends.local.logits import Block, in_blocks, numbered
 from semlake.extract.backends.local.recording import NO_PARENT, Lineage
 from semlake.extract.backends.local.transfer import upload
 from semlake.extract.backends.local.tree_attention import KeysAndValues, Pass, Store, Unsupported, current_pass
@@ -99,6 +100,27 @@ class TreeRunner:
             with self._layers.only_for(wanted):
                 found.append(self._layers.read(forward, layers, partial(_at, wanted)))
         return torch.cat(found)
+
+    def read(self, sequences: Sequence[Tokens], positions: Sequence[range]) -> Iterator[Block]:
+        """Yields the logits at each sequence's `positions`. No keys and values are kept."""
+        own, n_done = [sequence[self.prefix_length :] for sequence in sequences], 0
+        for rows in self._passes(own):
+            tokens, this_pass, paths = self._pack(own[rows], None)
+            spans = (np.asarray(span) - self.prefix_length for span in positions[rows])
+            places = np.concatenate([path[span] for path, span in zip(paths, spans, strict=True)])
+            distinct, row_of = np.unique(places, return_inverse=True)
+            [wanted] = upload(self._device, distinct)
+            forward = partial(self._forward_for, wanted, tokens, this_pass)
+            blocks = in_blocks(self._model, forward, partial(_at, wanted), partial(self._one_token, tokens[0]))
+            yield from numbered(blocks, n_done + np.arange(len(places)), row_of)
+            n_done += len(places)
+
+    def _forward_for(self, wanted: torch.Tensor, tokens: np.ndarray, this_pass: Pass) -> Any:
+        with self._layers.only_for(wanted):
+            return self._forward(self._model, tokens, this_pass)
+
+    def _one_token(self, token: int) -> Any:
+        return self._forward(self._model, *self._pack([[token]], None)[:2])
 
     def _passes(self, sequences: Sequence[Tokens]) -> Iterator[slice]:
         start, longest = 0, 0

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 from transformers.models.llama import modeling_llama as llama
+from transformers.pytorch_utils import Conv1D
 
 from semlake.extract.backends.local.tree_attention import current_pass
 from semlake.lake.memory import machine_memory
@@ -43,18 +44,35 @@ class OneDnnLinear(torch.nn.Linear):
         self.packed = torch.ops.mkldnn._reorder_linear_weight(self.weight.detach(), 256)
 
 
+class OneDnnConv1D(Conv1D):
+    """This is GPT-2's linear layer, whose weight is transposed."""
+
+    packed: torch.Tensor
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if x.dtype != torch.float32:
+            return super().forward(x)
+        return torch.ops.mkldnn._linear_pointwise(x, self.packed, self.bias, "none", [], "")
+
+    def pack(self) -> None:
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(self.weight.detach().T.contiguous(), 256)
+
+
 def speed_up_linear_layers(model: torch.nn.Module) -> None:
-    linears = [each for each in model.modules() if type(each) is torch.nn.Linear and each.weight.is_cpu]
+    linears: list[Any] = [
+        each for each in model.modules() if type(each) in (torch.nn.Linear, Conv1D) and each.weight.is_cpu
+    ]
     if linears and platform.libc_ver()[0] == "glibc":
         _keep_freed_memory()
     if platform.machine() not in ("x86_64", "AMD64") or not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         return
     packs = sum(each.weight.nbytes for each in linears) < PACKED_UP_TO_SHARE * machine_memory()
     for linear in linears:
-        if linear.weight.dtype == torch.float32:
-            linear.__class__ = OneDnnLinear
+        is_transposed = type(linear) is Conv1D
+        if linear.weight.dtype == torch.float32 and (packs or not is_transposed):
+            linear.__class__ = OneDnnConv1D if is_transposed else OneDnnLinear
             if packs:
-                linear.pack()  # type: ignore[operator]
+                linear.pack()
 
 
 def fuse_modules(model: torch.nn.Module) -> None:
@@ -68,6 +86,8 @@ def fuse_modules(model: torch.nn.Module) -> None:
             _replace_forward(module, _rms_norm)
         elif _same_code(forward, llama.LlamaMLP.forward) and type(module.act_fn).__name__ in ("SiLU", "SiLUActivation"):
             _replace_forward(module, _gated)
+        elif type(module).__name__ == "NewGELUActivation":
+            _replace_forward(module, _gelu)
         _join([getattr(module, name, None) for name in ("q_proj", "k_proj", "v_proj")])
         names = getattr(inspect.unwrap(forward), "__globals__", {})
         if all(_same_code(names.get(name), getattr(llama, name)) for name in ("apply_rotary_pos_emb", "rotate_half")):
@@ -169,6 +189,11 @@ def _gated(mlp: Any, states: torch.Tensor) -> torch.Tensor:
         gates = product(states, gate.operand, gate.bias, "swish", [], "")
         return mlp.down_proj(product.binary(states, gates, up.operand, up.bias, "mul"))
     return mlp.down_proj(functional.silu(gate(states), inplace=True).mul_(up(states)))
+
+
+def _gelu(_: Any, states: torch.Tensor) -> torch.Tensor:
+    """This is one kernel, in place of eight."""
+    return functional.gelu(states, approximate="tanh")
 
 
 def _rms_norm(norm: Any, states: torch.Tensor) -> torch.Tensor:

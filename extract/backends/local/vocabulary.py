@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from semlake.extract.backends.options import DECIMAL_MARKS, Ending
-from semlake.extract.backends.tokenizer import continuations, stop_tokens
+from semlake.extract.backends.tokenizer import continuations, end_of_text_token, stop_tokens
 
 # Tokenizers treat the start of a text apart, so pieces are read and written after this word.
 ANCHOR = "a"
@@ -61,6 +61,9 @@ class TokenVocabulary:
             [bool(piece) and piece[0] in DECIMAL_MARKS and (piece[1:2] or "0").isdigit() for piece in self._pieces]
         )
         masks = {Ending.WORD: self.ends_word, Ending.NUMBER: no_digit & ~may_begin_decimals, Ending.NO_DIGIT: no_digit}
+        space = np.array([piece[:1].isspace() for piece in self._pieces])
+        space[list({*self.end_tokens, end_of_text_token(self._tokenizer, self._size)} - {None})] = True
+        masks |= {Ending.SPACE: space, Ending.NO_SPACE: ~space}
         return np.stack([masks[ending] for ending in Ending])
 
     @cached_property

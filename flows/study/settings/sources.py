@@ -169,6 +169,9 @@ class SurprisalSettings(Section):
     model's length, and at most 2,048."""
     stride: PositiveInt | None = None
     """How many tokens each window lies after the one before it. By default half of `window`."""
+    half_precision: bool = False
+    """Whether a model whose `dtype` is `bfloat16` or `float16` keeps it for surprisal, which that can move by a nat a
+    word. By default surprisal is computed in float32, whatever the `dtype`."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -257,6 +260,10 @@ class TextSettings(FileOptions):
             raise ValueError(f"`{min(unused)}` says how to read a `file`, and none is named")
         if self.text is not None and not (self.templates and all(map(slots_of, self.templates.values()))):
             raise ValueError('`text` needs a column in braces, as in text = "{sentence}"')
+        if self.style == "chat" and self.surprisal:
+            for name in ("start", "leading_space", "end"):
+                if getattr(self.surprisal, name) != SurprisalSettings.model_fields[name].default:
+                    raise ValueError(f"in a chat the template decides what stands around a text, so take out `{name}`")
         if self.frame is not None and self.frame.count("{text}") != 1:
             raise ValueError("the frame needs the slot {text}, once")
         if self.frame and (unused := {"separator", "ending"} & self.model_fields_set):
