@@ -268,10 +268,10 @@ class LocalBackend:
         By default the `places` are all after the first. The one after a text's last token may be among them, for its
         endings alone. `progress` is told shares of the work.
         """
-        places = places or [range(1, len(text)) for text in texts]
-        # Sorted, texts that begin alike fall into the same pass.
-        order = sorted(range(len(texts)), key=texts.__getitem__)  # type: ignore[arg-type]
-        texts, places = [texts[row] for row in order], [places[row] for row in order]
+        asked = list(zip(map(tuple, texts), places or [range(1, len(text)) for text in texts], strict=True))
+        # Sorted, texts that begin alike fall into the same pass. Equal ones are read once, so they tie exactly.
+        distinct = sorted(dict.fromkeys(asked), key=lambda each: each[0])
+        texts, places = zip(*distinct, strict=True)
         firsts = np.cumsum([0, *map(len, places)])
         found, is_done = np.empty((firsts[-1], 1 + len(Ending))), np.zeros(firsts[-1], bool)
 
@@ -286,7 +286,7 @@ class LocalBackend:
         self._finite(found[:, 0])
         # An ending that float32 cannot tell from impossible is still not that.
         by_text = np.split(np.where(np.isneginf(found), LEAST_LOG_PROBABILITY, found), firsts[1:-1])
-        return [by_text[row] for row in np.argsort(order)]
+        return list(map(dict(zip(distinct, by_text, strict=True)).__getitem__, asked))
 
     def masked_log_probabilities(self, blanks: Sequence[Blank]) -> np.ndarray:
         found = np.empty(len(blanks))
