@@ -21,6 +21,7 @@ from semlake.analysis.stats.similarity import on_demand
 from semlake.analysis.workspace import Workspace
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
+from semlake.lake.shards import Shard
 from semlake.lake.status import stale_notice, why_stale
 
 Values = Callable[[slice], np.ndarray]
@@ -51,9 +52,11 @@ class Matrices:
         states = {each.shard.key["strategy"]: each for each in work.states if each.model == model}
         counted = (row for row in study.series if row["model"] == model and row["has_counts"])
         behaviors = [(row["paradigm"], row["condition"]) for row in counted]
-        references = sorted({shard.key["reference"] for shard in study.every("vectors", "norms")})
+        references = sorted({shard.key["reference"] for shard in study.every("vectors", "norms", "matrices")})
         if source in states:
             return _of_layer(states[source], layer)
+        if layer is None and (given := [each for each in study.shards["matrices"] if each.key["reference"] == source]):
+            return _of_given(work, given[0])
         if (source, condition) in behaviors:
             if reason := why_stale(study.store, work.tables.parts, study.name, "tables"):
                 self._warn(stale_notice(study.store, study.name, "tables", reason))
@@ -95,6 +98,19 @@ def _of_reference(work: Workspace, name: str) -> Values:
     from semlake.analysis.inputs.references import Outside
 
     return work.read(Outside).by_name[name].values
+
+
+def _of_given(work: Workspace, shard: Shard) -> Matrix:
+    """It has the file's own values, averaged over participants, and with a dissimilarity's sign turned."""
+    from semlake.analysis.inputs.given import as_given
+
+    table, facts = shard.read(), work.facts
+    if of_words := as_given(table, facts.words, are_words=True):
+        return Matrix(work.words, True, lambda: of_words._replace(places=of_words.places[facts.is_sampled]).values)
+    ids = Items(facts.items["item"].to_pylist() if facts.items else ())
+    if of_texts := as_given(table, ids, are_words=False):
+        return Matrix(ids, False, lambda: of_texts.values)
+    raise SemlakeError(f"The matrix {shard.key['reference']} has too few of the study's words and texts.")
 
 
 def _of_consensus(work: Workspace, model: str, strategy: str | None) -> Values:

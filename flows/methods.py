@@ -60,6 +60,14 @@ def _materials(study: Contents) -> Iterator[str]:
     for name, kind in kinds.items():
         if (bert := study.description.revisions.get(name)) and name == "bert":
             yield f"The reference `bert` was the last layer of {_code(bert['id'])}.{_settings(study, 'bert')}"
+        elif kind == "matrices":
+            [shard] = (each for each in study.shards[kind] if each.key["reference"] == name)
+            n, said = len(shard.read()["matrix"].unique()), study.used_identity[f"references.{name}.kind"]
+            yield (
+                f"The reference {_code(name)} was {f'{n:,} participants’ matrices' if n > 1 else 'a matrix'} of "
+                f"{said} between {shard.notes.rows // n:,} labels{', with the sign turned' * (said != 'similarity')}, "
+                f"from a file ({_code(study.used_identity[f'references.{name}'])})."
+            )
         elif kind != "vectors" and name in imported:
             rows = study.references(kind)[name]
             known_by = rows_digest(

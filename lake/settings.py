@@ -36,6 +36,7 @@ LIMITS = {
         10: "spillover",
         100: "readings measures baseline sampled_retries strengths",
         1_000: "models own_paradigms conditions interventions vectors norms ratings properties layers picks "
+        "matrices "
         "associations max_retries rank seeds alphas neighbors svd_dimensions budgets regions matched",
         10_000: "per_word folds concurrency",
         32_768: "max_new_tokens generated_tokens",

@@ -3,7 +3,7 @@
 `str.casefold` will not do: it makes one word of the German Maße and Masse, and two of the Turkish IŞIK and ışık.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import regex
 
@@ -34,6 +34,16 @@ def places_among(words: Iterable[str], among: Iterable[str]) -> list[int]:
     return [
         exact.get(word, next((caseless[form] for form in lower_forms(word) if form in caseless), -1)) for word in words
     ]
+
+
+def own_places(names: Sequence[str], among: Sequence[str], *, any_case: bool) -> list[int]:
+    """Returns places as `places_among` does, but gives none twice: an exact spelling keeps it, or else the first."""
+    exact, places = {name: place for place, name in enumerate(among)}, []
+    taken = {exact[name] for name in names if name in exact}
+    for name, place in zip(names, places_among(names, among) if any_case else [-1] * len(names), strict=True):
+        places.append(exact.get(name, -1 if place in taken else place))
+        taken.add(places[-1])
+    return places
 
 
 def one_spelling(counts: Mapping[str, int], known: Iterable[str]) -> dict[str, str]:

@@ -4,6 +4,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from semlake.analysis.inputs.given import GivenMatrices
 from semlake.analysis.inputs.properties import Properties
 from semlake.analysis.layers import Layer, States
 from semlake.analysis.stats.similarity import Similarity, on_demand, sample_of, typical
@@ -15,7 +16,7 @@ Control = Literal["category", "token_count", "frequency", "spelling", "layer_0"]
 
 
 class Explanations(Input):
-    reads = (Properties,)
+    reads = (Properties, GivenMatrices, "encodings")
 
     class Settings(Section):
         controls: list[Control] = list(get_args(Control))
@@ -31,12 +32,24 @@ class Explanations(Input):
         return {name: each for name, each in found.items() if each}
 
     def _make(self, name: str, states: States) -> Similarity | None:
+        if not states.is_of_words:
+            return self._of_texts(name, states)
         if name == "layer_0":
             return Layer(states, 0).geometry.centered(self.work.shelve) if 0 in states.stored.layers else None
         if name == "token_count":
             counts = dict(zip(states.stored.items, states.shard.notes.n_tokens or (), strict=False))
             return _by_nearness(np.log(np.array([counts.get(word) for word in self.work.words], float)))
         return self.work.remember((Explanations, name), lambda: self._of_words(name))
+
+    def _of_texts(self, name: str, states: States) -> Similarity | None:
+        given = self.read(GivenMatrices)
+        if name == "layer_0" and 0 in states.stored.layers:
+            return found if (found := given.cosines(Layer(states, 0))).has.any() else None
+        if name != "token_count":
+            return None
+        own = (each for each in self.read("encodings") if each.part == states.shard.part)
+        counts = {row["item"]: row["n_tokens"] for each in own for row in each.read().to_pylist()}
+        return _by_nearness(np.log(np.array([counts.get(text) for text in given.texts], float)))
 
     def _of_words(self, name: str) -> Similarity | None:
         if name == "spelling":

@@ -6,6 +6,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from semlake.analysis.facts import Facts, by_reference
+from semlake.analysis.inputs.given import GivenMatrices
 from semlake.analysis.items import matches
 from semlake.analysis.stats.counts import ppmi, row_cosines
 from semlake.analysis.stats.geometry import Geometry
@@ -31,15 +32,16 @@ class Vectors(Input):
 
 
 class Outside(Input):
-    """It has the vectors and the norms, whose PPMI is taken over the whole file before the study's cues are picked."""
+    """It has the vectors, the matrices of words and the norms, whose PPMI is taken before the cues are picked."""
 
-    reads = (Vectors, "norms")
+    reads = (Vectors, "norms", GivenMatrices)
 
     def start(self) -> None:
         self.by_name = self.read(Vectors).by_name | {
             name: row_cosines(_norm_weights(table, self.work.words), self.work.shelve)
             for name, table in self.read("norms").items()
         }
+        self.by_name |= self.read(GivenMatrices).word_references
 
 
 def _norm_weights(norms: pa.Table, words: list[str]) -> sparse.csr_array:

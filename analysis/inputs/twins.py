@@ -13,7 +13,7 @@ TWIN_DIFFERENCES = result(
     "A layer's score beside that of the same layer with random weights. The row with no layer is the mean over layers.",
     *AT_LAYER,
     text("twin", "The label of the untrained twin."),
-    text("measure", "`rsa` against the trained model's behaviour, `gdv`, or a probe's `f1`."),
+    text("measure", "`rsa` against the trained model's behaviour or a matrix, `gdv`, or a probe's `f1`."),
     REFERENCE,
     CONDITION,
     LABEL,

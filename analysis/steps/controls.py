@@ -1,7 +1,8 @@
-"""What is left of a match between behaviour and states, beside cheap explanations and an untrained twin."""
+"""What is left of a match with behaviour or a given matrix, beside cheap explanations and an untrained twin."""
 
 from semlake.analysis.inputs.behavior import Behaviors
 from semlake.analysis.inputs.explanations import Explanations
+from semlake.analysis.inputs.given import GivenMatrices, unmasked
 from semlake.analysis.inputs.twins import TWIN_DIFFERENCES, TwinStep
 from semlake.analysis.layers import Layer, States, remembered
 from semlake.analysis.stats.correlation import correlate_given
@@ -13,11 +14,18 @@ from semlake.lake.schemas.results import AT_LAYER, N_WORDS, REASON, REFERENCE, i
 from semlake.lake.sealed import Document
 
 
+def _matches(step: Step, states: States, model: str) -> list[tuple[Document, Similarity]]:
+    """Returns what the controls are for: this model's behaviour, and the matrices that the study file gives."""
+    behaviors = step.read(Behaviors).of(model) if states.is_of_words else []
+    return [(each.as_reference, each.ppmi) for each in behaviors] + step.read(GivenMatrices).keyed(states)
+
+
 class Controls(Step):
-    reads = ("states", Behaviors, Explanations)
+    reads = ("states", Behaviors, Explanations, GivenMatrices)
     tables = {
         "rsa_controls": result(
-            "A behaviour at a layer, given a cheap explanation. The row with no layer is the mean over layers.",
+            "A behaviour or a matrix at a layer, given a cheap explanation. "
+            "The row with no layer is the mean over layers.",
             *AT_LAYER,
             REFERENCE,
             CONDITION,
@@ -26,7 +34,7 @@ class Controls(Step):
             ),
             number("control_r", "The control's own RSA with the layer. For `all`, their multiple correlation."),
             *interval("control_r"),
-            number("partial_r", "The behaviour's RSA with the layer, once the control is taken out of both."),
+            number("partial_r", "The reference's RSA with the layer, once the control is taken out of both."),
             *interval("partial_r"),
             N_WORDS,
             REASON,
@@ -34,7 +42,7 @@ class Controls(Step):
     }
 
     def wants(self, states: States) -> bool:
-        return super().wants(states) and bool(self.read(Behaviors).of(states.model))
+        return bool(_matches(self, states, states.model))
 
     @remembered
     def prepare(self, states: States) -> dict[str, list[Similarity]]:
@@ -42,29 +50,32 @@ class Controls(Step):
         return {name: [each] for name, each in controls.items()} | ({"all": [*controls.values()]} if controls else {})
 
     def on_layer(self, layer: Layer) -> Points:
-        for behavior in self.read(Behaviors).of(layer.states.model):
+        cosines = self.read(GivenMatrices).cosines(layer)
+        for key, reference in _matches(self, layer.states, layer.states.model):
             for name, controls in self.prepare(layer.states).items():
-                yield behavior.as_reference | {"control": name}, correlate_given(layer.cosines, behavior.ppmi, controls)
+                yield key | {"control": name}, correlate_given(cosines, reference, controls)
 
     def on_curve(self, states: States, key: Document, curve: Curve) -> None:
         own, partial = (with_mean({layer: pair[side] for layer, pair in curve.items()}) for side in (0, 1))
         for layer in own:
             found = own[layer].interval("control_r") | partial[layer].columns("partial_r")
-            self.add("rsa_controls", **key, layer=layer, **found)
+            self.add("rsa_controls", **unmasked(key), layer=layer, **found)
 
 
 class TwinRsa(TwinStep):
     """A twin gives no answers, so its layers meet the behaviour of the trained model."""
 
-    reads = ("states", "models.twin_of", Behaviors)
+    reads = ("states", "models.twin_of", Behaviors, GivenMatrices)
     tables = {"twin_differences": TWIN_DIFFERENCES}
 
     def wants(self, states: States) -> bool:
-        return super().wants(states) and any(states.model in pair for pair in self.read("models.twin_of").items())
+        is_compared = states.is_of_words or bool(self.read(GivenMatrices).of(states))
+        return is_compared and any(states.model in pair for pair in self.read("models.twin_of").items())
 
     def on_layer(self, layer: Layer) -> Points:
         trained = self.read("models.twin_of").get(layer.states.model, layer.states.model)
-        return [(each.as_reference, layer.rsa(each.ppmi)) for each in self.read(Behaviors).of(trained)]
+        given = self.read(GivenMatrices)
+        return [(key, given.rsa(layer, each)) for key, each in _matches(self, layer.states, trained)]
 
     def on_curve(self, states: States, key: Document, curve: Curve) -> None:
         self.compare_with_twin(key | {"measure": "rsa"}, curve)

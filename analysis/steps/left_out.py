@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from semlake.analysis.inputs.behavior import Behaviors
+from semlake.analysis.inputs.given import GivenMatrices
 from semlake.analysis.inputs.references import Outside
 from semlake.analysis.step import Step
 from semlake.lake.schemas.columns import CONDITION, WORD, text
@@ -26,7 +27,7 @@ def leave_out(step: Step, is_missing: np.ndarray, reason: str, **source: str | N
 
 
 class LeftOut(Step):
-    reads = ("states", "sentences", "vectors", Behaviors, Outside)
+    reads = ("states", "sentences", "vectors", Behaviors, Outside, GivenMatrices)
     tables = {"left_out": LEFT_OUT}
 
     def start(self) -> None:
@@ -46,6 +47,8 @@ class LeftOut(Step):
                 sought = words.mask(word for shard in shards for word in shard.notes.sought)
                 leave_out(self, sought & ~reference.has, "no vector", source=name)
                 leave_out(self, ~sought, "joined the study after the vectors: import them again", source=name)
+            elif name in self.read(GivenMatrices).of_words:
+                leave_out(self, ~reference.has, "not in the matrix", source=name)
             else:
                 leave_out(self, ~reference.has, "not a cue of the norms", source=name)
         for word in (word for word in self.work.facts.words if word not in words.places):

@@ -8,6 +8,7 @@ from pydantic import NonNegativeInt
 from semlake.analysis.facts import Facts
 from semlake.analysis.inputs.behavior import Behaviors
 from semlake.analysis.inputs.comparisons import References
+from semlake.analysis.inputs.given import GivenMatrices, unmasked
 from semlake.analysis.layers import Layer, States
 from semlake.analysis.stats import jackknife
 from semlake.analysis.stats.correlation import correlate, permutation_p_value
@@ -21,7 +22,7 @@ from semlake.lake.settings import Section
 
 
 class Rsa(Step):
-    reads = ("states", References, Behaviors)
+    reads = ("states", References, Behaviors, GivenMatrices)
     tables = {
         "rsa": result(
             "A layer against a reference, by representational similarity analysis (RSA).",
@@ -65,6 +66,9 @@ class Rsa(Step):
         """Permuting needs both matrices whole."""
         return facts.layer_bytes + 2 * facts.matrix_bytes * bool(settings.permutations and facts.width)
 
+    def wants(self, states: States) -> bool:
+        return states.is_of_words or bool(self.read(GivenMatrices).of(states))
+
     def prepare(self, states: States) -> None:
         self._strict_behavior(states)
 
@@ -73,11 +77,12 @@ class Rsa(Step):
 
     def on_layer(self, layer: Layer) -> Points:
         references, n_permutations = self.read(References).of(layer.states), self.settings.permutations
+        given = self.read(GivenMatrices)
         for key, reference in references:
-            found = layer.rsa(reference)
+            found = given.rsa(layer, reference)
             is_tested = n_permutations and found.value is not None
-            p_value = permutation_p_value(layer.cosines, reference, n_permutations) if is_tested else None
-            self.add("rsa", **layer.key, **key, **found.columns("r"), p_value=p_value)
+            p_value = permutation_p_value(given.cosines(layer), reference, n_permutations) if is_tested else None
+            self.add("rsa", **unmasked(layer.key), **key, **found.columns("r"), p_value=p_value)
             if (strictly := self._strict_behavior(layer.states).get((key["reference"], key["condition"]))) is None:
                 yield key, [found]
             else:
@@ -88,7 +93,7 @@ class Rsa(Step):
                 yield {"condition": condition}, _difference(layer, choice, association)
 
     def on_curve(self, states: States, key: Document, curve: Curve) -> None:
-        if "reference" in key:
+        if "reference" in (key := unmasked(key)):
             counted, *strictly = zip(*curve.values(), strict=True)
             best = list(itertools.compress(curve, jackknife.among_the_best(counted)))
             strict_r = jackknife.mean(strictly[0]).value if strictly else None

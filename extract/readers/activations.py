@@ -2,6 +2,8 @@
 
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -43,19 +45,26 @@ def read_activations(path: str | Path, *, of_texts: bool = False) -> tuple[list[
 
 
 def _load(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    with opened_arrays(path, limits.MAX_ACTIVATION_BYTES, _HOW_TO_SAVE) as arrays:
+        names = "items" if "items" in arrays else "words"
+        for name in (names, "states"):
+            if name not in arrays:
+                raise SemlakeError(f"{path} has no array `{name}`, only {arrays.files}. {_HOW_TO_SAVE}")
+        return np.asarray(arrays[names]), np.asarray(arrays["states"])
+
+
+@contextmanager
+def opened_arrays(path: Path, most_bytes: int, advice: str) -> Iterator[np.lib.npyio.NpzFile]:
+    """Opens an `.npz` file, of which nothing is ever unpickled."""
     try:
         with zipfile.ZipFile(path) as archive:
             n_bytes = sum(member.file_size for member in archive.infolist())
-        limits.check_limit(n_bytes, limits.MAX_ACTIVATION_BYTES, "bytes once unpacked", path)
+        limits.check_limit(n_bytes, most_bytes, "bytes once unpacked", path)
         with np.load(path, allow_pickle=False) as arrays:
-            names = "items" if "items" in arrays else "words"
-            for name in (names, "states"):
-                if name not in arrays:
-                    raise SemlakeError(f"{path} has no array `{name}`, only {arrays.files}. {_HOW_TO_SAVE}")
-            return np.asarray(arrays[names]), np.asarray(arrays["states"])
+            yield arrays
     except (zipfile.BadZipFile, zlib.error, EOFError):
-        raise SemlakeError(f"{path} is not a whole .npz file. {_HOW_TO_SAVE}") from None
+        raise SemlakeError(f"{path} is not a whole .npz file. {advice}") from None
     except ValueError:
-        raise SemlakeError(f"{path} holds pickled objects or a damaged array. {_HOW_TO_SAVE}") from None
+        raise SemlakeError(f"{path} holds pickled objects or a damaged array. {advice}") from None
     except MemoryError:
-        raise SemlakeError(f"{path} does not fit in memory. Save fewer words or layers.") from None
+        raise SemlakeError(f"{path} does not fit in memory. Save a smaller part of it.") from None

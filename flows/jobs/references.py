@@ -12,6 +12,7 @@ from semlake.extract.backends.protocol import ModelSpec, Progress
 from semlake.extract.backends.tokenizer import unspellable
 from semlake.extract.digests import Content
 from semlake.extract.readers.files import InputFile, existing_file
+from semlake.extract.readers.matrices import read_matrices
 from semlake.extract.readers.norms import read_norms
 from semlake.extract.readers.properties import read_properties
 from semlake.extract.readers.ratings import read_ratings
@@ -22,8 +23,9 @@ from semlake.flows.jobs.base import Inspected, Job
 from semlake.flows.runtime import host
 from semlake.flows.runtime.progress import warn
 from semlake.flows.study.downloads import local_file
+from semlake.flows.study.matrices import check_labels
 from semlake.flows.study.resolved import Study
-from semlake.flows.study.settings.sources import BertSettings, ReferenceFile, SentenceSettings
+from semlake.flows.study.settings.sources import BertSettings, MatrixFile, ReferenceFile, SentenceSettings
 from semlake.lake.errors import SemlakeError
 from semlake.lake.observations import complete, merged_reference
 from semlake.lake.schemas.raw import REFERENCE_KINDS
@@ -176,6 +178,31 @@ class FileJob(SharedJob):
 
 
 @dataclass(frozen=True)
+class MatrixJob(FileJob):
+    source: MatrixFile
+    unit = "matrices"
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    @property
+    def identity(self) -> Document:
+        return super().identity | {f"references.{self.part}.kind": self.source.kind}
+
+    @cached_property
+    def table(self) -> pa.Table:
+        table = read_matrices(self.source.input_file(local_file(self.source)), self.source.kind)
+        for said in check_labels(table["label"].unique().to_pylist(), self.study, self.source.file or self.source.url):
+            warn(said)
+        return table
+
+    def run(self, progress: Progress) -> None:
+        self.study.store.write(self.kind, self.key, self.table, self.identity)
+        progress(self.size)
+
+
+@dataclass(frozen=True)
 class BertJob(SharedJob):
     kind = "vectors"
 
@@ -223,7 +250,9 @@ def shared_jobs(study: Study) -> Iterator[Job]:
     if "averaged" in settings.states.strategies:
         yield SentenceJob(study, None, "sentences")
     for kind, file in settings.reference_files:
-        if kind != "readings":
+        if isinstance(file, MatrixFile):
+            yield MatrixJob(study, None, file.name, kind, file)
+        elif kind != "readings":
             yield FileJob(study, None, file.name, kind, file)
     if settings.bert:
         yield BertJob(study, None, "bert")

@@ -115,7 +115,7 @@ def scratch_bytes(plan: Plan) -> int:
     series = {(row["model"], row["paradigm"], row["condition"]) for row in rows if has_counts(row)}
     keys = [(job.kind, job.key) for job in jobs]
     keys += [(kind, shard.key) for kind, shards in held.shards.items() for shard in shards]
-    n_references = len({key["reference"] for kind, key in keys if kind in ("vectors", "norms")})
+    n_references = len({key["reference"] for kind, key in keys if kind in ("vectors", "norms", "matrices")})
     families = {model.label: model.family for model in study.settings.models}
     members = {
         (families.get(key["model"], key["model"]), key["strategy"])

@@ -143,7 +143,7 @@ LIVE = {
         texts("models", "The labels of the models that have data."),
         texts("paradigms", "The paradigms that have trials."),
         texts("strategies", "The strategies that have states."),
-        texts("references", "The names of its vectors, norms and ratings."),
+        texts("references", "The names of its vectors, norms, matrices and ratings."),
         integer("n_bytes", "The size of its raw data, states and tables."),
         column("updated_at", _TIME, "When the latest command that wrote to it began, in UTC."),
     ),

@@ -27,7 +27,7 @@ RETEST_RUN = -1
 """The run of the second shuffle that measures reliability, and never enters `counts`."""
 DEFAULT_CONDITION = "default"
 TEXT_STRATEGIES = ("cls", "last", "mean", "generated", "target")
-REFERENCE_KINDS = ("vectors", "norms", "ratings", "properties", "readings")
+REFERENCE_KINDS = ("vectors", "norms", "matrices", "ratings", "properties", "readings")
 TRIAL_KINDS = ("attempts", "offers", "option_scores")
 OPTIONAL = {"participant", "details", "trial_id", "item", "option_names", "slot_values", "regions"}
 """A table may lack these columns, which are then stored as null."""
@@ -144,6 +144,12 @@ SENTENCES = table(
     integer("char_end", "Where the word ends, exclusive."),
 )
 VECTORS = table("A word's vector.", WORD, column("vector", pa.list_(pa.float32()), "Its values."))
+MATRICES = table(
+    "A row of a similarity matrix.",
+    integer("matrix", "The matrix's place in a file that has one for each participant, from 0."),
+    text("label", "A word, or the id of a text."),
+    column("similarities", pa.list_(pa.float64()), "With each label, in the rows' order. Higher is more alike."),
+)
 NORMS = table(
     "A cue and a response of association norms.",
     CUE,
@@ -264,6 +270,7 @@ RAW = {
     "log_probabilities": LOG_PROBABILITIES,
     "sentences": SENTENCES.insert(0, STUDY),
     "vectors": VECTORS,
+    "matrices": MATRICES,
     "norms": NORMS.append(_PARTICIPANT)
     .append(_OWN_TRIAL)
     .append(flag("is_answer", "Whether the row is one answer, and not a count.")),

@@ -4,8 +4,8 @@ import pyarrow as pa
 
 from semlake.lake.schemas.columns import LAYER, MODEL, STRATEGY, STUDY, flag, integer, number, table, text
 
-REFERENCE = text("reference", "A paradigm, `consensus`, `bert`, or an imported name.")
-R = number("r", "Pearson's r between the two sides' similarities, over all pairs of words.")
+REFERENCE = text("reference", "A paradigm, `consensus`, `bert`, or the name of a file of references.")
+R = number("r", "Pearson's r between the two sides' similarities, over all pairs of words or texts.")
 N_WORDS = integer("n_words", "The words used.")
 REASON = text("reason", "Why the value is null.")
 LABEL = text("label", "The column of the texts, or the property of the words.")

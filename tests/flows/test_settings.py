@@ -130,6 +130,19 @@ CHANGES = {
     **{f"{kind}.file": {"": "other.csv", "name": kind} for kind in ("norms", "ratings")},
     **{f"{kind}.url": {"": URL, "name": kind} for kind in ("norms", "ratings")},
     **{f"{kind}.sha256": {"": SHA, "url": URL, "name": kind} for kind in ("norms", "ratings")},
+    **{
+        f"matrices.{setting}": {"name": "brain", "file": "words.csv", "kind": "similarity"} | case
+        for setting, case in {
+            "name": {"": "other"},
+            "file": {"": "other.csv"},
+            "url": {"": URL, "file": GONE},
+            "sha256": {"": SHA, "url": URL, "file": GONE},
+            "encoding": {"": "latin-1"},
+            "columns": {"": ["word"], "does": "invalid"},
+            "kind": {"": "dissimilarity", "does": "adds"},
+        }.items()
+    },
+    "matrices.download_bytes": {"": 5, "before": {"name": "n", "file": "words.csv", "kind": "similarity"}},
     "vectors.encoding": "latin-1",
     "vectors.columns": {"": ["word"], "does": "invalid"},
     **{f"{kind}.encoding": {"": "latin-1", "name": kind, "file": f"{kind}.csv"} for kind in ("norms", "ratings")},
@@ -412,7 +425,7 @@ def changed(values, setting, changes):
     table, values["models"] = values, [{"id": each} for each in values["models"]]
     for part in tables:
         if not isinstance(table.get(part), dict | list):
-            table[part] = [{}] if part in ("norms", "ratings", "properties", "effects") and changes else {}
+            table[part] = [{}] if part in ("matrices", "norms", "ratings", "properties", "effects") and changes else {}
         table = table[part].setdefault("terse", {}) if part == "conditions" else table[part]
         table = table[0] if isinstance(table, list) else table
     for key, value in changes.items():

@@ -27,6 +27,8 @@ _GUIDES: dict[str, tuple[str, Style]] = {
     "baseline_r2": ("baseline", {"color": INK, "linewidth": 1, "linestyle": (0, (5, 2))}),
     "if_unchanged": ("expected with no change", {"color": INK, "linewidth": 1, "linestyle": (0, (5, 2))}),
     "tokens_f1": ("bag of tokens", {"color": INK, "linewidth": 1, "linestyle": (0, (5, 2))}),
+    "lower_ceiling": ("lower noise ceiling", {"color": INK, "linewidth": 1, "linestyle": (0, (5, 2))}),
+    "upper_ceiling": ("upper noise ceiling", {"color": MUTED, "linewidth": 1, "linestyle": (0, (1, 2))}),
 }
 """These columns are drawn as plain lines to compare with, wherever a query has them."""
 PERMUTED = ("null_low", "null_high", "permuted labels")

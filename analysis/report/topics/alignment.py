@@ -25,12 +25,12 @@ WEAK_R = 0.2
 TOPIC = Topic(
     "Match with the hidden states",
     "Are the words that are close in a layer also close in a reference? The references are the model's own "
-    "behaviour, outside word vectors or norms, and the consensus of other model families' states.",
+    "behaviour, outside word vectors, norms or matrices, and the consensus of other model families' states.",
     steps=(Rsa,),
     place=30,
-    methods="Representational similarity analysis (RSA) is Pearson's r, over all pairs of words, between the cosines "
-    "of a layer's mean-centred states and those of a reference. Responses enter as the cosines of their positive "
-    "pointwise mutual information. Intervals are 95% jackknife intervals that leave out words.",
+    methods="Representational similarity analysis (RSA) is Pearson's r, over all pairs of words or texts, between the "
+    "cosines of a layer's mean-centred states and those of a reference. Responses enter as the cosines of their "
+    "positive pointwise mutual information. Intervals are 95% jackknife intervals that leave out words or texts.",
 )
 
 MEANS = select("rsa_means", f"*, {is_reliable('reference')} as is_reliable")
@@ -40,6 +40,7 @@ _DIFFERENCES = select(
     "model, strategy, condition, difference, difference_low, difference_high, n_words, reason",
     f"layer is null and {are_reliable('forced_choice', 'free_association')}",
 )
+_MATRICES = select("matrix_rsa", "distinct reference")
 _NAMED_BY = "reference+condition+model+strategy"
 
 
@@ -161,8 +162,9 @@ def _scores(groups: list[list[Row]], rows: Rows) -> list[str]:
 def match(rows: Rows, controls: Rows, repaired: Rows) -> Statements:
     if not defined(rows, "r"):
         yield Statement(
-            "The match between behaviour and the hidden states is undefined throughout: {reason}.",
+            "The match between {source} and the hidden states is undefined throughout: {reason}.",
             rows[0],
+            source="behaviour" if defined(rows, "condition") else "the references",
             reason=reasons(rows),
         )
     if not (groups := reliable_behaviour(rows)):
@@ -195,9 +197,15 @@ def match(rows: Rows, controls: Rows, repaired: Rows) -> Statements:
         yield Statement("", averaged(same, "r"), summary=summary)
 
 
-@TOPIC.finding(MEANS, rank=35)
-def outside_references(rows: Rows) -> Statements:
-    for same in _ranked(where(rows, condition=None))[:2]:
+def _outside(rows: Rows, matrices: Rows) -> list[list[Row]]:
+    """A given matrix has a finding of its own. Its r here is with a mean, and would seem to beat the noise ceiling."""
+    given = {row["reference"] for row in matrices}
+    return _ranked([row for row in where(rows, condition=None) if row["reference"] not in given])
+
+
+@TOPIC.finding(MEANS, _MATRICES, rank=35)
+def outside_references(rows: Rows, matrices: Rows) -> Statements:
+    for same in _outside(rows, matrices)[:2]:
         yield Statement("", averaged(same, "r"), summary=("{reference} against the states", "r = {r}", ""))
 
 
@@ -229,9 +237,9 @@ def best_layers(rows: Rows) -> Statements:
         )
 
 
-@TOPIC.finding(MEANS, rank=160)
-def other_references(rows: Rows) -> Statements:
-    if rest := reliable_behaviour(rows)[3:] + _ranked(where(rows, condition=None)):
+@TOPIC.finding(MEANS, _MATRICES, rank=160)
+def other_references(rows: Rows, matrices: Rows) -> Statements:
+    if rest := reliable_behaviour(rows)[3:] + _outside(rows, matrices):
         yield Statement(
             "The hidden states' match with other sources, as a mean r, is {scores}.",
             averaged(rest[0], "r"),

@@ -37,9 +37,10 @@ TOPIC.show(
 )
 TOPIC.show(
     "controls-partial",
-    "What is left of behaviour's match",
-    "The correlation between behaviour and a layer once all the cheap explanations are taken out of both, with 95% "
-    "intervals. A control that is measured crudely leaves some of its own effect behind, so this is an upper limit.",
+    "What is left of the match",
+    "The correlation of a layer with behaviour, or with a given matrix, once all the cheap explanations are taken out "
+    "of both, with 95% intervals. A control that is measured crudely leaves some of its own effect behind, so this is "
+    "an upper limit.",
     select(
         "rsa_controls",
         "model, strategy, reference, condition, layer, partial_r, partial_r_low, partial_r_high, reason",
@@ -128,12 +129,13 @@ def choices(rows: Rows, noisy: Rows) -> Statements:
 
 _TWINS = select(
     "twin_differences",
+    "*, if(condition is null, reference, null) as matrix",
     where=f"layer is null and difference is not null and is_masked is not true and {is_reliable('reference')}",
 )
 _SCORES = {"rsa": "r with {reference+condition}", "gdv": "GDV for “{label}”", "f1": "F1 for “{label}”"}
 
 
-@TOPIC.finding(_TWINS, per="measure+model+twin+label", rank=110)
+@TOPIC.finding(_TWINS, per="measure+model+twin+label+matrix", rank=110)
 def twins(rows: Rows) -> Statements:
     row, sign = (lowest(rows, "trained"), -1) if rows[0]["measure"] == "gdv" else (highest(rows, "trained"), 1)
     ends = [sign * (row[f"difference_{end}"] or 0) for end in ("low", "high")]

@@ -31,6 +31,7 @@ from semlake.flows.study.settings.sources import (
     BertSettings,
     File,
     Frame,
+    MatrixFile,
     ReferenceFile,
     SentenceSettings,
     TextSettings,
@@ -168,6 +169,9 @@ class StudyFile(AnalysisFile):
     """Files of word vectors, such as fastText's, to compare the states with."""
     norms: Annotated[list[ReferenceFile], ADDS] = []
     """Files of the associations that people gave, to compare the states with."""
+    matrices: Annotated[list[MatrixFile], ADDS] = []
+    """Similarity matrices of words or of texts, such as a brain region's, to compare the states with. Each is a square
+    table with labels, or an `.npz` file with a matrix for each participant."""
     ratings: Annotated[list[ReferenceFile], ADDS] = []
     """Files of word pairs that people rated, to compare the states with."""
     properties: Annotated[list[ReferenceFile], ADDS] = []
@@ -328,12 +332,13 @@ class StudyFile(AnalysisFile):
             raise ValueError("the strategy target needs `target` under [texts], the column that names each text's word")
         if self.readings and "surprisal" not in of_texts:
             raise ValueError("[[readings]] needs a [texts] table with the texts that were read, and `surprisal = true`")
+        without_words = ("readings", "matrices") if self.texts else ("readings",)
         needs: dict[str, list[str]] = {
             "vocabulary": [
                 *(name for name in self.paradigms if name not in of_texts),
                 *of_words,
                 *["bert"] * bool(self.bert),
-                *(kind for kind, _ in self.reference_files if kind != "readings"),
+                *(kind for kind, _ in self.reference_files if kind not in without_words),
             ],
             "texts": of_texts,
             "sentences": [name for name in strategies if name == "averaged"],

@@ -106,6 +106,17 @@ class ReferenceFile(Source):
         return self
 
 
+class MatrixFile(ReferenceFile):
+    kind: Literal["similarity", "dissimilarity"]
+    """Whether a higher value means more alike, or less alike, as a distance does. A dissimilarity's sign is turned."""
+
+    @model_validator(mode="after")
+    def _check_columns(self) -> Self:
+        if self.columns:
+            raise ValueError("a matrix has no `columns` to name, since its first row holds its labels")
+        return self
+
+
 class BertSettings(Section):
     id: Annotated[str, AfterValidator(locate_model), BY_CONTENT] = "google-bert/bert-base-uncased"
     """The BERT-like model whose word vectors are the reference. Outside English, name one for the language."""

@@ -308,6 +308,16 @@ class Tables:
             self.add("twin_differences", at, self.fit(0.4, "difference"), layer=layer, trained=0.5, untrained=0.1)
         return self
 
+    def matrices(self, model, name, rhos=(0.1, 0.3), n_participants=None, ceiling=0.5):
+        at = {"model": model, "strategy": "meaning", "reference": name, "n_participants": n_participants}
+        for method, (layer, rho) in product(("pearson", "spearman"), enumerate(rhos, 1)):
+            found = self.fit(rho + 0.2 * bool(n_participants))
+            if n_participants:
+                found |= self.fit(rho, "participant_r") | self.fit(ceiling - rho, "shortfall")
+                found |= {"lower_ceiling": ceiling, "upper_ceiling": ceiling + 0.1}
+            self.add("matrix_rsa", at, found, method=method, layer=layer, is_clear=rho > 0.2)
+        return self
+
     def interventions(self, model, name):
         at = {"model": model, "intervention": name, "strategy": "meaning", "toward": name}
         for layer, gained in enumerate((1, 0.8, 0.05)):
@@ -413,6 +423,7 @@ def hostile():
     tables.operators("'); drop", 4, label="{{ x }}", classes=HOSTILE[:3])
     tables.narratives("<script>", 2, {"'); drop": HOSTILE, "$x$": HOSTILE[:2]})
     tables.questions("$x$", HOSTILE[0]).twin("$x$", HOSTILE[3])
+    tables.matrices("$x$", HOSTILE[0]).matrices("$x$", HOSTILE[2], n_participants=5)
     tables.interventions("$x$", HOSTILE[0]).dates("'); drop", HOSTILE[1])
     tables.effects("$x$", HOSTILE[3:6], HOSTILE[:2]).effects("$x$", HOSTILE[3:6], HOSTILE[:2], subset=HOSTILE[2])
     tables.effects(None, HOSTILE[:1], HOSTILE, name="_name")
