@@ -6,7 +6,7 @@ from typing import Any
 
 from semlake.extract.readers import limits
 from semlake.extract.readers.files import InputFile, read_blocks
-from semlake.extract.readers.records import is_json_lines, read_document
+from semlake.extract.readers.records import as_text, is_json_lines, read_document
 from semlake.extract.stimuli.templates import join_parts
 from semlake.lake.errors import SemlakeError
 from semlake.lake.items import CONDITION_NAME, FORMULA, REGION_NAMES, SUITE, SUITE_ITEM
@@ -28,11 +28,11 @@ def find_suite(file: InputFile) -> Node | None:
 def suite_items(file: InputFile, suite: Node) -> list[Node]:
     """Returns a row of `ITEMS` for each condition of each item."""
     meta = _field(suite, "meta", dict, str(file), {})
-    if (metric := meta.get("metric") or "sum") not in ("sum", ["sum"]):
+    if as_text(metric := meta.get("metric")).strip().lower() not in ("sum", ""):
         raise SemlakeError(f"{file} has the metric {metric!r}, and a region's surprisal is always its tokens' `sum`.")
     name = _field(meta, "name", str, str(file), "").strip() or file.stem
     names = {key: str(value).strip() for key, value in _field(suite, "region_meta", dict, str(file), {}).items()}
-    of_suite = {FORMULA: _first_formula(file, suite), REGION_NAMES: json.dumps(names, ensure_ascii=False)}
+    of_suite = {FORMULA: _first_formula(file, suite), REGION_NAMES: json.dumps(names, ensure_ascii=False, sort_keys=True)}
     found: dict[str, Node] = {}
     for number, item, place in _named(suite, "items", "item_number", str(file)):
         for condition, sentence, where in _named(item, "conditions", "condition_name", place):
@@ -67,6 +67,7 @@ def _named(node: Node, key: str, name_key: str, place: str) -> Iterator[tuple[st
     seen = set()
     for number, entry in enumerate(entries, start=1):
         name = _field(entry, name_key, str, f"{place}, entry {number} of `{key}`").strip()
+        name = name.removesuffix(".0") if name_key.endswith("number") else name  # as pandas writes whole numbers
         if not name or name in seen:
             raise SemlakeError(f"{place}, entry {number} of `{key}` needs its own `{name_key}`, and has {name!r}.")
         seen.add(name)

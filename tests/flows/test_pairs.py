@@ -3,12 +3,13 @@
 import gzip
 import json
 import math
+import shutil
 
 import numpy as np
 import pytest
 
 from semlake import SemlakeError
-from support.models import WORDS
+from support.models import WORDS, change_config
 from support.studies import Commands, write_study
 from support.suites import save_suite, suite
 
@@ -34,8 +35,10 @@ EFFECT = (
 
 
 def analysed(folder, models, body):
-    commands = Commands(folder / "lake")
-    file = write_study(folder / "a.toml", [models["gpt2"]], body, words=())
+    """The model's tokenizer adds no start token, as GPT-2's does not."""
+    commands, model = Commands(folder / "lake"), shutil.copytree(models["gpt2"], folder / "gpt2")
+    change_config(model, "tokenizer.json", post_processor=None)
+    file = write_study(folder / "a.toml", [model], body, words=())
     for command in (("extract", file), ("analyze", "tiny"), ("report", "tiny")):
         commands(*command)
     return commands, (commands.lake / "reports/tiny/report.html").read_text()

@@ -13,6 +13,8 @@ FORMULA = "(3;%bare%) > (3;%comma%)"
 def test_a_suite_and_its_csv_form_give_the_same_texts(tmp_path):
     document = suite("npz", [ITEM], FORMULA)
     document["items"][0]["conditions"][1]["regions"].reverse()
+    document["region_meta"] = dict(reversed(document["region_meta"].items()))
+    document["items"][0]["item_number"] = regions(document)[0]["region_number"] = 1.0
     items = read_texts(save_suite(tmp_path / "a.json", document))
     assert items["item"].to_pylist() == ["npz/1/bare", "npz/1/comma"]
     assert items["text"].to_pylist() == ["As he shot she yelled", "As he shot , she yelled"]
