@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from semlake.analysis.report.rows import Source
@@ -17,6 +18,7 @@ from semlake.lake.runs import read_runs
 from semlake.lake.schemas.raw import REFERENCE_KINDS, TRIAL_KINDS
 from semlake.lake.shards import Shard
 from semlake.lake.sql import Snapshot
+from semlake.lake.surprisals import by_text
 
 ASSOCIATIONS = (
     'Schiekiera, Zimmer, Roux, Pokutta and Günther (2026). "From Associations to Activations". arXiv 2602.00628.'
@@ -33,6 +35,7 @@ def write_methods(study: Contents) -> str:
         "Models": _models(study),
         "Behaviour": _behaviour(study),
         "Hidden states": _states(study),
+        "Surprisal": _surprisal(study),
         "Interventions": _interventions(study),
         "Analysis": _analysis(study),
         "Software and dates": _software(study),
@@ -174,10 +177,60 @@ def _states(study: Contents) -> Iterator[str]:
         yield "A word's state is the mean over its tokens."
     if study.used_identity.get("states.start", "none") != "none":
         yield "In a causal model, a token whose state was over ten times the usual length entered no mean."
+
+
+def _surprisal(study: Contents) -> Iterator[str]:
+    by_model = defaultdict(list)
     for shard in study.shards["surprisals"]:
-        had = "was" if all(shard.read()["has_bos"].to_pylist()) else "was not"
-        first = _start(shard) or f" A start token {had} put first."
-        yield f"The surprisals of {_code(shard.key['model'])} are in nats.{first}"
+        by_model[shard.key["model"]].append(shard)
+    for model, shards in by_model.items():
+        yield f"The surprisals of {_code(model)} are in nats.{''.join(_how_texts_were_read(shards))}"
+    if not (readings := [shard.notes.reading for shard in study.shards["surprisals"] if shard.notes.reading]):
+        return
+    yield (
+        "Each text was tokenised as a whole. A token belonged to the word or region in which its last character lay, "
+        "and one of only white space to the next. A text's total was the sum over its tokens, with those of any frame "
+        "or instruction."
+    )
+    if all(each["is_masked"] for each in readings):
+        return
+    yield (
+        "In a model that predicts the next token, the surprisal of a word, region or target was the sum over its "
+        "tokens, corrected for the probability that a word ends before it and after it (Pimentel and Meister, 2024; "
+        "Oh and Schuler, 2024). Totals were not corrected."
+        if study.description.boundary
+        else "The analyses took the plain sum over the tokens of a word, region or target, with no term for its end."
+    )
+
+
+def _how_texts_were_read(shards: list[Shard]) -> Iterator[str]:
+    texts, first = by_text(shards), shards[0]
+    reading, n_bare = first.notes.reading or {}, texts["has_bos"].to_pylist().count(False)
+    if reading:
+        yield f" They were computed in {reading['dtype']}, for {len(texts):,} texts."
+    if reading.get("is_masked"):
+        yield " They are negative pseudo-log-likelihoods, for which each token was masked with the rest of its word"
+        yield " (Kauf and Ivanova, 2023)."
+    elif n_bare:
+        yield " Nothing came before a text, so its first token had no probability and entered no sum."
+    elif first.identity.get("texts.style") == "chat":
+        yield " Each text was the user's turn in the chat template."
+    elif start := _start(first):
+        yield start
+    elif not any(value for name, value in first.identity.items() if name.endswith(".system_prompt")):
+        yield " A start token came before every text."
+    if first.identity.get("texts.surprisal.leading_space"):
+        yield " The first word came after a space."
+    if end := reading.get("end_token"):
+        yield f" A total included the token {_code(json.dumps(end, ensure_ascii=False))} after the text."
+    if n_long := sum((shard.notes.reading or {}).get("n_long", 0) for shard in shards):
+        window, n_before = reading["window"], reading["window"] - reading["stride"]
+        yield (
+            f" Of the texts, {n_long:,} had more than {window:,} tokens and were read in windows of that size, in "
+            f"which each token was scored once, after at least {n_before:,} others or all that there were."
+        )
+    if n_null := texts["total"].null_count:
+        yield f" Of the texts, {n_null:,} had no total, for a character that the model cannot spell or a lone token."
 
 
 def _strategies(study: Contents) -> set[str]:

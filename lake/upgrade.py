@@ -26,7 +26,7 @@ import regex
 
 from semlake.lake.layout import ACTIVATIONS, FORMAT
 from semlake.lake.records import Description, Model, PlanPart
-from semlake.lake.schemas.raw import DEFAULT_CONDITION, MASKED, TEXT_STRATEGIES
+from semlake.lake.schemas.raw import DEFAULT_CONDITION, LONGEST_DEFAULT_WINDOW, MASKED, TEXT_STRATEGIES
 from semlake.lake.sealed import Document, checksum, digest
 from semlake.lake.spelling import takes_space
 
@@ -50,6 +50,7 @@ FORMAT_1_PARADIGMS: dict[str, Document] = {
     "scored_choice": {"items": "lists", "answer_kind": "choice"},
 }
 DEFAULT_TOKEN_LIMITS = {"forced_choice": 10, "free_association": 25}
+FORMAT_2_SURPRISAL = {"start": "auto", "leading_space": False, "end": False, "window": None, "stride": None}
 SAMPLE_BYTES, N_SAMPLES = 1 << 16, 1024
 
 
@@ -58,6 +59,8 @@ def record(document: Document) -> Document:
     key, identity, notes = document["key"], document["identity"], document["notes"]
     if "format" in notes:
         return document
+    if key.get("strategy") == "surprisal":  # it recorded the settings of the states, which it does not depend on
+        identity = {name: value for name, value in identity.items() if not name.startswith("states.")}
     implied = {name: value for known in identity for name, value in _implied_by(known).items()}
     is_format_1 = not notes.keys() & {"paradigm", "path", "words"}
     origin = identity.get(f"models.{key.get('model')}.{key.get('paradigm') or key.get('strategy')}", "")
@@ -183,7 +186,13 @@ def _implied_by(setting: str) -> Document:
 def choices(identity: Document) -> Document:
     """Returns those of a plan's settings that decide whether older data is what the study asks for."""
     deciding = (".start", ".max_new_tokens_is_set", ".system_prompt")
-    return {name: value for name, value in identity.items() if name.endswith(deciding)}
+    found = {
+        name: value
+        for name, value in identity.items()
+        if name.endswith(deciding) or name.startswith("texts.surprisal.")
+    }
+    has_readings = any(re.fullmatch(r"references\..+\.position", name, re.DOTALL) for name in identity)
+    return found | ({"has_readings": True} if has_readings else {})
 
 
 def withheld(
@@ -373,6 +382,24 @@ def _has_rounded_scores(case: _Case) -> bool:
     return case.is_format_1 and bool(case.paradigm) and is_half and case.model.architecture == "qwen2"
 
 
+def _has_half_surprisals(case: _Case) -> bool:
+    is_half = case.kind == "surprisals" and case.of_model("dtype") in ("bfloat16", "float16")
+    return is_half and not case.study.chosen.get("texts.surprisal.half_precision")
+
+
+def _has_long_text(case: _Case) -> bool:
+    """Its surprisals do not say which texts were cut, so any may have been if the study file allowed it."""
+    return case.kind == "surprisals" and (
+        case.study.file.get("texts", {}).get("too_long") == "cut"
+        or any(n >= LONGEST_DEFAULT_WINDOW for n in case.shard.read()["n_tokens"].to_pylist())
+    )
+
+
+def _has_other_surprisal_settings(case: _Case) -> bool:
+    asked = {name: case.study.chosen.get(f"texts.surprisal.{name}", old) for name, old in FORMAT_2_SURPRISAL.items()}
+    return case.kind == "surprisals" and asked != FORMAT_2_SURPRISAL
+
+
 CORRECTIONS: dict[str, Callable[[_Case], bool]] = {
     "the model's adapter may have been left out": lambda case: bool(case.traits.get("has_adapter")),
     "a state at a text's first position, which is an outlier, may have been pooled": _lacks_start,
@@ -388,6 +415,15 @@ CORRECTIONS: dict[str, Callable[[_Case], bool]] = {
     ),
     "texts may have had the wrong start token, such as a chat's turn marker": lambda case: (
         case.kind == "surprisals" and not case.traits.get("chat_starts_with_bos" if case.is_chat else "starts_with_bos")
+    ),
+    "a target's surprisal did not count that the word ends there": lambda case: (
+        case.kind == "surprisals" and bool(case.setting("texts.target"))
+    ),
+    "surprisal was computed in half precision, which moves it": _has_half_surprisals,
+    "the surprisal of a long text was not read in windows": _has_long_text,
+    "surprisal was not read as [texts.surprisal] now asks": _has_other_surprisal_settings,
+    "surprisal was not kept by word, which readings need": lambda case: (
+        case.kind == "surprisals" and bool(case.study.chosen.get("has_readings"))
     ),
     "the default token limit cut well-formed answers": lambda case: (
         case.kind in ("attempts", "repeats") and case.shard.part in case.study.with_cut_answers

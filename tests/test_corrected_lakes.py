@@ -156,14 +156,19 @@ def test_the_journal_of_an_unfinished_shard_keeps_its_name_and_its_requests(old,
     assert job.sized_subject == job.subject
 
 
-def reasons_for(kind, notes, *, key=None, identity=None, model=None, traits=None, words=("dog",), shards=None):
+def reasons_for(
+    kind, notes, *, key=None, identity=None, model=None, traits=None, words=("dog",), chosen=None, rows=None
+):
     """Returns the reasons for withholding one made-up shard of an earlier format."""
     key = {"study": "s", "model": "m", **(key or {"paradigm": "scored_choice", "condition": "default"})}
     record = upgrade.record({"key": key, "identity": identity or {}, "notes": notes})
     shard = SimpleNamespace(**record | {"notes": Notes.of(record["notes"])}, fingerprint="it", part=PlanPart.of(key))
+    shard.read = lambda: pa.table(rows or {"n_tokens": [5]})
     described = Description("s", models={"m": Model("m", **model or {})}, vocabulary=[{"word": w} for w in words])
     every = {each: [] for each in KINDS} | {kind: [shard]}
-    return upgrade.withheld(every, described, {"m": {"has_own_start": True, **(traits or {})}}, {}).get("it", "")
+    return upgrade.withheld(
+        every, described, {"m": {"has_own_start": True, **(traits or {})}}, upgrade.choices(chosen or {})
+    ).get("it", "")
 
 
 STATES, FORMAT_2 = {"key": {"strategy": "meaning"}}, {"path": "fast"}
@@ -196,6 +201,23 @@ def test_the_faults_of_format_1_are_told_and_only_there(kind, case, reason):
 def test_the_faults_of_format_2_are_told_and_not_in_format_3(kind, case, reason):
     assert reason in reasons_for(kind, FORMAT_2, **case)
     assert reasons_for(kind, {"format": 3}, **case) == ""
+
+
+@pytest.mark.parametrize(
+    ("case", "reason"),
+    [
+        ({"chosen": {"texts.surprisal.start": "auto", "texts.surprisal.window": None}}, None),
+        ({"identity": {"texts.target": "word"}}, "the word ends there"),
+        (HALF, "half precision"),
+        ({**HALF, "chosen": {"texts.surprisal.half_precision": True}}, None),
+        ({"rows": {"n_tokens": [5, 3000]}}, "windows"),
+        ({"chosen": {"texts.surprisal.end": True}}, "now asks"),
+        ({"chosen": {"references.times.position": "zone"}}, "by word"),
+    ],
+)
+def test_surprisals_of_format_2_stay_unless_they_would_now_differ(case, reason):
+    found = reasons_for("surprisals", FORMAT_2, key={"strategy": "surprisal"}, traits={"starts_with_bos": True}, **case)
+    assert reason in found if reason else not found
 
 
 @pytest.mark.parametrize(("picks", "is_faulty"), [(12, True), (11, False)])

@@ -154,6 +154,10 @@ class SurprisalJob(ItemsJob):
         return sum(bool((text or "").strip()) for text in self._rows["text"].to_pylist())
 
     @property
+    def n_characters(self) -> int:
+        return pc.sum(pc.utf8_length(self._rows["text"])).as_py() or 0
+
+    @property
     def _rows(self) -> pa.Table:
         assert self.study.items
         return self.study.items.slice(self.first, self.n_rows)

@@ -14,6 +14,7 @@ from semlake.flows.jobs.base import Job, one_of_each
 from semlake.flows.jobs.patches import PatchJob
 from semlake.flows.jobs.references import FileJob
 from semlake.flows.jobs.states import StatesJob
+from semlake.flows.jobs.surprisal import SurprisalJob
 from semlake.flows.jobs.sweeps import SweepJob
 from semlake.flows.jobs.trials import TrialJob
 from semlake.flows.planning.plan import Plan
@@ -29,6 +30,8 @@ Shapes = dict[str, tuple[int, int]]
 """It has each model's number of blocks and hidden size, by label."""
 
 BYTES_PER_SCORE, BYTES_PER_SWEPT_SCORE, BYTES_PER_PATCH, BYTES_PER_SENTENCE = 6, 5, 20, 80
+BYTES_PER_CHARACTER = 8
+"""The surprisals of a text's words take about this much, in their shard and their table together."""
 SECONDS_TO_ASK_A_SIZE = 5
 CUDA_BYTES = 1e9
 """This much is taken by CUDA itself, and by a batch's logits."""
@@ -73,6 +76,8 @@ def disk_bytes(job: Job, shapes: Shapes) -> int:
             return job.size * len(job.study.words) * BYTES_PER_SCORE
         case PatchJob():
             return job.size * BYTES_PER_PATCH
+        case SurprisalJob():
+            return job.n_characters * BYTES_PER_CHARACTER
         case SweepJob():
             return job.size * job.intervening.settings.n_words * BYTES_PER_SWEPT_SCORE
         case StatesJob() if job.model.label in shapes:
@@ -139,7 +144,8 @@ def scratch_bytes(plan: Plan) -> int:
 def gpu_bytes(plan: Plan, model: ModelSettings, shape: tuple[int, int]) -> tuple[int, int] | None:
     """Returns the memory for the model's weights and for its work, or None if its size is not known."""
     spec, (n_blocks, width) = plan.study.spec(model), shape
-    each = bytes_per_number(model.dtype)
+    spec = next((job.spec for job in plan.jobs if isinstance(job, SurprisalJob) and job.model == model), spec)
+    each = bytes_per_number(spec.dtype)
     per_token = 2 * n_blocks * width * each
     if spec.commit:
         architecture = Architecture.of(spec)

@@ -42,10 +42,12 @@ DESIGN = {
         text("twin_of", "Of an untrained twin, the label of the trained model."),
         text("date", "Of a model with `{date}` in its label, the date that it stands for."),
         text("backend", "`transformers`, `vllm` or `http`."),
-        text("dtype", "The precision that it ran in."),
+        text("dtype", "The precision that it ran in. Surprisal is in float32 unless the study says otherwise."),
         text("device", "The kind of device that it ran on, with the `transformers` back end."),
         text("path", "`fast` if it passed the self-check there, else `plain`. Both are exact."),
-        text("start_token", "The token that semlake put before texts whose first position would have been pooled."),
+        text(
+            "start_token", "The token that semlake put before texts, for surprisal or so as to pool no first position."
+        ),
         text("architecture", "transformers' model type."),
         integer("n_parameters", "Its number of weights."),
         integer("n_layers", "Its number of blocks."),

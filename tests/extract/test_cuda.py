@@ -27,8 +27,14 @@ def test_gpus_keep_the_fast_path_and_give_the_numbers_of_a_cpu(seen, where):
     found, expected = seen[where], seen["cpu"]
     assert found["devices"] == ["cuda:0", "cuda:1"][: 1 + (where in SPREAD)]
     assert (found["path"], found["answers"]) == ("fast", expected["answers"])
-    for part in ("scores", "changed scores", "sweep", "patched", "states"):
+    for part in ("scores", "changed scores", "sweep", "patched", "states", "surprisal"):
         np.testing.assert_allclose(found[part], expected[part], atol=1e-4, err_msg=part)
+
+
+def test_other_ways_to_surprisal_give_the_numbers_of_a_cpu(seen):
+    expected, found = seen["surprisals"]
+    assert found["paths"] == ["fast", "plain"]
+    np.testing.assert_allclose(found["values"], expected["values"], atol=1e-4)
 
 
 def test_a_step_waits_for_the_device_at_most_three_times(seen):

@@ -4,7 +4,6 @@ import copy
 
 import numpy as np
 import pytest
-from transformers import AutoConfig, AutoModelForMaskedLM
 
 from semlake.extract.backends.local import logits, masked, paths
 from semlake.extract.backends.local.backend import LocalBackend
@@ -14,7 +13,7 @@ from semlake.extract.backends.presentation import Presentation
 from semlake.extract.states.encoding import Framed
 from semlake.extract.surprisal import Windows, lay_out, score_causal, score_masked
 from support import surprisal as plain
-from support.models import BOS, EOS, SIZES, make_module
+from support.models import BOS, EOS, make_module
 from support.surprisal import TEXTS, tokenizer_of
 
 WHOLE = Windows(512, 256)
@@ -24,10 +23,10 @@ NATS = 1e-3
 def pair(kind="byte-level", architecture="llama", **options):
     """Returns a back end, and its model as plain transformers has it."""
     tokenizer = tokenizer_of(kind)
-    module = make_module(architecture, vocab_size=len(tokenizer), **options)
-    if architecture == "bert":
-        config = AutoConfig.for_model("bert", **SIZES, vocab_size=len(tokenizer))
-        module = AutoModelForMaskedLM.from_config(config).eval()
+    is_masked = architecture == "bert"
+    module = (
+        plain.make_masked_module() if is_masked else make_module(architecture, vocab_size=len(tokenizer), **options)
+    )
     return LocalBackend(LocalModel(copy.deepcopy(module), tokenizer, architecture), frozenset([EOS])), module
 
 

@@ -238,7 +238,7 @@ def test_a_models_ratings_are_probed_and_set_against_its_layers(asked):
 
 def test_target_states_and_surprisal_equal_plain_transformers(asked, plain):
     states = semlake.Lake(asked.lake).activations("context", "llama", "target").to_xarray()
-    found, totals = dict(asked.rows("select item, [total, target] from surprisals")), []
+    found, totals = dict(asked.rows("select item, [total, target_plain] from surprisals")), []
     for number, line in enumerate(TEXTS.splitlines()[1:], 1):
         text, word, at = line.split(",")[:3]
         start, (encoded, scores, hidden) = int(at or text.index(word)), plain(text)

@@ -155,7 +155,6 @@ CHANGES = {
     "properties.url": {"": URL, "name": "norms"},
     "properties.sha256": {"": SHA, "url": URL, "name": "norms"},
     **{f"texts.{name}": {"": "operator", "does": "none"} for name in ("target", "target_offset")},
-    "texts.surprisal": True,
     "analysis.controls": recomputes(["spelling"], "Controls"),
     "analysis.drift_cues": recomputes(5, "Drift"),
     **{f"analysis.choice_{name}": recomputes(5, "ChoiceFits") for name in ("trials", "permutations")},
@@ -473,8 +472,29 @@ def test_a_setting_of_readings_does_what_it_declares(name, models, tmp_path, mon
     assert effect != "recomputes" or moved == {"ReadingFits", "results", "report"}
 
 
+SURPRISAL_CHANGES = {"start": "none", "boundary": False, "window": 8, "stride": 4} | dict.fromkeys(
+    ("leading_space", "end", "half_precision"), True
+)
+
+
+@pytest.mark.parametrize("name", SURPRISAL_CHANGES)
+def test_a_setting_of_surprisal_does_what_it_declares(name, models, released, tmp_path):
+    (tmp_path / "texts.csv").write_text("item,text\n1,dog cat")
+    study, texts = {"name": "s", "models": [models["llama"]]}, {"file": tmp_path / "texts.csv"}
+    old, new = (
+        make_plan(study | {"texts": texts | {"surprisal": each}}, Store(released.lake))
+        for each in (True, {name: SURPRISAL_CHANGES[name]})
+    )
+    effect = dict(declared())[f"texts.surprisal.{name}"]
+    assert first_conflict(old.identity, new.identity) == (f"texts.surprisal.{name}" if effect == "refused" else None)
+    moved = {name for name, _ in derived(new).items() - derived(old).items()}
+    assert effect == "refused" or (
+        {"MinimalPairs", "Effects", "ReadingFits", "results"} <= moved and "tables" not in moved
+    )
+
+
 def test_every_setting_has_a_case():
-    assert dict(declared()).keys() - {
+    assert dict(declared()).keys() - {f"texts.surprisal.{name}" for name in SURPRISAL_CHANGES} - {
         f"readings.{name}" for name in READING_CHANGES
     } == CHANGES.keys() | LATER_CHANGES.keys() | {"models.thinking", "states.start"} | {
         f"paradigms.{name}" for name in OWN_CHANGES

@@ -13,11 +13,12 @@ import numpy as np
 from transformers import modeling_utils
 
 from semlake.extract.backends.local.backend import LocalBackend
-from semlake.extract.backends.protocol import Change, Choice, Decoding, ModelSpec, Patch, Request, Scoring
+from semlake.extract.backends.protocol import Blank, Change, Choice, Decoding, ModelSpec, Patch, Request, Scoring
 from semlake.extract.states.pooling import Span, pool_states
 from support import fake_cuda
 from support.models import save_model
 from support.outliers import errors_against_sdpa
+from support.surprisal import save_masked_model
 
 N_BLOCKS, WIDTH = 4, 64
 PROMPTS = [f"Say what goes with the word {word}" for word in ("cat", "carpet and the dog", "hat")]
@@ -48,9 +49,18 @@ def results(backend):
         "sweep": sweep[0].tolist(),
         "patched": np.ravel(patched).tolist(),
         "states": pool_states(backend.model, spans, 3, range(N_BLOCKS + 1)).tolist(),
+        "surprisal": np.concatenate(backend.token_log_probabilities(ids)).tolist(),
         "path": backend.how_it_ran["path"],
         "devices": sorted(map(str, backend.model.devices)),
     }
+
+
+def surprisals(folders):
+    """A model that caps its logits, one on the plain path, and a masked one."""
+    *causal, masked = (LocalBackend.load(ModelSpec(each, for_surprisal=True)) for each in folders)
+    found = [each.token_log_probabilities([[0, 5, 6, 7], [0, 5, 8]]) for each in causal]
+    found = [np.concatenate(each) for each in found] + [masked.masked_log_probabilities([Blank((0, 2, 6, 1), 1, 5)])]
+    return {"values": np.concatenate(found, axis=None).tolist(), "paths": [each.how_it_ran["path"] for each in causal]}
 
 
 def one_step(gpu, backend, temperature, top_p, choice):
@@ -76,7 +86,11 @@ def main(folder):
     windows = {"layer_types": ["sliding_attention"] + ["full_attention"] * (N_BLOCKS - 1)}
     path = str(save_model(folder, "qwen2", **sizes, **windows))
     seen = {"cpu": results(LocalBackend.load(ModelSpec(path, device="cpu")))}
+    others = [str(save_model(folder / name, name)) for name in ("gemma2", "bloom")]
+    others.append(str(save_masked_model(folder / "bert")))
+    seen["surprisals"] = [surprisals(others)]
     gpu = fake_cuda.install(n_gpus=2)
+    seen["surprisals"].append(surprisals(others))
     seen["one GPU"] = results(LocalBackend.load(ModelSpec(path)))
 
     for dtype in ("float16", "bfloat16"):

@@ -6,7 +6,9 @@ from functools import cache
 
 import torch
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
-from transformers import PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedTokenizerFast
+
+from support.models import SIZES
 
 TEXTS = [
     "The dogs bark at night.",
@@ -40,6 +42,18 @@ def tokenizer_of(kind):
     inner.train_from_iterator(corpus, trainer)
     names = dict(zip(("bos_token", "eos_token", "unk_token", "mask_token"), special, strict=True))
     return PreTrainedTokenizerFast(tokenizer_object=inner, **names)
+
+
+def make_masked_module():
+    torch.manual_seed(0)
+    config = AutoConfig.for_model("bert", **SIZES, vocab_size=len(tokenizer_of("WordPiece")))
+    return AutoModelForMaskedLM.from_config(config).eval()
+
+
+def save_masked_model(folder):
+    make_masked_module().save_pretrained(folder)
+    tokenizer_of("WordPiece").save_pretrained(folder)
+    return folder
 
 
 @cache
