@@ -118,7 +118,7 @@ def main() -> None:
         InNnsight(backend.vocabulary.ends_word, options.lean, "" if options.chat else " "),
         job.intervening.layers(backend.model.config.num_hidden_layers),
     )
-    _, cases, patches = job.patches(backend.model.tokenizer)
+    _, cases, patches = job.patches(backend.model.tokenizer, backend.model.config)
 
     def ours(layers: Sequence[int]) -> np.ndarray:
         return job.intervening.measure.read(backend, cases, patches, layers, ignore_progress)

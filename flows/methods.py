@@ -266,7 +266,8 @@ def _interventions(study: Contents) -> Iterator[str]:
             "added a multiple of a direction that was fitted on half of the words or texts, and tested on the rest."
         )
     for name in sorted({*names, *(shard.key["intervention"] for shard in study.shards["patched_scores"])}):
-        yield f"The study had the intervention {_code(name)}.{_settings(study, f'interventions.{name}')}"
+        settings = _settings(study, f"interventions.{name}")
+        yield f"The study had the intervention {_code(name)}.{_patch_measure(study, name)}{settings}"
     for row in applied:
         yield (
             f"In {_code(row['paradigm'])}, "
@@ -307,6 +308,19 @@ def _references(study: Contents) -> Iterable[str]:
         NARRATIVES: study.description.analysis.get("separation"),
     }
     return ["\n".join(f"- {reference}" for reference, is_used in cited.items() if is_used)]
+
+
+def _patch_measure(study: Contents, name: str) -> str:
+    if not (measure := study.used_identity.get(f"interventions.{name}.measure")):
+        return ""
+    part, _, own = measure.partition(".")
+    if part != "surprisal":
+        return " Its measure was the option's log-odds against the others."
+    how = "with" if study.used_identity["texts.surprisal.boundary"] else "without"
+    return (
+        f" Its measure was the surprisal of the region {_code(own)} in nats, {how} the term for the word's end. A pair "
+        "was left out if that region was missing, empty or first in either item."
+    )
 
 
 def _settings(study: Contents, table: str) -> str:

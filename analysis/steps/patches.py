@@ -29,12 +29,10 @@ class Patches(Step):
         "patch_effects": result(
             "A region at a layer, whose states were replaced with those of another item.",
             *(MODEL, INTERVENTION),
-            text("measure", "What was measured: a paradigm and the option whose log-odds were read."),
+            text("measure", "What was measured: an option's log-odds, as `qa.yes`, or a region's `surprisal.verb`."),
             text("factor", "The column in which the two items of a pair differ."),
             *(DIRECTION, PATCH_ARM, REGION, REGION_ORDER, LAYER),
-            number(
-                "recovered", "`change` over `difference`: at 1 the item answers like its partner, and at 0 as before."
-            ),
+            number("recovered", "`change` over `difference`: at 1 the measure is the partner's, and at 0 as before."),
             *_interval("recovered", "Fieller's 95% interval over groups"),
             number("change", "How far the patch moved the measure, in the mean over groups."),
             *_interval("change", "the 95% t interval over groups"),

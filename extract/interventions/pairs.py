@@ -27,6 +27,12 @@ class Pairing(NamedTuple):
     matched: list[str]
     """The two items of a pair agree in these columns."""
     n_unpaired: int
+    n_unmeasurable: int
+    """So many pairs are left out, because the measure cannot be taken of one of their items."""
+
+    @property
+    def receivers(self) -> list[Receiver]:
+        return [each for group in self.groups.values() for each in group]
 
 
 def find_pairs(
@@ -38,6 +44,7 @@ def find_pairs(
     matched: Sequence[str] | None = None,
     most_groups: int | None = None,
     seed: int = 0,
+    is_measurable: np.ndarray | None = None,
 ) -> Pairing:
     """An item with no level or no group is a filler, and takes no part. Raises ValueError with what is wrong."""
     if unknown := [name for name in (factor, within, *(matched or ())) if name not in columns]:
@@ -49,11 +56,17 @@ def find_pairs(
     design = _Design(ids.filter(kept), {name: each.filter(kept) for name, each in columns.items()}, factor, within)
     sides = pc.equal(design.columns[factor], levels[1]).to_numpy().astype(int)
     matched = design.crossed_columns(sides) if matched is None else matched
-    pairs = design.pairs(sides, matched)
+    pairs = every = design.pairs(sides, matched)
+    if is_measurable is not None:
+        # If these items were dropped before the pairing, those that remain could pair up across another factor.
+        pairs = every[is_measurable[kept.to_numpy()][every].all(axis=1)]
+    n_unmeasurable = len(every) - len(pairs)
     if len(paired := np.unique(design.groups[pairs[:, 0]])) < 2:
         raise ValueError(
             f"patching needs at least two groups of `{within}` in which a pair of items differs in `{factor}`"
             f"{f' and agrees in {_listed(matched)}' * bool(matched)}, and the texts have {len(paired)}"
+            + ", without the pairs in which the measured region is missing, empty or first"
+            * bool(n_unmeasurable)
         )
     chosen, group_of = paired[shuffled(len(paired), seed, "patch")[:most_groups]], design.groups[pairs[:, 0]]
     by_group = [pairs[slice(*np.searchsorted(group_of, [group, group + 1]))] for group in chosen]
@@ -64,7 +77,7 @@ def find_pairs(
         for (pair, side), item in np.ndenumerate(own):
             other = following[(values[following[:, side]] == values[item]).sum(axis=1).argmax(), side]
             receivers.append(Receiver(design.id(item), levels[side], design.id(own[pair, 1 - side]), design.id(other)))
-    return Pairing(groups, list(matched), len(sides) - pairs.size)
+    return Pairing(groups, list(matched), len(sides) - every.size, n_unmeasurable)
 
 
 class _Design:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from semlake.extract.backends.presentation import Encoded
 from semlake.extract.stimuli.templates import Filled, Region, fill_row, slots_of
+from semlake.extract.surprisal import Text
 
 LAST = "last"
 Places = dict[str, list[range]]
@@ -20,11 +21,16 @@ class Alignment(NamedTuple):
     """It says why the region cannot be patched."""
 
 
+def apart_from_last(regions: Sequence[Region]) -> list[Region]:
+    """A region that is itself called `last` gets braces, which tell it from the last token."""
+    return [each._replace(name=f"{{{LAST}}}") if each.name == LAST else each for each in regions]
+
+
 def prompt_with_regions(template: str, values: Mapping[str, str], of_text: Sequence[Region]) -> Filled:
     """Fills the prompt. The regions of the item's text follow the slot {text}, counted from that slot's start."""
     (prompt, slots), regions, taken = fill_row(template, values), [], {*slots_of(template), LAST}
     for slot in (slot for slot in slots if slot.name != "n"):
-        regions.append(slot._replace(name=f"{{{LAST}}}") if slot.name == LAST else slot)
+        regions += apart_from_last([slot])
         for name, start, end in of_text if slot.name == "text" else ():
             regions.append(Region("text." * (name in taken) + name, slot.start + max(0, start), slot.start + end))
     return Filled(prompt, regions)
@@ -37,6 +43,14 @@ def region_places(prompt: Encoded, regions: Sequence[Region]) -> Places:
         has_space = prompt.text[:start].lstrip().endswith(" ")
         found[name].append(prompt.places(start - has_space, end) if end > start else range(0))
     return {**found, LAST: [range(len(prompt.ids) - 1, len(prompt.ids))]}
+
+
+def places_before(text: Text, regions: Sequence[Region], n_tokens: int) -> Places:
+    """The regions lie in the text's first `n_tokens`, and have the tokens that their surprisal is summed over."""
+    found = defaultdict(list)
+    for name, start, end in regions:
+        found[name].append(text.places(start, end))
+    return {**found, LAST: [range(n_tokens - 1, n_tokens)]}
 
 
 def align(own: Sequence[range], donors: Sequence[range]) -> Alignment:

@@ -87,8 +87,9 @@ class SweepJob(Job):
             )
 
     def run(self, progress: Progress) -> None:
-        source = self.intervening
-        with host.local_model(self.study.spec(self.model)) as backend:
+        source, spec = self.intervening, self.spec
+        assert spec
+        with host.local_model(spec) as backend:
             layers = source.layers(backend.model.config.num_hidden_layers)
             rows = [source.key | row for row in self.rows(backend, layers, lambda share: progress(share * self.size))]
             notes = backend.how_it_ran | {"cues": len(self.cues), "kind": source.settings.kind}

@@ -242,7 +242,9 @@ PATCH_ARM = text(
     "Whose states the item got: its partner's (`donor`), or those of another group's item of its own level (`other`).",
 )
 DIRECTION = text("direction", "The level of the item that received the states.")
-REGION = text("region", "A slot of the prompt, a region of its `{text}`, or `last`, its last token.")
+REGION = text(
+    "region", "A slot of the prompt, a region of the text, or `last`, the token just before what is measured."
+)
 REGION_ORDER = integer("region_order", "The region's place among those of the prompt, from 0.")
 PATCHED_SCORES = table(
     "An item in which one region's states at one layer were replaced with another item's.",
@@ -251,9 +253,9 @@ PATCHED_SCORES = table(
     *(ITEM, DIRECTION, PATCH_ARM),
     text("donor", "The item whose states it got."),
     *(REGION, REGION_ORDER, LAYER),
-    number("unchanged", "The measure without a patch: the option's natural log-odds against the others."),
+    number("unchanged", "The measure without a patch: the option's natural log-odds, or the region's surprisal."),
     number("patched", "The measure with the patch. Null if the region could not be patched."),
-    number("of_partner", "The measure after the prompt of the pair's other item, with this item's options."),
+    number("of_partner", "The measure of this item's options or region, after the context of the pair's other item."),
     integer("n_tokens", "The tokens whose states were replaced."),
     flag("is_last_only", "Whether the region differs in length between the two, so only its last token was patched."),
     text("reason", "Why the region could not be patched."),

@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -46,6 +47,14 @@ def test_an_item_with_no_partner_is_counted_and_a_filler_is_not():
     rows = [row for row in design(4) if row["id"] not in ("1a0", "2a0", "2b1", "3a0", "3a1")]
     found = paired([*rows, rows[0] | {"id": "x", "level": None}, rows[0] | {"id": "y", "set": None}])
     assert (sorted(receivers(found)), found.n_unpaired) == (["0a0", "0a1", "0b0", "0b1", "1a1", "1b1"], 5)
+
+
+def test_items_that_cannot_be_measured_take_their_partners_with_them():
+    rows = design()
+    found = paired(
+        rows, is_measurable=np.array([row["id"][1:] not in ("a0", "b1") or row["set"] > "0" for row in rows])
+    )
+    assert (sorted(found.groups), found.n_unmeasurable, found.n_unpaired) == (["1", "2"], 2, 0)
 
 
 def test_a_sample_of_groups_takes_its_controls_from_itself():

@@ -8,21 +8,21 @@ from semlake.analysis.steps.patches import Patches
 MOST_REGIONS_TOLD = 3
 TOPIC = Topic(
     "Patching",
-    "Two items that differ in one factor get different answers. Patching asks where that difference is carried: at one "
-    "layer, one region of an item's prompt gets the states that it has in the other item, the partner. If the answer "
-    "then follows the partner's, the model reads the difference from those states.",
+    "Two items that differ in one factor get different answers, or make the same later words more or less surprising. "
+    "Patching asks where that difference is carried: at one layer, one region of an item gets the states that it has "
+    "in the other item, the partner. If the measure then follows the partner's, those states carry the difference.",
     steps=(Patches,),
     place=42,
     methods="In patching, the states of one region of a prompt at one layer were replaced with those of the item of "
     "the same group that differed in the factor, in both directions. Where the region's numbers of tokens differed, "
     "only its last token was replaced. A pair was left out of a region that was empty in either item, or whose state "
-    "would have moved to or from the prompt's first token. The measure was the option's log-odds against the others, "
-    "always with the receiving item's options. The share recovered was the mean change of the measure over the mean "
-    "difference between the two items, with pairs averaged within groups first. It had Fieller's 95% interval over "
-    "groups, and was left undefined where a t-test could not tell that difference from zero. As a control, the states "
-    "came from another group's item of the receiver's own level. Whether a patch recovered more than half, "
-    "and whether it moved the measure toward the partner's and further than the control did, was decided by 95% "
-    "intervals that held for all layers and regions of one direction at once.",
+    "would have moved to or from the prompt's first token. The measure was always taken of the receiving item's "
+    "options or words, also after the partner's context. The share recovered was the mean change of the measure over "
+    "the mean difference between the two items, with pairs averaged within groups first. It had Fieller's 95% "
+    "interval over groups, and was left undefined where a t-test could not tell that difference from zero. As a "
+    "control, the states came from another group's item of the receiver's own level. Whether a patch recovered more "
+    "than half, and whether it moved the measure toward the partner's and further than the control did, was decided by "
+    "95% intervals that held for all layers and regions of one direction at once.",
 )
 
 _EFFECTS = "from patch_effects where study = $study"
@@ -32,7 +32,7 @@ def _read_map(rows: Rows) -> str:
     if not (tested := defined(rows, "beats_other")):
         return "No patch could be compared with its control."
     return say(
-        "The partner's states clearly move the answer toward the partner's, and further than the control does, in "
+        "The partner's states clearly move the measure toward the partner's, and further than the control does, in "
         "{n_clear} of {n_tested:cell}.",
         {"n_clear": len(where(tested, beats_other=True)), "n_tested": len(tested)},
     )
@@ -41,10 +41,11 @@ def _read_map(rows: Rows) -> str:
 TOPIC.show(
     "patching",
     "Patching, by layer and region",
-    "At 1 the item answers like its partner, and at 0 as it did before. In the control, the states come from another "
-    "group's item of the receiver's own level, which shows what any other item's states do. “last” is the prompt's "
-    "last token. Some cells are known in advance: a region before the first difference gives 0, and both the only "
-    "differing region at layer 0 and “last” at the last layer give about 1.",
+    "At 1 the measure is what it is after the partner's context, and at 0 it is unchanged. In the control, the states "
+    "come from another group's item of the receiver's own level, which shows what any other item's states do. “last” "
+    "is the token just before what is measured. Some cells are known in advance. A region before the first difference "
+    "gives 0, and the only differing region gives 1 at layer 0, if it has as many tokens in both items. At the last "
+    "layer, “last” gives the part of the difference that lies in the first measured token.",
     f"""
     select model, intervention, 'into ' || direction as receiver, arm, region, region_order, layer as at_layer,
         recovered, recovered_low, recovered_high, beats_other, n_groups, reason
@@ -67,7 +68,8 @@ TOPIC.show(
 TOPIC.show(
     "patched-regions",
     "The pairs behind each region",
-    "The difference is the partner's log-odds less the receiver's own, in the mean over groups. Where a "
+    "The difference is the measure after the partner's context less that after the receiver's own, in the mean over "
+    "groups. It is in log-odds for an option, and in nats for surprisal. Where a "
     "region has different numbers of tokens in the two items, only its last token is patched, which may miss part of "
     "what the region carries. A pair is left out of a region that is empty in either item, or whose state would move "
     "to or from the prompt's first token.",
@@ -92,7 +94,9 @@ TOPIC.show(
 
 @TOPIC.finding(
     f"""
-    select * exclude (measure), measure as option
+    select * exclude (measure), case
+        when starts_with(measure, 'surprisal.') then 'the surprisal of “' || substr(measure, 11) || '”'
+        else '“' || measure || '”' end as measured
     from (select * {_EFFECTS} and arm = 'donor')
     left join (
         select model, intervention, direction, region, layer, recovered as control, recovered_low as control_low
@@ -109,7 +113,7 @@ def patching(rows: Rows) -> Statements:
         fullest = highest(rows, "n_groups")
         yield Statement(
             "Patching {model+intervention} supports no finding: in {n_groups:group}, “{factor}” makes no clear "
-            "difference to “{option}”, so there is nothing to trace."
+            "difference to {measured}, so there is nothing to trace."
             if fullest["n_groups"] > 1
             else "Patching {model+intervention} supports no finding, since {reason}.",
             fullest,
@@ -121,7 +125,7 @@ def patching(rows: Rows) -> Statements:
         most = where(inner, is_most=True)
         if not (clear := most or where(inner, beats_other=True)):
             yield Statement(
-                "In {model+intervention}, no patch between the first layer and the last moves “{option}” in "
+                "In {model+intervention}, no patch between the first layer and the last moves {measured} in "
                 "“{direction}” items clearly toward their partners and further than its control does, over "
                 "{n_groups:group}.",
                 highest(own, "n_groups"),
@@ -132,7 +136,7 @@ def patching(rows: Rows) -> Statements:
         n_more, n_ahead = len(regions) - len(told), len(where(clear, beats_other=True))
         yield Statement(
             "In “{direction}” items of {model+intervention}, the partner's states recover {how_much} of the difference "
-            "in “{option}” when they are patched into {places}. "
+            "in {measured} when they are patched into {places}. "
             + (
                 "Another group's states recover {controls} there, and the partner's are clearly ahead of them in "
                 "{n_ahead} of {n_clear:case}."
@@ -157,7 +161,7 @@ def patching(rows: Rows) -> Statements:
 
 
 def _is_like_control(row: Row) -> bool:
-    """Says whether the control clearly moves the answer the same way, and the partner's states do not beat it."""
+    """Says whether the control clearly moves the measure the same way, and the partner's states do not beat it."""
     return (row["control_low"] or 0) > 0 and not row["beats_other"]
 
 

@@ -239,6 +239,19 @@ class LocalBackend:
         found = np.logaddexp.reduceat(self.patch(patches, spelled, layers, progress), firsts, axis=1)
         return self._by_prompt(found, spelled.tokens[firsts], options, how)
 
+    def score_tokens_patched(
+        self,
+        spelled: Sequence[Sequence[tuple[Tokens, Ending | None]]],
+        patches: Sequence[Patch],
+        layers: Sequence[int],
+        progress: Progress = ignore_progress,
+    ) -> np.ndarray:
+        """Returns [1 + layer, row] for all that is `spelled` after each patch: some tokens, and then any ending."""
+        tokens, endings = zip(*itertools.chain(*spelled), strict=True)
+        prompt_of = np.repeat(np.arange(len(patches)), list(map(len, spelled)))
+        kinds = np.array([scoring.ANYTHING if each is None else each for each in endings])
+        return self.patch(patches, Continuations(prompt_of, _padded(tokens), kinds), layers, progress)
+
     def patch(
         self,
         patches: Sequence[Patch],

@@ -12,6 +12,8 @@ from semlake.extract.backends.local.transfer import upload
 from semlake.extract.backends.local.vocabulary import TokenVocabulary
 from semlake.extract.backends.protocol import Tokens
 
+ANYTHING = -1
+
 
 class Continuations(NamedTuple):
     prompt_of: np.ndarray
@@ -19,7 +21,7 @@ class Continuations(NamedTuple):
     tokens: np.ndarray
     """[row, token], padded with -1."""
     endings: np.ndarray | None
-    """[row]: the `Ending` that must follow it. None if anything may."""
+    """[row]: the `Ending` that must follow it. Anything may follow `ANYTHING`, or any row if this is None."""
 
     def take(self, rows: slice | np.ndarray) -> "Continuations":
         return Continuations(
@@ -47,7 +49,9 @@ def score(
     if see_first:
         see_first(used, logits)
     kinds, kind_of = np.unique(np.zeros(len(tokens), int) if endings is None else endings, return_inverse=True)
-    masks = np.ones((1, logits.shape[1])) if endings is None else vocabulary.endings[kinds]
+    masks = (
+        np.ones((1, logits.shape[1])) if endings is None else vocabulary.endings[kinds] | (kinds == ANYTHING)[:, None]
+    )
     ends = torch.from_numpy(masks).to(logits.device, torch.float32)
     for step in range(tokens.shape[1]):
         sums = [_log_sums(logits[block].float(), ends) for block in cached_blocks(logits)]

@@ -219,7 +219,8 @@ class StudyFile(AnalysisFile):
         if measure not in known:
             raise ValueError(
                 f"interventions.{name}.measure is {measure!r}, and a patch measures one option of a paradigm with "
-                f'items = "texts" and answer = "choice". The study has: {", ".join(known) or "none"}'
+                f'items = "texts" and answer = "choice". The study has: {", ".join(known) or "none"}. '
+                'It can also measure the surprisal of one region of the texts, as in "surprisal.verb"'
             )
         return known[measure]
 
@@ -270,7 +271,10 @@ class StudyFile(AnalysisFile):
                     f"the swap {name!r} exchanges the states of words, and its strategy {strategy} is of texts"
                 )
             stored = {strategy, *["generated"] * (strategy in TEXT_STRATEGIES and bool(each.strengths))}
-            if each.kind == "patch":
+            if each.measured_region:
+                if not (self.texts and self.texts.surprisal):
+                    raise ValueError(f"interventions.{name} measures surprisal, so [texts] needs surprisal = true")
+            elif each.kind == "patch":
                 self.patched_option(name)
             elif needed := min(stored - {*strategies}, default=None):
                 raise ValueError(f"the intervention {name!r} needs {needed!r} among the [states] strategies")

@@ -50,8 +50,9 @@ class InterventionSettings(Section):
     permutations: Annotated[NonNegativeInt, SWEEP] = 99
     """How many directions are fitted to permuted labels and tried in the same way, for the p-value of steering."""
     measure: Annotated[str | None, BY_CONTENT] = None
-    """What a patch is to move: a paradigm about the texts and one of its options, as in `"qa.yes"`. It is read as that
-    option's log-odds against the others, after the paradigm's own `prompt`."""
+    """What a patch is to move. A paradigm about the texts and one of its options, as in `"qa.yes"`, gives that option's
+    log-odds against the others, after the paradigm's own `prompt`. `"surprisal.verb"` gives the surprisal of the
+    texts' region `verb`, read as `[texts.surprisal]` says."""
     factor: Annotated[Column | None, BY_CONTENT] = None
     """The column of the texts in which the two items of a patched pair differ."""
     within: Annotated[Column | None, BY_CONTENT] = None
@@ -64,7 +65,8 @@ class InterventionSettings(Section):
     within a group and have the same values at both levels of `factor`."""
     regions: Annotated[list[Level], BeforeValidator(as_list), BY_CONTENT] = []
     """The regions to patch. By default, all: the prompt's slots, the regions of its `{text}`, and `last`, its last
-    token."""
+    token. With a region's surprisal as the measure, they are the regions before it, and `last` is the token just
+    before it."""
     groups: Annotated[int | None, BY_CONTENT] = Field(None, ge=2)
     """The most groups to patch, a fixed random sample. By default 100."""
 
@@ -75,6 +77,12 @@ class InterventionSettings(Section):
     @property
     def n_words(self) -> int:
         return self.words or SIZES[self.kind][1]
+
+    @property
+    def measured_region(self) -> str | None:
+        """Returns the region whose surprisal a patch measures, or None if it measures something else."""
+        part, _, region = (self.measure or "").partition(".")
+        return region if part == "surprisal" and region else None
 
     @property
     def has_subspaces(self) -> bool:
