@@ -41,7 +41,6 @@ class Keys:
             (self.word, *self.of_text, self.position, *filter(None, [self.participant])),
             aliases={} if self.id else {"item": ("id",)},
             has_prose=True,
-            has_bare_quotes=True,
             advice="Under [[readings]], `id`, `position`, `word` and `participant` say what these columns are called.",
         )
 
@@ -52,11 +51,12 @@ def read_readings(file: FileLike, keys: Keys, texts: Mapping[str, str | None], n
     words = [(item, place, word) for item, text in texts.items() for place, word in enumerate((text or "").split(), 1)]
     places = _match(sheet, keys, texts, [word for *_, word in words])
     people = _people(sheet, keys)
+    who = {keys.participant: normalize_words(sheet[keys.participant])} if keys.participant else {}
+    items = pa.array([item for item, *_ in words]).take(places)
     sheet.refuse_repeats(
-        {name: normalize_words(sheet[name]) for name in keys.layout.needed[1:]}
-        | {keys.position: integer_column(sheet, keys.position)},
+        who | {"/".join(keys.of_text): items, keys.position: integer_column(sheet, keys.position)},
         "Keep one row for each participant and word."
-        if keys.participant
+        if who
         else "If each participant has a row, name their column as `participant` under [[readings]].",
     )
     read, codes = np.unique(places, return_inverse=True)

@@ -454,7 +454,7 @@ READING_CHANGES = {
 
 
 @pytest.mark.parametrize("name", READING_CHANGES)
-def test_a_setting_of_readings_does_what_it_declares(name, models, tmp_path, monkeypatch):
+def test_a_setting_of_readings_does_what_it_declares(name, released, models, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("texts.csv").write_text("item,text\n1,dog cat")
     Path("other.csv").write_text("item,position,word,rt\n1,1,dog,5\n1,2,cat,7")
@@ -463,7 +463,7 @@ def test_a_setting_of_readings_does_what_it_declares(name, models, tmp_path, mon
     source = {"url": f"{URL}/2"} if name in ("url", "sha256") else {"file": "times.csv"}
     before = {"name": "r", "measures": "rt"} | source
     old, new = (
-        make_plan(study | {"readings": [each]}, Store(tmp_path / "lake"))
+        make_plan(study | {"readings": [each]}, Store(released.lake))
         for each in (before, before | {name: READING_CHANGES[name]})
     )
     effect = dict(declared())[f"readings.{name}"]
