@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 
 import numpy as np
@@ -47,7 +47,11 @@ class Keys:
 
 def read_readings(file: FileLike, keys: Keys, texts: Mapping[str, str | None], needed: Collection[str]) -> pa.Table:
     """Returns each word's mean in every column of numbers. A cell that is no number is refused in those `needed`."""
-    sheet = read_sheet(file, [keys.layout])
+    try:
+        sheet = read_sheet(file, [keys.layout])
+    except SemlakeError:
+        # With a word in each row, a tab-separated file may open a quotation in one row and end it in another.
+        sheet = read_sheet(file, [replace(keys.layout, has_bare_quotes=True)])
     words = [(item, place, word) for item, text in texts.items() for place, word in enumerate((text or "").split(), 1)]
     places = _match(sheet, keys, texts, [word for *_, word in words])
     people = _people(sheet, keys)

@@ -9,6 +9,8 @@ import pytest
 import wordfreq
 
 from semlake import Lake, SemlakeError
+from semlake.flows.results import report
+from semlake.lake.store import Store
 from support.models import WORDS
 from support.studies import Commands, write_study
 
@@ -30,27 +32,27 @@ def study_file(folder, models, body, top=""):
 
 
 @pytest.fixture(scope="module")
-def planted(tmp_path_factory, models, prefect_url):
+def planted(tmp_path_factory, models):
     """People slow down with llama's surprisal. The column `early` has each time one word too early."""
     folder, rng = tmp_path_factory.mktemp("readings"), np.random.default_rng(0)
     texts = [" ".join(rng.choice(WORDS, N_WORDS)) + "." for _ in range(N_TEXTS)]
     pd.DataFrame({"item": range(N_TEXTS), "text": texts}).to_csv(folder / "texts.csv", index=False)
     run = Commands(folder / "lake")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PREFECT_API_URL", prefect_url)
-        run("run", study_file(folder, models, ""))
-        query = "select item, position, word, surprisal from word_surprisals where model = 'llama' order by all"
-        words = Lake(run.lake).sql(query).df()
-        people = pd.DataFrame({"subject": [f"secret{n}" for n in range(N_PEOPLE)], "age": range(7001, 7001 + N_PEOPLE)})
-        rows = people.merge(words, how="cross")
-        rows["noise"] = rng.normal(size=len(rows))
-        noise = rng.normal(0, SLOPE * words["surprisal"].std(), len(rows))
-        rows["RT"] = 200 + 5 * rows["word"].str.len() + SLOPE * rows["surprisal"] + noise
-        rows["early"] = rows.groupby(["subject", "item"])["RT"].shift(-1)
-        rows.loc[rng.random(len(rows)) < 0.05, "RT"] = np.nan
-        rows.drop(columns="surprisal").sample(frac=1, random_state=0).to_csv(folder / "times.csv", index=False)
-        printed = run("run", study_file(folder, models, READINGS))
-    return folder, rows, printed
+    run("extract", study_file(folder, models, ""))
+    run("build", "tiny")
+    query = "select item, position, word, surprisal from word_surprisals where model = 'llama' order by all"
+    words = Lake(run.lake).sql(query).df()
+    people = pd.DataFrame({"subject": [f"secret{n}" for n in range(N_PEOPLE)], "age": range(7001, 7001 + N_PEOPLE)})
+    rows = people.merge(words, how="cross")
+    rows["noise"] = rng.normal(size=len(rows))
+    noise = rng.normal(0, SLOPE * words["surprisal"].std(), len(rows))
+    rows["RT"] = 200 + 5 * rows["word"].str.len() + SLOPE * rows["surprisal"] + noise
+    rows["early"] = rows.groupby(["subject", "item"])["RT"].shift(-1)
+    rows.loc[rng.random(len(rows)) < 0.05, "RT"] = np.nan
+    rows.drop(columns="surprisal").sample(frac=1, random_state=0).to_csv(folder / "times.csv", index=False)
+    run("extract", study_file(folder, models, READINGS))
+    run("analyze", "tiny")
+    return folder, rows
 
 
 @pytest.fixture
@@ -84,8 +86,8 @@ def test_the_fit_equals_a_plain_one_and_finds_the_planted_slope(planted, run):
     assert run.rows(query) == [("gpt2", True, True)]
 
 
-def test_the_report_says_what_was_found(planted, run):
-    printed = " ".join(planted[2].split())
+def test_the_report_says_what_was_found(run):
+    printed = " ".join(report(Store(run.lake), "tiny").headlines)
     assert "The surprisal of llama improves on the baseline in predicting “RT” in “lab”" in printed
     assert "The surprisal of llama does not clearly improve on the baseline in predicting “noise”" in printed
     assert "For “RT” in “lab”, llama has the highest gain, and is clearly ahead of gpt2." in printed

@@ -7,7 +7,7 @@ from semlake import SemlakeError
 from semlake.extract.readers.readings import Keys, read_readings
 
 TEXTS = {"1": 'He said "no, thanks."', "2": "NA  café null"}
-BY_WORD = 'item\tposition\tword\trt\n1\t2\tsaid\t310\n1\t3\t"no,\t420\n2\t1\tNA\t.\n2\t2\tcafe\u0301\t350.5\n'
+BY_WORD = 'item\tposition\tword\trt\n1\t2\tsaid\t310\n1\t3\t"no,\t420\n2\t1\tNA\t.\n2\t2\tcafe\u0301\t350.5\n1\t4\tthanks."\t\n'
 BY_PERSON = """who;age;worker;item;position;word;RT;note
 ann;31;90417;1;1;He;300;a
 ann;31;90417;1;2;said;400,5;b
@@ -33,7 +33,7 @@ def means(rows):
     "text",
     [
         BY_WORD,
-        BY_WORD.replace('"no,', '"""no,"'),
+        BY_WORD.replace('"no,', '"""no,"').replace('thanks."', '"thanks."""'),
         "id,position,word,rt\n002,1,café,350.5\n1.0,1.0,said,310\n1,2," + '"""no,",420',
     ],
     ids=["bare quotes", "quoted", "from zero, with respelled ids"],
@@ -54,12 +54,12 @@ def test_participants_are_averaged_and_nothing_that_describes_them_is_kept(read)
     ("text", "keys", "message"),
     [
         (BY_WORD.replace("said", "Said"), {}, "line 2 has the word 'Said' at position 2 of the text '1', which has 's"),
-        (BY_WORD + "2\t4\tend\t1", {}, "line 6 .* has no word there, counting from 1. In all, 1 of 5 rows"),
-        (BY_WORD + "practice\t1\tHe\t1", {}, "line 6 is about the text 'practice'"),
+        (BY_WORD + "2\t4\tend\t1", {}, "line 7 .* has no word there, counting from 1. In all, 1 of 6 rows"),
+        (BY_WORD + "practice\t1\tHe\t1", {}, "line 7 is about the text 'practice'"),
         (BY_WORD.replace("420", "4z0"), {}, "line 3: `rt` is '4z0'"),
         (BY_PERSON, {}, "line 4 repeats item '1', position 1 of line 2. If each participant has a row"),
         (BY_PERSON.replace("bob", "ann"), {"participant": "who"}, "Keep one row for each participant and word"),
-        (BY_WORD + "01\t2\tsaid\t1", {}, "line 6 repeats"),
+        (BY_WORD + "01\t2\tsaid\t1", {}, "line 7 repeats"),
         (BY_WORD, {"position": "zone"}, "`zone`.*Under \\[\\[readings\\]\\]"),
     ],
 )
