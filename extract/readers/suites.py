@@ -32,7 +32,8 @@ def suite_items(file: InputFile, suite: Node) -> list[Node]:
         raise SemlakeError(f"{file} has the metric {metric!r}, and a region's surprisal is always its tokens' `sum`.")
     name = _field(meta, "name", str, str(file), "").strip() or file.stem
     names = {key: str(value).strip() for key, value in _field(suite, "region_meta", dict, str(file), {}).items()}
-    of_suite = {FORMULA: _first_formula(file, suite), REGION_NAMES: json.dumps(names, ensure_ascii=False, sort_keys=True)}
+    as_json = json.dumps(names, ensure_ascii=False, sort_keys=True)
+    of_suite = {FORMULA: _first_formula(file, suite), REGION_NAMES: as_json}
     found: dict[str, Node] = {}
     for number, item, place in _named(suite, "items", "item_number", str(file)):
         for condition, sentence, where in _named(item, "conditions", "condition_name", place):

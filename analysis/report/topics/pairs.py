@@ -32,12 +32,13 @@ TOPIC.show(
 def minimal_pairs(rows: Rows) -> Statements:
     for row in where(rows, measure="total"):
         if row["accuracy"] is not None:
-            is_ahead = row["accuracy_low"] > max(0.5, row["baseline_accuracy"])
+            is_ahead = row["accuracy_low"] > max(0.5, row["baseline_accuracy"] or 0)
             yield Statement(
                 "{model} finds the acceptable text less surprising in {accuracy:.1%} of {n_pairs:pair}"
                 "{accuracy_interval:.1%}. Preferring the text with fewer tokens gives {baseline_accuracy:.1%}"
                 + ("." if is_ahead else ", and guessing 50%. The model is not clearly ahead of both.")
-                + " The two texts are the same in {n_equal:pair}, which counts as half right." * bool(row["n_equal"]),
+                + " The two texts are the same in {n_equal:pair}, and such a pair counts as half."
+                * bool(row["n_equal"]),
                 row,
                 summary=("minimal pairs of {model}", "{accuracy:.1%}", "{baseline_accuracy:.1%} by fewer tokens"),
             )

@@ -217,7 +217,9 @@ def minimal_pairs(rows: Rows) -> Statements:
     if scored := defined(rows, "accuracy"):
         clear = discoveries(scored)
         below = [row for row in clear if row["accuracy"] < 0.5]
-        by_length = [row for row in clear if row not in below and row["accuracy_low"] <= row["baseline_accuracy"]]
+        by_length = [
+            row for row in clear if row not in below and row["accuracy_low"] <= (row["baseline_accuracy"] or 0)
+        ]
         doubt = " In {by_length}, preferring the text with fewer tokens does about as well, or better."
         yield Statement(
             "By subset, the accuracy of {model} {scores}. Allowing for their number, it is above chance in {above} of "
