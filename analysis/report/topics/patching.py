@@ -6,6 +6,7 @@ from semlake.analysis.report.wording import layer_set, listing, percent
 from semlake.analysis.steps.patches import Patches
 
 MOST_REGIONS_TOLD = 3
+OVERSHOOTS = " Above 100%, a patch moves the measure past the partner's, as it can if another region works against it."
 TOPIC = Topic(
     "Patching",
     "Two items that differ in one factor get different answers, or make the same later words more or less surprising. "
@@ -44,7 +45,7 @@ TOPIC.show(
     "At 1 the measure is what it is after the partner's context, and at 0 it is unchanged. In the control, the states "
     "come from another group's item of the receiver's own level, which shows what any other item's states do. “last” "
     "is the token just before what is measured. Some cells are known in advance. A region before the first difference "
-    "gives 0, and the only differing region gives 1 at layer 0, if it has as many tokens in both items. At the last "
+    "gives 0. If only one region differs, and has as many tokens in both items, it gives 1 at layer 0. At the last "
     "layer, “last” gives the part of the difference that lies in the first measured token.",
     f"""
     select model, intervention, 'into ' || direction as receiver, arm, region, region_order, layer as at_layer,
@@ -142,9 +143,10 @@ def patching(rows: Rows) -> Statements:
                 "{n_ahead} of {n_clear:case}."
                 if defined(clear, "control")
                 else "The control could not be measured there."
-            ),
+            )
+            + OVERSHOOTS * any((row["recovered_low"] or 0) > 1 for row in clear),
             clear[0],
-            how_much="most" if most else "part",
+            how_much="more than half" if most else "part",
             places=listing([*map(_place, told), *[say("{n:further region}", {"n": n_more})] * bool(n_more)]),
             controls=_shares(clear, "control") if defined(clear, "control") else None,
             n_ahead=n_ahead,

@@ -300,7 +300,8 @@ def test_the_usable_share_is_also_given_strictly_and_noisy_answers_promise_no_re
         ({"is_most": True, "layer": 6}, -0.5, "no patch between"),
         ({"is_most": True}, -0.5, "recover 10% there, and the partner's are clearly ahead of them in 0 of 1 case."),
         ({"is_most": True}, -0.5, "“verb” at layer 4 (90%, with only its last token in 3 of 16 pairs)"),
-        ({"is_most": True, "measure": "surprisal.6"}, -0.5, "of the difference in the surprisal of “6” when"),
+        ({"is_most": True, "measure": "surprisal.6"}, -0.5, "half of the difference in the surprisal of “6” when"),
+        ({"is_most": True, "recovered": 1.9, "recovered_low": 1.2}, -0.5, "moves the measure past the partner's"),
         ({"beats_other": True}, 0.05, "recover part of the difference"),
     ],
 )
