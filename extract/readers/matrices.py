@@ -14,7 +14,7 @@ from semlake.extract.readers import limits
 from semlake.extract.readers.activations import opened_arrays
 from semlake.extract.readers.cells import normalize_word, number_column
 from semlake.extract.readers.files import FileLike, InputFile, existing_input, explained_failures
-from semlake.extract.readers.layouts import Layout, MissingColumnsError
+from semlake.extract.readers.layouts import Layout, MissingColumnsError, name_key
 from semlake.extract.readers.sheet import Sheet
 from semlake.extract.readers.tabular import read_sheet
 from semlake.lake.errors import SemlakeError
@@ -107,7 +107,9 @@ def _table(file: InputFile) -> tuple[list[str], np.ndarray]:
         raise SemlakeError(f"{file} has no row of {MIN_LABELS} or more labels. {_HOW_TO_WRITE}") from None
     heads = {name: normalize_word(sheet.header[int(name)]) for name in sheet.cells.column_names}
     rows = _row_labels(sheet, heads)
-    columns = _checked(list(heads.values()), file)
+    # A header may be in capitals, and R writes its spaces as points. The rows have the labels as they are meant.
+    spelled = {name_key(row): row for row in set(rows) - set(heads.values())}
+    columns = _checked([head if head in rows else spelled.get(name_key(head), head) for head in heads.values()], file)
     rows = _checked(rows, file) if rows else columns
     # A triangle without its diagonal has no row for the first label and no column for the last, or the reverse.
     if set(rows) == set(columns) or rows[:-1] == columns[1:] or rows[1:] == columns[:-1]:
@@ -128,11 +130,12 @@ def _table(file: InputFile) -> tuple[list[str], np.ndarray]:
 
 def _row_labels(sheet: Sheet, heads: dict[str, str]) -> list[str]:
     """Takes their column out of `heads`: the first, or in Parquet the last. With none, rows go as the columns do."""
+    keys = set(map(name_key, heads.values()))
     for name in ("0", next(reversed(heads))):
         cells = [normalize_word(cell) for cell in sheet[name].to_pylist()]
         # A number in the corner shows that the first row and column hold values, which are alike by symmetry.
         is_corner = heads[name] not in cells and not re.fullmatch(r"[+-]?[\d.,]+([eE][+-]?\d+)?", heads[name])
-        if is_corner and 2 * len(set(cells) & set(heads.values())) > len(cells):
+        if is_corner and 2 * sum(name_key(cell) in keys for cell in cells) > len(cells):
             del heads[name]
             return cells
     if len(heads) != len(sheet) or not heads["0"]:

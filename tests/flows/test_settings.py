@@ -131,7 +131,7 @@ CHANGES = {
     **{f"{kind}.url": {"": URL, "name": kind} for kind in ("norms", "ratings")},
     **{f"{kind}.sha256": {"": SHA, "url": URL, "name": kind} for kind in ("norms", "ratings")},
     **{
-        f"matrices.{setting}": {"name": "brain", "file": "words.csv", "kind": "similarity"} | case
+        f"matrices.{setting}": {"name": "brain", "file": "words.csv", "kind": "similarity", "does": "adds"} | case
         for setting, case in {
             "name": {"": "other"},
             "file": {"": "other.csv"},
@@ -139,7 +139,7 @@ CHANGES = {
             "sha256": {"": SHA, "url": URL, "file": GONE},
             "encoding": {"": "latin-1"},
             "columns": {"": ["word"], "does": "invalid"},
-            "kind": {"": "dissimilarity", "does": "adds"},
+            "kind": {"": "dissimilarity"},
         }.items()
     },
     "matrices.download_bytes": {"": 5, "before": {"name": "n", "file": "words.csv", "kind": "similarity"}},

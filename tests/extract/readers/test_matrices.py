@@ -34,6 +34,7 @@ def with_cell(row, column, value, *, mirrored=False):
 TABLES = {
     "whole": FRAME.to_csv(),
     "named corner": FRAME.to_csv(index_label="word"),
+    "header as R writes it": FRAME.rename(columns={"ice cream": "ice.cream", "label": "LABEL"}).to_csv(),
     "title": "Distances in IT\n\n" + FRAME.to_csv(),
     "decimal commas": FRAME.to_csv(sep=";", decimal=","),
     "rows in another order": FRAME.iloc[[2, 0, 4, 1, 3]].to_csv(),
