@@ -22,7 +22,7 @@ from support.studies import Commands
 
 ROOT = Path(__file__).parents[1]
 PAGES = "first-study own-study controls causal questions models hosted texts sql sharing lake cluster".split()
-PAGES += ["languages", "repairs", "experiments", "effects"]
+PAGES += ["languages", "repairs", "experiments", "effects", "surprisal"]
 PAGES += ["matrices", "pairs"]
 STAND_INS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "llama",
@@ -63,7 +63,7 @@ def test_the_manual_runs(tmp_path, monkeypatch, models, prefect):
                 n_run += 1
     assert n_run > 10
     studies = [study for (study,) in run.rows("select distinct study from models order by all")]
-    assert studies == "bank deutsch garden mine moods negation number pairs people quickstart untidy".split()
+    assert studies == "bank barks deutsch garden mine moods negation number pairs people quickstart untidy".split()
     assert run.value("select n_pairs from rating_correlations where study = 'pairs'") == 8
     assert run.value("select count(distinct participant) from participant_trials") == 30
     assert run.value("select runs from reliability where model = 'people' and study = 'people'") == 15
