@@ -181,7 +181,7 @@ class RegionSurprisal:
         layers: Sequence[int],
         progress: Progress,
     ) -> np.ndarray:
-        receivers, spelled = list({receiver: None for _, receiver in cases}), {}
+        receivers, spelled = list({receiver: None for _, receiver in cases}), dict[str, Any]()
         for item, (text, own) in self._lay_out(backend.model.tokenizer, backend.model.config, receivers).items():
             before, after = (
                 text.ending(place, backend.vocabulary.endings) if self._texts.settings.boundary else None
