@@ -78,9 +78,10 @@ class Formula:
 
         It has no answer where that would depend on the distribution's mean or spread.
         """
+        zeros = dict.fromkeys(self.places, 0.0)
         for each in _comparisons(self.claim):
             signs = [sign for sign, term in each.difference if isinstance(term, Term)]
-            if each.operator == "=" or sum(signs) or _total(each.difference, dict.fromkeys(self.places, 0.0)):
+            if each.operator == "=" or sum(signs) != 0 or _total(each.difference, zeros):
                 return None
         share = round(float(_holds(self.claim, {term: _draws(n) for n, term in enumerate(self.places)}).mean()), 2)
         return share if 0 < share < 1 else None
