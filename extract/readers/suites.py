@@ -12,6 +12,7 @@ from semlake.lake.errors import SemlakeError
 from semlake.lake.items import CONDITION_NAME, FORMULA, REGION_NAMES, SUITE, SUITE_ITEM
 
 Node = dict[str, Any]
+_KINDS: dict[type, str] = {str: "a text or a number", list: "a list", dict: "an object"}
 
 
 def find_suite(file: InputFile) -> Node | None:
@@ -79,6 +80,5 @@ def _field(node: Any, key: str, kind: type, place: str, default: Any = None) -> 
     """Numbers have been read as text."""
     value = node.get(key) if isinstance(node, dict) else None
     if not isinstance(value := default if value is None else value, kind):
-        wanted = {str: "a text or a number", list: "a list", dict: "an object"}[kind]
-        raise SemlakeError(f"{place} needs `{key}`, as {wanted}, to be read as a suite of SyntaxGym.")
+        raise SemlakeError(f"{place} needs `{key}`, as {_KINDS[kind]}, to be read as a suite of SyntaxGym.")
     return value
