@@ -28,17 +28,23 @@ def in_blocks(
     Some models scale or cap what their head gives. Each block then takes the place of the states in `one_token`, a
     pass of next to no work, so that the model's own code does that.
     """
-    head, kept = module.get_output_embeddings(), []
+    head, blocks, of_head = module.get_output_embeddings(), list[torch.Tensor](), list[torch.Tensor]()
+    most = max(FEWEST_ROWS, LOGITS_AT_ONCE[module.device.type] // module.config.get_text_config().vocab_size)
 
     def keep(_: Any, arguments: tuple) -> torch.Tensor:
-        kept.append(take(arguments[0]))
-        return kept[0][None, :1]
+        states = take(arguments[0])
+        blocks.extend(states.tensor_split(-(-len(states) // most)))
+        return blocks[0][None]
 
-    with head.register_forward_pre_hook(keep):
-        first = forward().logits
-    [states] = kept
-    is_head_alone = torch.equal(head(states[None, :1]).to(first), first)
-    for block in states.split(max(FEWEST_ROWS, LOGITS_AT_ONCE[module.device.type] // first.shape[-1])):
+    def see(_: Any, __: tuple, output: torch.Tensor) -> None:
+        of_head.append(output[0, 0].clone())
+
+    with head.register_forward_pre_hook(keep), head.register_forward_hook(see):
+        logits = forward().logits[0]
+    [first_row] = of_head
+    is_head_alone = len(blocks) > 1 and torch.equal(first_row.to(logits), logits[0])
+    yield logits.to(module.device)
+    for block in blocks[1:]:
         if is_head_alone:
             logits = head(block)
         else:
