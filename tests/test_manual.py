@@ -23,7 +23,7 @@ from support.studies import Commands
 ROOT = Path(__file__).parents[1]
 PAGES = "first-study own-study controls causal questions models hosted texts sql sharing lake cluster".split()
 PAGES += ["languages", "repairs", "experiments", "effects", "surprisal"]
-PAGES += ["matrices", "pairs"]
+PAGES += ["matrices", "pairs", "reading-times"]
 STAND_INS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "llama",
     "HuggingFaceTB/SmolLM2-360M-Instruct": "gpt2",

@@ -136,16 +136,21 @@ def _texts_of_rows(sheet: Sheet, keys: Keys, items: list[str]) -> np.ndarray:
     return found
 
 
+def _plain_quotes(words: pa.Array) -> pa.Array:
+    """A word processor or a spreadsheet may have curled the quotation marks of only one of the files."""
+    return pc.replace_substring_regex(pc.replace_substring_regex(words, "[‘’]", "'"), "[“”]", '"')
+
+
 def _match(sheet: Sheet, keys: Keys, texts: Mapping[str, str | None], words: Sequence[str]) -> np.ndarray:
     """Returns each row's place among the `words` of all texts."""
     numbers, written = _texts_of_rows(sheet, keys, list(texts)), normalize_words(sheet[keys.word])
     lengths = np.array([len((text or "").split()) for text in texts.values()])
     starts, positions = (lengths.cumsum() - lengths)[numbers], integer_column(sheet, keys.position)
-    theirs, tried = pa.array([*map(normalize_word, words), None], pa.string()), []
+    theirs, tried = _plain_quotes(pa.array([*map(normalize_word, words), None], pa.string())), []
     for first in (1, 0):
         is_inside = (first <= positions) & (positions - first < lengths[numbers])
         places = np.where(is_inside, starts + positions - first, len(words))
-        is_wrong = ~np.asarray(pc.equal(theirs.take(places), written).fill_null(False))
+        is_wrong = ~np.asarray(pc.equal(theirs.take(places), _plain_quotes(written)).fill_null(False))
         if not is_wrong.any():
             return places
         tried.append((first, places, is_wrong))

@@ -1,5 +1,7 @@
 """Reading times with a planted effect, from a study file to the report."""
 
+import html
+import re
 import shutil
 
 import duckdb
@@ -39,7 +41,7 @@ def planted(tmp_path_factory, models):
     pd.DataFrame({"item": range(N_TEXTS), "text": texts}).to_csv(folder / "texts.csv", index=False)
     run = Commands(folder / "lake")
     run("extract", study_file(folder, models, ""))
-    run("build", "tiny")
+    run("build")
     query = "select item, position, word, surprisal from word_surprisals where model = 'llama' order by all"
     words = Lake(run.lake).sql(query).df()
     people = pd.DataFrame({"subject": [f"secret{n}" for n in range(N_PEOPLE)], "age": range(7001, 7001 + N_PEOPLE)})
@@ -87,7 +89,7 @@ def test_the_fit_equals_a_plain_one_and_finds_the_planted_slope(planted, run):
 
 
 def test_the_report_says_what_was_found(run):
-    printed = " ".join(report(Store(run.lake), "tiny").headlines)
+    printed = html.unescape(report(Store(run.lake), "tiny").report.read_text(encoding="utf-8"))
     assert "The surprisal of llama improves on the baseline in predicting “RT” in “lab”" in printed
     assert "The surprisal of llama does not clearly improve on the baseline in predicting “noise”" in printed
     assert "For “RT” in “lab”, llama has the highest gain, and is clearly ahead of gpt2." in printed
@@ -122,6 +124,10 @@ def test_no_participant_is_in_the_lake_and_the_readings_can_be_exported_and_remo
     run("analyze", "tiny")
     assert not run.rows("from word_readings") and not run.rows("from reading_fits")
     assert run.value("select is_complete from studies")
+    (times := tmp_path / "times.csv").write_text(re.sub(r"(?m)^secret1,.*\n", "", times.read_text()))
+    run("extract", tmp_path / "study.toml")
+    run("build")
+    assert run.value("select max(n_participants) from word_readings") == N_PEOPLE - 1
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from semlake import SemlakeError
 from semlake.extract.readers.readings import Keys, read_readings
 
 TEXTS = {"1": 'He said "no, thanks."', "2": "NA  café null"}
-BY_WORD = 'item\tposition\tword\trt\n1\t2\tsaid\t310\n1\t3\t"no,\t420\n2\t1\tNA\t.\n2\t2\tcafe\u0301\t350.5\n1\t4\tthanks."\t\n'
+BY_WORD = "item\tposition\tword\trt\n"
+BY_WORD += '1\t2\tsaid\t310\n1\t3\t"no,\t420\n2\t1\tNA\t.\n2\t2\tcafe\u0301\t350.5\n1\t4\tthanks."\t\n'
 BY_PERSON = """who;age;worker;item;position;word;RT;note
 ann;31;90417;1;1;He;300;a
 ann;31;90417;1;2;said;400,5;b
@@ -33,10 +34,11 @@ def means(rows):
     "text",
     [
         BY_WORD,
+        BY_WORD.replace('"no', "“no"),
         BY_WORD.replace('"no,', '"""no,"').replace('thanks."', '"thanks."""'),
         "id,position,word,rt\n002,1,café,350.5\n1.0,1.0,said,310\n1,2," + '"""no,",420',
     ],
-    ids=["bare quotes", "quoted", "from zero, with respelled ids"],
+    ids=["bare quotes", "curled", "quoted", "from zero, with respelled ids"],
 )
 def test_words_are_matched_to_their_texts(read, text):
     assert means(read(text)) == [("1", 2, "said", 310), ("1", 3, '"no,', 420), ("2", 2, "café", 350.5)]
