@@ -109,19 +109,14 @@ class Measures(Input):
 
     def _surprisals(self, name: str | None, items: pa.Table) -> Iterator[tuple[str, pa.Array | pa.ChunkedArray]]:
         """Yields each model with a value for each item: that of the region so named, or else of the whole text."""
-        surprisals = self.read(Surprisals)
-        if name is None:
-            for model in surprisals.models:
-                texts = surprisals.texts(model)
-                yield model, texts["total"].take(pc.index_in(items["item"], texts["item"].combine_chunks()))
-            return
-        regions = Regions(items)
-        own = _regions_named(name, regions, len(items))
-        opening = [row for row, region in enumerate(own) if region and regions.opens(row, region)]
+        surprisals, regions = self.read(Surprisals), Regions(items)
+        own = _regions_named(name, regions, len(items)) if name else [None] * len(items)
+        opening = [row for row, region in enumerate(own) if not name or (region and regions.opens(row, region))]
         for model in surprisals.models:
             scores = Scores.of(surprisals, model, items)
-            values = [scores.regions.get(key) for key in zip(items["item"].to_pylist(), own, strict=True)]
-            # A first token without a probability is missing from its region, which is harmless only if all miss it.
+            keys = zip(items["item"].to_pylist(), own, strict=True)
+            values = [scores.regions.get(key) for key in keys] if name else scores.totals
+            # A first token without a probability is missing from its sum, which is harmless only if all miss it.
             missing = {row: scores.openings[row] for row in opening}
             if len({missing.get(row) for row, value in enumerate(values) if value is not None}) > 1:
                 values = [value if missing.get(row) is None else None for row, value in enumerate(values)]

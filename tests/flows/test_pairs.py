@@ -71,7 +71,7 @@ def test_pairs_side_by_side_need_no_settings_and_an_unscored_first_token_decides
 @pytest.fixture(scope="module")
 def suites(tmp_path_factory, models):
     folder = tmp_path_factory.mktemp("suites")
-    effects = EFFECT.format("verb") + EFFECT.format("start")
+    effects = EFFECT.format("verb") + EFFECT.format("start") + EFFECT.format("all").replace(".all", "")
     return analysed(folder, models, f"{save_suites(folder, FORMULAS)}[analysis.predictions]\n{effects}")
 
 
@@ -128,3 +128,7 @@ def test_what_does_not_fit_the_texts_is_refused_by_the_plan(tmp_path, models, se
     with pytest.raises(SemlakeError, match=message):
         Commands(tmp_path / "lake")("extract", write_study(tmp_path / "a.toml", [models["gpt2"]], body, words=()))
     assert not list(tmp_path.glob("lake/**/*.parquet"))
+
+
+def test_totals_that_lack_different_first_tokens_give_no_effect(suites):
+    assert suites[0].rows("select estimate, reason is not null from effects where name = 'all'") == [(None, True)]
