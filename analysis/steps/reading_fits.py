@@ -100,7 +100,7 @@ class _Fits:
         }
 
     def comparisons(self) -> list[Document]:
-        rows = []
+        rows: list[Document] = []
         for one, other in itertools.combinations(self._added, 2):
             both = self._used[one] & self._used[other]
             fits = (

@@ -41,6 +41,7 @@ class ReadingsJob(FileJob):
 
     @cached_property
     def table(self) -> pa.Table:
+        assert self.study.items
         texts = {row["item"]: row["text"] for row in self.study.items.select(["item", "text"]).to_pylist()}
         file = self.source.input_file(local_file(self.source))
         return read_readings(file, self.keys, texts, named_columns(self.source.changeable()))
