@@ -201,7 +201,8 @@ def _label_names(sheets: list[Sheet], by_id: dict[str, list[_Row]], how: Assembl
         elif name in how.asked:
             raise SemlakeError(f"{other}: `{name}` differs between the parts of one text, so it cannot fill a slot.")
     if not how.parts and (varying := [name for name in dict.fromkeys(names) if name not in {*labels, *used}]):
-        log.warning("These columns vary between the rows of one text, so they are no labels: %s.", listed(varying))
+        shown = listed(varying[:5]) + f" and {len(varying) - 5} more" * (len(varying) > 5)
+        log.warning("These columns vary between the rows of one text, so they are no labels: %s.", shown)
     return labels
 
 

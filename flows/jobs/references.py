@@ -157,7 +157,7 @@ class FileJob(SharedJob):
         if self.source.url:
             known_by = self.source.sha256 or self.source.url
             return {f"references.{self.part}": f"{self.kind}, {file_options(self.source)}{known_by}"}
-        return file_identity(self.kind, self.part, self.source.input_file(self.source.file))
+        return file_identity(self.kind, self.part, self.source.input_file(local_file(self.source)))
 
     @cached_property
     def table(self) -> pa.Table:

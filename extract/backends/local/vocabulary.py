@@ -62,7 +62,8 @@ class TokenVocabulary:
         )
         masks = {Ending.WORD: self.ends_word, Ending.NUMBER: no_digit & ~may_begin_decimals, Ending.NO_DIGIT: no_digit}
         space = np.array([piece[:1].isspace() for piece in self._pieces])
-        space[list({*self.end_tokens, end_of_text_token(self._tokenizer, self._size)} - {None})] = True
+        ends = (*self.end_tokens, end_of_text_token(self._tokenizer, self._size))
+        space[[token for token in ends if token is not None]] = True
         masks |= {Ending.SPACE: space, Ending.NO_SPACE: ~space}
         return np.stack([masks[ending] for ending in Ending])
 

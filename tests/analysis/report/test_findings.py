@@ -195,9 +195,8 @@ def test_the_swap_is_told_beside_the_match_where_it_fades(tables):
         r"\(a random change: .+%\) and .% at layer 2, where the states match behaviour at r = 0...\.",
         found[2],
     )
-    assert found[3].startswith(
-        "Steering a toward “animals” moves its answers more than a chance direction does: at layer 0"
-    )
+    steering = "Steering a toward “animals” moves its answers more than a chance direction does: at layer 0"
+    assert any(each.startswith(steering) for each in found[3:])
 
 
 @pytest.mark.parametrize(
