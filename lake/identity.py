@@ -59,5 +59,5 @@ def _other_way(setting: str) -> str:
     if setting.startswith("interventions."):
         return ", or add the intervention again under a new name"
     if setting.startswith("references."):
-        return ", or add the file under a new name"
+        return ", or add the file under a new name. To replace it, first run `semlake remove` with its --reference"
     return ", or add the new wording as a condition" if setting.endswith("prompt") else ""

@@ -63,7 +63,7 @@ class Withdrawal(Removal):
             )
         for name in self._summaries:
             yield (
-                f"The lake has {name!r} only as sums or means, which name nobody. If this person is in its file, "
+                f"The lake has {name!r} only as sums or means, or without ids, and so cannot search it. If this person is in its file, "
                 f"delete them there, run {self._command(name)}, and bring the file in again."
             )
         if any(self.participant in dict(labels).values() for labels in self._labels):
@@ -108,7 +108,11 @@ class Withdrawal(Removal):
     def _summaries(self) -> list[str]:
         folders = (folder for kind in ("norms", "properties") for folder in self._records[kind])
         shards = (self._shards[folder] for folder in folders if folder in self._shards)
-        return sorted({shard.key["reference"] for shard in shards if not shard.notes.is_imported})
+        keys = [shard.key for shard in shards if not shard.notes.is_imported]
+        keys += [
+            self.store.layout.key_of(folder) for kind in ("readings", "matrices") for folder in self._records[kind]
+        ]
+        return sorted({key["reference"] for key in keys if self._fits(key)})
 
     @property
     def _labels(self) -> list[list[tuple[str, str]]]:

@@ -146,7 +146,8 @@ class Readings(Input):
             if unknown := [column for column in named_columns(own) if column not in known]:
                 raise SemlakeError(
                     f"The readings {name!r} have no column {unknown[0]!r} of numbers that differ from word to word. "
-                    f"They have: {', '.join(known) or 'none'}. A column with text in any cell is not among them."
+                    f"They have: {', '.join(known) or 'none'}. A column is not among them if any of its cells "
+                    "has text, or if it never varies within a participant."
                 )
             reading = Reading(means, facts.items, own, facts.language)
             if any("frequency" in factors_of(term) for term in own["baseline"]):

@@ -18,7 +18,7 @@ TERMS = {
     "nothing.",
     "KL": "is the Kullback-Leibler divergence, which says how far the probabilities of the next token have moved.",
     "SD": "is the standard deviation.",
-    "nats": "are units of natural log-probability. A gain of 0.1 makes an answer about 10% more probable.",
+    "nats": "are units of natural log-probability. Probabilities that differ by 0.1 nats differ by about 10%.",
     "BERT": "is an encoder model whose word vectors serve as a reference.",
 }
 

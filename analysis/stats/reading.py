@@ -9,6 +9,8 @@ from semlake.analysis.stats.jackknife import JACKKNIFE_GROUPS, Estimate, combine
 
 WORDS_PER_PREDICTOR = 3
 """A fit on fewer words is mostly noise."""
+LEAST_TEXTS = 6
+"""With fewer, the spread between texts is too uncertain for an interval."""
 _TINY = 1e-9
 
 
@@ -54,7 +56,7 @@ def fit_added(values: np.ndarray, baseline: np.ndarray, added: np.ndarray, texts
 
     gain, errors = _held_out(sums, sizes, widths)
     r2s = 1 - errors[1], 1 - errors[0]
-    if len(sizes) < 3 or n - np.sort(sizes)[-2:].sum() < least:
+    if len(sizes) < LEAST_TEXTS or n - np.sort(sizes)[-2:].sum() < least:
         alone = Estimate(gain, n, reason="too few texts for an interval")
         return Fit(alone, tuple(Estimate(float(each), n) for each in slopes), in_sample, *r2s)
     # A text is in the training of every other one, so all of the holding out is done again without it.

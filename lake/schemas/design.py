@@ -110,7 +110,12 @@ DESIGN = {
         "A word of a text, with one measure of how people read it.",
         STUDY,
         text("name", "The name of the `[[readings]]`."),
-        *READINGS.remove(READINGS.get_field_index("halves")),
+        # A join with `reading_fits.measure`, which has the study file's capitals, would lose rows in silence.
+        *(
+            each.with_name("column_name") if each.name == "measure" else each
+            for each in READINGS
+            if each.name != "halves"
+        ),
     ),
     "directions": DIRECTIONS,
     "server_replies": table(

@@ -68,7 +68,7 @@ def test_a_fit_equals_a_plain_computation():
         (lambda v, b, a, t: (v, b, 2 * b[:, :2], t), "cannot be told from the baseline"),
         (lambda v, b, a, t: (a[:, 0], b, a, t), "exactly"),
         (lambda v, b, a, t: (v, b, a, 0 * t), "too few words are left"),
-        (lambda v, b, a, t: (v, b, a, t % 2), "too few texts for an interval"),
+        (lambda v, b, a, t: (v, b, a, t % 5), "too few texts for an interval"),
     ],
 )
 def test_a_fit_that_cannot_be_trusted_says_why(change, reason):

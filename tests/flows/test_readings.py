@@ -112,7 +112,7 @@ def test_no_participant_is_in_the_lake_and_the_readings_can_be_exported_and_remo
         if path.is_file():
             content = pd.read_parquet(path).to_csv().encode() if path.suffix == ".parquet" else path.read_bytes()
             assert b"secret" not in content
-    assert run.rows("select distinct measure from word_readings order by all") == [("early",), ("noise",), ("rt",)]
+    assert run.rows("select distinct column_name from word_readings order by all") == [("early",), ("noise",), ("rt",)]
     assert run.rows("select planned, done from completeness where part = 'lab'") == [(1, 1)]
     run("export", "tiny", tmp_path / "out.duckdb")
     assert duckdb.connect(tmp_path / "out.duckdb").sql("select count(*) from reading_fits").fetchall() == [(6,)]
@@ -120,6 +120,8 @@ def test_no_participant_is_in_the_lake_and_the_readings_can_be_exported_and_remo
     assert Commands(tmp_path / "out").rows("from word_readings order by all") == run.rows(
         "from word_readings order by all"
     )
+    with pytest.raises(SemlakeError, match=r"'lab' only as sums or means.*--reference=lab"):
+        run("remove", "tiny", "--participant", "secret1", "--yes")
     run("remove", "tiny", "--reference", "lab", "--yes")
     run("analyze", "tiny")
     assert not run.rows("from word_readings") and not run.rows("from reading_fits")

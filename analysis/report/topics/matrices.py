@@ -89,7 +89,9 @@ def match(rows: Rows) -> Statements:
             if best["is_clear"]
             else f"show no clear match with {whom}, allowing for the number of layers tried."
         )
-        + " Spearman's rho is highest in layer {layer}, at {rho}{rho_interval}."
+        + " Spearman's rho"
+        + ", taken with each participant and then averaged," * bool(best["n_participants"])
+        + " is highest in layer {layer}, at {rho}{rho_interval}."
         + _against_ceiling(best, rows),
         best | {"n_clear": sum(bool(row["is_clear"]) for row in rows), "n_layers": len(rows)},
         summary=("{reference} against the best layer of {model+strategy}", "rho = {rho}", ceiling),

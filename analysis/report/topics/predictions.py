@@ -31,9 +31,9 @@ _DRAWN = f"""
     own as (
         select * from predictions where study = $study and (subset is null or subset in (from shown))
     )
-    select model, subset, 'the model' as scored, accuracy, accuracy_low, accuracy_high, reason from own
+    select model, subset, 'observed' as scored, accuracy, accuracy_low, accuracy_high, reason from own
     union all
-    select model, subset, 'by chance', chance, null, null, null from own where chance is not null
+    select model, subset, 'under chance', chance, null, null, null from own where chance is not null
     order by all"""
 
 
@@ -47,7 +47,7 @@ TOPIC.show(
     f"The share of the items for which the formula holds, with 95% intervals, beside chance. Of more than {MOST_DRAWN} "
     "subsets, those that are least ahead of chance are drawn, and the table below has the rest.",
     _named(_DRAWN),
-    span("Accuracy", "accuracy", "suite+model", ".1%", scored="the model"),
+    span("Accuracy", "accuracy", "suite+model", ".1%", scored="observed"),
     Dots("accuracy", "share of items", "suite", "model", "scored"),
 )
 TOPIC.show(
