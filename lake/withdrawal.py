@@ -63,8 +63,8 @@ class Withdrawal(Removal):
             )
         for name in self._summaries:
             yield (
-                f"The lake has {name!r} only as sums or means, or without ids, and so cannot search it. If this person is in its file, "
-                f"delete them there, run {self._command(name)}, and bring the file in again."
+                f"The lake has {name!r} only as sums or means, or without ids, and so cannot search it. If this person "
+                f"is in its file, delete them there, run {self._command(name)}, and bring the file in again."
             )
         if any(self.participant in dict(labels).values() for labels in self._labels):
             yield "Some of the study's texts have this id in a column. They stay until you remove the whole study."
