@@ -16,7 +16,7 @@ import typer.main
 
 from semlake import Lake
 from semlake.cli import app
-from semlake.flows.study.settings.file import StudyFile
+from semlake.flows.study.settings.file import StudyFile, load_study_file
 from semlake.flows.study.settings.toml import fields
 from support.studies import Commands
 
@@ -122,3 +122,9 @@ def test_links_lead_somewhere():
 def test_the_manuals_experiment_takes_at_most_20_lines():
     [study] = (body for _, title, body in blocks("experiments") if title == "negation.toml")
     assert len(study.splitlines()) <= 20 and "patch" in study and "factors" in study
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("docs/published/*.toml")), ids=lambda path: path.stem)
+def test_a_published_study_names_all_its_data_by_address_and_checksum(path):
+    study = load_study_file(path)
+    assert study.texts.downloads and all(each.url and each.sha256 for each in (*study.texts.downloads, *study.readings))
