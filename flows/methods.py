@@ -122,14 +122,18 @@ def _behaviour(study: Contents) -> Iterator[str]:
             f"{_code(row['model'])} under {_code(row['condition'])}"
             for row in rows
         )
-        read = "text" if rows[0]["is_text"] else "the probabilities of the possible answers"
+        asked = [row for row in rows if not row["is_imported"]]
+        imported = ", ".join(dict.fromkeys(_code(row["model"]) for row in rows if row["is_imported"]))
+        read = "text" if asked and asked[0]["is_text"] else "the probabilities of the possible answers"
+        how = f"Answers were read as {read}. " * bool(asked)
+        how += f"The answers of {imported} were imported. " * bool(imported)
         yield f"### {_code(paradigm)}"
-        yield f"Answers were read as {read}. The trials were {'; '.join(amounts)}.{_settings(study, paradigm)}"
-        if rows[0].get("answer_kind") == "option":
+        yield f"{how}The trials were {'; '.join(amounts)}.{_settings(study, paradigm)}"
+        if asked and asked[0].get("answer_kind") == "option":
             yield (
                 "An answer counted for the option that it opened with, unless it also gave another or repeated the "
                 "item. An option's share was of the item's usable answers."
-                if rows[0]["is_text"]
+                if asked[0]["is_text"]
                 else "An option's probability was that of its tokens and a word's end, summed over its spellings, less "
                 "that of any longer option that began with it. Its share was of the sum over the item's options."
             )
@@ -259,11 +263,15 @@ def _interventions(study: Contents) -> Iterator[str]:
     shards = list(study.every("directions", "changed_scores", "changed_texts"))
     applied = [row for row in study.series if row.get("intervention")]
     names = sorted({*(shard.key["intervention"] for shard in shards), *(row["intervention"] for row in applied)})
+    kinds = {study.used_identity.get(f"interventions.{name}.kind") for name in names}
     if names:
         yield (
             "An intervention at a layer added a vector to the states that enter the next block: at the cue's tokens, "
-            "or with no cue from the prompt's last token on. A swap added the donor's state less the cue's. Steering "
-            "added a multiple of a direction that was fitted on half of the words or texts, and tested on the rest."
+            "or with no cue from the prompt's last token on."
+            + " A swap added the donor's state less the cue's."
+            * ("swap" in kinds)
+            + " Steering added a multiple of a direction that was fitted on half of the words or texts, and tested on "
+            "the rest." * ("steer" in kinds)
         )
     for name in sorted({*names, *(shard.key["intervention"] for shard in study.shards["patched_scores"])}):
         settings = _settings(study, f"interventions.{name}")

@@ -48,20 +48,22 @@ class Shown:
     files: dict[str, bytes] = field(default_factory=dict)
 
 
-def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) -> Iterator[Shown]:
-    """Yields nothing where the study has no data for the exhibit."""
+def variants_of(exhibit: Exhibit, source: Source) -> Iterator[tuple[str, Row, str]]:
+    """Yields the name of each of its figures, with the slots of its query and its title."""
     variants: list[Row] = in_view(source, source.rows(exhibit.each)) if exhibit.each else [{}]
     for i, slots in enumerate(variants, start=1):
+        telling = [name(column, value) for column, value in slots.items() if varies(variants, column)]
+        title = exhibit.title + (f": {' · '.join(filter(None, telling))}" if telling else "")
+        yield f"{exhibit.name}-{i}" if len(variants) > 1 else exhibit.name, slots, title
+
+
+def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) -> Iterator[Shown]:
+    """Yields nothing where the study has no data for the exhibit."""
+    for own_name, slots, title in variants_of(exhibit, source):
         data = source.table(exhibit.query, **slots)
         if not (rows := data.to_pylist()):
             continue
-        telling = [name(column, value) for column, value in slots.items() if varies(variants, column)]
-        shown = Shown(
-            name=f"{exhibit.name}-{i}" if len(variants) > 1 else exhibit.name,
-            title=exhibit.title + (f": {' · '.join(filter(None, telling))}" if telling else ""),
-            caption=exhibit.caption,
-            query=source.spell_out(exhibit.query, **slots),
-        )
+        shown = Shown(own_name, title, exhibit.caption, source.spell_out(exhibit.query, **slots))
         shown.files[f"figures/{shown.name}.csv"] = to_csv(data).encode()
         if exhibit.view is None:
             shown.reading = exhibit.reading(rows)

@@ -1,5 +1,6 @@
 """How the rows of a query become the report's findings, the rows of its summary and its warnings."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,7 @@ from semlake.analysis.report.rows import Columns, Row, Source, group
 from semlake.analysis.report.slots import say
 from semlake.analysis.report.trust import admitted
 
+_MODELS = "select model from models where study = $study"
 _HEADINGS = ("Measure", "Result", "For comparison")
 
 
@@ -57,5 +59,13 @@ def tell(source: Source, *findings: Finding) -> Told:
                 if sentence:
                     (told.warnings if statement.is_warning else told.sentences).append(sentence)
                 if cells:
+                    cells[0] += _whose(statement) * (len(admitted(source, _MODELS)) > 1)
                     told.summary.append(dict(zip(_HEADINGS, cells, strict=True)))
     return told
+
+
+def _whose(statement: Statement) -> str:
+    """Returns what a row of the summary needs in order to say whose result it is."""
+    if re.search(r"\{[\w+]*model", statement.summary[0]):
+        return ""
+    return f" ({whose})" if (whose := statement.row.get("whose") or statement.row.get("model")) else ""

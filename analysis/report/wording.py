@@ -1,7 +1,8 @@
 """How the report names and orders values, and writes numbers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from itertools import groupby
 from typing import Any
 
@@ -68,6 +69,30 @@ UNDEFINED = "undefined"
 SIGNIFICANT = 0.05
 
 
+class OwnLabels:
+    """A user's labels replace a value, or what the report calls it. They remember what they were asked about."""
+
+    def __init__(self, labels: Mapping[str, str]) -> None:
+        self._labels, self._used, self.offered = labels, set[str](), set[str]()
+
+    @property
+    def unused(self) -> list[str]:
+        return [old for old in self._labels if old not in self._used]
+
+    def of(self, *names: str) -> str:
+        self.offered.add(names[0])
+        self._used.update(given := [each for each in names if each in self._labels])
+        return self._labels[given[0]] if given else names[0]
+
+
+own_labels: ContextVar[OwnLabels | None] = ContextVar("semlake_own_labels", default=None)
+
+
+def labelled(text: str, *others: str) -> str:
+    """Returns the user's label for a text of a figure, or else the text."""
+    return labels.of(text, *others) if text and (labels := own_labels.get()) else text
+
+
 def name(column: str, value: Any) -> str:
     if value is None:
         return _MEANING_OF_NULL.get(column, "")
@@ -96,7 +121,9 @@ def levels(rows: Rows, *parts: Columns) -> dict[Key, str]:
         for i, column in enumerate(columns)
         if varies(rows, column) or (i == 0 and column not in ("condition", "is_masked")) or column == "has_states"
     ]
-    return {key: " · ".join(filter(None, (name(columns[i], key[i]) for i in shown))) for key in keys}
+    return {
+        key: " · ".join(filter(None, (labelled(name(columns[i], key[i]), str(key[i])) for i in shown))) for key in keys
+    }
 
 
 def varies(rows: Rows, column: str) -> bool:

@@ -4,7 +4,7 @@ import os
 import threading
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ from semlake.lake.store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
     from semlake.lake.activations import Activations
 
@@ -106,6 +107,26 @@ class Lake:
 
         with _warnings() as said:
             return find_activations(Contents.load(self._store, study), model, strategy, said.append)
+
+    def figure(
+        self,
+        study: str,
+        name: str,
+        *,
+        models: Sequence[str] | None = None,
+        labels: Mapping[str, str] | None = None,
+        width_mm: float = 85,
+    ) -> "Figure":
+        """Returns one of the report's figures, such as `rsa-by-layer`, drawn for a journal. Its `savefig` writes it.
+
+        `models` keeps only some, and `labels` renames anything that the figure names.
+        """
+        from semlake.analysis.report.journal import journal_figure
+        from semlake.analysis.report.rows import Source
+
+        self._store.study(study)
+        with _warnings() as said:
+            return journal_figure(Source(self._own_catalog(said).sql, study), name, models, labels, width_mm)
 
     def _own_catalog(self, said: list[str]) -> Catalog:
         """A thread keeps its connection until the tables change, since only one connection's results can be joined."""

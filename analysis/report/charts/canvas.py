@@ -1,5 +1,6 @@
 """A figure with a legend and a grid of panels, placed by Matplotlib's constrained layout."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
@@ -14,11 +15,12 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 
+from semlake.analysis.report.charts.page import page
 from semlake.analysis.report.charts.style import FONT_SIZE, MUTED, Palette, Style
 from semlake.analysis.report.rows import Columns, Rows, group, split
-from semlake.analysis.report.wording import levels, varies
+from semlake.analysis.report.wording import labelled, levels, varies
 
-WIDTH, _LEAST_WIDTH, _LINE = 9.0, 5.0, 0.22
+_LEAST_WIDTH, _NARROWEST_PANEL, _LINE = 5.0, 1.3, 0.22
 _MAX_LEGEND = 40
 
 
@@ -35,6 +37,11 @@ def fit(text: str, width: float) -> str:
     while text_width(shortened) > width and keep > 0:
         shortened, keep = f"{text[:keep]}…{text[-keep:]}", keep - 1
     return shortened
+
+
+def row_name(text: str, width: float) -> str:
+    """A name to the left of the panels leaves them more than half of the page."""
+    return fit(text, min(width, 0.45 * page.get().width))
 
 
 def values(rows: Rows, column: str) -> np.ndarray:
@@ -69,7 +76,8 @@ class Chart:
 
         A line has at most `most` panels. Their `size` and the `margin` to their left only choose the figure's size.
         """
-        blocks, panels = self.blocks, self.panels
+        blocks, panels, (widest, is_printed) = self.blocks, self.panels, page.get()
+        most = min(most, int((widest - margin) // _NARROWEST_PANEL)) if is_printed else most
         if blocks and not any(varies(rows, column) for column in split(panels)):
             blocks, panels = "", f"{blocks}+{panels}"
         titles, headings, by_block = levels(rows, panels), levels(rows, blocks), group(rows, blocks)
@@ -79,18 +87,18 @@ class Chart:
         slots = [[key for key in titles if len(titles) == per_line or key in present] for present in contents]
         n_lines = [ceil(len(keys) / per_line) for keys in slots]
         heights = [n * (size[1] + 2.3 * _LINE) + _LINE * (bool(blocks) + bool(labels[0])) for n in n_lines]
-        width = min(WIDTH, max(_LEAST_WIDTH, margin + per_line * size[0]))
+        width = widest if is_printed else min(widest, max(_LEAST_WIDTH, margin + per_line * size[0]))
 
         figure = Figure((width, sum(heights)), dpi=72, layout="constrained")
         found: list[tuple[Axes, Rows, bool]] = []
         parts = figure.subfigures(len(headings), squeeze=False, height_ratios=heights).flat
         for part, heading, present, keys, n in zip(parts, headings.values(), contents, slots, n_lines, strict=True):
             if heading:
-                part.suptitle(fit(heading, width - 1), x=0.008, ha="left", weight="bold")
+                part.suptitle(fit(heading, width - 0.2 if is_printed else width - 1), x=0.008, ha="left", weight="bold")
             if labels[0]:
-                part.supxlabel(labels[0], x=0.5 + margin / width / 2, color=MUTED)
+                part.supxlabel(labelled(labels[0]), x=0.5 + margin / width / 2, color=MUTED)
             if labels[1]:
-                part.supylabel(labels[1], color=MUTED)
+                part.supylabel(labelled(labels[1]), color=MUTED)
             cells, begun = part.add_gridspec(n, per_line), set()
             for i, key in enumerate(keys):
                 if key in present:
@@ -109,7 +117,7 @@ class Chart:
 def add_legend(figure: Figure, entries: Sequence[tuple[str, Style]], **common: object) -> None:
     if len(entries) > _MAX_LEGEND:
         entries = [*entries[:_MAX_LEGEND], (f"and {len(entries) - _MAX_LEGEND} more, in the CSV", {"alpha": 0})]
-    if not (names := [fit(name, 4) for name, _ in entries]):
+    if not (names := [fit(name, min(4, figure.get_figwidth() - 0.6)) for name, _ in entries]):
         return
     widths = sorted((text_width(name) + 0.5 for name in names), reverse=True)
     n_columns = int(np.searchsorted(np.cumsum(widths), figure.get_figwidth()))
@@ -119,8 +127,10 @@ def add_legend(figure: Figure, entries: Sequence[tuple[str, Style]], **common: o
 
 
 def add_note(figure: Figure, text: str) -> None:
-    figure.supxlabel(f"{figure.get_supxlabel()}\n{text}".strip(), x=0.008, ha="left", color=MUTED)
-    figure.set_figheight(figure.get_figheight() + _LINE)
+    n_characters = int(len(text) * (figure.get_figwidth() - 0.3) / text_width(text))
+    lines = textwrap.wrap(text, n_characters) if page.get().is_printed else [text]
+    figure.supxlabel("\n".join([figure.get_supxlabel(), *lines]).strip(), x=0.008, ha="left", color=MUTED)
+    figure.set_figheight(figure.get_figheight() + _LINE * len(lines))
 
 
 def save(figure: Figure) -> tuple[bytes, bytes]:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from semlake.analysis.report.charts.canvas import Chart, add_legend, fit, limits, text_width, values
+from semlake.analysis.report.charts.canvas import Chart, add_legend, limits, row_name, text_width, values
 from semlake.analysis.report.charts.style import INK, RULE, UNDEFINED, Palette, colours, legend_entries, variants
 from semlake.analysis.report.rows import Columns, Rows, defined, group, key_of, require_unique
 from semlake.analysis.report.wording import levels
@@ -24,7 +24,7 @@ class Dots(Chart):
         require_unique(rows, self.blocks, self.panels, series_columns, self.y)
         colour, marker = colours(rows, self.colour, palette), variants(rows, self.marker, "marker")
         low, high = f"{self.value}_low", f"{self.value}_high"
-        names = {key: fit(name, 2.8) for key, name in levels(rows, self.y).items()}
+        names = {key: row_name(name, 2.8) for key, name in levels(rows, self.y).items()}
         places = {key: i for i, key in enumerate(names)}
         order = list(levels(rows, series_columns))
         # Intervals on one line would hide each other. Bare dots need only a nudge.

@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from semlake.analysis.report.charts.canvas import WIDTH, Chart, add_note, fit, text_width, values
+from semlake.analysis.report.charts.canvas import Chart, add_note, fit, row_name, text_width, values
+from semlake.analysis.report.charts.page import page
 from semlake.analysis.report.charts.style import CENTRED, INK, UNDEFINED, Palette, Style
 from semlake.analysis.report.rows import Rows, defined, require_unique
 from semlake.analysis.report.wording import levels, number
@@ -32,7 +33,7 @@ class Heatmap(Chart):
     def draw(self, rows: Rows, palette: Palette) -> Figure:
         require_unique(rows, self.blocks, self.panels, self.x, self.y)
         xs = {key: fit(name, 1.9) for (key,), name in levels(rows, self.x).items()}
-        ys = {key: fit(name, 2.2) for (key,), name in levels(rows, self.y).items()}
+        ys = {key: row_name(name, 2.2) for (key,), name in levels(rows, self.y).items()}
         if self.y_order:
             ys = {row[self.y]: ys[row[self.y]] for row in sorted(rows, key=lambda row: row[self.y_order])}
         longest = max(map(text_width, xs.values()))
@@ -40,10 +41,10 @@ class Heatmap(Chart):
         margin = max(*map(text_width, ys.values()), longest * 0.7) + 0.2
         narrowest = max(1.7, len(xs) * max(0.2 + 0.08 * self.digits, 0 if is_slanted else longest)) + 0.25
         size = (max(narrowest, 0.8 * len(xs)), 0.25 * len(ys) + 0.6 * longest * is_slanted)
-        has_room = (WIDTH - margin) / len(xs) > 0.12 + 0.05 * self.digits
+        has_room = (page.get().width - margin) / len(xs) > 0.12 + 0.05 * self.digits
         largest = self.darkest or max(abs(row[self.value]) for row in defined(rows, self.value)) or 1
 
-        figure, panels = self.grid(rows, size, margin, most=int((WIDTH - margin) // narrowest))
+        figure, panels = self.grid(rows, size, margin, most=int((page.get().width - margin) // narrowest))
         add_note(figure, self.key)
         for axes, own, begins_line in panels:
             cells = self._cells(own, list(xs), list(ys))

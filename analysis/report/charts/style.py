@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib.style
 
+from semlake.analysis.report.charts.page import page
 from semlake.analysis.report.rows import Columns, Key, Rows
 from semlake.analysis.report.wording import PARADIGMS, levels
 
@@ -33,6 +34,8 @@ _CLASSES = (
     *("#332288", "#e69f00", "#44aa99", "#aa4499", "#56b4e9"),
     *("#999933", "#882255", "#117733", "#cc6677", "#7a8590"),
 )
+_IN_PRINT = ("#1b1b3a", "#e69f00", "#0072b2", "#b5dcf2", "#7a1e4c", "#d55e00")
+"""These differ in lightness, so they stay apart in grey."""
 _MARKERS = "os^DvPX"
 _DASHES = ("-", (0, (4, 2)), (0, (1, 1.5)), (0, (6, 2, 1, 2)), (0, (9, 2)), (0, (4, 1.5, 1, 1.5, 1, 1.5)))
 
@@ -41,6 +44,8 @@ _SETTINGS = {
     "font.size": FONT_SIZE,
     "text.color": INK,
     "text.parse_math": False,
+    "pdf.fonttype": 42,  # TrueType, since publishers' checks refuse the default, Type 3
+    "ps.fonttype": 42,
     "svg.fonttype": "none",
     "svg.hashsalt": "semlake",
     "text.hinting": "none",
@@ -71,10 +76,11 @@ _SETTINGS = {
 
 
 @contextmanager
-def house_style() -> Iterator[None]:
+def house_style(needs_glyphs: bool = False) -> Iterator[None]:
     with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
         # The page's figures hold text, which the browser draws with its own fonts.
-        warnings.filterwarnings("ignore", message="Glyph .* missing from")
+        if not needs_glyphs:
+            warnings.filterwarnings("ignore", message="Glyph .* missing from")
         yield
 
 
@@ -92,6 +98,9 @@ def study_palette(references: Iterable[str]) -> Palette:
 
 def colours(rows: Rows, columns: Columns, palette: Palette) -> dict[Key, Style]:
     """Gives each level a colour and a marker. The marker tells levels apart once the colours repeat."""
+    if page.get().is_printed:
+        styles = zip(levels(rows, columns), cycle(_IN_PRINT), cycle(_MARKERS))
+        return {key: {"color": colour, "marker": marker} for key, colour, marker in styles}
     fixed = palette if columns in ("reference", "paradigm", "features") else {}
     return {
         key: {

@@ -54,13 +54,14 @@ TOPIC.show(
     "rsa-by-depth",
     "RSA by depth, mean over models",
     "Depth is the layer over the model's number of blocks. Each model's curve is interpolated linearly and "
-    "weighs the same. The mean is drawn where every model with a defined curve has a value.",
+    "weighs the same. The mean is drawn where every model with a defined curve has a value. Untrained twins, and "
+    "answers that are too noisy to compare with anything, are left out.",
     f"""
     with points as (
         select model, strategy, reference, condition, r, reason,
             layer / coalesce(n_layers, max(layer) over (partition by model)) as depth
         from rsa left join models using (study, model)
-        where study = $study
+        where study = $study and twin_of is null and ({is_reliable("reference")}) is not false
     ),
     segments as (
         select *, lead(depth) over curve as next_depth, lead(r) over curve as next_r,

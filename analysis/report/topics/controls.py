@@ -11,6 +11,8 @@ from semlake.analysis.report.wording import cases, is_significant, name
 from semlake.analysis.steps.choice_fits import ChoiceFits
 from semlake.analysis.steps.controls import Controls, TwinRsa
 
+LEAST_GAIN = 0.005
+"""Anything less is shown as 0%."""
 TOPIC = Topic(
     "What else could explain it",
     "Behaviour and states can agree for dull reasons: both may only sort words into categories, or both may react to "
@@ -103,7 +105,8 @@ def explanations(means: Rows, controls: Rows) -> Statements:
 
 
 def follows(best: Row) -> bool:
-    return is_significant(best) and best["gain"] > 0
+    """A permutation test can pass a gain that is too small to see, or whose interval holds 0."""
+    return is_significant(best) and best["gain"] >= LEAST_GAIN and (best["gain_low"] is None or best["gain_low"] > 0)
 
 
 def evidence(best: Row) -> str:

@@ -76,7 +76,7 @@ def noise(rows: Rows, fits: Rows) -> Statements:
         whose = " of {models}" if len(noisy) < len(where(rows, paradigm=paradigm, condition=condition)) else ""
         yield Statement(
             "{what}{who} is too noisy to compare with anything ({why}){single}.",
-            worst | {"models": models, "why": why, "single": single},
+            worst | {"whose": listing(models), "models": models, "why": why, "single": single},
             what=capitalized(say("{paradigm+condition}", worst, rows)),
             who=f" of {listing(models)}" if varies(rows, "model") else "",
             summary=(

@@ -315,3 +315,19 @@ def test_patching_claims_no_more_than_its_intervals_and_its_control(tables, foun
     if found.get("is_most"):
         tables.add("patch_effects", at, arm="donor", region="comma", region_order=1, n_pairs=0)
         assert "“comma” could not be patched in any pair" in sentences(tables)[-1]
+
+
+def test_with_several_models_each_row_of_the_summary_says_whose_it_is(tables):
+    tables.associations({"one": 2, "two": 2}).interventions("one", "animals").interventions("two", "animals")
+    measures = [line["Measure"] for line in findings(Source(tables.sql, tables.study)).summary]
+    assert len(set(measures)) == len(measures) > 4
+    assert all(re.search(r"\b(one|two|mean of 2 models)\b", each) for each in measures), measures
+
+
+@pytest.mark.parametrize(
+    ("gain", "low", "verb"), [(0.1, 0.05, "help"), (0.1, -0.1, "do not"), (0.003, 0.001, "do not")]
+)
+def test_a_gain_helps_only_if_it_shows_and_its_interval_is_above_zero(tables, gain, low, verb):
+    who = {"model": "a", "subject": "a", "paradigm": "odd", "condition": "default", "layer": 1}
+    tables.add("choice_fits", who, gain=gain, gain_low=low, gain_high=0.2, p_value=0.01)
+    assert sentences(tables)[0].startswith(f"The states of a {verb} ")

@@ -36,7 +36,7 @@ def test_a_full_study_shows_every_exhibit_under_a_plain_name(hostile):
     assert all(re.fullmatch(r"figures/[a-z0-9-]+\.(csv|pdf)", path) for path in figures)
     assert {re.sub(r"figures/|(-\d+)?\.\w+$", "", path) for path in figures} == set(EXHIBITS)
     for path in (path for path in figures if path.endswith(".pdf")):
-        assert report.files[path].startswith(b"%PDF")
+        assert report.files[path].startswith(b"%PDF") and b"/Type3" not in report.files[path]
         assert path.replace(".pdf", ".csv") in figures
 
 
@@ -274,3 +274,12 @@ def test_a_long_answer_is_shortened_on_the_page_and_whole_in_the_csv(tables):
     tables.add("repairs", who, outcome="rejected", rule="cue", n=1, example="r" * 100_000)
     files = render_report(tables.sql, tables.study, compare_with=None).files
     assert f">{'r' * 299}…<" in files["report.html"].decode() and b"r" * 100_000 in files["figures/repairs.csv"]
+
+
+def test_the_mean_over_models_has_no_twin_and_no_noisy_answers(tables):
+    tables.add("models", model="twin", twin_of="a")
+    for model, r in (("a", 0.2), ("b", 0.4), ("noisy", 0.0), ("twin", 0.9)):
+        tables.add("rsa", FC, model=model, layer=1, r=r)
+        who = {"model": model, "paradigm": "forced_choice", "condition": "default"}
+        tables.add("reliability", who, is_too_noisy=model == "noisy")
+    assert [(row["r"], row["n_models"]) for row in rows_of(tables, "rsa-by-depth")] == [(pytest.approx(0.3), 2)]

@@ -1,0 +1,14 @@
+"""What a figure is drawn for: the report, or a journal's column."""
+
+from contextvars import ContextVar
+from typing import NamedTuple
+
+
+class Page(NamedTuple):
+    width: float = 9.0
+    """It is in inches. In the report, a figure may be narrower."""
+    is_printed: bool = False
+    """A printed figure has exactly that width, and its series differ in lightness and marker, not only in hue."""
+
+
+page: ContextVar[Page] = ContextVar("semlake_page", default=Page())  # noqa: B039 (a Page cannot change)
