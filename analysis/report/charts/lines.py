@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from semlake.analysis.report.charts.canvas import Chart, add_legend, limits, values
+from semlake.analysis.report.charts.page import page
 from semlake.analysis.report.charts.style import (
     INK,
     MUTED,
@@ -81,7 +82,7 @@ class Lines(Chart):
         x, y = x[order], values(rows, self.value)[order]
         # A value between two gaps has no line, so it needs a marker even in a long series.
         gaps = np.pad(np.isnan(y), 1, constant_values=True)
-        marked = (gaps[:-2] & gaps[2:]) | (len(x) <= 13) | (style["marker"] != "o")
+        marked = (gaps[:-2] & gaps[2:]) | (len(x) <= 13) | (style["marker"] != "o") | page.get().is_printed
         if style.get("linestyle", "-") != "-":  # a lone point has no dashes to tell it apart
             style = style | {"markerfacecolor": "white", "markeredgewidth": 1}
         axes.plot(x, y, markevery=marked.tolist(), markersize=3.5, **style)

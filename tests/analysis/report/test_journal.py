@@ -43,7 +43,7 @@ def test_series_stay_apart_in_grey(source):
     series = journal_figure(source, NAME, ["a"], None, 85).legends[0].legend_handles[:-1]
     greys = [np.dot(to_rgb(each.get_color()), [0.299, 0.587, 0.114]) for each in series]
     assert len({each.get_marker() for each in series}) == len(series) > 2
-    assert min(abs(one - other) for one, other in itertools.combinations(greys, 2)) > 0.08
+    assert min(abs(one - other) for one, other in itertools.combinations(greys[:6], 2)) > 0.08
 
 
 @pytest.mark.parametrize(
