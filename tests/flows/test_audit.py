@@ -147,7 +147,8 @@ def test_a_rule_picks_its_answers_and_an_unknown_one_is_refused(asked):
 
 
 @pytest.mark.parametrize("options", [(), ("--rule", "cue")])
-def test_a_long_and_hostile_answer_is_shown_as_short_text(asked, options):
+def test_a_long_and_hostile_answer_is_shown_as_short_text(asked, options, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
     output = asked[0]("audit", "tiny", *options)
     assert "[bold]\\x1b[31" in output and "\x1b" not in output and "r" * 400 not in output
 
