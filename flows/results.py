@@ -118,6 +118,7 @@ def _report(store: Store, name: str, begun_with: Contents | None) -> Outcome:
     if outcome := _written_report(store, tables.parts, name):
         return outcome
     from semlake.analysis.report.render import render_report
+    from semlake.flows.example import first_example
     from semlake.flows.methods import write_methods
 
     query = "select model, n_short, n_items from text_audit where study = ? and n_short > ? * n_items order by all"
@@ -133,6 +134,7 @@ def _report(store: Store, name: str, begun_with: Contents | None) -> Outcome:
         compare_with=held.description.compare_with,
         notes=warnings + leftovers(held) + withheld_notes(held),
         methods=write_methods(held),
+        example=first_example(held),
     )
     notes = {"headlines": rendered.headlines + warnings, "summary": rendered.summary, "failed": failed}
     notes["files"] = {file: sha256(content).hexdigest() for file, content in rendered.files.items()}

@@ -10,7 +10,8 @@ from jinja2 import Environment, StrictUndefined
 from semlake.analysis.report import completeness, published
 from semlake.analysis.report.charts.style import study_palette
 from semlake.analysis.report.exhibits import show
-from semlake.analysis.report.finding import Told, tell
+from semlake.analysis.report.finding import Finding, Told, tell
+from semlake.analysis.report.opening import Example, take_main_figure
 from semlake.analysis.report.rows import Source
 from semlake.analysis.report.terms import Glossary
 from semlake.analysis.report.topics import topics
@@ -48,6 +49,7 @@ def render_report(
     compare_with: str | None,
     notes: Sequence[str] = (),
     methods: str = "",
+    example: Example | None = None,
 ) -> Report:
     """Reads the study's tables through `sql`, and writes nothing.
 
@@ -58,7 +60,8 @@ def render_report(
     publication = None if compare_with is None else published.publication(compare_with)
     verdicts = published.judge(publication, source) if publication else []
     missing = completeness.missing_parts(source)
-    told = findings(source, publication.leading_topic if publication else None)
+    told = findings(source, leading := publication.leading_topic if publication else None)
+    main_topic = next((name for name, each in _ranked(leading) if tell(source, each).sentences), None)
     found, summary = told.sentences or ["This study has no findings yet."], told.summary[:MOST_IN_SUMMARY]
     if verdicts:
         found.insert(MOST_IN_OPENING - 1, published.summary(verdicts))
@@ -70,7 +73,11 @@ def render_report(
         if any(exhibits):
             sections.append((name, topic, [variants for variants in exhibits if variants]))
 
+    shown = [one for *_, exhibits in sections for variants in exhibits for one in variants]
     html = _page(
+        question=topics()[main_topic].introduction if main_topic else "",
+        example=example,
+        main_figure=take_main_figure(sections, main_topic),
         study=study,
         sizes=[count(n, noun) for noun, n in source.rows(_SIZES)[0].items() if n],
         summary=summary,
@@ -84,7 +91,6 @@ def render_report(
         sections=sections,
         glossary=Glossary(),
     )
-    shown = [one for *_, exhibits in sections for variants in exhibits for one in variants]
     return Report(
         files={"report.html": html.encode()} | {path: data for one in shown for path, data in one.files.items()},
         headlines=found[:MOST_IN_OPENING] + told.warnings + ([completeness.warning(missing)] if missing else []),
@@ -93,8 +99,12 @@ def render_report(
 
 
 def findings(source: Source, leading_topic: str | None = None) -> Told:
-    ranked = [(name != leading_topic, each.rank, each) for name, topic in topics().items() for each in topic.findings]
-    return tell(source, *(finding for *_, finding in sorted(ranked, key=lambda each: each[:2])))
+    return tell(source, *(finding for _, finding in _ranked(leading_topic)))
+
+
+def _ranked(leading_topic: str | None) -> list[tuple[str, Finding]]:
+    every = [(name, each) for name, topic in topics().items() for each in topic.findings]
+    return sorted(every, key=lambda each: (each[0] != leading_topic, each[1].rank))
 
 
 def _page(**context: object) -> str:

@@ -1,5 +1,6 @@
 """Whole studies on tiny models, through real Prefect flows and real dbt."""
 
+import html
 import json
 from collections import Counter
 
@@ -11,6 +12,9 @@ from semlake.extract.backends.local.backend import LocalBackend
 from semlake.extract.backends.protocol import ModelSpec, Scoring
 from semlake.extract.paradigms.trials import CandidateLists
 from semlake.extract.stimuli.prompts import SCORED_CHOICE
+from semlake.flows.example import first_example
+from semlake.lake.contents import Contents
+from semlake.lake.store import Store
 from support import plain
 from support.models import WORDS
 from support.servers import StandIn
@@ -198,3 +202,12 @@ def test_hostile_strings_stay_text_and_names_stay_inside_the_lake(semlake_, mode
     assert all(word in run("sql", "from vocabulary") and word in run("audit", name) for word in HOSTILE)
     assert "<script>" not in report.read_text() and "&lt;script&gt;" in report.read_text()
     assert "word: <script> |" in run("plan", tmp_path / "s.toml")
+
+
+def test_the_report_opens_with_a_prompt_as_it_was_asked_and_its_answer(copied, semlake_):
+    example = first_example(Contents.load(Store(semlake_.lake), "tiny"))
+    query = "select output from attempts where model = ? and paradigm = 'free_association' and cue = ? and run = 0"
+    assert example.answer == semlake_.value(query, example.model, WORDS[0])
+    assert example.prompt in semlake_("plan", copied)
+    page = html.unescape((semlake_.lake / "reports/tiny/report.html").read_text(encoding="utf-8"))
+    assert page.index(example.prompt) < page.index("<section")

@@ -13,6 +13,7 @@ from semlake.lake.schemas.raw import DEFAULT_CONDITION
 _MOST_TOLD, _MOST_DRAWN = 3, 12
 TOPIC = Topic(
     "Effects",
+    "Do the conditions change what the model does? "
     "The texts differ in one or more factors, and a cell is one level of each. A main effect is a level less the "
     "factor's first, averaged over the other factors. An interaction says how far one factor changes another's effect.",
     steps=(Effects,),

@@ -147,15 +147,9 @@ def _shown(answer: "Document", identity: "Document") -> Iterator[tuple[str, str]
 
 def _prompt(answer: "Document") -> str:
     from semlake.analysis.stats.strings import shortened
-    from semlake.extract.paradigms.asking import render
-    from semlake.extract.paradigms.trials import Trial
-    from semlake.flows.study.paradigms.own import ITEMS
+    from semlake.flows.example import prompt_of
 
-    slots = tuple(slot for slot in ITEMS[answer["items"]].slots if slot not in ("cue", "candidates"))
-    trial = Trial(answer["cue"], answer["run"], answer["candidate_group"], answer["candidates"], slots)
-    if answer["item"] is not None:
-        trial = trial._replace(values=dict(answer["slot_values"]))
-    return render(answer["template"], trial, answer["n_asked"], shortened(answer["latest_answer"] or ""))
+    return prompt_of(answer["template"], answer["items"], answer, shortened(answer["latest_answer"] or ""))
 
 
 def _word(word: "Document") -> str:

@@ -65,10 +65,18 @@ def test_nothing_is_requested_or_run(opened):
     assert page.locator("script").count() == 0
 
 
-def test_the_contents_lead_to_every_section(opened):
+def test_it_opens_short_with_one_figure_and_prints_whole(opened):
     page, _ = opened
-    targets = page.evaluate("[...document.querySelectorAll('nav a')].map(link => link.hash.slice(1))")
-    assert targets == page.evaluate("[...document.querySelectorAll('header, section')].map(part => part.id)")
+    page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = false)")
+    n_visible = "[...document.images].filter(image => image.checkVisibility()).length"
+    try:
+        assert len(page.evaluate("document.body.innerText").split()) < 1500
+        assert page.evaluate(n_visible) == 1
+        page.emulate_media(media="print")
+        assert page.evaluate(n_visible) == page.locator("img").count()
+    finally:
+        page.emulate_media(media="screen")
+        page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
 
 
 @pytest.mark.parametrize("width", [375, 900, 1250, 1600])
