@@ -75,12 +75,14 @@ def test_it_resumes_and_only_the_states_of_words_without_sentences_are_made_agai
 def test_the_same_trials_are_planned_with_the_same_seeds(released, tmp_path):
     query = """select trial_id, paradigm, condition, cue, run, candidate_group, candidates, seed
         from attempts where attempt = 1 and model = 'decoder' order by all"""
-    before = released.rows(query), released.rows("from counts where paradigm = 'scored_choice' order by all")
+    counts = """select model, condition, cue, response, n, n_strict, n_repaired
+        from counts where paradigm = 'scored_choice' order by all"""
+    before = released.rows(query), released.rows(counts)
     shutil.rmtree(released.lake)
     released("collect", tmp_path / "words.toml")
     released("build")
     assert len(before[0]) == 132
-    assert (released.rows(query), released.rows("from counts where paradigm = 'scored_choice' order by all")) == before
+    assert (released.rows(query), released.rows(counts)) == before
 
 
 def test_its_results_are_flagged_until_they_are_made_again_and_an_old_release_then_refuses_it(released):
