@@ -52,7 +52,7 @@ class Shard:
         return self.storage.laid_out(self.data, {name: self.files[name] for name in names})
 
     def read(self) -> pa.Table:
-        return pq.ParquetFile(self.checked()).read()
+        return upgrade.rows(pq.ParquetFile(self.checked()).read())
 
 
 def seal(staging: Path, key: dict[str, str], identity: Document, notes: Notes) -> None:

@@ -26,7 +26,7 @@ import regex
 
 from semlake.lake.layout import ACTIVATIONS, FORMAT
 from semlake.lake.records import Description, Model, PlanPart
-from semlake.lake.schemas.raw import DEFAULT_CONDITION, LONGEST_DEFAULT_WINDOW, MASKED, TEXT_STRATEGIES
+from semlake.lake.schemas.raw import DEFAULT_CONDITION, ITEMS, LONGEST_DEFAULT_WINDOW, MASKED, TEXT_STRATEGIES
 from semlake.lake.sealed import Document, checksum, digest
 from semlake.lake.spelling import takes_space
 
@@ -130,6 +130,13 @@ def imported_words(shard: "Shard") -> list[str]:
     if "strategy" in shard.key:
         return json.loads(shard.checked("zarr.json").read_bytes())["attributes"]["items"]
     return pq.ParquetFile(shard.checked()).read(["cue"])["cue"].unique().to_pylist()
+
+
+def rows(stored: pa.Table) -> pa.Table:
+    """Gives an earlier release's texts the column of their regions, of which they have none."""
+    if "labels" in stored.column_names and "regions" not in stored.column_names:
+        return stored.append_column(regions := ITEMS.field("regions"), pa.nulls(len(stored), regions.type))
+    return stored
 
 
 def observations(shard: "Shard", rows: pa.Table) -> pa.Table:

@@ -55,7 +55,7 @@ def load_texts(study: StudyFile) -> pa.Table | None:
 
 
 def items_identity(items: pa.Table) -> Document:
-    has_regions = "regions" in items.column_names and items["regions"].null_count < len(items)
+    has_regions = items["regions"].null_count < len(items)
     rows = items.select(["item", "text", "instruction", "labels", *["regions"] * has_regions]).to_pylist()
     return {"texts": f"{len(rows)} texts, digest {digest(rows)[:16]}"}
 
