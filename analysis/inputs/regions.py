@@ -17,10 +17,8 @@ class Regions:
     """It knows the regions of each text. A suite's regions go by their numbers, and also by the suite's names."""
 
     def __init__(self, items: pa.Table) -> None:
-        nothing = pa.nulls(len(items))
-        spans = (items["regions"] if "regions" in items.column_names else nothing).to_pylist()
-        self._spans = [own or [] for own in spans]
-        self._named = item_columns(items).get(REGION_NAMES, nothing).to_pylist()
+        self._spans = [own or [] for own in items["regions"].to_pylist()]
+        self._named = item_columns(items).get(REGION_NAMES, pa.nulls(len(items))).to_pylist()
         self._texts = items["text"].to_pylist()
 
     def names(self, row: int) -> list[tuple[str, str]]:

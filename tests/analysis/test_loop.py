@@ -181,7 +181,7 @@ def test_an_analysis_does_not_bring_back_a_study_that_was_removed(run, monkeypat
         return found
 
     monkeypatch.setattr(results, "analyze_study", and_then_removed)
-    with pytest.raises(SemlakeError, match="no study"):
+    with pytest.raises(SemlakeError, match="has meanwhile removed the study 's'"):
         analyze_with(run, "analysis = {strata = false, neighbors = [3]}")
     assert Store(run.lake).study_names() == [] and run.files("studies/**/*") == {}
 

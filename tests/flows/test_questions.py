@@ -246,6 +246,8 @@ def test_target_states_and_surprisal_equal_plain_transformers(asked, plain):
         assert len(places) > 1
         np.testing.assert_allclose(states.sel(item=str(number)), hidden[:, places].mean(axis=1), atol=1e-4)
         each = np.array([0, *(-scores[n, token] for n, token in enumerate(encoded.input_ids[1:]))])
+        if text[slice(*encoded.offset_mapping[places[0] - 1])].isspace():  # a lone space belongs to the next word
+            places.insert(0, places[0] - 1)
         assert found[str(number)] == pytest.approx([each.sum(), each[places].sum()], rel=1e-4)
         totals.append(each.sum())
     accuracy = np.mean([totals[0] < totals[1], totals[3] < totals[2]])

@@ -39,7 +39,10 @@ CHANGES = {
     "cues_per_shard": 5,
     "count_with": recomputes("strict", "BehaviorComparisons", "ChoiceFits", "Drift", "tables"),
     "language": recomputes("de", "Strata", "ReadingFits", "tables", before={"bert": GONE}),
-    "keep_case": recomputes(True, "tables"),
+    # Norms and ratings are respelled as they are read.
+    "keep_case": recomputes(
+        True, "BehaviorRsa", "LeftOut", "NeighborOverlap", "RatingCorrelations", "Rsa", "Strata", "tables"
+    ),
     "non_answers": recomputes(["no idea"], "tables"),
     "skip_repairs": recomputes(["separator"], "tables"),
     "compare_with": recomputes("paper"),
