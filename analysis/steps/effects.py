@@ -156,8 +156,8 @@ class Effects(Step):
 
     def finish(self) -> None:
         super().finish()
-        tables = self.finished["effect_values"], *self._values.values()
-        self.finished["effect_values"] = pa.concat_tables(tables)
+        if self._values:
+            self.finished["effect_values"] = pa.concat_tables(self._values.values())
 
 
 def _ends(name: str, mean: Mean | None) -> Document:

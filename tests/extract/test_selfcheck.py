@@ -49,9 +49,9 @@ def without_prefix(attend, self, *arguments):
     return attend(self, *arguments)
 
 
-def one_position_late(forward, self, module, tokens, this_pass):
+def one_position_late(forward, self, module, tokens, this_pass, *others, **named):
     this_pass.depths = this_pass.depths + (this_pass.cells is not None and bool(this_pass.prefix)) * 3
-    return forward(self, module, tokens, this_pass)
+    return forward(self, module, tokens, this_pass, *others, **named)
 
 
 def with_wrong_parents(advance, self, parents, tokens):
