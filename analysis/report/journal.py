@@ -22,7 +22,7 @@ from semlake.analysis.report.wording import OwnLabels, own_labels
 from semlake.lake.errors import SemlakeError
 
 MM_PER_INCH, NARROWEST_MM, WIDEST_MM = 25.4, 60, 300
-_PRINT = {"font.size": 8, "savefig.dpi": 600, "savefig.facecolor": "white"}
+_PRINT: Any = {"font.size": 8, "savefig.dpi": 600, "savefig.facecolor": "white"}
 _PRINT |= dict.fromkeys(("axes.titlesize", "figure.titlesize", "figure.labelsize"), 8)
 
 
