@@ -69,7 +69,7 @@ def every_kind(rng):
     cells = [(person, cue) for person in PEOPLE for cue in WORDS]
     runs = [(run, cue) for run in range(4) for cue in WORDS]
     pairs = rng.sample([(one, other) for one in WORDS for other in WORDS if one < other], 12)
-    triplets = [rng.sample(WORDS, 3) for _ in range(15)]
+    triplets = list(dict.fromkeys(tuple(rng.sample(WORDS, 3)) for _ in range(15)))
     return [
         (
             OF_PEOPLE,
