@@ -31,8 +31,9 @@ from semlake.flows.study.settings.models import ModelSettings
 from semlake.lake.activations import Activations
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
+from semlake.lake.items import item_columns
 from semlake.lake.observations import merged_reference
-from semlake.lake.schemas.raw import TEXT_STRATEGIES, columns_of
+from semlake.lake.schemas.raw import TEXT_STRATEGIES
 from semlake.lake.sealed import Document, digest
 
 N_SWAPPED_LAYERS = 8
@@ -212,7 +213,10 @@ class Intervening:
         return self.study.store.shards(job.kind, **job.key)[0]
 
     def _text_labels(self) -> dict[str, dict[str, Any]]:
-        rows = {row["item"]: columns_of(row) for row in self.texts.rows}
+        assert self.study.items
+        own = pa.table(item_columns(self.study.items)).to_pylist()
+        every = dict(zip(self.study.items["item"].to_pylist(), own, strict=True))
+        rows = {item: every[item] for item in self.texts.names}
         return {name: {item: labels[name] for item, labels in rows.items()} for name in next(iter(rows.values()))}
 
     def _once_each(self, labels: dict[str, Any], is_continuous: bool) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from semlake.lake import surprisals
 from semlake.lake.contents import Contents
+from semlake.lake.items import item_columns
 from semlake.lake.records import Notes
 from semlake.lake.schemas.design import DESIGN
 from semlake.lake.sealed import Document
@@ -99,7 +100,7 @@ def server_replies(attempts: pa.Table) -> pa.Table:
 
 
 def _with_label_columns(items: pa.Table) -> pa.Table:
-    for name in dict(items["labels"][0].as_py()):
+    for name, values in item_columns(items).items():
         if name not in DESIGN["items"].names:
-            items = items.append_column(name, pc.map_lookup(items["labels"], name, "first"))
+            items = items.append_column(name, values)
     return items

@@ -1,7 +1,5 @@
 """Raw data: whatever needs a model or an outside file. Each kind is a folder under `raw/`."""
 
-from typing import Any
-
 import pyarrow as pa
 
 from semlake.lake.schemas.columns import (
@@ -186,11 +184,6 @@ ITEMS = table(
         "The slots or parts of its text, each with its first character and the one after its last, counted from 0.",
     ),
 )
-
-
-def columns_of(item: dict[str, Any]) -> dict[str, str | None]:
-    """Returns the user's columns of a row of `ITEMS`. They win over ours, whatever their names."""
-    return {"item": item["item"], "text": item["text"], "instruction": item["instruction"]} | dict(item["labels"])
 
 
 ENCODINGS = table(
