@@ -286,7 +286,8 @@ def _interventions(study: Contents) -> Iterator[str]:
 
 
 def _analysis(study: Contents) -> Iterator[str]:
-    yield from methods_of_analysis(Source(Snapshot.of_study(study.store, study.name, result_schemas).sql, study.name))
+    source = Source(Snapshot.of_study(study.store, study.name, result_schemas).sql, study.name)
+    yield from (method.write(source) for method in methods_of_analysis(source))
     chosen = {
         name: value
         for name, value in study.description.analysis.items()

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from semlake.analysis.report.charts import Chart
 from semlake.analysis.report.charts.canvas import add_note, save
 from semlake.analysis.report.charts.style import Palette, house_style
+from semlake.analysis.report.finding import name_withheld
+from semlake.analysis.report.gate import Evidence, screen
 from semlake.analysis.report.rows import Columns, Row, Rows, Source, defined, split
 from semlake.analysis.report.tables import MAX_ROWS, Cell, Table
 from semlake.analysis.report.trust import in_view
@@ -31,6 +33,7 @@ class Exhibit:
     view: Chart | Table | None
     """With none, the rows are only a file."""
     each: str
+    evidence: Evidence | None
 
 
 @dataclass
@@ -57,6 +60,14 @@ def variants_of(exhibit: Exhibit, source: Source) -> Iterator[tuple[str, Row, st
         yield f"{exhibit.name}-{i}" if len(variants) > 1 else exhibit.name, slots, title
 
 
+def sound_rows(exhibit: Exhibit, source: Source, rows: list[Row]) -> tuple[list[Row], list[str]]:
+    """Returns the rows that pass the gate, and sentences that name the others."""
+    if exhibit.evidence is None:
+        return rows, []
+    sound, withheld = screen(source, exhibit.evidence, rows)
+    return sound, name_withheld(withheld, "This does not show {what}: {why}.")
+
+
 def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) -> Iterator[Shown]:
     """Yields nothing where the study has no data for the exhibit."""
     for own_name, slots, title in variants_of(exhibit, source):
@@ -65,7 +76,10 @@ def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) 
             continue
         shown = Shown(own_name, title, exhibit.caption, source.spell_out(exhibit.query, **slots))
         shown.files[f"figures/{shown.name}.csv"] = to_csv(data).encode()
-        if exhibit.view is None:
+        rows, shown.remarks = sound_rows(exhibit, source, rows)
+        if not rows:
+            shown.reading = "None of these results can be relied on, so they are only in the CSV."
+        elif exhibit.view is None:
             shown.reading = exhibit.reading(rows)
         elif isinstance(exhibit.view, Table):
             shown.reading, shown.table = exhibit.reading(rows), exhibit.view.lay_out(rows)

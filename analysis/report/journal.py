@@ -14,7 +14,7 @@ from semlake.analysis.report.charts import Chart
 from semlake.analysis.report.charts.canvas import add_note
 from semlake.analysis.report.charts.page import Page, page
 from semlake.analysis.report.charts.style import house_style
-from semlake.analysis.report.exhibits import variants_of
+from semlake.analysis.report.exhibits import sound_rows, variants_of
 from semlake.analysis.report.rows import Rows, Source, defined
 from semlake.analysis.report.topics import topics
 from semlake.analysis.report.trust import in_view
@@ -73,6 +73,9 @@ def _find(source: Source, name: str) -> tuple[Chart, Rows]:
             for own_name, slots, _ in variants_of(exhibit, source):
                 if rows := source.rows(exhibit.query, **slots):
                     if own_name == name:
+                        rows, left_out = sound_rows(exhibit, source, rows)
+                        if not rows:
+                            raise SemlakeError(f"The figure {name!r} has nothing to draw. {' '.join(left_out)}")
                         return exhibit.view, rows
                     known.append(own_name)
     if not known:

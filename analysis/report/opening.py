@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from semlake.analysis.report.exhibits import Shown
+from semlake.analysis.report.finding import Finding, Told, name_withheld
 from semlake.analysis.report.topics import Topic
 from semlake.analysis.report.wording import name
 
 Section = tuple[str, Topic, list[list[Shown]]]
+_PLACES_A_TURN = 3
+"""Each further sentence of one finding falls back so many places, so that one finding cannot fill the opening."""
 
 
 class Example(NamedTuple):
@@ -21,6 +24,22 @@ class Example(NamedTuple):
     @property
     def task(self) -> str:
         return name("paradigm", self.paradigm)
+
+
+def lead(ranked: Sequence[tuple[str, Finding]], told: Told, most: int) -> tuple[str | None, list[str], list[str]]:
+    """Returns the main topic, the opening's sentences and the others.
+
+    If the study's main result did not pass the gate, the opening begins with that.
+    """
+    heard = {each.finding for each in told.said} | {finding for finding, _ in told.silenced}
+    topic, main = next((each for each in ranked if each[1] in heard), (None, None))
+    notice = name_withheld(dict(told.silenced).get(main, []) if main else [])[:1]
+    turns = [sum(each.finding is other.finding for other in told.said[:i]) for i, each in enumerate(told.said)]
+    order = sorted(range(len(turns)), key=lambda i: i + _PLACES_A_TURN * turns[i])
+    chosen = sorted(order[: most - len(notice)])
+    opening = notice + [told.said[i].text for i in chosen]
+    further = [each.text for i, each in enumerate(told.said) if i not in chosen]
+    return topic, opening or ["This study has no findings yet."], further
 
 
 def take_main_figure(sections: Sequence[Section], topic: str | None) -> Shown | None:

@@ -10,8 +10,8 @@ from jinja2 import Environment, StrictUndefined
 from semlake.analysis.report import completeness, published
 from semlake.analysis.report.charts.style import study_palette
 from semlake.analysis.report.exhibits import show
-from semlake.analysis.report.finding import Finding, Told, tell
-from semlake.analysis.report.opening import Example, take_main_figure
+from semlake.analysis.report.finding import Finding, Told, name_withheld, tell
+from semlake.analysis.report.opening import Example, lead, take_main_figure
 from semlake.analysis.report.rows import Source
 from semlake.analysis.report.terms import Glossary
 from semlake.analysis.report.topics import topics
@@ -61,10 +61,9 @@ def render_report(
     verdicts = published.judge(publication, source) if publication else []
     missing = completeness.missing_parts(source)
     told = findings(source, leading := publication.leading_topic if publication else None)
-    main_topic = next((name for name, each in _ranked(leading) if tell(source, each).sentences), None)
-    found, summary = told.sentences or ["This study has no findings yet."], told.summary[:MOST_IN_SUMMARY]
-    if verdicts:
-        found.insert(MOST_IN_OPENING - 1, published.summary(verdicts))
+    main_topic, found, further = lead(_ranked(leading), told, MOST_IN_OPENING - bool(verdicts))
+    found += [published.summary(verdicts)] if verdicts else []
+    summary = told.summary[:MOST_IN_SUMMARY]
 
     palette = study_palette(row["reference"] for row in source.rows(_REFERENCES))
     sections = []
@@ -80,9 +79,10 @@ def render_report(
         main_figure=take_main_figure(sections, main_topic),
         study=study,
         sizes=[count(n, noun) for noun, n in source.rows(_SIZES)[0].items() if n],
-        summary=summary,
-        findings=found[:MOST_IN_OPENING],
-        further_findings=found[MOST_IN_OPENING:],
+        summary=told.summary,
+        findings=found,
+        further_findings=further,
+        withheld=name_withheld(told.withheld),
         notes=[*told.warnings, *notes, *([_ONLY_NEWEST] if source.rows(EARLIER_DATES) else [])],
         methods=methods,
         missing=missing,
@@ -91,9 +91,10 @@ def render_report(
         sections=sections,
         glossary=Glossary(),
     )
+    more = [f"The report has {count(len(further), 'more finding')}."] if further else []
     return Report(
         files={"report.html": html.encode()} | {path: data for one in shown for path, data in one.files.items()},
-        headlines=found[:MOST_IN_OPENING] + told.warnings + ([completeness.warning(missing)] if missing else []),
+        headlines=found + more + told.warnings + ([completeness.warning(missing)] if missing else []),
         summary=summary,
     )
 

@@ -103,5 +103,5 @@ def mean(rows: Rows, column: str) -> float:
 
 def averaged(rows: Rows, *columns: str) -> Row:
     """Returns the first row, with the mean of all the rows in these columns, and `whose` mean that is."""
-    whose = f"mean of {n} models" if (n := len({row.get("model") for row in rows})) > 1 else None
+    whose = f"the mean of {n} models" if (n := len({row.get("model") for row in rows})) > 1 else None
     return rows[0] | {"whose": whose} | {column: mean(rows, column) for column in columns}

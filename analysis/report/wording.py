@@ -166,8 +166,8 @@ def count(n: int, noun: str, plural: str = "") -> str:
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
 
 
-def listing(parts: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+def listing(parts: Sequence[str], joint: str = "and") -> str:
+    return f" {joint} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def layer_set(layers: Sequence[int], noun: str = "layer") -> str:

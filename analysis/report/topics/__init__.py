@@ -8,13 +8,30 @@ from importlib import import_module
 from semlake.analysis.report.charts import PERMUTED, Chart, Dots, Heatmap, Lines
 from semlake.analysis.report.exhibits import Exhibit
 from semlake.analysis.report.finding import Finding, Statement, Statements
+from semlake.analysis.report.gate import Evidence
 from semlake.analysis.report.readings import Reading
 from semlake.analysis.report.rows import Columns, Source
 from semlake.analysis.report.slots import say
 from semlake.analysis.report.tables import Table
 from semlake.analysis.step import Step
 
-__all__ = ["PERMUTED", "Dots", "Heatmap", "Lines", "Statement", "Statements", "Table", "Topic", "say"]
+__all__ = ["PERMUTED", "Dots", "Evidence", "Heatmap", "Lines", "Statement", "Statements", "Table", "Topic", "say"]
+
+
+@dataclass(frozen=True)
+class Method:
+    """This is a step's paragraph of the methods, which appears if the step gave rows."""
+
+    step: type[Step]
+    text: str | Callable[[Source], str]
+    """A function can look at the results, and say only what applied. The step's settings are listed after it."""
+    cites: tuple[str, ...]
+
+    def has_run(self, source: Source) -> bool:
+        return any(source.rows(f"from {table} where study = $study limit 1") for table in self.step.tables)
+
+    def write(self, source: Source) -> str:
+        return self.text if isinstance(self.text, str) else self.text(source)
 
 
 @dataclass
@@ -26,7 +43,7 @@ class Topic:
     steps: tuple[type[Step], ...] = ()
     place: int = 155
     """Sections come in this order. By default it is after the other results, and before the audits."""
-    methods: str = ""
+    methods: list[Method] = field(default_factory=list)
     exhibits: list[Exhibit] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
@@ -39,26 +56,28 @@ class Topic:
         reading: Reading,
         view: Chart | Table | None,
         each: str = "",
+        evidence: Evidence | None = None,
     ) -> None:
-        """Adds a figure or a table. If `each` is a query, every row of it fills the slots of `query` for a figure."""
-        self.exhibits.append(Exhibit(name, title, caption, query, reading, view, each))
+        """Adds a figure or a table. If `each` is a query, every row of it fills the slots of `query` for a figure.
+
+        Rows whose `evidence` has too little data or an unreliable measure are left out, and named.
+        """
+        self.exhibits.append(Exhibit(name, title, caption, query, reading, view, each, evidence))
+
+    def method(self, step: type[Step], text: str | Callable[[Source], str], *cites: str) -> None:
+        """Adds a step's paragraph of the methods, with the full references of the works that it cites."""
+        self.methods.append(Method(step, text, cites))
 
     def finding(
-        self, *queries: str, per: Columns = "", rank: int = 195
+        self, *queries: str, evidence: Evidence | None = None, per: Columns = "", rank: int = 195
     ) -> Callable[[Callable[..., Statements]], Finding]:
         """Makes a finding of a function. By default it ranks after the other results, and before the audits."""
 
         def add(read: Callable[..., Statements]) -> Finding:
-            self.findings.append(Finding(queries, per, rank, read))
+            self.findings.append(Finding(queries, evidence, per, rank, read))
             return self.findings[-1]
 
         return add
-
-    def has_run(self, source: Source) -> bool:
-        return all(
-            any(source.rows(f"from {table} where study = $study limit 1") for table in step.tables)
-            for step in self.steps
-        )
 
 
 def topics() -> dict[str, Topic]:
@@ -67,6 +86,5 @@ def topics() -> dict[str, Topic]:
     return dict(sorted(found.items(), key=lambda each: each[1].place))
 
 
-def methods_of_analysis(source: Source) -> list[str]:
-    """Returns the paragraph of each topic whose steps all gave rows."""
-    return [topic.methods for topic in topics().values() if topic.methods and topic.has_run(source)]
+def methods_of_analysis(source: Source) -> list[Method]:
+    return [method for topic in topics().values() for method in topic.methods if method.has_run(source)]

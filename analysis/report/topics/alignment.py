@@ -15,10 +15,11 @@ from semlake.analysis.report.rows import (
     select,
     where,
 )
-from semlake.analysis.report.topics import Dots, Heatmap, Lines, Statement, Statements, Topic, say
-from semlake.analysis.report.trust import are_reliable, is_reliable
-from semlake.analysis.report.wording import cases, layer_set, number, reasons, under
+from semlake.analysis.report.topics import Dots, Evidence, Heatmap, Lines, Statement, Statements, Topic, say
+from semlake.analysis.report.trust import is_reliable
+from semlake.analysis.report.wording import cases, layer_set, number, reasons
 from semlake.analysis.steps.rsa import Rsa
+from semlake.lake.schemas.raw import DEFAULT_CONDITION
 
 WEAK_R = 0.2
 """Below this, a match that is clear of zero is called weak."""
@@ -28,7 +29,10 @@ TOPIC = Topic(
     "behaviour, outside word vectors, norms or matrices, and the consensus of other model families' states.",
     steps=(Rsa,),
     place=30,
-    methods="Representational similarity analysis (RSA) is Pearson's r, over all pairs of words or texts, between the "
+)
+TOPIC.method(
+    Rsa,
+    "Representational similarity analysis (RSA) is Pearson's r, over all pairs of words or texts, between the "
     "cosines of a layer's mean-centred states and those of a reference. Responses enter as the cosines of their "
     "positive pointwise mutual information. Intervals are 95% jackknife intervals that leave out words or texts.",
 )
@@ -37,8 +41,15 @@ MEANS = select("rsa_means", f"*, {is_reliable('reference')} as is_reliable")
 CONTROLS = select("rsa_controls", where="layer is null")
 _DIFFERENCES = select(
     "rsa_differences",
-    "model, strategy, condition, difference, difference_low, difference_high, n_words, reason",
-    f"layer is null and {are_reliable('forced_choice', 'free_association')}",
+    "model, strategy, condition, difference, difference_low, difference_high, n_words, reason, "
+    "'forced_choice' as first, 'free_association' as second",
+    "layer is null",
+)
+_DIFFERENCE = Evidence(
+    "the difference between the paradigms of {model+strategy+condition}",
+    "difference",
+    answers=("model+first+condition", "model+second+condition"),
+    sign=0,
 )
 _MATRICES = select("matrix_rsa", "distinct reference")
 _NAMED_BY = "reference+condition+model+strategy"
@@ -138,6 +149,7 @@ TOPIC.show(
     _DIFFERENCES,
     _read_difference,
     Dots("difference", "difference in r", "model", "condition", panels="strategy"),
+    evidence=_DIFFERENCE,
 )
 
 
@@ -210,21 +222,21 @@ def outside_references(rows: Rows, matrices: Rows) -> Statements:
         yield Statement("", averaged(same, "r"), summary=("{reference} against the states", "r = {r}", ""))
 
 
-@TOPIC.finding(_DIFFERENCES, rank=120)
+@TOPIC.finding(_DIFFERENCES, evidence=_DIFFERENCE, per="condition", rank=120)
 def difference(rows: Rows) -> Statements:
-    for same in group(defined(rows, "difference"), "condition").values():
-        lead, tested = mean(same, "difference"), defined(same, "difference_low")
-        n_clear = sum(row["difference_low"] > 0 if lead > 0 else row["difference_high"] < 0 for row in tested)
-        winner, loser = ("Forced choice", "free association") if lead > 0 else ("Free association", "forced choice")
-        yield Statement(
-            "{winner} matches the hidden states better than {loser} does{under}, by {difference} in r, and the 95% "
-            "interval excludes 0{cases}."
-            if n_clear
-            else "Forced choice and free association do not clearly differ in their match{under}.",
-            same[0] | {"winner": winner, "loser": loser, "difference": abs(lead)},
-            under=under(same[0], rows),
-            cases=cases(n_clear, same),
-        )
+    row = averaged(rows, "difference")
+    agreeing = [each for each in where(rows, is_clear=True) if each["difference"] * row["difference"] > 0]
+    winner, loser = ("forced choice", "free association")[:: 1 if row["difference"] > 0 else -1]
+    yield Statement(
+        "In {whose}, {winner} matches the hidden states better than {loser} does{under}, by {lead} in r, and that is "
+        "clear{cases}."
+        if agreeing
+        else "In {whose}, forced choice and free association do not clearly differ in their match{under}.",
+        row | {"winner": winner, "loser": loser, "lead": abs(row["difference"])},
+        claims=agreeing,
+        under="" if row["condition"] == DEFAULT_CONDITION else f" under the condition “{row['condition']}”",
+        cases=cases(len(agreeing), rows),
+    )
 
 
 @TOPIC.finding(MEANS, rank=150)

@@ -18,7 +18,10 @@ TOPIC = Topic(
     "factor's first, averaged over the other factors. An interaction says how far one factor changes another's effect.",
     steps=(Effects,),
     place=15,
-    methods="For each effect, the measure was averaged within each cell of each group of texts, and a group that "
+)
+TOPIC.method(
+    Effects,
+    "For each effect, the measure was averaged within each cell of each group of texts, and a group that "
     "lacked a cell was left out. Where no groups were named, each text was its own. A main effect is a level less the "
     "factor's first, averaged with equal weights over the other factors, and an interaction is a difference of such "
     "differences. Where every factor varied within groups, a contrast has a 95% t interval over the groups, and a "

@@ -11,7 +11,10 @@ TOPIC = Topic(
     "participants, their agreement with each other shows how high a match can be. That is the noise ceiling.",
     steps=(MatrixRsa,),
     place=35,
-    methods="Each given matrix was correlated with the cosines of a layer's mean-centred states, over all pairs of the "
+)
+TOPIC.method(
+    MatrixRsa,
+    "Each given matrix was correlated with the cosines of a layer's mean-centred states, over all pairs of the "
     "words or texts that both had, by Pearson's and by Spearman's correlation. Where a matrix had participants, their "
     "own correlations were averaged. The lower noise ceiling is then the mean correlation of a participant with the "
     "mean of the others, and the upper one that with the mean of all (Nili and others, 2014); matrices were "

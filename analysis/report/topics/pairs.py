@@ -11,7 +11,10 @@ TOPIC = Topic(
     "that one less surprising. Each token adds surprisal, so a text with fewer tokens has a head start.",
     steps=(MinimalPairs,),
     place=21,
-    methods="A minimal pair was scored as correct if its acceptable text had the lower total surprisal, and as half "
+)
+TOPIC.method(
+    MinimalPairs,
+    "A minimal pair was scored as correct if its acceptable text had the lower total surprisal, and as half "
     "correct if the two were equal or the texts were the same. Where no start token was used, pairs whose first tokens "
     "differ were left out. The baseline preferred the text with fewer tokens, with ties scored as half. Intervals are "
     "Wilson's 95% intervals, with Kish's effective number of pairs where pairs were repeated.",

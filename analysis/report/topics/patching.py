@@ -14,7 +14,10 @@ TOPIC = Topic(
     "in the other item, the partner. If the measure then follows the partner's, those states carry the difference.",
     steps=(Patches,),
     place=42,
-    methods="In patching, the states of one region of a prompt at one layer were replaced with those of the item of "
+)
+TOPIC.method(
+    Patches,
+    "In patching, the states of one region of a prompt at one layer were replaced with those of the item of "
     "the same group that differed in the factor, in both directions. Where the region's numbers of tokens differed, "
     "only its last token was replaced. A pair was left out of a region that was empty in either item, or whose state "
     "would have moved to or from the prompt's first token. The measure was always taken of the receiving item's "

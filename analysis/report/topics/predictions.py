@@ -15,7 +15,10 @@ TOPIC = Topic(
     "and less where several must all hold.",
     steps=(Predictions,),
     place=22,
-    methods="Each item was scored by whether its formula held for the summed surprisals of its regions, in bits, "
+)
+TOPIC.method(
+    Predictions,
+    "Each item was scored by whether its formula held for the summed surprisals of its regions, in bits, "
     "as in SyntaxGym. Of a suite's own formulas the first was used. Inequalities were strict, and two "
     "amounts counted as equal within 0.001 bits plus 0.001% of the second. An item was left out if it lacked a "
     "surprisal that its formula depends on. Intervals are Wilson's 95% intervals over items. A formula's chance level "

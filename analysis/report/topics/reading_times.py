@@ -14,7 +14,10 @@ TOPIC = Topic(
     "fitted to.",
     steps=(ReadingFits,),
     place=47,
-    methods="Each measure of reading was averaged over participants for each word, and fitted by least squares twice "
+)
+TOPIC.method(
+    ReadingFits,
+    "Each measure of reading was averaged over participants for each word, and fitted by least squares twice "
     "on the same words: from the baseline, and from the baseline with the surprisal of the word and of the `spillover` "
     "words before it in its text. Those words' values also entered the baseline, apart from position and products. "
     "Length was in characters, and the built-in frequency was the Zipf value of wordfreq (Speer, 2022). Words were "

@@ -47,7 +47,7 @@ def test_the_finding_says_no_more_than_the_intervals(tables, values, margin, par
 
 
 def add_difference(tables):
-    interval = {"difference": -0.2, "difference_low": -0.3, "difference_high": -0.1}
+    interval = {"difference": -0.2, "difference_low": -0.3, "difference_high": -0.1, "n_words": 64}
     tables.add("rsa_differences", interval, model="a", condition="default")
     tables.add("rsa_differences", model="a", condition="default", layer=1, difference=0.9)
 
@@ -55,8 +55,8 @@ def add_difference(tables):
 def test_a_difference_below_zero_is_reported(tables):
     add_difference(tables)
     assert sentences(tables) == [
-        "Free association matches the hidden states better than forced choice does, by 0.20 in r, "
-        "and the 95% interval excludes 0."
+        "In a, free association matches the hidden states better than forced choice does, by 0.20 in r, "
+        "and that is clear."
     ]
 
 
@@ -319,7 +319,7 @@ def test_patching_claims_no_more_than_its_intervals_and_its_control(tables, foun
 
 def test_with_several_models_each_row_of_the_summary_says_whose_it_is(tables):
     tables.associations({"one": 2, "two": 2}).interventions("one", "animals").interventions("two", "animals")
-    measures = [line["Measure"] for line in findings(Source(tables.sql, tables.study)).summary]
+    measures = [f"{line['Measure']} of {line['Of']}" for line in findings(Source(tables.sql, tables.study)).summary]
     assert len(set(measures)) == len(measures) > 4
     assert all(re.search(r"\b(one|two|mean of 2 models)\b", each) for each in measures), measures
 

@@ -1,0 +1,130 @@
+"""The gate that every result passes before it is shown or claimed.
+
+A result needs enough data and a reliable measure to enter a mean, a figure or a summary. To be claimed, it also needs
+an interval or a test that allows for the other results among which it was found.
+"""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, NamedTuple
+
+from semlake.analysis.report.rows import Columns, Row, Rows, Source, key_of, select
+from semlake.analysis.report.slots import say
+from semlake.analysis.report.wording import SIGNIFICANT, count
+
+LEAST_UNITS = 10
+_RELIABILITY = select("reliability", "distinct model, paradigm, condition, is_too_noisy")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """It says where a query's rows hold a result and its grounds. A row's column `doubt` may give a further reason."""
+
+    what: str
+    """This names one row's result, with slots, as in "the match of {reference+condition} with {model}"."""
+    value: str
+    """Its 95% interval, if it has one, is in `<value>_low` and `<value>_high`."""
+    _: KW_ONLY
+    n: str = "n_words"
+    """This column counts the independent units."""
+    unit: str = "word"
+    least: int = LEAST_UNITS
+    answers: tuple[Columns, ...] = ()
+    """Each is the model, the paradigm and the condition of answers that must be reliable."""
+    against: float | str = 0
+    """The value is compared with this number or column."""
+    sign: Literal[1, -1, 0] = 1
+    """A claim says that the value is higher, lower, or either."""
+    p_value: str = ""
+    """With no such column, the p-value is the one that the interval implies."""
+    smallest: float = 0
+    """A difference below this would be printed as none."""
+
+
+class Withheld(NamedTuple):
+    what: str
+    why: str
+
+
+def screen(source: Source, evidence: Evidence, rows: Rows) -> tuple[list[Row], list[Withheld]]:
+    """Parts the rows that have enough data and a reliable measure from the others. Undefined values stay."""
+    reliability = source.rows(_RELIABILITY) if evidence.answers else []
+    measured = {row["model"] for row in reliability}
+    noisy = {key_of(row, "model+paradigm+condition") for row in reliability if row["is_too_noisy"]}
+
+    def doubt(row: Row) -> str | None:
+        if row[evidence.value] is not None and (n := row[evidence.n] or 0) < evidence.least:
+            return f"the data have only {count(int(n), evidence.unit)}, and a finding needs {evidence.least}"
+        for model, paradigm, condition in (key_of(row, columns) for columns in evidence.answers):
+            if condition is not None and model not in measured:
+                return "the reliability of the answers was not measured"
+            if (model, paradigm, condition) in noisy:
+                return "the answers are too noisy"
+        return row.get("doubt")
+
+    doubts = [(row, why) for row in rows if (why := doubt(row))]
+    return [row for row in rows if not doubt(row)], withhold(evidence, doubts, rows)
+
+
+def withhold(evidence: Evidence, doubts: list[tuple[Row, str]], peers: Rows) -> list[Withheld]:
+    """Names each result once. Naming compares a row with all its peers, so they are first cut to the distinct ones."""
+    if not doubts:
+        return []
+    columns = [column for column in peers[0] if column in evidence.what]
+    few = list({str([row[column] for column in columns]): row for row in peers}.values())
+    distinct = {(str([row[column] for column in columns]), why): row for row, why in doubts}
+    return [Withheld(say(evidence.what, row, few), why.rstrip(".")) for (_, why), row in distinct.items()]
+
+
+def judge(evidence: Evidence, rows: Rows) -> list[Row]:
+    """Returns one family of defined rows, each with `is_tested`, `is_clear` and `allowing`.
+
+    The p-values are adjusted by the method of Benjamini and Hochberg, so where nothing is there, a family has a clear
+    row in at most 5% of studies. `allowing` is the clause that says so where it took a row's significance away.
+    """
+    from scipy.stats import false_discovery_control
+
+    raw = [_p_value(evidence, row) for row in rows]
+    tested = [p for p in raw if p is not None]
+    adjusted = dict(zip(tested, false_discovery_control(tested) if tested[1:] else tested, strict=True))
+    judged = []
+    for row, p in zip(rows, raw, strict=True):
+        passes_alone = p is not None and p <= SIGNIFICANT and _points_as_claimed(evidence, row)
+        is_clear = passes_alone and bool(adjusted[p] <= SIGNIFICANT + 1e-12)
+        allowing = f", once the {len(tested)} comparisons are allowed for" if passes_alone and not is_clear else ""
+        judged.append(row | {"is_tested": p is not None, "is_clear": is_clear, "allowing": allowing})
+    return judged
+
+
+def _difference(evidence: Evidence, row: Row, column: str) -> float:
+    return row[column] - (row[evidence.against] if isinstance(evidence.against, str) else evidence.against)
+
+
+def _nearer_end(evidence: Evidence, row: Row) -> str | None:
+    """Returns the column of the interval's end on the side of no effect. The other may be cut to what is possible."""
+    end = f"{evidence.value}_{'low' if _difference(evidence, row, evidence.value) > 0 else 'high'}"
+    return None if row.get(end) is None else end
+
+
+def _p_value(evidence: Evidence, row: Row) -> float | None:
+    from scipy import special
+
+    if evidence.p_value:
+        return row[evidence.p_value]
+    if not (end := _nearer_end(evidence, row)):
+        return None
+    difference, margin = abs(_difference(evidence, row, evidence.value)), abs(row[evidence.value] - row[end])
+    if not margin:
+        return float(not difference)
+    freedom = max(row[evidence.n] - 1, 1)
+    return float(2 * special.stdtr(freedom, -special.stdtrit(freedom, 0.975) * difference / margin))
+
+
+def _points_as_claimed(evidence: Evidence, row: Row) -> bool:
+    """A test can pass a difference that is too small to see, of the other sign, or whose interval holds 0."""
+    difference = _difference(evidence, row, evidence.value)
+    end = _nearer_end(evidence, row)
+    return (
+        abs(difference) >= evidence.smallest
+        and difference * (evidence.sign or difference) > 0
+        and (end is None or _difference(evidence, row, end) * difference > 0)
+    )
