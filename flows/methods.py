@@ -4,10 +4,14 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from importlib import import_module
+from pkgutil import iter_modules
 
 from semlake.analysis.report.rows import Source
 from semlake.analysis.report.topics import methods_of_analysis
 from semlake.analysis.steps import result_schemas
+from semlake.flows import importing, jobs
+from semlake.flows.prose import Passage
 from semlake.flows.study.paradigms.own import ONLY_FOR_TEXT
 from semlake.flows.tables.design import model_rows
 from semlake.lake.contents import Contents
@@ -46,9 +50,17 @@ def write_methods(study: Contents) -> str:
         parts.append(
             "Some data of an earlier release enters no result, and is not described here. `semlake run` names it."
         )
+    passages = _passages()
     for title, paragraphs in sections.items():
-        parts += [f"## {title}", *found] if (found := list(paragraphs)) else []
+        declared = [text for each in passages if each.section == title for text in each.paragraphs(study)]
+        parts += [f"## {title}", *found] if (found := [*paragraphs, *declared]) else []
     return "\n\n".join(parts) + "\n"
+
+
+def _passages() -> list[Passage]:
+    files = (each for folder in (jobs, importing) for each in iter_modules(folder.__path__, f"{folder.__name__}."))
+    found = (each for file in files for each in vars(import_module(file.name)).values() if isinstance(each, Passage))
+    return sorted(found, key=lambda each: each.place)
 
 
 def _materials(study: Contents) -> Iterator[str]:

@@ -1,0 +1,78 @@
+"""How a job or an import declares its paragraphs of the methods, and keeps users' text from being read as Markdown."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from semlake.analysis.report.wording import listing
+from semlake.lake.contents import Contents
+from semlake.lake.sealed import Document
+from semlake.lake.shards import Shard
+
+Section = Literal["Materials", "Models", "Behaviour", "Hidden states", "Surprisal", "Interventions", "Analysis"]
+Write = Callable[[Contents, list[Shard]], Iterator[str]]
+
+
+@dataclass(frozen=True)
+class Passage:
+    section: Section
+    kinds: tuple[str, ...]
+    cites: tuple[str, ...]
+    place: int
+    write: Write
+
+    def paragraphs(self, study: Contents) -> list[str]:
+        shards = list(study.every(*self.kinds))
+        return list(self.write(study, shards)) if shards else []
+
+
+def describes(section: Section, *kinds: str, cites: tuple[str, ...] = (), place: int = 0) -> Callable[[Write], Passage]:
+    """Makes a function in `jobs/` or `importing/` a part of the methods, if results rest on shards of these kinds.
+
+    It gets those shards, and yields paragraphs. `cites` has the full reference of each work that it may cite.
+    """
+    return lambda write: Passage(section, kinds, cites, place, write)
+
+
+def by_key(shards: Iterable[Shard], part: str) -> dict[str, list[Shard]]:
+    found: dict[str, list[Shard]] = {}
+    for shard in shards:
+        found.setdefault(shard.key[part], []).append(shard)
+    return found
+
+
+def settings_of(study: Contents, table: str) -> Document:
+    """Returns the settings under a table of the study file, as the shards record them."""
+    prefix = f"{table}."
+    return {name.removeprefix(prefix): value for name, value in study.used_identity.items() if name.startswith(prefix)}
+
+
+def listed(settings: Document) -> str:
+    each = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()]
+    return f" The {'settings were' if each[1:] else 'setting was'} {codes(each)}." if each else ""
+
+
+def code(text: str) -> str:
+    """Users' text stays text, whatever Markdown it looks like."""
+    ticks, pad = "`" * (1 + _longest_ticks(text)), " " * ("`" in text)
+    return f"{ticks}{pad}{' '.join(text.splitlines())}{pad}{ticks}"
+
+
+def codes(texts: Iterable[str]) -> str:
+    return listing([code(text) for text in dict.fromkeys(texts)])
+
+
+def quoted(value: Any) -> str:
+    """Shows a text with its spaces and line ends."""
+    return code(json.dumps(value, ensure_ascii=False))
+
+
+def block(text: str) -> str:
+    fence = "`" * max(3, 1 + _longest_ticks(text))
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def _longest_ticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
