@@ -4,9 +4,11 @@ from base64 import b64encode
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from semlake.analysis.report.charts import Chart
 from semlake.analysis.report.charts.canvas import add_note, save
+from semlake.analysis.report.charts.page import PHONE, drawn_for
 from semlake.analysis.report.charts.style import Palette, house_style
 from semlake.analysis.report.finding import name_withheld
 from semlake.analysis.report.gate import Evidence, screen
@@ -47,6 +49,8 @@ class Shown:
     reading: str = "Every value is undefined."
     remarks: list[str] = field(default_factory=list)
     image: str | None = None
+    narrow_image: Callable[[], str] | None = None
+    """It draws the figure again for a phone. Only the main figure is worth the time, and the others scroll."""
     table: tuple[list[Cell], list[list[Cell]]] | None = None
     files: dict[str, bytes] = field(default_factory=dict)
 
@@ -94,7 +98,8 @@ def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) 
             if usable := defined(rows, exhibit.view.value):
                 shown.reading = exhibit.reading(usable)
                 svg, shown.files[f"figures/{shown.name}.pdf"] = _draw(exhibit.view, rows, palette, is_complete)
-                shown.image = "data:image/svg+xml;base64," + b64encode(svg).decode()
+                shown.image = _address(svg)
+                shown.narrow_image = partial(_draw_narrow, exhibit.view, rows, palette, is_complete)
         yield shown
 
 
@@ -105,6 +110,15 @@ def _draw(chart: Chart, rows: Rows, palette: Palette, is_complete: bool) -> tupl
             # The PDF travels without the page and its warning.
             add_note(figure, "From incomplete data.")
         return save(figure)
+
+
+def _draw_narrow(chart: Chart, rows: Rows, palette: Palette, is_complete: bool) -> str:
+    with drawn_for(PHONE):
+        return _address(_draw(chart, rows, palette, is_complete)[0])
+
+
+def _address(svg: bytes) -> str:
+    return "data:image/svg+xml;base64," + b64encode(svg).decode()
 
 
 def _settings(rows: Rows, slots: Row, columns: Columns = _SETTINGS) -> list[str]:

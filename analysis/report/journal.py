@@ -12,7 +12,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from semlake.analysis.report import completeness
 from semlake.analysis.report.charts import Chart
 from semlake.analysis.report.charts.canvas import add_note
-from semlake.analysis.report.charts.page import Page, page
+from semlake.analysis.report.charts.page import Page, drawn_for
 from semlake.analysis.report.charts.style import house_style
 from semlake.analysis.report.exhibits import sound_rows, variants_of
 from semlake.analysis.report.rows import Rows, Source, defined
@@ -60,7 +60,7 @@ def journal_figure(
 @contextmanager
 def _for_print(width_mm: float, labels: OwnLabels) -> Iterator[None]:
     with house_style(), matplotlib.rc_context(_PRINT), ExitStack() as undo:
-        undo.callback(page.reset, page.set(Page(width_mm / MM_PER_INCH, is_printed=True)))
+        undo.enter_context(drawn_for(Page(width_mm / MM_PER_INCH, is_printed=True)))
         undo.callback(own_labels.reset, own_labels.set(labels))
         yield
 

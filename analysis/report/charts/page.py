@@ -1,5 +1,7 @@
 """What a figure is drawn for: the report, or a journal's column."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -12,3 +14,13 @@ class Page(NamedTuple):
 
 
 page: ContextVar[Page] = ContextVar("semlake_page", default=Page())  # noqa: B039 (a Page cannot change)
+PHONE = Page(4.0, is_printed=True)
+
+
+@contextmanager
+def drawn_for(chosen: Page) -> Iterator[None]:
+    token = page.set(chosen)
+    try:
+        yield
+    finally:
+        page.reset(token)

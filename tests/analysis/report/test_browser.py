@@ -86,6 +86,14 @@ def test_the_page_never_overflows(opened, width):
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
+def test_the_main_figure_fits_a_phone(opened):
+    page, _ = opened
+    page.set_viewport_size({"width": 375, "height": 800})
+    page.wait_for_function("() => (image => image.currentSrc != image.src)(document.querySelector('header img'))")
+    assert page.locator("header img").bounding_box()["width"] <= 375
+    page.set_viewport_size({"width": 1280, "height": 800})
+
+
 def test_no_text_leaves_its_figure(opened):
     texts = opened[0].evaluate(FIGURE_TEXTS)
     assert texts
