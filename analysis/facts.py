@@ -146,6 +146,10 @@ class Facts:
         return [None if place < 0 else values[place] for place in matches(self.sample, words)]
 
     @property
+    def standardize(self) -> bool:
+        return bool(self.settings.get("standardize"))
+
+    @property
     def texts_with_states(self) -> pa.Table | None:
         return self.items if self.strategies & {*TEXT_STRATEGIES} else None
 

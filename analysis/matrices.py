@@ -121,7 +121,7 @@ def _of_consensus(work: Workspace, model: str, strategy: str | None) -> Values:
         [strategy] = strategies
     for states in (each for key in members.others(model, strategy) for each in members.states[key]):
         for number in states.layers:
-            if (cosines := states.geometry(number).centered()).has.any():
+            if (cosines := states.geometry(number).centered()).has.any() and not states.is_dominated(number):
                 total, n_layers = total + cosines.values(), n_layers + 1
     if not n_layers:
         raise SemlakeError("A consensus needs `strategy`, and a model of another family that has states under it.")

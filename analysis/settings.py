@@ -12,6 +12,9 @@ from semlake.lake.settings import Section
 class SharedSettings(Section):
     max_words: int | None = Field(None, ge=MIN_WORDS)
     """Analyse a fixed random sample of this many words, where all of them would not fit in memory."""
+    standardize: bool = False
+    """Whether to z-score each dimension of the states before words or texts are compared. Without it, a layer that a
+    few dimensions dominate enters no finding."""
 
 
 if TYPE_CHECKING:

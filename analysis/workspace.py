@@ -42,7 +42,9 @@ class Workspace(Memo):
         self.scope, self.dates = Scope((), frozenset(study.models)), by_date(study.models)
         subjects = {model: Subject(model) for model in study.models}
         self.states = [
-            States(shard, subjects[shard.key["model"]], None if study.is_of_texts(shard) else self.words)
+            States(
+                shard, subjects[shard.key["model"]], None if study.is_of_texts(shard) else self.words, facts.standardize
+            )
             for shard in study.shards[ACTIVATIONS]
         ]
         self._words_digest, self._fingerprints = digest([facts.words, facts.n_words]), dict[Any, str]()
@@ -95,7 +97,7 @@ class Workspace(Memo):
             return parts, [part["fingerprint"] for key, part in parts.items() if key[0] == "trials"]
         if name == "states":
             states = [each for each in self.states if self.sees(each.model)]
-            return states, [(each.shard.fingerprint, each.is_of_words) for each in states]
+            return states, [(each.shard.fingerprint, each.is_of_words, self.facts.standardize) for each in states]
         if name in RAW:
             shards = [shard for shard in study.shards[name] if self.sees(shard.key.get("model"))]
             spelling = [study.description.keep_case, self._words_digest] if shards and name in MERGED else []

@@ -123,12 +123,15 @@ class Consensus(Input):
     def _sum_family(
         self, family: list[States], turn: list[Any], advance: Callable[[float], None]
     ) -> dict[Centering, Similarity]:
-        saved_as = [self.work.fingerprint(Splits), [states.shard.fingerprint for states in family], turn]
+        shards = [states.shard.fingerprint for states in family]
+        saved_as = [self.work.fingerprint(Splits), shards, self.work.facts.standardize, turn]
         if (totals := self.work.checkpoints.load(saved_as)) is None:
             totals = [[None, None] for _ in turn]
             for layer in (Layer(states, number) for states in family for number in states.layers):
-                for centering, total in zip(turn, totals, strict=True):
-                    _add(total, self.read(Splits).cosines(layer.geometry, centering))
+                # The geometry comes first, since reading the layer for it measures the spread too.
+                if layer.geometry and not layer.states.is_dominated(layer.number):
+                    for centering, total in zip(turn, totals, strict=True):
+                        _add(total, self.read(Splits).cosines(layer.geometry, centering))
                 if next(self._room, None) is not None:
                     layer.keep_geometry(self.work.shelve)
                 layer.release()

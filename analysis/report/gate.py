@@ -4,15 +4,17 @@ A result needs enough data and a reliable measure to enter a mean, a figure or a
 an interval or a test that allows for the other results among which it was found.
 """
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal, NamedTuple
 
-from semlake.analysis.report.rows import Columns, Row, Rows, Source, key_of, select
+from semlake.analysis.report.rows import Columns, Key, Row, Rows, Source, group, key_of, select
 from semlake.analysis.report.slots import say
-from semlake.analysis.report.wording import SIGNIFICANT, count
+from semlake.analysis.report.wording import SIGNIFICANT, count, layer_set
 
 LEAST_UNITS = 10
 _RELIABILITY = select("reliability", "distinct model, paradigm, condition, is_too_noisy")
+_SPREAD = select("layer_spread", "model, strategy, coalesce(is_masked, false) as is_masked, layer, is_dominated")
+DOMINATED = "a few dimensions dominate the states there, which `standardize = true` under [analysis] would mend"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Evidence:
     least: int = LEAST_UNITS
     answers: tuple[Columns, ...] = ()
     """Each is the model, the paradigm and the condition of answers that must be reliable."""
+    layers: tuple[Columns, ...] = ()
+    """Each is the model, the strategy and the layer of cosines that a few dimensions must not dominate."""
     against: float | str = 0
     """The value is compared with this number or column."""
     sign: Literal[1, -1, 0] = 1
@@ -38,6 +42,11 @@ class Evidence:
     """With no such column, the p-value is the one that the interval implies."""
     smallest: float = 0
     """A difference below this would be printed as none."""
+
+    @property
+    def marked(self) -> "Evidence":
+        """It serves a figure that keeps the dominated layers and marks them, as `trust.marked` lets it."""
+        return replace(self, layers=())
 
 
 class Withheld(NamedTuple):
@@ -61,8 +70,28 @@ def screen(source: Source, evidence: Evidence, rows: Rows) -> tuple[list[Row], l
                 return "the answers are too noisy"
         return row.get("doubt")
 
-    doubts = [(row, why) for row in rows if (why := doubt(row))]
-    return [row for row in rows if not doubt(row)], withhold(evidence, doubts, rows)
+    kept, dominated = _without_dominated(source, evidence, rows)
+    doubts = [(row, why) for row in kept if (why := doubt(row))]
+    return [row for row in kept if not doubt(row)], withhold(evidence, doubts, rows) + dominated
+
+
+def _without_dominated(source: Source, evidence: Evidence, rows: Rows) -> tuple[Rows, list[Withheld]]:
+    """What is named is the layers, and not the result, which may still stand at the other layers."""
+    if not evidence.layers:
+        return rows, []
+    every = source.rows(_SPREAD)
+    by_states = group((row for row in every if row["is_dominated"]), "model+strategy+is_masked")
+    layers = {key: [row["layer"] for row in own] for key, own in by_states.items()}
+    kept, met = [], dict[Key, None]()
+    for row in rows:
+        places = (key_of(row, columns) for columns in evidence.layers)
+        own = [
+            key for *states, layer in places if layer in layers.get(key := (*states, bool(row.get("is_masked"))), ())
+        ]
+        met |= dict.fromkeys(own)
+        kept += [] if own else [row]
+    whose = {key: say("{model+strategy+is_masked}", by_states[key][0], every) for key in met}
+    return kept, [Withheld(f"{layer_set(layers[key])} of {whose[key]}", DOMINATED) for key in met]
 
 
 def withhold(evidence: Evidence, doubts: list[tuple[Row, str]], peers: Rows) -> list[Withheld]:

@@ -1,5 +1,8 @@
 """What no finding and no verdict may rest on."""
 
+from collections.abc import Callable
+
+from semlake.analysis.layers import ALL_DOMINATED
 from semlake.analysis.report.rows import Row, Rows, Source
 
 LEAST_TEST_WORDS = 10
@@ -29,6 +32,34 @@ def in_view(source: Source, rows: Rows) -> list[Row]:
 def _without(models: Rows, rows: Rows, *columns: str) -> list[Row]:
     labels = {row["model"] for row in models}
     return [row for row in rows if labels.isdisjoint(map(row.get, columns))]
+
+
+def _is_dominated(table: str, is_masked: str) -> str:
+    return f"""exists (
+        from layer_spread as spread where spread.is_dominated and coalesce(spread.is_masked, false) = {is_masked}
+            and (spread.study, spread.model, spread.strategy, spread.layer)
+                = ({table}.study, {table}.model, {table}.strategy, {table}.layer)
+    )"""
+
+
+def marked(table: str, is_masked: str = "false") -> str:
+    """Returns SQL for a table with one more column, `is_dominated`. A chart of lines marks the rows that have it."""
+    return f"(select *, {_is_dominated(table, is_masked)} as is_dominated from {table}) as {table}"
+
+
+def undominated(table: str) -> str:
+    """Returns SQL for a table without its dominated layers, of which a mean may then be taken."""
+    return f"(from {table} where not {_is_dominated(table, 'false')}) as {table}"
+
+
+def unmarked(reading: Callable[[Rows], str]) -> Callable[[Rows], str]:
+    """Makes a figure's reading pass over the marked rows."""
+
+    def read(rows: Rows) -> str:
+        sound = [row for row in rows if not row["is_dominated"]]
+        return reading(sound) if sound else f"Nothing can be read from this, since {ALL_DOMINATED}."
+
+    return read
 
 
 def is_reliable(paradigm: str, model: str = "model", condition: str = "condition") -> str:

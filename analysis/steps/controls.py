@@ -6,7 +6,6 @@ from semlake.analysis.inputs.given import GivenMatrices, unmasked
 from semlake.analysis.inputs.twins import TWIN_DIFFERENCES, TwinStep
 from semlake.analysis.layers import Layer, States, remembered
 from semlake.analysis.stats.correlation import correlate_given
-from semlake.analysis.stats.jackknife import with_mean
 from semlake.analysis.stats.similarity import Similarity
 from semlake.analysis.step import Curve, Points, Step
 from semlake.lake.schemas.columns import CONDITION, number, text
@@ -56,7 +55,7 @@ class Controls(Step):
                 yield key | {"control": name}, correlate_given(cosines, reference, controls)
 
     def on_curve(self, states: States, key: Document, curve: Curve) -> None:
-        own, partial = (with_mean({layer: pair[side] for layer, pair in curve.items()}) for side in (0, 1))
+        own, partial = (states.with_mean({layer: pair[side] for layer, pair in curve.items()}) for side in (0, 1))
         for layer in own:
             found = own[layer].interval("control_r") | partial[layer].columns("partial_r")
             self.add("rsa_controls", **unmasked(key), layer=layer, **found)
@@ -78,4 +77,4 @@ class TwinRsa(TwinStep):
         return [(key, given.rsa(layer, each)) for key, each in _matches(self, layer.states, trained)]
 
     def on_curve(self, states: States, key: Document, curve: Curve) -> None:
-        self.compare_with_twin(key | {"measure": "rsa"}, curve)
+        self.compare_with_twin(key | {"measure": "rsa"}, states.sound(curve))

@@ -50,7 +50,7 @@ class MatrixRsa(Step):
             flag(
                 "is_clear",
                 "Whether `participant_r`, or without participants `r`, is above 0, by 95% intervals that hold for all "
-                "layers at once. Null for the mean over layers.",
+                "layers at once. Null for the mean over layers, and for a dominated layer.",
             ),
             integer("n_participants", "Null if the file has one matrix."),
             integer("n_words", "The words or texts used."),
@@ -84,11 +84,12 @@ class MatrixRsa(Step):
     def on_curve(self, states: States, key: Document, curve: Curve) -> None:
         n_matrices = len(self._given(states, key["reference"]).by_participant)
         columns = {
-            name: jackknife.with_mean({layer: found.get(name, found["r"]) for layer, found in curve.items()})
+            name: states.with_mean({layer: found.get(name, found["r"]) for layer, found in curve.items()})
             for name in ("r", *("participant_r", "shortfall", "lower_ceiling", "upper_ceiling") * (n_matrices > 1))
         }
         tested = columns.get("participant_r", columns["r"])
-        is_clear = dict(zip(curve, jackknife.clearly_above([tested[layer] for layer in curve], 0), strict=True))
+        sound = states.sound(curve)
+        is_clear = dict(zip(sound, jackknife.clearly_above([tested[layer] for layer in sound], 0), strict=True))
         for layer, each in tested.items():
             row: Document = {"layer": layer, "n_words": each.n_words, "reason": each.reason}
             for name, by_layer in columns.items():

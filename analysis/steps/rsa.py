@@ -33,7 +33,7 @@ class Rsa(Step):
             number("p_value", "From the word-permutation test, if `permutations` is set."),
         ),
         "rsa_means": result(
-            "The mean of `rsa` over layers.",
+            "The mean of `rsa` over the layers that `layer_spread` does not find dominated.",
             MODEL,
             STRATEGY,
             REFERENCE,
@@ -94,12 +94,13 @@ class Rsa(Step):
 
     def on_curve(self, states: States, key: Document, curve: Curve) -> None:
         if "reference" in (key := unmasked(key)):
-            counted, *strictly = zip(*curve.values(), strict=True)
-            best = list(itertools.compress(curve, jackknife.among_the_best(counted)))
-            strict_r = jackknife.mean(strictly[0]).value if strictly else None
-            self.add("rsa_means", **key, **jackknife.mean(counted).columns("r"), strict_r=strict_r, best_layers=best)
+            counted, *strictly = (dict(zip(curve, each, strict=True)) for each in zip(*curve.values(), strict=True))
+            sound = states.sound(counted)
+            best = list(itertools.compress(sound, jackknife.among_the_best([*sound.values()])))
+            strict_r = states.mean(strictly[0]).value if strictly else None
+            self.add("rsa_means", **key, **states.mean(counted).columns("r"), strict_r=strict_r, best_layers=best)
         else:
-            for layer, each in jackknife.with_mean(curve).items():
+            for layer, each in states.with_mean(curve).items():
                 self.add("rsa_differences", **key, layer=layer, **each.columns("difference", 2))
 
 

@@ -67,11 +67,11 @@ class Specificity(Step):
             yield key, (layer.rsa(each.ppmi), self._partial(layer, each), [*self._gains(layer, each.series)])
 
     def on_curve(self, states: States, key: Document, curve: Curve) -> None:
-        estimates, partials, gains = zip(*curve.values(), strict=True)
-        found, added = jackknife.mean(estimates), _mean([each for seeds in gains for each in seeds if each is not None])
+        found, sound = states.mean({layer: each[0] for layer, each in curve.items()}), states.sound(curve).values()
+        added = _mean([each for _, _, seeds in sound for each in seeds if each is not None])
         cells = self._cells[states.strategy, key["paradigm"], key["condition"]]
         cells[key["behavior_model"], states.model] = found, added
-        partial = _mean([each for each in partials if each is not None])
+        partial = _mean([each for _, each, _ in sound if each is not None])
         self.add("specificity", **key, **found.columns("r"), delta_r2=added, partial_r=partial)
 
     def end(self) -> None:

@@ -32,6 +32,7 @@ _GUIDES: dict[str, tuple[str, Style]] = {
     "upper_ceiling": ("upper noise ceiling", {"color": MUTED, "linewidth": 1, "linestyle": (0, (1, 2))}),
 }
 """These columns are drawn as plain lines to compare with, wherever a query has them."""
+_CROSS: Style = {"marker": "x", "markersize": 5, "markeredgewidth": 1, "linestyle": "none", "color": INK}
 PERMUTED = ("null_low", "null_high", "permuted labels")
 
 
@@ -52,6 +53,8 @@ class Lines(Chart):
         guides = [column for column in _GUIDES if column in rows[0] and defined(rows, column)]
         entries = legend_entries(rows, self.colour, colour) + legend_entries(rows, self.dash, dash)
         entries += [_GUIDES[column] for column in guides]
+        if any(row.get("is_dominated") for row in rows):
+            entries.append(("a few dimensions dominate", _CROSS))
         *band, meaning = self.band or (f"{self.value}_low", f"{self.value}_high", "95% interval")
         if band := band if band[1] in rows[0] and defined(rows, band[1]) else []:
             entries.append((meaning, {"alpha": 0.2, "linewidth": 7, "solid_capstyle": "butt"}))
@@ -67,6 +70,8 @@ class Lines(Chart):
             for column in guides:
                 points = sorted({(row[self.x], row[column]) for row in defined(own, column)})
                 axes.plot([x for x, _ in points], [y for _, y in points], **_GUIDES[column][1])
+            if dominated := [row for row in own if row.get("is_dominated")]:
+                axes.plot(values(dominated, self.x), values(dominated, self.value), **_CROSS)
             self._scale_x(axes, own)
             axes.set_ylim(y_limits)
             axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
