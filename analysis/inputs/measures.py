@@ -1,7 +1,6 @@
 """A measure is one number for each text, such as an option's probability. This finds it by its name."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,6 +12,7 @@ from semlake.analysis.inputs.surprisals import Surprisals
 from semlake.analysis.step import Input
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
+from semlake.lake.sql import near
 
 Series = tuple[str | None, str | None]
 """A series is a model under a condition."""
@@ -83,8 +83,7 @@ def _regions_named(name: str, regions: Regions, n_items: int) -> list[str | None
 
 
 def suggestion(name: str, known: list[str]) -> str:
-    near = [f"Did you mean {each!r}?" for each in get_close_matches(name, known, n=1)]
-    return " ".join([*near, f"The study has: {', '.join(known[:30])}{' and more' * (len(known) > 30)}."])
+    return f"{near(name, known)} The study has: {', '.join(known[:30])}{' and more' * (len(known) > 30)}.".lstrip()
 
 
 class Measures(Input):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from difflib import get_close_matches
 from typing import Any
 
 import matplotlib
@@ -20,6 +19,7 @@ from semlake.analysis.report.topics import topics
 from semlake.analysis.report.trust import in_view
 from semlake.analysis.report.wording import OwnLabels, own_labels
 from semlake.lake.errors import SemlakeError
+from semlake.lake.sql import near
 
 MM_PER_INCH, NARROWEST_MM, WIDEST_MM = 25.4, 60, 300
 _PRINT: Any = {"font.size": 8, "savefig.dpi": 600, "savefig.facecolor": "white"}
@@ -80,8 +80,7 @@ def _find(source: Source, name: str) -> tuple[Chart, Rows]:
                     known.append(own_name)
     if not known:
         raise SemlakeError(f"The study {source.study!r} has no figures. Run it first, or `semlake analyze`.")
-    near = "".join(f" Did you mean {each!r}?" for each in get_close_matches(name, known, n=1))
-    raise SemlakeError(f"The study has no figure {name!r}.{near} Its figures: {', '.join(sorted(known))}.")
+    raise SemlakeError(f"The study has no figure {name!r}.{near(name, known)} Its figures: {', '.join(sorted(known))}.")
 
 
 def _of_models(rows: Rows, name: str, models: Sequence[str]) -> Rows:

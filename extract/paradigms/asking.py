@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from semlake.extract.backends.protocol import Backend, Change, Choice, Decoding, Progress, Request, ignore_progress
 from semlake.extract.paradigms.trials import Series, Trial, attempt_seed
-from semlake.extract.stimuli.prompts import fill
-from semlake.extract.stimuli.templates import fill_row
+from semlake.extract.stimuli.templates import fill, fill_row
 from semlake.lake.schemas.raw import ATTEMPTS, DEFAULT_CONDITION
 
 Judge = Callable[[pa.Table], np.ndarray]

@@ -1,6 +1,6 @@
-"""The built-in prompts, and how a prompt's slots are filled."""
+"""The built-in prompts."""
 
-import re
+from semlake.extract.stimuli.templates import fill
 
 _CHOICE_RULES = """\
 Requirements:
@@ -85,11 +85,6 @@ MEANING_FRAME = "What is the meaning of the word {word}?"
 BERT_FRAME = "This is a {word}"
 FIXED_CANDIDATES = "pencil, thunder, ladder, candle, marble, wallet"
 """These stand in for the candidates in `task_fc`, where a prompt shows them before the cue."""
-
-
-def fill(template: str, **values: object) -> str:
-    """Fills the slots in one pass, so that a value which looks like a slot stays text. Other braces are left alone."""
-    return re.sub(r"\{(\w+)\}", lambda slot: str(values.get(slot[1], slot[0])), template)
 
 
 def frame_ending_at_cue(template: str, n_asked: int) -> str:

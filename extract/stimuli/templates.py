@@ -25,8 +25,13 @@ def slots_of(*templates: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.lower() for template in templates for name in _SLOT.findall(template)))
 
 
-def fill_row(template: str, values: Mapping[str, str]) -> Filled:
+def fill(template: str, **values: object) -> str:
     """Fills the slots in one pass, so that a value which looks like a slot stays text. Other braces are left alone."""
+    return _SLOT.sub(lambda slot: str(values.get(slot[1], slot[0])), template)
+
+
+def fill_row(template: str, values: Mapping[str, str]) -> Filled:
+    """Fills the slots likewise with a table's columns, whose names have no letter case and whose cells may be empty."""
     pieces = _pieces(template)
     parts: list[tuple[str | None, str]] = [(None, pieces[0])]
     for slot, after in zip(pieces[1::2], pieces[2::2], strict=True):

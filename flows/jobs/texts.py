@@ -13,7 +13,7 @@ from semlake.extract.backends.presentation import NONE, Presentation, start_for_
 from semlake.extract.backends.protocol import Progress, ignore_progress
 from semlake.extract.backends.tokenizer import unreadable_tokens, unspellable
 from semlake.extract.states.encoding import EncodedText, Framed, encode_texts
-from semlake.extract.stimuli.prompts import fill
+from semlake.extract.stimuli.templates import fill
 from semlake.flows.jobs.base import Inspected
 from semlake.flows.jobs.items import Items, ItemsJob
 from semlake.flows.runtime import host

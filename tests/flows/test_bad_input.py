@@ -19,7 +19,7 @@ from support.studies import PARADIGMS, write_study
     [
         (
             {"body": "[free_association]\ntemprature = 1"},
-            "no setting free_association.temprature. Did you mean temperature",
+            "no setting free_association.temprature. Did you mean 'temperature'",
         ),
         ({"body": "[free_association]\nseed = 1"}, "Put seed at the top"),
         (

@@ -1,6 +1,5 @@
 """Reads TOML files into settings, with one plain message for what is wrong."""
 
-import difflib
 import re
 import tomllib
 import typing
@@ -13,6 +12,7 @@ from pydantic.fields import FieldInfo
 from semlake.extract.readers.files import existing_file, explained_failures
 from semlake.extract.readers.limits import check_limit
 from semlake.lake.errors import SemlakeError
+from semlake.lake.sql import near
 
 Settings = TypeVar("Settings", bound=BaseModel)
 MAX_STUDY_FILE_BYTES = 2_000_000
@@ -78,6 +78,6 @@ def _explain(kind: type[BaseModel], fault: Any) -> str:
             kind = sections(fields(kind)[part].annotation)[0]
     if misspelt in fields(root):
         return f"There is no setting {name}. Put {misspelt} at the top, above the first [table]."
-    if close := difflib.get_close_matches(misspelt.lower(), fields(kind), n=1):
-        return f"There is no setting {name}. Did you mean {close[0]}?"
+    if offer := near(misspelt, fields(kind)):
+        return f"There is no setting {name}.{offer}"
     return f"There is no setting {name}. The settings there are: {', '.join(fields(kind))}."
