@@ -1,4 +1,4 @@
-"""One real prompt of a study with its answer, for the opening of the report."""
+"""Real prompts of a study, for its methods and for the opening of its report."""
 
 import math
 
@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 
 from semlake.analysis.report.opening import Example
 from semlake.analysis.stats.strings import shortened
+from semlake.extract.backends.protocol import plain_opening
 from semlake.extract.paradigms.asking import render
 from semlake.extract.paradigms.trials import Trial
 from semlake.flows.study.paradigms.own import ITEMS
@@ -28,24 +29,36 @@ def prompt_of(template: str, items: str, row: Document, latest_answer: str = "")
     return render(template, trial, row["n_asked"], latest_answer)
 
 
+def template_of(shard: Shard, role: str = "prompt") -> str:
+    name, condition = shard.key["paradigm"], shard.key["condition"]
+    prefix = name if condition == DEFAULT_CONDITION else f"{name}.conditions.{condition}"
+    return shard.identity.get(f"{prefix}.{role}", "")
+
+
+def first_trial(study: Contents, shard: Shard) -> tuple[Document, str]:
+    """Returns a collected shard's first row, and its prompt as the model got it, but for any chat template."""
+    with pq.ParquetFile(shard.checked()) as file:
+        row = next(file.iter_batches(1)).to_pylist()[0]
+    if row.get("item") is not None and not row.get("slot_values"):
+        row["slot_values"] = {"n": str(row["n_asked"])} | _columns(study, row["item"])
+    prompt = prompt_of(template_of(shard), shard.notes.paradigm["items"], row)
+    if shard.identity.get(f"{shard.key['paradigm']}.style") == "chat":
+        return row, prompt
+    label = study.models[shard.key["model"]].written_label or shard.key["model"]
+    return row, plain_opening(shard.identity.get(f"models.{label}.system_prompt")) + prompt
+
+
 def first_example(study: Contents) -> Example | None:
     """Returns the first trial of a paradigm, so that nobody has chosen it. Free words come before other answers."""
-    templates = {
-        (row["paradigm"], row["condition"]): row["template"] for row in study.prompts if row["role"] == "prompt"
-    }
     shards = [
         shard
         for shard in study.every("attempts", "option_scores")
-        if not shard.notes.is_imported and (shard.key["paradigm"], shard.key["condition"]) in templates
-        if shard.key["condition"] == DEFAULT_CONDITION and not shard.notes.is_retest
+        if template_of(shard) and shard.key["condition"] == DEFAULT_CONDITION and not shard.notes.is_retest
     ]
     if not shards:
         return None
     shard = min(shards, key=lambda each: (each.notes.paradigm["items"] != "words", *each.key.values()))
-    row = _first_row(shard)
-    if row.get("item") is not None and not row.get("slot_values"):
-        row["slot_values"] = {"n": str(row["n_asked"])} | _columns(study, row["item"])
-    prompt = prompt_of(templates[row["paradigm"], DEFAULT_CONDITION], shard.notes.paradigm["items"], row)
+    row, prompt = first_trial(study, shard)
     if len(prompt) > LONGEST_PROMPT:
         prompt = f"{prompt[: LONGEST_PROMPT // 2]} […] {prompt[-LONGEST_PROMPT // 2 :]}"
     if "output" in row:
@@ -54,11 +67,6 @@ def first_example(study: Contents) -> Example | None:
     likeliest = sorted(zip(weights, row["options"], strict=True), reverse=True)[:MOST_OPTIONS]
     shares = ", ".join(f"{option} {weight / sum(weights):.0%}" for weight, option in likeliest)
     return Example(row["model"], row["paradigm"], prompt, shares, is_written=False)
-
-
-def _first_row(shard: Shard) -> Document:
-    with pq.ParquetFile(shard.checked()) as file:
-        return next(file.iter_batches(1)).to_pylist()[0]
 
 
 def _columns(study: Contents, item: str) -> dict[str, str]:

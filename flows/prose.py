@@ -4,36 +4,45 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from semlake.analysis.report.wording import listing
 from semlake.lake.contents import Contents
 from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
 
-Section = Literal["Materials", "Models", "Behaviour", "Hidden states", "Surprisal", "Interventions", "Analysis"]
+SECTIONS = (
+    *("Materials", "Models", "Behaviour", "Hidden states", "Surprisal", "Interventions"),
+    *("Analysis", "Software and dates", "References"),
+)
+LONGEST_LIST = 20
 Write = Callable[[Contents, list[Shard]], Iterator[str]]
 
 
 @dataclass(frozen=True)
 class Passage:
-    section: Section
+    section: str
     kinds: tuple[str, ...]
     cites: tuple[str, ...]
     place: int
+    imported: bool | None
     write: Write
 
     def paragraphs(self, study: Contents) -> list[str]:
-        shards = list(study.every(*self.kinds))
+        shards = [each for each in study.every(*self.kinds) if self.imported in (None, study.is_import(each))]
         return list(self.write(study, shards)) if shards else []
 
 
-def describes(section: Section, *kinds: str, cites: tuple[str, ...] = (), place: int = 0) -> Callable[[Write], Passage]:
+def describes(
+    section: str, *kinds: str, cites: tuple[str, ...] = (), place: int = 0, imported: bool | None = False
+) -> Callable[[Write], Passage]:
     """Makes a function in `jobs/` or `importing/` a part of the methods, if results rest on shards of these kinds.
 
-    It gets those shards, and yields paragraphs. `cites` has the full reference of each work that it may cite.
+    It gets those shards, and yields paragraphs. `cites` has the full reference of each work that it may cite, and
+    `imported` chooses the shards of jobs, of imports, or with None of both. `place` orders a section's passages.
     """
-    return lambda write: Passage(section, kinds, cites, place, write)
+    assert section in SECTIONS
+    return lambda write: Passage(section, kinds, cites, place, imported, write)
 
 
 def by_key(shards: Iterable[Shard], part: str) -> dict[str, list[Shard]]:
@@ -50,8 +59,15 @@ def settings_of(study: Contents, table: str) -> Document:
 
 
 def listed(settings: Document) -> str:
-    each = [f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()]
+    each = [f"{name} = {_written(value)}" for name, value in settings.items()]
     return f" The {'settings were' if each[1:] else 'setting was'} {codes(each)}." if each else ""
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, list):
+        more = [f"and {len(value) - LONGEST_LIST:,} more"] * (len(value) > LONGEST_LIST)
+        return f"[{', '.join([*map(_written, value[:LONGEST_LIST]), *more])}]"
+    return f"{value:g}" if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
 
 
 def code(text: str) -> str:

@@ -111,7 +111,7 @@ def test_a_fresh_lake_has_none_of_the_faults(old, tmp_path):
     assert old.value("select bool_and(finish_reason = 'stop') from attempts")
     assert old.value("select start_token from models where model = 'bare'") == "<s>"
     methods, lake = old("methods", "bare"), semlake.Lake(old.lake)
-    assert 'The token `"<s>"` came before every text' in methods and "1 had no usable sentence" in methods
+    assert 'the token `"<s>"` came before every text' in methods and "1 had no usable sentence" in methods
     child, bare = (lake.activations("bare", model, "last").layer(1) for model in ("child", "bare"))
     assert np.abs(child - bare).max(axis=1).min() > 0.01
 

@@ -1,6 +1,6 @@
 """Imports trials, triplets, ratings, properties and norms, of which a study may get any number of files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +20,7 @@ from semlake.flows.importing.target import NEVER_REPLACED, Imported, Target, cou
 from semlake.flows.jobs.base import origin
 from semlake.flows.jobs.references import covered, file_identity, file_options, read_reference
 from semlake.flows.planning.plan import find_upgrades
+from semlake.flows.prose import by_key, code, describes
 from semlake.flows.study.paradigms import READY_MADE
 from semlake.flows.tables.imported import answer_lengths
 from semlake.lake import imports, upgrade
@@ -36,6 +37,7 @@ from semlake.lake.observations import (
     merged_reference,
     respelled,
 )
+from semlake.lake.schemas.raw import DEFAULT_CONDITION
 from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
 from semlake.lake.store import Store
@@ -293,3 +295,25 @@ def _kind_of_answers(kind: str, rows: pa.Table) -> str:
 
 def _shown(row: Document, names: Sequence[str]) -> str:
     return ", ".join(f"{name} {row[name]!r:.80}" for name in names if row.get(name) is not None)
+
+
+@describes("Behaviour", "attempts", imported=True, place=1)
+def describe_imported_trials(study: Contents, shards: list[Shard]) -> Iterator[str]:
+    yield "### Imported answers"
+    for part in dict.fromkeys(each.part for each in shards):
+        under = f" under the condition {code(part.condition or '')}" * (part.condition != DEFAULT_CONDITION)
+        n_asked = study.used_identity.get(f"models.{part.model}.{part.part}.asked")
+        yield (
+            f"The {counted(study.n_trials(part), 'trial')} of {code(part.model or '')} in {code(part.part)}{under} "
+            "came from an import." + f" Up to {n_asked} words of each answer counted." * bool(n_asked)
+        )
+
+
+@describes("Materials", "ratings", "properties", "norms", imported=True)
+def describe_imported_references(study: Contents, shards: list[Shard]) -> Iterator[str]:
+    for kind in ("ratings", "properties", "norms"):
+        for name, rows in study.references(kind).items():
+            if name in by_key(shards, "reference"):
+                values = rows.select([each for each in rows.column_names if each not in ("participant", "details")])
+                known_by = f"{counted(len(rows), 'row')}, digest {code(imports.rows_digest(values))}"
+                yield f"The {kind} {code(name)} were imported ({known_by})."

@@ -1,8 +1,10 @@
 """Imports states, vectors and texts, each of which is one whole file."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from semlake.analysis.report.wording import count, layer_set
 from semlake.extract.readers.activations import read_activations
 from semlake.extract.readers.files import InputFile, existing_file
 from semlake.extract.readers.sheet import Tally, tally_of
@@ -11,6 +13,7 @@ from semlake.extract.readers.vectors import read_vectors
 from semlake.flows.importing.target import Imported, Target, refuse_taken_name, what_was_read
 from semlake.flows.jobs.base import origin
 from semlake.flows.jobs.references import covered, file_identity, reference_key
+from semlake.flows.prose import code, describes
 from semlake.flows.study.sources import items_identity
 from semlake.lake.activations import ITEMS_PER_CHUNK, write_activations
 from semlake.lake.contents import Contents
@@ -18,6 +21,7 @@ from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.schemas.raw import MASKED, TEXT_STRATEGIES
 from semlake.lake.sealed import Document, checksum
+from semlake.lake.shards import Shard
 from semlake.lake.store import Store
 
 
@@ -75,3 +79,22 @@ def import_texts(store: Store, path: InputFile, study: str) -> Imported:
     Target(held, "items", key, identity, "has other texts").fill_once("texts", write)
     labels = ", ".join(dict(items["labels"][0].as_py())) or "(none)"
     return Imported(f"{len(items):,} texts with the columns {labels}", what_was_read(path, tally_of(items)))
+
+
+@describes("Hidden states", ACTIVATIONS, imported=True, place=2)
+def describe_imported_states(study: Contents, shards: list[Shard]) -> Iterator[str]:
+    for shard in shards:
+        items = count(shard.notes.rows, "text" if study.is_of_texts(shard) else "word")
+        yield (
+            f"The states of {code(shard.key['model'])} under the strategy {code(shard.key['strategy'])} were "
+            f"imported, for {items} at {layer_set(shard.notes.layers)}."
+        )
+
+
+@describes("Materials", "items", "vectors", imported=True)
+def describe_imported_files(study: Contents, shards: list[Shard]) -> Iterator[str]:
+    for name, shard in {each.key.get("reference"): each for each in shards}.items():
+        if name:
+            yield f"The vectors {code(name)} were imported ({code(study.used_identity[f'references.{name}'])})."
+        else:
+            yield f"There were {count(shard.notes.rows, 'imported text')}."

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from semlake.analysis.report.wording import count
 from semlake.extract.backends.protocol import ModelSpec, Progress
 from semlake.extract.backends.tokenizer import unspellable
 from semlake.extract.digests import Content
@@ -20,16 +21,20 @@ from semlake.extract.readers.sentences import corpus_dataset, corpus_files, find
 from semlake.extract.readers.vectors import read_vectors
 from semlake.extract.states.contexts import framed
 from semlake.flows.jobs.base import Inspected, Job
+from semlake.flows.prose import by_key, code, describes, listed, quoted, settings_of
 from semlake.flows.runtime import host
 from semlake.flows.runtime.progress import warn
 from semlake.flows.study.downloads import local_file
 from semlake.flows.study.matrices import check_labels
 from semlake.flows.study.resolved import Study
 from semlake.flows.study.settings.sources import BertSettings, MatrixFile, ReferenceFile, SentenceSettings
+from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
+from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.observations import complete, merged_reference
 from semlake.lake.schemas.raw import REFERENCE_KINDS
 from semlake.lake.sealed import Document, digest
+from semlake.lake.shards import Shard
 from semlake.lake.spelling import places_among
 
 
@@ -256,3 +261,44 @@ def shared_jobs(study: Study) -> Iterator[Job]:
             yield FileJob(study, None, file.name, kind, file)
     if settings.bert:
         yield BertJob(study, None, "bert")
+
+
+@describes("Materials", "items")
+def describe_texts(study: Contents, shards: list[Shard]) -> Iterator[str]:
+    yield f"There were {count(shards[0].notes.rows, 'text')}."
+
+
+@describes("Materials", "sentences")
+def describe_sentences(study: Contents, shards: list[Shard]) -> Iterator[str]:
+    if any(each.key["strategy"] == "averaged" for each in study.shards[ACTIVATIONS]):
+        own = settings_of(study, "sentences")
+        names = ("max_documents", *("dataset", "config", "split", "revision") * bool(own.get("dataset")))
+        yield (
+            f"A corpus gave {count(shards[0].notes.rows, 'sentence')}: for each word, up to the first "
+            f"{own['per_word']:,} that had it and were {own['min_words']} to {own['max_words']} words long."
+            + listed({name: own[name] for name in names if own.get(name)})
+        )
+
+
+@describes("Materials", *REFERENCE_KINDS)
+def describe_references(study: Contents, shards: list[Shard]) -> Iterator[str]:
+    kinds = {each.key["reference"]: kind for kind in REFERENCE_KINDS for each in study.shards[kind]}
+    for name, (shard, *_) in by_key(shards, "reference").items():
+        known_by = code(shard.identity.get(f"references.{name}", "unrecorded").removeprefix(f"{kinds[name]}, "))
+        if frame := shard.identity.get("bert.frame"):
+            yield (
+                f"In the reference `bert`, a word's vector was the mean over its tokens in the text {quoted(frame)}, "
+                f"at the last layer of {code(study.description.revisions['bert']['id'])} at "
+                f"{code(shard.identity['bert.revision'])}."
+            )
+        elif said := shard.identity.get(f"references.{name}.kind"):
+            n = len(shard.read()["matrix"].unique())
+            yield (
+                f"The reference {code(name)} was {f'{n:,} participants’ matrices' if n > 1 else 'a matrix'} of "
+                f"{said} between {shard.notes.rows // n:,} labels{', with the sign turned' * (said != 'similarity')}, "
+                f"from a file ({known_by})."
+            )
+        else:
+            fitted = (study.description.reading_settings or {}).get(name, {})
+            used = {key: value for key, value in fitted.items() if value is not None}
+            yield f"The {kinds[name]} {code(name)} came from a file ({known_by}).{listed(used)}"

@@ -4,21 +4,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from semlake.analysis.report.wording import layer_set
 from semlake.extract.backends.architecture import narrower_layer
 from semlake.extract.backends.protocol import Progress
 from semlake.flows.jobs.base import Inspected, Job
 from semlake.flows.jobs.items import Items, ItemsJob, start_token_text
-from semlake.flows.jobs.texts import EncodingJob, TextItems
+from semlake.flows.jobs.texts import EncodingJob, TextItems, how_texts_were_shown
 from semlake.flows.jobs.words import WordItems
+from semlake.flows.prose import by_key, code, codes, describes, quoted, settings_of
 from semlake.flows.runtime import host
 from semlake.flows.runtime.progress import warn
 from semlake.flows.study.resolved import Study
 from semlake.flows.study.settings.models import ModelSettings
 from semlake.lake.activations import Activations, write_activations
+from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.layout import ACTIVATIONS
 from semlake.lake.schemas.raw import MASKED, TEXT_STRATEGIES
 from semlake.lake.sealed import Document
+from semlake.lake.shards import Shard
 
 
 @dataclass(frozen=True)
@@ -82,3 +86,53 @@ def states_jobs(study: Study, model: ModelSettings) -> Iterator[Job]:
         yield StatesJob(study, model, strategy)
         if of_texts and study.items and study.items["instruction"].null_count < len(study.items):
             yield StatesJob(study, model, strategy + MASKED)
+
+
+OPERATORS = 'Soliman (2025). "Measuring Latent Operator States in Transformer Mid-Layers".'
+_STRATEGIES = {
+    "averaged": "a word's state was the mean over its tokens, and then over its sentences",
+    "cls": "a text's state was that of the first token, such as `[CLS]`",
+    "last": "a text's state was that of the last token",
+    "mean": "a text's state was the mean over its tokens",
+    "target": "a text's state was the mean over the tokens of its target word",
+    "generated": "the model continued each text greedily for up to {generated_tokens} tokens, and the state of each of "
+    "those was kept, as in Soliman (2025)",
+}
+_WHY_LEFT_OUT = {"averaged": "no usable sentence", "target": "no target that the model saw, or only outliers"}
+
+
+@describes("Hidden states", ACTIVATIONS, cites=(OPERATORS,))
+def describe_states(study: Contents, shards: list[Shard]) -> Iterator[str]:
+    texts = settings_of(study, "texts")
+    for strategy, own in by_key(shards, "strategy").items():
+        if strategy.endswith(MASKED):
+            what = f"the same states were taken with {quoted(texts['placeholder'])} in place of the instruction"
+        elif strategy in _STRATEGIES:
+            what = _STRATEGIES[strategy].format(**texts)
+        else:
+            frame = study.used_identity.get(f"states.{strategy}_frame")
+            what = "a word's state was the mean over its tokens" + f" in the text {quoted(frame)}" * bool(frame)
+        facts: dict[str, list[str]] = {}
+        for shard in own:
+            for fact in _facts(shard):
+                facts.setdefault(fact, []).append(shard.key["model"])
+        said = "".join(f" For {codes(models)}, {fact}." for fact, models in facts.items())
+        yield f"Under the strategy {code(strategy)}, {what}.{said}"
+    if any(map(study.is_of_texts, shards)):
+        yield from filter(None, [how_texts_were_shown(study)])
+    if any(
+        each.identity.get("states.start", "none") != "none"
+        and each.key["strategy"].removesuffix(MASKED) not in ("cls", "last", "generated")
+        for each in shards
+    ):
+        yield "In a causal model, a token whose state was over ten times the usual length entered no mean."
+    yield "Layer 0 is the embedding, and a model's last layer is taken after any final norm."
+
+
+def _facts(shard: Shard) -> Iterator[str]:
+    yield f"{layer_set(shard.notes.layers)} {'were' if shard.notes.layers[1:] else 'was'} kept"
+    if shard.notes.start_token:
+        yield f"the token {quoted(shard.notes.start_token)} came before every text"
+    if (n_lost := shard.notes.asked - shard.notes.rows) > 0:
+        why = _WHY_LEFT_OUT.get(shard.key["strategy"].removesuffix(MASKED), "only outliers among the tokens")
+        yield f"{n_lost:,} had {why} and got no state"

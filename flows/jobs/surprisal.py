@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from semlake.analysis.report.wording import count
 from semlake.extract.backends.architecture import Architecture, fills_masks, generates, max_length
 from semlake.extract.backends.presentation import Presentation, start_for_surprisal
 from semlake.extract.backends.protocol import ModelSpec, Progress
@@ -16,7 +17,8 @@ from semlake.extract.states.encoding import Framed
 from semlake.extract.surprisal import Scored, Text, Windows, lay_out, score_causal, score_masked
 from semlake.flows.jobs.base import Inspected, Job, origin
 from semlake.flows.jobs.items import ItemsJob, start_token_text
-from semlake.flows.jobs.texts import TextItems
+from semlake.flows.jobs.texts import TextItems, how_texts_were_shown
+from semlake.flows.prose import by_key, code, describes, quoted
 from semlake.flows.runtime import host
 from semlake.flows.study.resolved import Study
 from semlake.flows.study.settings.models import ModelSettings
@@ -26,6 +28,8 @@ from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.raw import LONGEST_DEFAULT_WINDOW, RAW
 from semlake.lake.sealed import Document
+from semlake.lake.shards import Shard
+from semlake.lake.surprisals import by_text
 
 if TYPE_CHECKING:
     from semlake.extract.backends.local.backend import LocalBackend
@@ -214,3 +218,60 @@ class SurprisalJob(ItemsJob):
                 for each in row.get("regions") or ()
             ],
         }
+
+
+_WORKS = (
+    'Kauf and Ivanova (2023). "A Better Way to Do Masked Language Model Scoring". ACL.',
+    'Oh and Schuler (2024). "Leading Whitespaces of Language Models’ Subword Vocabulary Pose a Confound for '
+    'Calculating Word Probabilities". EMNLP.',
+    'Pimentel and Meister (2024). "How to Compute the Probability of a Word". EMNLP.',
+)
+
+
+@describes("Surprisal", "surprisals", cites=_WORKS)
+def describe_surprisal(study: Contents, shards: list[Shard]) -> Iterator[str]:
+    for model, own in by_key(shards, "model").items():
+        yield f"The surprisals of {code(model)} are in nats. {' '.join(_how_texts_were_read(own))}".strip()
+    if not (readings := [shard.notes.reading for shard in shards if shard.notes.reading]):
+        return
+    yield (
+        f"{how_texts_were_shown(study)} Each text was tokenised as a whole. A token belonged to the word or region in "
+        "which its last character lay, and one of only white space to the next. A text's total was the sum over its "
+        "tokens, with those of any frame or instruction."
+    ).strip()
+    if not all(each["is_masked"] for each in readings):
+        yield (
+            "In a model that predicts the next token, the surprisal of a word, region or target was the sum over its "
+            "tokens, corrected for the probability that a word ends before it and after it (Pimentel and Meister, "
+            "2024; Oh and Schuler, 2024). Totals were not corrected."
+            if study.description.boundary
+            else "The analyses took the plain sum over a word's, region's or target's tokens, with no term for its end."
+        )
+
+
+def _how_texts_were_read(shards: list[Shard]) -> Iterator[str]:
+    texts, first, reading = by_text(shards), shards[0], shards[0].notes.reading or {}
+    has_opening = any(value for name, value in first.identity.items() if name.endswith(".system_prompt"))
+    if reading:
+        yield f"They were computed in {reading['dtype']}, for {count(len(texts), 'text')}."
+    if reading.get("is_masked"):
+        yield "They are negative pseudo-log-likelihoods, for which each token was masked with the rest of its word"
+        yield "(Kauf and Ivanova, 2023)."
+    elif False in texts["has_bos"].to_pylist():
+        yield "Nothing came before a text, so its first token had no probability and entered no sum."
+    elif first.notes.start_token:
+        yield f"The token {quoted(first.notes.start_token)} came before every text."
+    elif not has_opening and first.identity.get("texts.style") != "chat":
+        yield "A start token came before every text."
+    if first.identity.get("texts.surprisal.leading_space"):
+        yield "The first word came after a space."
+    if end := reading.get("end_token"):
+        yield f"A total included the token {quoted(end)} after the text."
+    if n_long := sum((shard.notes.reading or {}).get("n_long", 0) for shard in shards):
+        window, n_before = reading["window"], reading["window"] - reading["stride"]
+        yield (
+            f"Of the texts, {n_long:,} had more than {window:,} tokens and were read in windows of that size, in "
+            f"which each token was scored once, after at least {n_before:,} others or all that there were."
+        )
+    if n_null := texts["total"].null_count:
+        yield f"Of the texts, {n_null:,} had no total, for a character that the model cannot spell or a lone token."

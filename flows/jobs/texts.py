@@ -16,11 +16,14 @@ from semlake.extract.states.encoding import EncodedText, Framed, encode_texts
 from semlake.extract.stimuli.templates import fill
 from semlake.flows.jobs.base import Inspected
 from semlake.flows.jobs.items import Items, ItemsJob
+from semlake.flows.prose import by_key, code, describes, quoted, settings_of
 from semlake.flows.runtime import host
 from semlake.flows.study.settings.sources import TextSettings
+from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.raw import MASKED
 from semlake.lake.sealed import Document
+from semlake.lake.shards import Shard
 
 if TYPE_CHECKING:
     from semlake.extract.states.shown import Shown
@@ -200,3 +203,22 @@ class EncodingJob(ItemsJob):
             }
         )
         self.study.store.write(self.kind, self.key, table, self.identity, **notes)
+
+
+def how_texts_were_shown(study: Contents) -> str:
+    """Returns the methods' sentences on what stood around each text, which are none for a bare one."""
+    own, said = settings_of(study, "texts"), []
+    if own.get("frame"):
+        said.append(f"Each text stood in the frame {quoted(own['frame'])}.")
+    elif any(each.read()["instruction"].null_count < each.notes.rows for each in study.shards["items"]):
+        said.append(f"After a text came {quoted(own['separator'])}, its instruction, and {quoted(own['ending'])}.")
+    if own.get("style") == "chat":
+        said.append("Each text was the user's turn in the chat template.")
+    return " ".join(said)
+
+
+@describes("Hidden states", "encodings", place=1)
+def describe_cuts(study: Contents, shards: list[Shard]) -> Iterator[str]:
+    for model, own in by_key(shards, "model").items():
+        if n_cut := max(each.read()["is_cut"].to_pylist().count(True) for each in own):
+            yield f"The ends of {n_cut:,} of the texts were cut off, to fit the length of {code(model)}."

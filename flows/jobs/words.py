@@ -9,10 +9,13 @@ from semlake.extract.stimuli.prompts import frame_ending_at_cue
 from semlake.flows.jobs.base import Inspected, check_spelling
 from semlake.flows.jobs.items import Items
 from semlake.flows.jobs.references import SentenceJob
+from semlake.flows.prose import codes, describes
 from semlake.flows.study.paradigms import READY_MADE
+from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
 from semlake.lake.sealed import Document
+from semlake.lake.shards import Shard
 
 if TYPE_CHECKING:
     from semlake.extract.states.shown import Shown
@@ -81,3 +84,9 @@ class WordItems(Items):
         if lost and not (self.is_corpus and shown.spans):
             raise SemlakeError(f"{self.model.label} cannot spell {lost[0]!r} in the texts of the strategy {self.part}.")
         return shown
+
+
+@describes("Materials", imported=None, place=-1)
+def describe_vocabulary(study: Contents, shards: list[Shard]) -> Iterator[str]:
+    if study.words:
+        yield f"The vocabulary had {len(study.words):,} words, such as {codes(study.words[:5])}."

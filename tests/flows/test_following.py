@@ -156,9 +156,9 @@ def test_an_import_does_not_get_the_prompt_of_a_paradigm_that_left(semlake_, mod
     (tmp_path / "t.csv").write_text('run,input,output\n0,dog,"cat, cow"\n')
     gather(semlake_, study_of(models["llama"], free_association=ASSOCIATION))
     semlake_("import", "trials", tmp_path / "t.csv", "--study", "s", "--model", "p", "--paradigm", "free_association")
-    assert "few_shot" in semlake_("methods", "s") and "{cue}" in semlake_("methods", "s")
+    assert "plain text" in semlake_("methods", "s") and "{cue}" in semlake_("methods", "s")
     gather(semlake_, study_of(models["llama"]))
-    assert "few_shot" not in semlake_("methods", "s") and "{cue}" not in semlake_("methods", "s")
+    assert "plain text" not in semlake_("methods", "s") and "{cue}" not in semlake_("methods", "s")
 
 
 def test_a_config_builds_on_the_last_analysis_that_ended(semlake_, models, tmp_path, monkeypatch):

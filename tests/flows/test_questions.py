@@ -273,8 +273,12 @@ def test_the_notebook_gives_the_lakes_own_numbers(finished):
 
 def test_the_methods_say_what_was_run(asked):
     text = asked("methods", "tiny")
-    assert all(part in text for part in (ODD, "`scale = [1, 10]`", "180 of `llama`", "semlake 0."))
+    assert all(part in text for part in (ODD, "a rating from 1 to 10", "`llama` had 180 trials", "semlake 0."))
     assert "temperature" not in text.partition("### `odd`")[2].partition("###")[0]
+    of = {part.partition("\n")[0].strip("`"): part for part in text.split("### ")}
+    assert "greedily, with at most 12 tokens" in of["written"] and "once at temperature 0.5" in of["written"]
+    assert "temperature 1 and top-p 1, with at most 8" in of["features"] and "No trial was asked" in of["features"]
+    assert f"```text\nRate {WORDS[0]}:\n```" in of["size"] and "scale of `back` ran the other way" in of["size"]
     assert ODD in (asked.lake / "reports/tiny/report.html").read_text(encoding="utf-8")
 
 

@@ -24,11 +24,8 @@ class Method:
 
     step: type[Step]
     text: str | Callable[[Source], str]
-    """A function can look at the results, and say only what applied. The step's settings are listed after it."""
+    """A function of the results can say only what applied, or nothing. The step's settings are listed after it."""
     cites: tuple[str, ...]
-
-    def has_run(self, source: Source) -> bool:
-        return any(source.rows(f"from {table} where study = $study limit 1") for table in self.step.tables)
 
     def write(self, source: Source) -> str:
         return self.text if isinstance(self.text, str) else self.text(source)
@@ -84,7 +81,3 @@ def topics() -> dict[str, Topic]:
     """Returns the topics by their files' names, in the report's order."""
     found = {file.name: import_module(f"{__name__}.{file.name}").TOPIC for file in pkgutil.iter_modules(__path__)}
     return dict(sorted(found.items(), key=lambda each: each[1].place))
-
-
-def methods_of_analysis(source: Source) -> list[Method]:
-    return [method for topic in topics().values() for method in topic.methods if method.has_run(source)]

@@ -12,7 +12,7 @@ from semlake.analysis.report.charts import Dots, Lines
 from semlake.analysis.report.charts.style import colours, study_palette
 from semlake.analysis.report.render import findings, render_report
 from semlake.analysis.report.rows import Source
-from semlake.analysis.report.topics import methods_of_analysis, topics
+from semlake.analysis.report.topics import topics
 from semlake.analysis.steps import STEPS
 from semlake.lake.errors import SemlakeError
 from semlake.lake.export import to_csv
@@ -227,14 +227,6 @@ def test_nothing_is_claimed_of_behaviour_whose_reliability_is_missing(tables, un
         assert not any(claim in sentence for sentence in findings(Source(tables.sql, tables.study)).sentences)
     assert "for consensus" in page
     assert any("2 held and 8 are not tested" in headline for headline in report.headlines)
-
-
-def test_a_topic_gives_its_methods_only_if_its_steps_gave_rows(tables):
-    assert methods_of_analysis(Source(tables.sql, tables.study)) == []
-    tables.add("rsa", FC, model="a", layer=1, r=0.2)
-    (paragraph,) = methods_of_analysis(Source(tables.sql, tables.study))
-    assert paragraph.startswith("Representational similarity analysis")
-    assert methods_of_analysis(Source(tables.sql, "another")) == []
 
 
 def test_a_topic_names_the_steps_whose_tables_it_shows():
