@@ -114,13 +114,13 @@ SECTIONS = (
             group by all""",
             f"""{_percent("sum(n_strict)", "sum(asked)")} as "% strict",
             {_percent("sum(n_repaired)", "sum(asked)")} as "% repaired", sum(n_counted)::bigint as counted,
-            avg(per_cue)::decimal(12, 1) as "per cue",
+            avg(per_cue)::decimal(12, 1) as "per cue or text",
             {_percent("sum(by_repair)", "sum(n_counted)")} as "% from repair" """,
         ),
     ),
     Section(
         "Commonest counted responses",
-        "A word that most cues get says more about the prompt, or the model's habits, than about any cue.",
+        "A word that most cues or texts get says more about the prompt, or the model's habits, than about any of them.",
         f"""
         with commonest as materialized (
             select study, {_SERIES}, response, count(*) as n, count(repair) as by_repair,
@@ -139,7 +139,8 @@ SECTIONS = (
             from trials where study = $study group by all
         )
         select {_SERIES}, response, n as times, {_percent("n", "total")} as "% of all",
-            {_percent("n_reached", "n_cues")} as "% of cues", {_percent("by_repair", "n")} as "% from repair"
+            {_percent("n_reached", "n_cues")} as "% of cues or texts",
+            {_percent("by_repair", "n")} as "% from repair"
         from commonest join asked using ({_SERIES}) left join reached using ({_SERIES}, response)
         order by {_SERIES}, n desc, response""",
     ),

@@ -103,7 +103,7 @@ RELIABILITY = result(
     integer("layer", "The layer that a budget is compared with."),
     number("runs", "The runs in each half, or in the budget."),
     number("r", "The correlation between the halves, or between the budget's behaviour and the layer."),
-    number("reliability", "How well all the runs would repeat, by the Spearman-Brown formula. Null for budgets."),
+    number("reliability", "That of all the runs, by Spearman-Brown. It does not cover the wording. Null for budgets."),
     number("noise_ceiling", "Its square root: the highest RSA to expect."),
     flag("is_too_noisy", "Whether the reliability is under 0.5, or the halves do not clearly correlate."),
     integer("runs_needed", "The runs that would bring a lower reliability up to 0.5, by Spearman-Brown."),

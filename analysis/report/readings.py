@@ -13,6 +13,31 @@ def about(pick: Callable[[Rows], Row], sentence: str) -> Reading:
     return lambda rows: say(sentence, pick(rows), rows)
 
 
+def strongest(rows: Rows, value: str) -> Row:
+    """Returns the highest of the rows that the gate found clear, or of all if it found none."""
+    return highest(where(rows, is_clear=True) or rows, value)
+
+
+def among(rows: Rows) -> str:
+    """Returns the sentence that follows one about the strongest of several judged rows."""
+    if not rows[1:]:
+        return ""
+    n_clear = len(where(rows, is_clear=True))
+    which = {0: "the highest of", 1: "the only clear result in"}.get(
+        n_clear, f"the highest of {n_clear} clear results in"
+    )
+    return f" That is {which} {len(rows):,} comparisons."
+
+
+def by_model(rows: Rows, value: str, form: str = "") -> str:
+    """Tells one model's value, or the range of several models' with who is at each end."""
+    low, high = (say(f"{{{value}:{form}}}", pick(rows, value)) for pick in (lowest, highest))
+    if low == high:
+        return f"{low} for {rows[0]['model']}" if len(rows) == 1 else f"{low} for each of {len(rows)} models"
+    ends = f"{low} for {lowest(rows, value)['model']} and {high} for {highest(rows, value)['model']}"
+    return f"between {ends}" if rows[2:] else ends
+
+
 def behaviour_first(rows: Rows) -> Rows:
     """Returns the rows about behaviour, which is what the study asks about, or all if there are none."""
     return [

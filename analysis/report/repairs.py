@@ -15,7 +15,8 @@ REPAIRED = f"""
     group by model, paradigm, condition, usable having share >= {MUCH}
     order by all"""
 SERIES = "model+paradigm+condition"
-_VALUES = {"r": "r = {r}", "rho": "rho = {rho}", "accuracy": "{accuracy:.1%}", "p_value": "{p_value}"}
+_VALUES = {"r": "r = {r}", "rho": "rho = {rho}", "p_value": "{p_value}"}
+_VALUES |= {share: f"{{{share}:.1%}}" for share in ("accuracy", "agreement")}
 
 
 class Strictly(NamedTuple):

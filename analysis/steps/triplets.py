@@ -46,6 +46,7 @@ class TripletAgreement(Step):
             number("raw_accuracy", "The same for `raw_odd`: the likeliest word, with no word's mean taken off."),
             number("chance", "One third."),
             integer("n_triplets", "The usable choices whose words have states. Each order of a triplet counts."),
+            integer("n_distinct", "The different triplets among them."),
             N_WORDS,
             REASON,
         )
@@ -75,6 +76,7 @@ class TripletAgreement(Step):
             found = _agreement(layer.cosines, choices).columns("accuracy", is_signed=False)
             for name, variant in zip(self._variants, variants, strict=True):
                 found[f"{name}_accuracy"] = _agreement(layer.cosines, variant).value
+            found["n_distinct"] = len(np.unique(np.sort(choices) @ len(self.work.words) ** np.arange(3)))
             key = layer.key | series.as_choices()
             self.add("triplet_agreement", **key, **found, chance=1 / 3, n_triplets=len(choices))
 

@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from semlake import SemlakeError, analysis
+from semlake.analysis.stats.agreement import correlate_answers
 from semlake.analysis.stats.continuous import PENALTIES, cross_validated_r2
 from semlake.analysis.stats.correlation import spearman
 from semlake.analysis.stats.divergence import divergence_test
@@ -90,3 +91,18 @@ def test_cka_equals_the_unbiased_formula():
     x = rng.normal(size=(30, 8)) + 3
     y = x[:, :5] + rng.normal(size=(30, 5))
     assert analysis.cka(x, y) == pytest.approx(hsic(x, y) / (hsic(x, x) * hsic(y, y)) ** 0.5)
+
+
+def test_agreement_between_wordings_equals_a_plain_jackknife_over_words():
+    rng = np.random.default_rng(0)
+    words = rng.random((40, 12)).argsort()[:, :2]
+    one, other = rng.normal(size=(2, 40)) + rng.normal(size=40)
+    one[3] = np.nan
+    plain = [
+        np.corrcoef(one[kept], other[kept])[0, 1]
+        for kept in (np.isfinite(one) & (words != word).all(axis=1) for word in range(-1, 12))
+    ]
+    found = correlate_answers(one, other, words)
+    assert found.value == pytest.approx(plain[0])
+    assert np.linalg.norm(found.deviations) == pytest.approx(np.std(plain[1:]) * np.sqrt(11))
+    assert correlate_answers(np.ones(40), other, words).value is None

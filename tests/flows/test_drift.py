@@ -31,7 +31,7 @@ def test_only_the_date_whose_answers_changed_is_flagged(semlake_, tmp_path, monk
         for date in DATES[:2]:
             monkeypatch.setenv("SEMLAKE_DATE", date)
             semlake_("collect", study)
-        assert "has not drifted" in semlake_("drift", "tiny", "--fail-on-drift")
+        assert "No drift was detected" in semlake_("drift", "tiny", "--fail-on-drift")
         server.requests.clear()
         assert "Nothing is left" in semlake_("collect", study)
         assert server.requests == []

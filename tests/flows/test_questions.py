@@ -63,6 +63,7 @@ answer = "choice"
 read = "probabilities"
 runs = 2
 prompt = "Of {{candidates}}, {{cue}} goes with"
+conditions.other = {{prompt = "{{candidates}}: {{cue}} and"}}
 [paradigms.features]
 items = "words"
 answer = "words"
@@ -74,6 +75,8 @@ sampled_retries = 0
 prompt = "{{cue}}:"
 [states]
 strategies = ["meaning"]
+[analysis]
+paraphrases = ["back", "other"]
 [analysis.probes]
 label = "size"
 continuous = true
@@ -151,6 +154,13 @@ def test_ratings_equal_plain_transformers(asked, plain):
         mean = shares @ np.arange(1, 11) / shares.sum()
         assert rating == pytest.approx(11 - mean if condition == "back" else mean, abs=1e-3)
         assert mass == pytest.approx(shares.sum(), rel=1e-3)
+
+
+def test_paraphrases_agree_as_their_plain_answers_do(asked):
+    found = dict(asked.rows("select paradigm, r from paraphrase_agreement"))
+    lake, pairs = semlake.Lake(asked.lake), np.triu_indices(len(WORDS), 1)
+    sides = [lake.similarity("tiny", "llama", "one", condition=each).to_numpy()[pairs] for each in ("default", "other")]
+    assert found == pytest.approx({"size": -1, "one": np.corrcoef(sides)[0, 1]}, abs=1e-4)
 
 
 def test_triplet_choices_equal_plain_transformers(asked, plain):
@@ -381,3 +391,5 @@ def test_a_text_without_its_target_is_left_out_of_the_states_and_counted(semlake
     states = semlake.Lake(semlake_.lake).activations("tiny", "llama", "target")
     assert list(states.items) == ["1", "2", "3", "4"]
     assert semlake_.rows("select count(total), count(target) from surprisals") == [(6, 4)]
+    assert semlake_.rows("select item from left_out where source = 'target' order by all") == [("5",), ("6",)]
+    assert "llama leave out 2 of the 6 texts" in (semlake_.lake / "reports/tiny/report.html").read_text()

@@ -207,6 +207,7 @@ CHANGES = {
     "analysis.folds": recomputes(3, *ON_RIDGES),
     "analysis.lexical": recomputes(["bert"], *ON_RIDGES),
     "analysis.svd_dimensions": recomputes([3], "Variants"),
+    "analysis.paraphrases": recomputes(["default"], "Paraphrases"),
     "analysis.budgets": recomputes([0.3], "Reliability"),
     "analysis.strata": recomputes(False, "Strata"),
     "analysis.min_stratum_words": recomputes(5, "Strata"),

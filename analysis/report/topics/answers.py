@@ -1,15 +1,15 @@
 """The audits of the models' answers."""
 
-from semlake.analysis.report.readings import about, span
-from semlake.analysis.report.repairs import REPAIRED
-from semlake.analysis.report.rows import Rows, group, select, where
-from semlake.analysis.report.topics import Lines, Statement, Statements, Table, Topic, say
-from semlake.analysis.report.wording import forced, listing
+from semlake.analysis.report.readings import about, by_model, span
+from semlake.analysis.report.repairs import REPAIRED, SERIES
+from semlake.analysis.report.rows import Rows, alike, defined, group, select, where
+from semlake.analysis.report.topics import Evidence, Lines, Statement, Statements, Table, Topic, say
+from semlake.analysis.report.wording import listing
 
 TOPIC = Topic(
     "The models' answers",
-    "The results are only as good as the answers behind them. The strict reading follows the paper's "
-    "rule; the repaired one also recovers what the model plainly meant.",
+    "Did the models answer as they were asked? Each written answer is read twice. The strict reading takes only the "
+    "exact format, and the repaired one also recovers what the model plainly meant.",
     place=160,
 )
 
@@ -19,7 +19,7 @@ def _read_trials(rows: Rows) -> str:
         say("{n} of {paradigm+condition}", same[0] | {"n": int(sum(row["trials"] for row in same))}, rows)
         for same in group(rows, "paradigm+condition").values()
     ]
-    return f"Trials in all: {listing(totals)}."
+    return f"Trials, over all who answered: {listing(totals)}."
 
 
 def _read_compliance(rows: Rows) -> str:
@@ -39,7 +39,7 @@ def _read_repairs(rows: Rows) -> str:
     for (reading,), same in group(rows, "reading").items():
         repaired, rejected = (sum(row["n"] for row in where(same, outcome=o)) for o in ("repaired", "rejected"))
         parts.append(f"the {reading} reading repairs {repaired:,.0f} and rejects {rejected:,.0f}")
-    return f"In all, {'; '.join(parts)}."
+    return f"Of the words in all rows, {'; '.join(parts)}."
 
 
 TOPIC.show(
@@ -54,7 +54,7 @@ TOPIC.show(
     _read_trials,
     Table(
         "model | paradigm | condition | reading | trials | asked: Words asked | usable | usable_share: Share | "
-        "mean_per_cue: Mean a cue"
+        "mean_per_cue: Mean a cue or text"
     ),
 )
 TOPIC.show(
@@ -116,7 +116,7 @@ TOPIC.show(
     """,
     about(
         lambda rows: max(rows, key=lambda row: abs(row["pick_rate"] - row["expected_rate"])),
-        "The largest bias is at position {candidate_position} for {paradigm+condition+model}: picked in "
+        "The largest gap is in {paradigm+condition}, where {model} picked position {candidate_position} in "
         "{pick_rate:.1%} of {offered:offer}, against {expected_rate:.1%} expected.",
     ),
     Lines(
@@ -127,13 +127,13 @@ TOPIC.show(
         x_label="position in the list",
         panels="paradigm+condition",
     ),
+    evidence=Evidence("the positions in {paradigm+condition} of {model}", "ratio", n="offered", unit="offer"),
 )
 
-# Imported trials may be people's, so they are never pooled with a model's.
+# Imported trials may be people's, so they are never told together with a model's.
 _USABLE = """
-    select paradigm, condition, if(is_imported, model, null) as imported, sum(trials) as trials,
-        avg(usable_share) as usable_share, avg(strict_share) as strict_share, avg(forced_share) as forced_share,
-        if(bool_or(is_too_noisy), null, avg(reliability)) as reliability
+    select paradigm, condition, if(is_imported, model, null) as imported, model, trials, usable_share, strict_share,
+        forced_share
     from usable_associations
     left join (
         select study, model, paradigm, condition, usable_share as strict_share
@@ -141,28 +141,21 @@ _USABLE = """
     ) using (study, model, paradigm, condition)
     left join (select study, model, paradigm, condition, forced_share from compliance)
         using (study, model, paradigm, condition)
-    left join (select study, model, paradigm, condition, is_imported from paradigms)
+    left join (select study, model, paradigm, condition, is_imported, is_text from paradigms)
         using (study, model, paradigm, condition)
-    anti join (from item_choices where valid_mass is not null) using (study, model, paradigm, condition)
-    left join (from reliability where measure in ('split_half', 'retest')) using (study, model, paradigm, condition)
-    where study = $study and is_counted and usable_share is not null
-    group by all
-    order by paradigm, condition, imported nulls first"""
+    where study = $study and is_counted and usable_share is not null and is_text is not false
+    order by paradigm, condition, imported nulls first, model"""
 
 
-@TOPIC.finding(_USABLE, REPAIRED, rank=200)
+@TOPIC.finding(_USABLE, REPAIRED, per="paradigm+condition+imported", rank=200)
 def quality(rows: Rows, repaired: Rows) -> Statements:
-    for row in rows:
-        repeat = ", and a repeat of the study would agree with them at about r = {reliability}"
-        is_repaired = (
-            where(repaired, paradigm=row["paradigm"], condition=row["condition"]) and row["strict_share"] is not None
-        )
-        yield Statement(
-            "In {trials:trial} of {paradigm+condition}{by}, {usable_share:.1%} of the answers asked for were usable"
-            "{strictly}{forced}{repeat}.",
-            row,
-            by=f" by {row['imported']}" if row["imported"] else "",
-            strictly=say(" ({strict_share:.1%} under the strict reading)", row) if is_repaired else "",
-            forced=forced(row["forced_share"]),
-            repeat="" if row["reliability"] is None else say(repeat, row),
-        )
+    sentence = "In {n:trial} of {paradigm+condition}, the share of usable answers was {usable}."
+    slots = {"n": sum(row["trials"] for row in rows), "usable": by_model(rows, "usable_share", ".1%")}
+    leaning = [row for row in defined(rows, "strict_share") if alike(repaired, row, SERIES)]
+    if leaning:
+        sentence += " Without repairs it was {strictly}."
+        slots["strictly"] = by_model(leaning, "strict_share", ".1%")
+    if forced := [row for row in rows if row["forced_share"]]:
+        sentence += " The share of trials in which a constraint forced the answer was {forced}."
+        slots["forced"] = by_model(forced, "forced_share", ".1%")
+    yield Statement(sentence, rows[0] | slots)

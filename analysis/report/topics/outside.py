@@ -1,19 +1,23 @@
 """Behaviour and states against people and other outside references."""
 
-from semlake.analysis.report.readings import peak, span, tests_passed
+from typing import Any
+
+from semlake.analysis.inputs.runs import LEAST_RELIABILITY
+from semlake.analysis.report.readings import among, peak, span, strongest
 from semlake.analysis.report.repairs import REPAIRED, SERIES, strictly
-from semlake.analysis.report.rows import Rows, highest, select
-from semlake.analysis.report.topics import Dots, Lines, Statement, Statements, Table, Topic
-from semlake.analysis.report.trust import is_reliable
-from semlake.analysis.report.wording import is_significant, number, p_value
+from semlake.analysis.report.rows import Row, Rows, Source, select, where
+from semlake.analysis.report.topics import Dots, Evidence, Lines, Statement, Statements, Table, Topic, say
+from semlake.analysis.report.trust import marked, unmarked
+from semlake.analysis.report.wording import number
+from semlake.analysis.stats.jackknife import JACKKNIFE_GROUPS
 from semlake.analysis.steps.behavior_comparisons import BehaviorComparisons
 from semlake.analysis.steps.behavior_rsa import BehaviorRsa
 from semlake.analysis.steps.ratings import RatingCorrelations
 
 TOPIC = Topic(
     "People and other references",
-    "How behaviour and states compare with what lies outside the model: other models' states, word vectors, "
-    "and any human norms or ratings that were imported.",
+    "Do a model's answers resemble people's, or what other sources say of the same words? Those sources are imported "
+    "answers, norms and ratings, word vectors, and the hidden states of other models.",
     steps=(BehaviorRsa, BehaviorComparisons, RatingCorrelations),
     place=110,
 )
@@ -25,6 +29,61 @@ _HAS_STATES = """model in (
         union select model from completeness
         where study = $study and model is not null and condition is null and part != 'surprisal' and done > 0
     )"""
+_OTHER_SERIES = "other_model+paradigm+other_condition"
+_MATCH = Evidence("the match of {model} in {paradigm+condition} with {reference+strategy}", "r", answers=(SERIES,))
+_PAIR = "the comparison of {model+condition} with {other_model+other_condition} in {paradigm}"
+_ALIKE = Evidence(_PAIR, "r", answers=(SERIES, _OTHER_SERIES))
+_UNLIKE = Evidence(_PAIR, "divergence", n="n_cues", unit="cue", answers=_ALIKE.answers, p_value="p_value")
+# Answers have a reliability only if they make a matrix of words, and imported ratings only if they name their raters.
+_RATINGS = f"""(
+    select *, if(is_rating or layer is not null, null, condition) as sampled_condition,
+        if(ratings in (
+            select model from reliability
+            where study = $study and paradigm = 'ratings' and r is not null
+                and coalesce(reliability, 0) < {LEAST_RELIABILITY}
+        ), 'the raters agree too little', null) as doubt
+    from {marked("rating_correlations")}
+    left join (select distinct study, model, paradigm, condition, true as is_rating from judgments where study = $study)
+        using (study, model, paradigm, condition)
+)"""
+_RHO = Evidence(
+    "the correlation of {model+paradigm+condition} with the ratings “{ratings}”",
+    "rho",
+    n="n_pairs",
+    unit="rated item",
+    answers=("model+paradigm+sampled_condition",),
+    sign=0,
+)
+_OF_RATINGS = "paradigm, condition, rho, rho_low, rho_high, n_pairs, reason, sampled_condition, doubt"
+
+
+def _read_comparisons(rows: Rows) -> str:
+    named = [row | {"pair": say("{model+condition} with {other_model+other_condition}", row, rows)} for row in rows]
+    return span("The correlation", "r", "pair+paradigm")(named)
+
+
+def _comparisons_method(source: Source) -> str:
+    tested = (
+        " Whether their responses differed was tested on a fixed sample of cues, by permuting whole participants or "
+        "runs. The statistic was the cues' mean Jensen-Shannon divergence."
+    )
+    return (
+        "Two sets of answers in one task were compared by Pearson's r between their similarities of cues, with a 95% "
+        "jackknife interval over words. Its ceiling was the geometric mean of their reliabilities."
+    ) + tested * bool(source.rows(select("behavior_comparisons", "p_value", "p_value is not null")))
+
+
+TOPIC.method(
+    BehaviorRsa,
+    "The similarities of cues that a model's answers imply were correlated with those of each outside reference, by "
+    "Pearson's r over all pairs of words, with a 95% jackknife interval over words.",
+)
+TOPIC.method(BehaviorComparisons, _comparisons_method)
+TOPIC.method(
+    RatingCorrelations,
+    "Ratings were compared by Spearman's rho, over the rated pairs or words in the vocabulary. The 95% jackknife "
+    f"interval left out words with all their pairs, in at most {JACKKNIFE_GROUPS} groups.",
+)
 
 TOPIC.show(
     "behavior-rsa",
@@ -39,6 +98,7 @@ TOPIC.show(
     """,
     span("The match", "r", "paradigm+condition+model+reference+strategy"),
     Dots("r", "RSA (r)", "model+has_states", "paradigm", "condition", panels="reference+strategy"),
+    evidence=_MATCH,
 )
 TOPIC.show(
     "behavior-comparisons",
@@ -46,87 +106,103 @@ TOPIC.show(
     "Models, people and conditions in one paradigm. The ceiling is the highest r that their noise allows. A small "
     "p-value says that they give different responses, however alike their geometry is.",
     select("behavior_comparisons", "* exclude (study, is_complete)"),
-    tests_passed("The responses differ by more than chance in {n_passed} of {n_tested:tested pair}."),
+    _read_comparisons,
     Table(
         "paradigm | model: One | condition: Its condition | other_model: The other | other_condition: Its condition | "
         "r: r | ceiling | p_value",
         settings="condition+other_condition",
     ),
+    evidence=_ALIKE,
 )
 TOPIC.show(
     "ratings-by-layer",
     "Hidden states against word-pair ratings",
     "Spearman's rho over the rated pairs that the vocabulary covers.",
-    select(
-        "rating_correlations",
-        "ratings, condition, strategy, model, layer, rho, rho_low, rho_high, n_pairs, reason",
-        "layer is not null",
-    ),
-    peak("Rho", "rho", "model+strategy+ratings", "in layer {layer} ({n_pairs:pair})"),
+    select(_RATINGS, f"ratings, strategy, model, layer, {_OF_RATINGS}, is_dominated", "layer is not null"),
+    unmarked(peak("Rho", "rho", "model+strategy+ratings", "in layer {layer} ({n_pairs:pair})")),
     Lines("rho", "Spearman's rho", "model", blocks="ratings+condition", panels="strategy"),
+    evidence=_RHO,
 )
 TOPIC.show(
     "ratings-by-paradigm",
     "Behaviour against ratings",
     "Spearman's rho, with 95% intervals, over the rated pairs or words that the vocabulary covers.",
-    select(
-        "rating_correlations",
-        "ratings, model, paradigm, condition, rho, rho_low, rho_high, n_pairs, reason",
-        "layer is null",
-    ),
-    peak("Rho", "rho", "paradigm+condition+model+ratings", "({n_pairs} rated)"),
+    select(_RATINGS, f"ratings, model, {_OF_RATINGS}", "layer is null"),
+    peak("Rho", "rho", "model+paradigm+condition+ratings", "({n_pairs} rated)"),
     Dots("rho", "Spearman's rho", "model", "paradigm", "condition", panels="ratings"),
+    evidence=_RHO,
 )
 
-_BESIDE_IMPORTED = f"""
+_BESIDE_IMPORTED = """
     select pairs.*, if(one.is_imported, other_model, pairs.model) as subject,
         if(one.is_imported, pairs.model, other_model) as people
-    from (
-        from behavior_comparisons
-        where {is_reliable("paradigm")} and {is_reliable("paradigm", "other_model", "other_condition")}
-    ) as pairs
+    from behavior_comparisons as pairs
     join paradigms as one using (study, model, paradigm, condition)
     join (select study, model as other_model, paradigm, condition as other_condition, is_imported from paradigms)
         as other using (study, other_model, paradigm, other_condition)
-    where study = $study and r is not null and one.is_imported != other.is_imported
+    where study = $study and one.is_imported != other.is_imported
     order by all"""
-_RATED = """
-    select * from rating_correlations semi join judgments using (study, model, paradigm, condition)
-    where study = $study and layer is null and rho is not null
-    order by all"""
-_BEHAVIOUR_ONLY = select("behavior_rsa", where=f"r is not null and not {_HAS_STATES} and {is_reliable('paradigm')}")
+_TESTED_BESIDE_IMPORTED = f"from ({_BESIDE_IMPORTED}) where p_value is not null"
+_RATED = select(_RATINGS, where="layer is null and is_rating")
+_BEHAVIOUR_ONLY = select("behavior_rsa", where=f"not {_HAS_STATES}")
 
 
-@TOPIC.finding(_BESIDE_IMPORTED, REPAIRED, rank=60)
-def people(rows: Rows, repaired: Rows) -> Statements:
-    for row in rows:
-        differ = "differ" if is_significant(row) else "do not clearly differ"
-        yield Statement(
-            "In {paradigm+condition+other_condition}, {subject} matches {people} at r = {r}{r_interval}{limit}{test}."
-            "{strictly}",
-            row,
-            strictly=strictly([row], "r", repaired, SERIES, "other_model+paradigm+other_condition").sentence,
-            limit=f", where their noise allows up to {number(row['ceiling'])}" if row["ceiling"] else "",
-            test="" if row["p_value"] is None else f", and their responses {differ} ({p_value(row['p_value'])})",
-        )
-
-
-@TOPIC.finding(_RATED, REPAIRED, per="paradigm+ratings", rank=61)
-def ratings(rows: Rows, repaired: Rows) -> Statements:
-    yield Statement(
-        "The ratings of {model+condition} in “{paradigm}” correlate with “{ratings}” at rho = {rho}{rho_interval}{of}."
-        "{strictly}",
-        best := highest(rows, "rho"),
-        strictly=strictly([best], "rho", repaired).sentence,
-        of=f", the highest of {len(rows)}" if rows[1:] else "",
+def _about(sentence: str, row: Row, rows: Rows, **slots: Any) -> Statement:
+    """The sentence is about one row of a family, and claims it if it is clear."""
+    return Statement(
+        sentence + "{among}{strictly}", row, claims=where([row], is_clear=True), among=among(rows), **slots
     )
 
 
-@TOPIC.finding(_BEHAVIOUR_ONLY, REPAIRED, per="model", rank=140)
+@TOPIC.finding(_BESIDE_IMPORTED, REPAIRED, evidence=_ALIKE, per="paradigm+people", rank=60)
+def people(rows: Rows, repaired: Rows) -> Statements:
+    best = strongest(rows, "r")
+    yield _about(
+        "In {paradigm+condition+other_condition}, {subject} {matches} {people} in which words get similar answers: "
+        "r = {r}{r_interval}{allowing}{limit}.",
+        best,
+        rows,
+        matches="matches" if best["is_clear"] else "does not clearly match",
+        limit=f", where their noise allows about {number(best['ceiling'])}" if best["ceiling"] else "",
+        strictly=strictly([best], "r", repaired, SERIES, _OTHER_SERIES).sentence,
+    )
+
+
+@TOPIC.finding(_TESTED_BESIDE_IMPORTED, evidence=_UNLIKE, per="paradigm+people", rank=62)
+def other_responses(rows: Rows) -> Statements:
+    best = strongest(rows, "divergence")
+    yield _about(
+        "In {paradigm+condition+other_condition}, the responses of {subject} {differ} from those of {people} by more "
+        "than chance ({p_value}){allowing}.",
+        best,
+        rows,
+        differ="differ" if best["is_clear"] else "do not clearly differ",
+        strictly="",
+    )
+
+
+@TOPIC.finding(_RATED, REPAIRED, evidence=_RHO, per="paradigm+ratings", rank=61)
+def ratings(rows: Rows, repaired: Rows) -> Statements:
+    best = strongest(rows, "rho")
+    yield _about(
+        "The ratings of {model+condition} in “{paradigm}” {correlate} with “{ratings}”: rho = {rho}{rho_interval}"
+        "{allowing}.",
+        best,
+        rows,
+        correlate=("correlate" + " negatively" * (best["rho"] < 0)) if best["is_clear"] else "do not clearly correlate",
+        strictly=strictly([best], "rho", repaired).sentence,
+        summary=("“{paradigm}” against “{ratings}”", "rho = {rho}{rho_interval}", "0 with no relation"),
+    )
+
+
+@TOPIC.finding(_BEHAVIOUR_ONLY, REPAIRED, evidence=_MATCH, per="model", rank=140)
 def behaviour_only(rows: Rows, repaired: Rows) -> Statements:
-    yield Statement(
-        "The model {model} has behaviour only, and its best match is r = {r}, between {paradigm+condition} and "
-        "{reference+strategy}.{strictly}",
-        best := highest(rows, "r"),
+    best = strongest(rows, "r")
+    yield _about(
+        "In {paradigm+condition}, the answers of {model} (behaviour only) {match} {reference+strategy}: "
+        "r = {r}{r_interval}{allowing}.",
+        best,
+        rows,
+        match="match" if best["is_clear"] else "do not clearly match",
         strictly=strictly([best], "r", repaired).sentence,
     )

@@ -1,17 +1,20 @@
 """A study's own questions: ratings, triplets and continuous probes."""
 
-from semlake.analysis.report.readings import peak, span
+from semlake.analysis.report.gate import LEAST_UNITS
+from semlake.analysis.report.readings import among, peak, span, strongest
 from semlake.analysis.report.repairs import REPAIRED, strictly
-from semlake.analysis.report.rows import Rows, defined, group, highest, select
-from semlake.analysis.report.topics import Lines, Statement, Statements, Table, Topic
-from semlake.analysis.report.wording import count, is_significant
-from semlake.analysis.steps.property_probes import PropertyProbes
+from semlake.analysis.report.rows import Rows, defined, group, select, where
+from semlake.analysis.report.topics import Evidence, Lines, Statement, Statements, Table, Topic, say
+from semlake.analysis.report.trust import marked, unmarked
+from semlake.analysis.report.wording import count
+from semlake.analysis.steps.property_probes import N_FOLDS, PropertyProbes
 from semlake.analysis.steps.triplets import TripletAgreement, TripletComparisons
 
 LEAST_VALID_MASS = 0.5
 TOPIC = Topic(
     "Ratings, choices and properties",
-    "The study's own questions, and how far each layer accounts for the answers.",
+    "What do the models answer to this study's own questions, and how much of that can be read from their hidden "
+    "states, the numbers that each layer computes for a word or a text?",
     steps=(TripletAgreement, TripletComparisons, PropertyProbes),
     place=20,
 )
@@ -33,19 +36,71 @@ _OPTIONS = f"""
     group by all
     order by all
     """
+_FEW_WORDS = f"if(n_words < {LEAST_UNITS}, 'the triplets have fewer than {LEAST_UNITS} words', null) as doubt"
 _BESIDE_PEOPLE = select(
     "triplet_comparisons",
     "paradigm, condition, model, other_model, other_paradigm, other_condition, agreement, agreement_low, "
-    "agreement_high, raw_agreement, among_people, n_triplets, n_repeated, reason",
+    "agreement_high, strict_agreement, raw_agreement, among_people, n_triplets, n_repeated, reason, " + _FEW_WORDS,
 )
-_TRIPLETS = """
-    select paradigm, condition, subject, strategy, model, layer, accuracy, accuracy_low, accuracy_high, chance, reason,
-        strict_accuracy
-    from triplet_agreement where study = $study
-    order by all
-    """
+_AS_PEOPLE = Evidence(
+    "the odd ones out of {model+condition} in “{paradigm}” against those of {other_model}",
+    "agreement",
+    n="n_triplets",
+    unit="triplet",
+    against=1 / 3,
+)
+_TRIPLETS = select(
+    marked("triplet_agreement"),
+    "paradigm, condition, subject, strategy, model, layer, accuracy, accuracy_low, accuracy_high, chance, reason, "
+    "strict_accuracy, n_distinct, is_dominated, " + _FEW_WORDS,
+)
+_AS_LAYER = Evidence(
+    "the odd ones out of {subject+condition} in “{paradigm}” against the states of {model}",
+    "accuracy",
+    n="n_distinct",
+    unit="triplet",
+    layers=("model+strategy+layer",),
+    against="chance",
+)
 _PROPERTIES = select(
-    "property_probes", "label, strategy, is_masked, model, layer, r2, baseline_r2, p_value, reason", "subset is null"
+    "property_probes",
+    "label, strategy, is_masked, model, layer, r2, baseline_r2, baseline, p_value, n_items, reason",
+    "subset is null",
+)
+# A p-value already allows for the other layers.
+_BEST_LAYERS = f"""
+    from ({_PROPERTIES})
+    qualify row_number() over (partition by label, strategy, is_masked, model order by r2 desc nulls last, layer) = 1
+    order by all"""
+_PREDICTED = Evidence(
+    "the prediction of “{label}” from {model+strategy}",
+    "r2",
+    n="n_items",
+    unit="item",
+    p_value="p_value",
+    smallest=0.005,
+)
+_BASELINES = {"n_tokens": "the number of tokens"}
+
+TOPIC.method(
+    TripletAgreement,
+    "A layer's odd one out was the word outside the triplet's closest pair, by the cosines of mean-centred states. "
+    "Agreement was the share of choices that named that word, against a chance level of one third. The 95% jackknife "
+    "interval left out one word at a time, with all its triplets.",
+)
+TOPIC.method(
+    TripletComparisons,
+    "A model's agreement with imported choices was the chance that it and one participant chose the same odd one out, "
+    "averaged over the triplets that both saw, with a 95% jackknife interval over words. The participants' agreement "
+    "with each other was computed likewise, on the triplets that at least two of them saw.",
+)
+TOPIC.method(
+    PropertyProbes,
+    "A numeric label was predicted from each layer by ridge regression on standardised states. R² was computed from "
+    f"the pooled predictions for held-out folds: {N_FOLDS} random ones, or folds of whole groups where a column was "
+    "held out. Within a fold's training items, leave-one-out error chose the penalty. The baseline used those of "
+    "length, number of tokens and log frequency that were known. The p-value compared R² with the best layer's under "
+    "permuted labels, which stayed within their fifth of frequency, if known, and within any held-out group.",
 )
 
 TOPIC.show(
@@ -54,7 +109,7 @@ TOPIC.show(
     "Where ratings are read as probabilities, the valid mass is how likely the model was to answer with a point of the "
     "scale at all. If it is low, the prompt has not worked. The table judgments has every rating.",
     _JUDGMENTS,
-    lambda rows: f"There are {count(sum(row['n_rated'] for row in rows), 'rating')}.",
+    lambda rows: f"These rows sum up {count(sum(row['n_rated'] for row in rows), 'rating')}.",
     Table(
         "paradigm | condition | model | n_rated: Rated | mean | sd: SD | valid_mass: Valid mass | lowest | highest",
         settings="condition",
@@ -67,7 +122,7 @@ TOPIC.show(
     "none is left out. Read as probabilities, it is a share of the valid mass, which is how likely the model was to "
     "give any of the options. The table item_choices has every item.",
     _OPTIONS,
-    span("An option's mean share", "share", "option+paradigm+condition+model", ".1%"),
+    span("An option's mean share", "share", "model+option+paradigm+condition", ".1%"),
     Table(
         "paradigm | condition | model | option | n_items: Items | n_lost: Left out | share: Mean share | "
         "valid_mass: Valid mass",
@@ -89,55 +144,79 @@ TOPIC.show(
         settings="condition",
         if_null={"among_people": "no two saw one triplet"},
     ),
+    evidence=_AS_PEOPLE,
 )
 TOPIC.show(
     "triplet-agreement",
     "Odd one out, by layer",
     "How often the word outside a layer's closest pair is the one that was chosen, with 95% intervals.",
     _TRIPLETS,
-    peak("Agreement", "accuracy", "model+strategy+subject+paradigm+condition"),
+    unmarked(peak("Agreement", "accuracy", "model+strategy+subject+paradigm+condition")),
     Lines("accuracy", "agreement", "model", blocks="subject+paradigm+condition", panels="strategy"),
+    evidence=_AS_LAYER.marked,
 )
 TOPIC.show(
     "property-probes",
     "Predicting a number from each layer",
-    "R² for words or texts that the probe was not fitted on. The baseline knows only their length, their number of "
-    "tokens and their frequency.",
+    "R² for words or texts that the probe was not fitted on. The baseline has only their length, their number of "
+    "tokens and their frequency, as far as those are known.",
     _PROPERTIES,
     peak("R²", "r2", "model+strategy+label"),
     Lines("r2", "R²", "model", "is_masked", blocks="strategy+label", panels="model"),
+    evidence=_PREDICTED,
 )
 
 
-@TOPIC.finding(_PROPERTIES, per="label", rank=100)
+@TOPIC.finding(_BEST_LAYERS, evidence=_PREDICTED, per="label", rank=100)
 def properties(rows: Rows) -> Statements:
-    if scored := defined(rows, "r2"):
-        best = highest(scored, "r2")
-        yield Statement(
-            "“{label}” {can} be predicted from the states: the explained share (R²) is at best {r2}, in layer {layer} "
-            "of {model+strategy} ({p_value}), and {baseline_r2} from length, tokens and frequency alone.",
-            best,
-            can="can" if is_significant(best) and best["r2"] > max(0, best["baseline_r2"]) else "cannot clearly",
-            summary=("predicting “{label}”", "R² = {r2}", "{baseline_r2} from length and frequency"),
-        )
+    best = strongest(rows, "r2")
+    yield Statement(
+        "The states of {model+strategy+is_masked} {predict} “{label}” for held-out items: R² is at best {r2}, in layer "
+        "{layer} ({p_value}){allowing}. From {known} alone it is {baseline_r2}.",
+        best,
+        claims=where([best], is_clear=True),
+        predict="predict" if best["is_clear"] else "do not clearly predict",
+        known=[_BASELINES.get(each, each) for each in best["baseline"] or ["the baseline"]],
+        summary=("predicting “{label}”", "R² = {r2}", "{baseline_r2} from {known}"),
+    )
 
 
-@TOPIC.finding(_TRIPLETS, REPAIRED, per="subject+paradigm", rank=101)
+@TOPIC.finding(_TRIPLETS, REPAIRED, evidence=_AS_LAYER, per="subject+paradigm", rank=101)
 def triplets(rows: Rows, repaired: Rows) -> Statements:
-    if scored := defined(rows, "accuracy"):
-        best = highest(scored, "accuracy")
-        strict = strictly([best], "accuracy", repaired, "subject+paradigm+condition")
-        optimism = " (as the highest of {n:layer}, that is a little optimistic)" if scored[1:] else ""
-        yield Statement(
-            "The odd ones out of {subject} in “{paradigm}” agree best with layer {layer} of "
-            "{model+strategy+condition}: in {accuracy:.1%} of the triplets, where chance is 33.3%"
-            + optimism
-            + ".{strictly}",
-            best,
-            strictly=strict.sentence,
-            n=len(scored),
-            summary=("odd one out of {subject+paradigm}", "{accuracy:.1%}" + strict.note, "33.3% by guessing"),
-        )
+    best = strongest(rows, "accuracy")
+    strict = strictly([best], "accuracy", repaired, "subject+paradigm+condition")
+    yield Statement(
+        "In “{paradigm}”, the states of {model+strategy} {predict} the odd one out that {chooser} chose: the best "
+        "layer, {layer}, gets {accuracy:.0%} right{accuracy_interval:.0%}{allowing}. Guessing gives 33%.{strictly}",
+        best,
+        claims=where([best], is_clear=True),
+        predict="predict" if best["is_clear"] else "do not clearly predict",
+        chooser=say(
+            "{subject+condition}", best | {"subject": "it"} if best["subject"] == best["model"] else best, rows
+        ),
+        strictly=strict.sentence,
+        summary=(
+            "best layer against the odd ones out of {subject+paradigm}",
+            "{accuracy:.1%}" + strict.note,
+            "33.3% by guessing",
+        ),
+    )
+
+
+@TOPIC.finding(_BESIDE_PEOPLE, REPAIRED, evidence=_AS_PEOPLE, per="paradigm+other_model", rank=63)
+def as_people(rows: Rows, repaired: Rows) -> Statements:
+    best = strongest(rows, "agreement")
+    yield Statement(
+        "In “{paradigm}”, {model+condition} chooses the same odd one out as {other_model} in {agreement:.0%} of cases"
+        "{agreement_interval:.0%}, which is {more} than the 33% of guessing{allowing}.{among}"
+        + " Two participants agree in {among_people:.0%}, on {n_repeated:triplet}." * bool(best["n_repeated"])
+        + "{strictly}",
+        best,
+        claims=where([best], is_clear=True),
+        more="more" if best["is_clear"] else "not clearly more",
+        among=among(rows),
+        strictly=strictly([best], "agreement", repaired).sentence,
+    )
 
 
 @TOPIC.finding(_JUDGMENTS)
@@ -145,8 +224,8 @@ def low_valid_mass(rows: Rows) -> Statements:
     for row in defined(rows, "valid_mass"):
         if row["valid_mass"] < LEAST_VALID_MASS:
             yield Statement(
-                "Warning: in “{paradigm}” ({condition}), {model} gives the points of the scale only {valid_mass:.1%} "
-                "of its probability, so these ratings may mean little. Try another prompt.",
+                "Warning: in “{paradigm+condition}”, {model} gives the points of the scale only {valid_mass:.1%} of "
+                "its probability on average, so these ratings may mean little. Try another prompt.",
                 row,
                 is_warning=True,
             )
@@ -158,16 +237,16 @@ def doubtful_choices(rows: Rows) -> Statements:
         n_all = row["n_items"] + row["n_lost"]
         if row["n_low"]:
             yield Statement(
-                "Warning: in “{paradigm}” ({condition}), {model} gives the options less than half of its probability "
-                "for {n_low} of {n_all:item}, and {valid_mass:.1%} on average. There the shares say which option it "
-                "prefers, and not what it would answer. Try another prompt, or more spellings of the options.",
+                "Warning: for {n_low} of {n_all:item} of “{paradigm+condition}”, {model} gives the options less than "
+                "half of its probability. There the shares show which it prefers, not what it would answer. Try "
+                "another prompt, or more spellings.",
                 row,
                 n_all=n_all,
                 is_warning=True,
             )
         if row["n_lost"]:
             yield Statement(
-                "Warning: in “{paradigm}” ({condition}), {model} gave no usable answer for {n_lost} of {n_all:item}. "
+                "Warning: in “{paradigm+condition}”, {model} gave no usable answer for {n_lost} of {n_all:item}. "
                 "The shares leave those out, and they may not be like the rest.",
                 row,
                 n_all=n_all,

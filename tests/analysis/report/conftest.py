@@ -285,12 +285,15 @@ class Tables:
         for each, is_imported in ((model, False), ("people", True)):
             self.add("paradigms", who, model=each, is_imported=is_imported)
             self.add("reliability", who, model=each, measure="split_half", runs=3, reliability=0.9, noise_ceiling=0.95)
+        self.add("paraphrase_agreement", who, self.fit(0.7), conditions=["default", name], n_items=64)
         other = {"other_model": "people", "other_condition": "default"}
         alike = {"raw_agreement": 0.4, "among_people": 0.7, "n_triplets": 40, "n_repeated": 30}
         self.add("triplet_comparisons", who, other, self.fit(0.5, "agreement"), alike, other_paradigm="triplets")
-        self.add("behavior_comparisons", who, other, self.fit(0.4), ceiling=0.9, divergence=0.3, p_value=0.005)
+        self.add(
+            "behavior_comparisons", who, other, self.fit(0.4), ceiling=0.9, divergence=0.3, p_value=0.005, n_cues=64
+        )
         for layer in (1, 2, 3):
-            at = who | {"strategy": "meaning", "layer": layer}
+            at = who | {"strategy": "meaning", "layer": layer, "n_distinct": 40, "n_items": 64}
             self.add("triplet_agreement", at, self.fit(0.3 + layer / 10, "accuracy"), subject="people", chance=1 / 3)
             self.add("property_probes", at, label=name, is_masked=False, r2=layer / 10, baseline_r2=0.1, p_value=0.01)
         return self
@@ -353,6 +356,7 @@ class Tables:
     def dates(self, family, cue, has_drifted=True):
         for day in (1, 2):
             self.add("models", model=f"{family}-2027-03-0{day}", family=family, date=f"2027-03-0{day}")
+            self.add("reliability", model=f"{family}-2027-03-0{day}", paradigm=FA, condition="default")
         at = {
             "model": f"{family}-2027-03-02",
             "date": "2027-03-02",
@@ -360,7 +364,7 @@ class Tables:
             "paradigm": FA,
             "condition": "default",
         }
-        found = {"p_value": 0.001 if has_drifted else 0.4, "has_drifted": has_drifted, "ceiling": 0.9}
+        found = {"p_value": 0.001 if has_drifted else 0.4, "has_drifted": has_drifted, "ceiling": 0.9, "n_cues": 64}
         self.add("drift", at, found, self.fit(0.5), is_first=True, is_latest=True)
         self.add("drift_cues", at, cue=cue, divergence=0.8, before="cat", after=cue)
         return self

@@ -66,14 +66,12 @@ def test_no_finding_or_verdict_rests_on_noisy_behaviour(tables):
     add_mean(tables, "free_association", 0.3)
     who = {"model": "a", "paradigm": "forced_choice", "condition": "default"}
     tables.add("reliability", who, measure="retest", reliability=0.09, is_too_noisy=True, runs_needed=11)
-    tables.add("choice_fits", who, subject="a", strategy="meaning", layer=3, gain=0.14, p_value=0.01)
     match, noise = sentences(tables)
     assert "is 0.30 for free association," in match
     assert "forced choice" not in match
     assert noise == (
-        "Forced choice is too noisy to compare with anything (its reliability is 0.09, and reaching 0.5 would take "
-        "about 11 runs), although its single choices do follow the states (layer 3 makes the observed choices "
-        "15% more probable, p = 0.010)."
+        "In forced choice, the answers of a are too noisy to show how alike words are: their reliability is 0.09, and "
+        "reaching 0.5 would take about 11 runs."
     )
     assert verdicts(tables, "paper")[0] == "undecided"
 
@@ -82,9 +80,8 @@ def test_the_summary_says_whose_and_which_condition_is_too_noisy(tables):
     for model, condition in (("a", "default"), ("a", "steered"), ("b", "steered")):
         who = {"model": model, "paradigm": "free_association", "condition": condition}
         tables.add("reliability", who, measure="split_half", is_too_noisy=(model, condition) == ("a", "steered"))
-    assert [line["Measure"] for line in findings(Source(tables.sql, tables.study)).summary] == [
-        "free association (steered) of a"
-    ]
+    [line] = findings(Source(tables.sql, tables.study)).summary
+    assert (line["Measure"], line["Of"]) == ("free association (steered)", "a")
 
 
 def test_a_ridge_on_few_held_out_words_supports_nothing(tables):
@@ -200,7 +197,7 @@ def test_the_swap_is_told_beside_the_match_where_it_fades(tables):
 
 
 @pytest.mark.parametrize(
-    ("has_drifted", "opening"), [(True, "m-2027-03-02 has drifted"), (False, "m-2027-03-02 has not drifted")]
+    ("has_drifted", "opening"), [(True, "m-2027-03-02 has drifted"), (False, "No drift was detected in m-2027-03-02")]
 )
 def test_drift_comes_first(tables, has_drifted, opening):
     assert sentences(tables.associations({"a": 2}).dates("m", "dog", has_drifted))[0].startswith(opening)
@@ -253,8 +250,8 @@ def test_forced_compliance_is_marked_and_bears_out_no_finding(tables, final, for
     judged = published.judge(published.publication("paper"), Source(tables.sql, tables.study))
     [own] = (each for each in judged if "compliant" in each.claim.finding)
     assert own.word == verdict
-    for text in (own.outcomes[0].ours, sentences(tables)[0]):
-        assert (f"a constraint forced the answer in {forced:.1%} of the trials" in text) == bool(forced)
+    assert (f"a constraint forced the answer in {forced:.1%} of the trials" in own.outcomes[0].ours) == bool(forced)
+    assert (f"a constraint forced the answer was {forced:.1%} for a" in sentences(tables)[0]) == bool(forced)
 
 
 @pytest.mark.parametrize(
@@ -277,16 +274,46 @@ def test_a_headline_that_leans_on_repair_is_also_given_strictly(tables, n_repair
     assert sentences(tables)[0].endswith(ending)
 
 
-@pytest.mark.parametrize(("is_too_noisy", "ending"), [(True, "reading)."), (False, "at about r = 0.99.")])
-def test_the_usable_share_is_also_given_strictly_and_noisy_answers_promise_no_repeat(tables, is_too_noisy, ending):
-    who = {"model": "a", "paradigm": "free_association", "condition": "default"}
-    tables.add("usable_associations", who, reading="repaired", is_counted=True, trials=20, usable=90, usable_share=0.9)
-    tables.add("usable_associations", who, reading="strict", is_counted=False, trials=20, usable=20, usable_share=0.2)
-    tables.add("repairs", who, reading="repaired", outcome="repaired", n=70)
-    tables.add("reliability", who, measure="split_half", reliability=0.99, is_too_noisy=is_too_noisy)
-    [told] = [sentence for sentence in sentences(tables) if "were usable" in sentence]
-    assert "90.0% of the answers asked for were usable (20.0% under the strict reading)" in told
-    assert told.endswith(ending)
+def test_the_usable_share_is_given_for_each_model_and_also_strictly(tables):
+    for model, usable in (("a", 90), ("b", 60)):
+        who = {"model": model, "paradigm": "free_association", "condition": "default", "trials": 20}
+        tables.add(
+            "usable_associations", who, reading="repaired", is_counted=True, usable=usable, usable_share=usable / 100
+        )
+        tables.add("usable_associations", who, reading="strict", is_counted=False, usable_share=0.2)
+    tables.add("repairs", who, reading="repaired", outcome="repaired", n=40)
+    assert sentences(tables) == [
+        "In 40 trials of free association, the share of usable answers was 60.0% for b and 90.0% for a. Without "
+        "repairs it was 20.0% for b."
+    ]
+
+
+def test_a_reliability_says_what_it_covers_until_the_wording_is_measured(tables):
+    for model, reliability in (("a", 0.96), ("b", 0.8)):
+        who = {"model": model, "paradigm": "scored_choice", "condition": "default"}
+        tables.add("paradigms", who, items="lists", is_text=False, is_imported=False)
+        tables.add("reliability", who, measure="split_half", reliability=reliability, is_too_noisy=False)
+    tables.add("prompts", who, role="prompt", template="{cue} and")
+    covers = (
+        "The reliability of scored choice is 0.80 for b and 0.96 for a, and covers only the shuffling of the lists."
+    )
+    assert sentences(tables) == [
+        "Only one prompt was tried for scored choice, so no interval or reliability covers the wording.",
+        covers,
+    ]
+    tables.add("paraphrase_agreement", who, conditions=["default", "x"], r=0.5, r_low=0.4, r_high=0.6, n_items=64)
+    assert sentences(tables) == [
+        "Between 2 wordings of scored choice, the answers of b agree at r = 0.50 (95% interval 0.40 to 0.60).",
+        covers,
+    ]
+
+
+def test_one_triplet_makes_no_headline_however_many_chose_from_it(tables):
+    who = {"model": "a", "subject": "people", "paradigm": "odd", "condition": "default", "layer": 1, "chance": 1 / 3}
+    tables.add("triplet_agreement", who, accuracy=1, n_triplets=300, n_distinct=1, n_words=3)
+    told = findings(Source(tables.sql, tables.study))
+    assert (told.sentences, told.summary) == ([], [])
+    assert [each.why for each in told.withheld] == ["the data have only 1 triplet, and a finding needs 10"]
 
 
 @pytest.mark.parametrize(

@@ -183,8 +183,8 @@ def test_an_unknown_publication_is_refused(tables):
 
 def test_the_findings_compare_a_model_with_people(tables):
     _, page = render(tables.questions("small", "size"))
-    assert "small matches people at r = 0.4" in page
-    assert "their responses differ (p = 0.005)" in page
+    assert "small matches people in which words get similar answers: r = 0.4" in page
+    assert "the responses of small differ from those of people by more than chance (p = 0.005)" in page
     assert "gives the points of the scale only 20.0% of its probability" in page
 
 
@@ -223,7 +223,7 @@ def test_nothing_is_claimed_of_behaviour_whose_reliability_is_missing(tables, un
     tables.associations({"a": 2, "b": 2}).questions("a", "size").twin("a", "untrained").sql("select 1")
     tables.db.execute("delete from reliability")
     report, page = render(tables, "paper")
-    for claim in ("tend to lie close", "better than", "On held-out words", "matches people", "A copy of", "has behav"):
+    for claim in ("tend to lie close", "better than", "On held-out words", "matches people", "A copy of", "(behaviour"):
         assert not any(claim in sentence for sentence in findings(Source(tables.sql, tables.study)).sentences)
     assert "for consensus" in page
     assert any("2 held and 8 are not tested" in headline for headline in report.headlines)
@@ -247,7 +247,7 @@ def test_a_year_of_dates_draws_and_says_no_more_than_a_month(tables, undrawn):
             tables.add("neighbors", who, cue="dog", rank=1, neighbor="cat")
         undrawn.clear()
         report, _ = render(tables)
-        assert f"m-{day} has behaviour only" in report.headlines[-1]
+        assert f"m-{day} (behaviour only)" in report.headlines[-1]
         return report, (len(report.files), len(report.headlines), sum(map(len, undrawn)))
 
     (_, month), (report, year) = size(range(4)), size(range(4, 52))
@@ -257,7 +257,7 @@ def test_a_year_of_dates_draws_and_says_no_more_than_a_month(tables, undrawn):
 
 def test_two_properties_have_a_panel_each(tables):
     for label in ("size", "valence"):
-        tables.add("property_probes", model="a", strategy="meaning", label=label, layer=1, r2=0.3, baseline_r2=0.1)
+        tables.add("property_probes", model="a", strategy="meaning", label=label, layer=1, r2=0.3, n_items=64)
     assert "figures/property-probes.pdf" in render(tables)[0].files
 
 
