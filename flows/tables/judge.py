@@ -44,4 +44,6 @@ def readings(attempts: pa.Table, paradigm: Document, reading: str, rules: Readin
         connection.register("batch", attempts.append_column("place", pa.array(np.arange(len(attempts)))))
         read = reading_sql("(select *, $prompt::varchar as prompt from batch)", rules)
         query = f"select {reading}_words as words, {reading}_failure as failure from ({read}) order by place"
-        return connection.sql(query, params={"prompt": prompt}).to_arrow_table()
+        # Binding the rules takes longer than running them, and a relation would be bound twice.
+        connection.execute(f"create table judged as {query}", {"prompt": prompt})
+        return connection.table("judged").to_arrow_table()
