@@ -1,10 +1,10 @@
 import gc
-import json
 import os
 import shutil
 import tarfile
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -18,6 +18,8 @@ os.environ["PREFECT_PROFILES_PATH"] = str(Path(__file__).with_name("no-such-prof
 # Nor may the developer's options for dbt reach the tests' own.
 for name in [name for name in os.environ if name.startswith("DBT_")]:
     del os.environ[name]
+gc.set_threshold(50_000)  # as the command line does
+_running = SimpleNamespace(draws=False)
 
 
 def pytest_collection_modifyitems(items):
@@ -28,6 +30,28 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """The libraries' millions of objects need not be searched for garbage each time a model is released."""
     gc.freeze()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """It comes before the fixtures, so that a module's mark holds for the reports that they make."""
+    _running.draws = item.path.parent.name == "report" or item.get_closest_marker("draws") is not None
+
+
+@pytest.fixture(scope="module", autouse=True)
+def little_garbage():
+    """Nor need what a module's tests imported and cached be searched again."""
+    yield
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """Flushing guards only against a power cut, and a small run does it hundreds of times."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: None)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -47,12 +71,55 @@ def warm_wordnet():
 @pytest.fixture(scope="session", autouse=True)
 def warm_dbt(tmp_path_factory):
     from semlake.flows.tables import dbt
-    from semlake.flows.tables.reading import Reading
     from support.warm_dbt import warm_process
 
-    folder, variables = tmp_path_factory.mktemp("parsed"), json.dumps(Reading().variables)
-    with warm_process(dbt.DBT_PROJECT, folder, variables) as warm, pytest.MonkeyPatch.context() as patch:
+    own = tmp_path_factory.getbasetemp()
+    (folder := (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "built-by-dbt").mkdir(exist_ok=True)
+    with warm_process(dbt.DBT_PROJECT, dbt.DATABASE, folder) as warm, pytest.MonkeyPatch.context() as patch:
         patch.setattr(dbt, "Process", warm)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_judge():
+    """DuckDB takes half a second to plan the rules, and many studies here get the same answers."""
+    from semlake.flows.tables import judge
+
+    read, known = judge.readings, {}
+
+    def remember(attempts, paradigm, *rest):
+        answers = attempts.drop_columns(["study", "model", "trial_id", "details"]).to_pylist()
+        if (key := repr((answers, paradigm | {"study": None, "model": None}, rest))) not in known:
+            known[key] = read(attempts, paradigm, *rest)
+        return known[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(judge, "readings", remember)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def blank_figures():
+    """Half of a small run goes into SVG and PDF, so a report's figures are blank unless the test is marked `draws`.
+
+    Every chart is still made from its rows, and the first of each kind is also laid out and saved.
+    """
+    from semlake.analysis.report import exhibits
+
+    draw, saved, blank = exhibits._draw, set(), (b"<svg/>", b"")
+
+    def draw_blank(chart, *rest):
+        if _running.draws:
+            return draw(chart, *rest)
+        with pytest.MonkeyPatch.context() as patch:
+            if id(chart) in saved:
+                patch.setattr(exhibits, "save", lambda _: blank)
+            draw(chart, *rest)
+        saved.add(id(chart))
+        return blank
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(exhibits, "_draw", draw_blank)
         yield
 
 
@@ -96,6 +163,7 @@ def finished(tmp_path_factory, models, prefect_url):
     study, commands = write_study(folder / "study.toml", [models["llama"]]), Commands(folder / "lake")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PREFECT_API_URL", prefect_url)
+        patch.setattr(_running, "draws", False)  # whichever test asks first
         commands("run", study)
     return study, commands
 

@@ -179,6 +179,7 @@ def test_vectors_of_none_of_the_words_give_nulls_and_leave_the_ridge_alone(plant
     assert planted.rows("select distinct predictors from regression where features = 'lexical'") == [(["fasttext"],)]
 
 
+@pytest.mark.draws
 def test_the_report_and_the_audit(planted):
     assert "for forced choice" in planted("report", "2026")
     assert (planted.lake / "reports/2026/figures/rsa-by-layer.pdf").read_bytes().startswith(b"%PDF")
