@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from semlake.analysis.stats.classifiers import first_best
-from semlake.analysis.stats.jackknife import Estimate
-from semlake.analysis.stats.probes import f1_estimate
+from semlake.analysis.stats.jackknife import Estimate, combine
+from semlake.analysis.stats.probes import f1_estimate, with_one_error
 from semlake.analysis.stats.splits import Fold
 
 PENALTY = 1.0
@@ -44,6 +44,14 @@ class TokenBaseline:
             weights = linalg.solve(known, targets, assume_a="pos")
             predictions[test] = first_best((new - means) @ weights)
         return f1_estimate(self._labels, predictions, self._groupings)
+
+
+def gain_over(alone: Estimate, joined: Estimate) -> tuple[Estimate, float | None]:
+    """Returns the difference of two F1 scores on the same items, and its two-sided p-value."""
+    gain = with_one_error(combine([joined, alone], [1, -1]))
+    if gain.value is None or gain.deviations is None:
+        return gain, None
+    return gain, float(2 * special.stdtr(gain.freedom, -abs(gain.value) / np.linalg.norm(gain.deviations)))
 
 
 def _products(features: np.ndarray, *, scaled: bool) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Cross-validated probes: how well a label can be read from features."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -88,7 +89,11 @@ def macro_f1(counts: np.ndarray) -> np.ndarray:
 
 
 def f1_estimate(labels: np.ndarray, predictions: np.ndarray, groupings: Sequence[np.ndarray]) -> Estimate:
-    """Returns the macro-F1 of out-of-fold predictions, with an interval over groups of the items."""
+    """Returns the macro-F1 of out-of-fold predictions, with an interval over groups of the items.
+
+    Of two groups, each trains the probe that is tested on the other, so they err alike. A jackknife of the predictions
+    misses that covariance, which can be about as large as the variance that it finds. So the variance is doubled.
+    """
     n_classes = labels.max() + 1
     cells = labels * n_classes + predictions
 
@@ -96,7 +101,15 @@ def f1_estimate(labels: np.ndarray, predictions: np.ndarray, groupings: Sequence
         with np.errstate(invalid="ignore"):
             return float(macro_f1(np.bincount(cells[kept], minlength=n_classes**2).reshape(n_classes, n_classes)))
 
-    return Estimate.over_groups(f1, groupings)
+    found = Estimate.over_groups(f1, groupings)
+    return found if found.deviations is None else with_one_error(replace(found, deviations=found.deviations * 2**0.5))
+
+
+def with_one_error(score: Estimate) -> Estimate:
+    """Adds the variance of one more item that could go either way, so that a score with no error has an interval."""
+    if score.deviations is None:
+        return score
+    return replace(score, deviations=np.append(score.deviations, 2**0.5 / score.n_words))
 
 
 def _standardize(train: np.ndarray, test: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

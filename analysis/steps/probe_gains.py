@@ -2,17 +2,21 @@
 
 from functools import cache
 
+import numpy as np
+
 from semlake.analysis.inputs.labels import Labelled, ProbePlan, ProbeStep, strictest
 from semlake.analysis.inputs.samples import SAMPLE
 from semlake.analysis.layers import Layer, States, remembered
-from semlake.analysis.stats.gains import TokenBaseline
-from semlake.analysis.stats.jackknife import Estimate, clearly_above, combine
+from semlake.analysis.stats.gains import TokenBaseline, gain_over
+from semlake.analysis.stats.jackknife import Estimate
 from semlake.analysis.stats.text_features import token_counts
 from semlake.analysis.stats.within import mean_estimate
 from semlake.analysis.step import Curve, Points
 from semlake.lake.schemas.columns import flag, number, text
 from semlake.lake.schemas.results import AT_LAYER, IS_MASKED, LABEL, interval, result
 from semlake.lake.sealed import Document
+
+SIGNIFICANT = 0.05
 
 
 class ProbeGains(ProbeStep):
@@ -28,11 +32,8 @@ class ProbeGains(ProbeStep):
             number("f1", "That of the same classifier on the tokens and the layer."),
             number("gain", "`f1` less `tokens_f1`."),
             *interval("gain", "held-out group"),
-            flag(
-                "adds",
-                "Whether the gain is above 0, by 95% intervals that hold for all layers at once, and in a subset for "
-                "all subsets too.",
-            ),
+            number("p_value", "Of the two-sided t test that goes with the interval, for this layer alone."),
+            flag("adds", "Whether the gain is above 0, once Benjamini and Hochberg's method allows for the layers."),
             *SAMPLE,
         )
     }
@@ -52,15 +53,16 @@ class ProbeGains(ProbeStep):
                 yield key | {"subset": subset, "split": split}, mean_estimate(estimates)
 
     def on_curve(self, states: States, key: Document, curve: Curve) -> None:
-        bases = self.bases(states)
-        basis = bases[key["subset"]]
+        from scipy.stats import false_discovery_control
+
+        basis = self.bases(states)[key["subset"]]
         alone = mean_estimate([self._baseline(states, plan, key["split"]).alone for plan in basis.plans])
         key |= basis.columns | {"tokens_f1": alone.value}
-        gains = [combine([joined, alone], [1, -1]) for joined in curve.values()]
-        n_tests = len(curve) * sum(bool(each.plans) for name, each in bases.items() if name is not None)
-        are_adding = clearly_above(gains, 0) if key["subset"] is None else [_is_clear(each, n_tests) for each in gains]
-        for layer, gain, adds in zip(curve, gains, are_adding, strict=True):
-            self.add("probe_gains", **key, layer=layer, f1=curve[layer].value, **gain.interval("gain"), adds=adds)
+        gains, p_values = zip(*(gain_over(alone, joined) for joined in curve.values()), strict=True)
+        adjusted = np.atleast_1d(false_discovery_control([1 if p is None else p for p in p_values]))
+        for layer, gain, p_value, q in zip(curve, gains, p_values, adjusted.tolist(), strict=True):
+            tested = {"p_value": p_value, "adds": q <= SIGNIFICANT and gain.value > 0}
+            self.add("probe_gains", **key, layer=layer, f1=curve[layer].value, **gain.interval("gain"), **tested)
 
     @remembered
     def _bags(self, states: States) -> list:
@@ -70,13 +72,3 @@ class ProbeGains(ProbeStep):
     def _baseline(self, states: States, plan: ProbePlan, split: str) -> TokenBaseline:
         tokens, (folds, _, groupings) = token_counts([self._bags(states)[row] for row in plan.kept]), plan.splits[split]
         return TokenBaseline(tokens, plan.design.label.codes, folds, groupings)
-
-
-def _is_clear(gain: Estimate, n_tests: int) -> bool:
-    """Says whether the gain is above 0 by an interval that Bonferroni's rule has widened for so many tests."""
-    from scipy import special
-
-    if gain.value is None or gain.deviations is None:
-        return False
-    error = max(float(gain.deviations @ gain.deviations) ** 0.5, 1e-9)
-    return bool(gain.value > special.stdtrit(gain.freedom, 1 - 0.025 / n_tests) * error)

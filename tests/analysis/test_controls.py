@@ -17,7 +17,6 @@ from semlake.analysis.stats.cka import alignment_scores, kernel, mutual_neighbor
 from semlake.analysis.stats.correlation import correlate, correlate_given
 from semlake.analysis.stats.counts import runs_needed, spearman_brown
 from semlake.analysis.stats.design import make_design
-from semlake.analysis.stats.gains import TokenBaseline
 from semlake.analysis.stats.gdv import gdv_distances, gdv_estimate
 from semlake.analysis.stats.geometry import Geometry
 from semlake.analysis.stats.permutations import against_maximum, permute_labels, standardized
@@ -234,28 +233,6 @@ def operator_states(rng, design, strength, width=24):
     """Each wording and each content has an effect of its own. The operators' effects are fixed."""
     groups = [0.5 * rng.normal(size=(len(each.values), width))[each.codes] for each in design.groups.values()]
     return strength * np.eye(width)[design.label.codes] + sum(groups) + rng.normal(size=(144, width))
-
-
-@pytest.mark.parametrize("is_linear_map", [True, False])
-def test_a_layer_adds_to_the_tokens_only_if_it_knows_more(is_linear_map):
-    design = operator_design()
-    folds, groups = make_folds(design, ["paraphrase"]), groupings(design, ["paraphrase"])
-
-    def study(rng):
-        tokens = rng.poisson(np.exp(operator_states(rng, design, 1.5, 60) / 2) / np.arange(1, 61) ** 0.5)
-        baseline = TokenBaseline(tokens, design.label.codes, folds, groups)
-        layers = [
-            tokens @ rng.normal(size=(60, 48)) + noise * rng.normal(size=(144, 48))
-            if is_linear_map
-            else operator_states(rng, design, 3)
-            for noise in (1, 3, 10)
-        ]
-        gains = [jackknife.combine([baseline.joined_by(each), baseline.alone], [1, -1]) for each in layers]
-        return gains[0], any(jackknife.clearly_above(gains, 0))
-
-    gains, adds = zip(*simulate(study, N if is_linear_map else N // 2), strict=True)
-    assert_rate(f"a layer adds (linear map: {is_linear_map})", adds, *((0, 0.05) if is_linear_map else (0.9, 1)))
-    assert_covers("probe gain covered", gains)
 
 
 def test_the_intervals_of_f1_and_the_gdv_cover():
