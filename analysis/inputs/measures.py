@@ -108,11 +108,12 @@ class Measures(Input):
 
     def _surprisals(self, name: str | None, items: pa.Table) -> Iterator[tuple[str, pa.Array | pa.ChunkedArray]]:
         """Yields each model with a value for each item: that of the region so named, or else of the whole text."""
-        surprisals, regions = self.read(Surprisals), Regions(items)
-        own = _regions_named(name, regions, len(items)) if name else [None] * len(items)
-        opening = [row for row, region in enumerate(own) if not name or (region and regions.opens(row, region))]
+        surprisals, own, opening = self.read(Surprisals), list[str | None]([None] * len(items)), [*range(len(items))]
+        if name:
+            own = _regions_named(name, regions := Regions(items), len(items))
+            opening = [row for row, region in enumerate(own) if region and regions.opens(row, region)]
         for model in surprisals.models:
-            scores = Scores.of(surprisals, model, items)
+            scores = Scores.of(surprisals, model, items, with_regions=bool(name))
             keys = zip(items["item"].to_pylist(), own, strict=True)
             values = [scores.regions.get(key) for key in keys] if name else scores.totals
             # A first token without a probability is missing from its sum, which is harmless only if all miss it.

@@ -49,13 +49,15 @@ class Scores(NamedTuple):
     """They are by item and region. A region that stands twice in a text has the sum."""
 
     @classmethod
-    def of(cls, surprisals: Surprisals, model: str, items: pa.Table) -> "Scores":
+    def of(cls, surprisals: Surprisals, model: str, items: pa.Table, *, with_regions: bool = True) -> "Scores":
         texts = surprisals.texts(model)
         texts = texts.take(pc.index_in(items["item"], texts["item"].combine_chunks()))
+        totals, openings = texts["total"].to_pylist(), unscored_openings(items, texts)
+        if not with_regions:
+            return cls(totals, openings, {})
         sums = surprisals.regions(model).group_by(["item", "region"], use_threads=False).aggregate([("value", "sum")])
         keys = zip(sums["item"].to_pylist(), sums["region"].to_pylist(), strict=True)
-        regions = dict(zip(keys, sums["value_sum"].to_pylist(), strict=True))
-        return cls(texts["total"].to_pylist(), unscored_openings(items, texts), regions)
+        return cls(totals, openings, dict(zip(keys, sums["value_sum"].to_pylist(), strict=True)))
 
 
 @lru_cache(maxsize=1024)
