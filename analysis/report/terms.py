@@ -18,6 +18,7 @@ TERMS = {
     "nothing.",
     "KL": "is the Kullback-Leibler divergence, which says how far the probabilities of the next token have moved.",
     "SD": "is the standard deviation.",
+    "surprisal": "is how unexpected a word or a text is to a model: the negative logarithm of its probability.",
     "nats": "are units of natural log-probability. Probabilities that differ by 0.1 nats differ by about 10%.",
     "BERT": "is an encoder model whose word vectors serve as a reference.",
 }

@@ -23,3 +23,12 @@ def accuracy(wins: np.ndarray, wordings: np.ndarray, chance: float | None) -> di
     sides = ((n * share, chance), (n * (1 - share), 1 - chance))
     tails = [float(special.betainc(k, n - k + 1, p)) if k else 1.0 for k, p in sides]
     return found | {"p_value": min(1.0, 2 * min(tails))}
+
+
+def against_rival(wins: np.ndarray, rival_wins: np.ndarray, wordings: np.ndarray) -> float:
+    """Returns the two-sided p-value of McNemar's test with a continuity correction. It allows for ties and copies."""
+    from scipy import special
+
+    leads = np.bincount(np.unique(wordings, return_inverse=True)[1], wins - rival_wins)
+    lead = abs(leads.sum()) - np.abs(leads).max()
+    return float(2 * special.ndtr(-lead / np.linalg.norm(leads))) if lead > 0 else 1.0

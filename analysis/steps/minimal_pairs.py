@@ -11,7 +11,7 @@ from semlake.analysis.facts import Facts, check_known
 from semlake.analysis.inputs.openings import unscored_openings
 from semlake.analysis.inputs.subsets import SUBSET, subsets
 from semlake.analysis.inputs.surprisals import Surprisals
-from semlake.analysis.stats.shares import accuracy
+from semlake.analysis.stats.shares import accuracy, against_rival
 from semlake.analysis.step import Step
 from semlake.lake.errors import SemlakeError
 from semlake.lake.items import item_columns
@@ -58,6 +58,7 @@ class MinimalPairs(Step):
                 "The pairs that lack the measure for a text, or whose `total` lacks a first token that differs.",
             ),
             number("p_value", "Of the two-sided binomial test against an accuracy of 0.5."),
+            number("baseline_p_value", "Of McNemar's two-sided test of `accuracy` against `baseline_accuracy`."),
             SUBSET,
             REASON,
         )
@@ -108,6 +109,7 @@ class MinimalPairs(Step):
                     if own.any():
                         row |= accuracy(wins[own], wordings[own], chance=0.5)
                         row |= {"baseline_accuracy": float(baseline[own].mean()), "n_equal": int(is_equal[own].sum())}
+                        row["baseline_p_value"] = against_rival(wins[own], baseline[own], wordings[own])
                     elif (has_both & is_in).any():
                         row["reason"] = "every pair differs in its first token, and no start token came before it"
                     else:

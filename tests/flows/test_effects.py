@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -116,7 +117,7 @@ def test_ratings_of_independent_texts(run):
 def test_the_report_has_the_finding_and_a_tidy_table(run):
     report = run.lake / "reports/tiny"
     page = (report / "report.html").read_text()
-    assert "For llama, the surprisal in nats is higher when polarity is “negated”" in page
+    assert re.search("llama, the surprisal in nats is [^,]+ higher [^,]*when polarity is “negated”", page)
     assert "“negation” leaves out 1 group that lacked a value." in page
     assert "corrected by Holm" in page
     rows = list(csv.DictReader((report / "figures/tidy-table-1.csv").read_text().splitlines()))

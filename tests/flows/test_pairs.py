@@ -64,7 +64,7 @@ def test_pairs_side_by_side_need_no_settings_and_an_unscored_first_token_decides
         ("later", share, share, 7, 1, 0),
         (None, share, share, 7, 1, 2),
     ]
-    assert "fewer tokens gives 92.9%, and guessing 50%. The model is not clearly ahead of both." in page
+    assert "the data have only 7 pairs, and a finding needs 10" in page
     assert "leaves out 2 of 9 pairs" in page
 
 

@@ -90,9 +90,9 @@ def test_the_fit_equals_a_plain_one_and_finds_the_planted_slope(planted, run):
 
 def test_the_report_says_what_was_found(run):
     printed = html.unescape(report(Store(run.lake), "tiny").report.read_text(encoding="utf-8"))
-    assert "The surprisal of llama improves on the baseline in predicting “RT” in “lab”" in printed
-    assert "The surprisal of llama does not clearly improve on the baseline in predicting “noise”" in printed
-    assert "For “RT” in “lab”, llama has the highest gain, and is clearly ahead of gpt2." in printed
+    assert "llama helps to predict “RT” in “lab”" in printed
+    assert "llama does not clearly help to predict “noise”" in printed
+    assert "The surprisal of llama predicts “RT” in “lab” better than that of gpt2." in printed
     assert "the next word's surprisal clearly predicts “early”" in printed
     assert (run.lake / "reports/tiny/figures/reading-gains.pdf").exists()
     assert all(part in run("methods", "tiny") for part in ("`spillover = 1`", "each text held out in turn"))

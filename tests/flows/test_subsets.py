@@ -97,8 +97,8 @@ def test_a_repeated_pair_does_not_narrow_the_interval(senses):
 def test_the_report_keeps_the_whole_and_its_subsets_apart(senses):
     text = (senses.lake / "reports/tiny/report.html").read_text()
     assert "the mean within 2 target words" in text
-    assert f"Left out, for reasons that the table by subset gives: “{WORDS[2]}”" in text
-    assert text.count("finds the acceptable text less surprising") == 1
+    assert f"Left out for having one class or too few texts: “{WORDS[2]}”" in text
+    assert text.count("the acceptable text is the less surprising one in") == 1
     assert "of 24 pairs" in text
     assert "<script>" not in text
 
@@ -149,4 +149,4 @@ def test_a_subset_is_what_its_rows_give_alone(semlake_, tmp_path, is_continuous)
     semlake_("report", "all")
     text = (semlake_.lake / "reports/all/report.html").read_text()
     assert text.count("in 1 of 2 subsets (“a”)") >= 2
-    assert "gives: “tiny”" in text
+    assert "in m (tiny)" in text

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
+from semlake.analysis.report.finding import gated
+from semlake.analysis.report.gate import Evidence
 from semlake.analysis.report.rows import Columns, Row, Rows, Source, group
 from semlake.analysis.report.wording import describe
 
@@ -57,3 +59,19 @@ def by_setting(rows: Rows, columns: Columns) -> Iterator[tuple[str, list[Row]]]:
     groups = group(rows, columns).values()
     for same in groups:
         yield describe(same[0], rows, columns) if len(groups) > 1 else "", same
+
+
+def outcomes(
+    source: Source,
+    evidence: Evidence,
+    rows: Rows,
+    settings: Columns,
+    decide: Callable[[Rows], tuple[str, bool | None]],
+    per: Columns = "",
+) -> Iterator[Outcome]:
+    """`decide` gets a setting's rows that passed the gate, judged in families `per`. With none, it is undecided."""
+    for setting, same in by_setting(rows, settings):
+        families, withheld = gated(source, evidence, same, per)
+        passed = [row for family in families for row in family]
+        ours, held = decide(passed) if passed else (f"no result: {withheld[0].why}", None)
+        yield Outcome(ours, held, setting)

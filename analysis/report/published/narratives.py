@@ -2,36 +2,38 @@
 
 from collections.abc import Callable, Iterator
 
-from semlake.analysis.report.published.claims import Claim, Outcome, Publication, by_setting, peaks_in
-from semlake.analysis.report.rows import Source, defined, lowest
+from semlake.analysis.report.published.claims import Claim, Outcome, Publication, outcomes, peaks_in
+from semlake.analysis.report.rows import Rows, Source
 from semlake.analysis.report.slots import say
-from semlake.analysis.report.topics.separation import SEPARATIONS, best_blocks
+from semlake.analysis.report.topics.separation import SEPARATED, curves
 from semlake.analysis.report.trust import admitted
-from semlake.analysis.report.wording import is_significant, layer_set
+from semlake.analysis.report.wording import layer_set
+
+_BLOCKS = curves("layer > 0 and is_masked is not true")
 
 
 def _separates(labels: tuple[str, ...], blocks: tuple[int, ...]) -> Callable[[Source], Iterator[Outcome]]:
+    def outcome(rows: Rows) -> tuple[str, bool | None]:
+        [best] = rows
+        ours = layer_set(best["best_layers"], "block") + say(" (GDV {gdv:.3f} at {layer}, {p_value})", best)
+        return ours, peaks_in(blocks, best["best_layers"], best["n_layers"]) if best["is_clear"] else None
+
     def test(source: Source) -> Iterator[Outcome]:
-        rows = [row for row in defined(admitted(source, SEPARATIONS), "gdv") if row["layer"]]
-        chosen = [row for row in rows if row["label"] in labels and not row["is_masked"]]
-        for setting, same in by_setting(chosen, "model+strategy+label"):
-            best = lowest(same, "gdv")
-            tied = best_blocks(same, best)
-            ours = layer_set(tied, "block") + say(" (GDV {gdv:.3f} at {layer}, {p_value})", best)
-            held = None if best["p_value"] is None else is_significant(best) and peaks_in(blocks, tied, len(same))
-            yield Outcome(ours, held, setting)
+        rows = [row for row in admitted(source, _BLOCKS) if row["label"] in labels]
+        return outcomes(source, SEPARATED, rows, "model+strategy+label", outcome)
 
     return test
 
 
 PUBLICATION = Publication(
     "Krauss and others (2024), “Analyzing Narrative Processing in Large Language Models”, arXiv 2405.02024",
-    "The original retellings are not public. Where most blocks cannot be told from the best, a claim is undecided.",
+    "The original retellings are not public. A claim is undecided where the classes are not clearly separated, or most "
+    "blocks cannot be told from the best.",
     (
         Claim(
             "Style separates most in block 1",
             "block 1",
-            "It is among the blocks that cannot be told from the best, and the best is significant.",
+            "It is among the blocks that cannot be told from the best, and the best beats shuffled labels.",
             _separates(("style",), (1,)),
         ),
         Claim(

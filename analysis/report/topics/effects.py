@@ -3,33 +3,50 @@
 from math import floor, log10
 
 from semlake.analysis.report.charts import Interaction
-from semlake.analysis.report.rows import Row, Rows, group, highest, lowest, where
-from semlake.analysis.report.topics import Statement, Statements, Table, Topic, say
+from semlake.analysis.report.rows import Row, Rows, Source, group, highest, lowest, select, where
+from semlake.analysis.report.several import by_verdict, in_subsets, rejudged, shared, spread
+from semlake.analysis.report.topics import Evidence, Statement, Statements, Table, Topic, say
 from semlake.analysis.report.wording import capitalized, count, listing
-from semlake.analysis.stats.effects import MOST_EXACT, N_FLIPS
+from semlake.analysis.stats.effects import FEWEST_FOR_WELCH, MOST_EXACT, N_FLIPS
 from semlake.analysis.steps.effects import Effects
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
 
 _MOST_TOLD, _MOST_DRAWN = 3, 12
 TOPIC = Topic(
     "Effects",
-    "Do the conditions change what the model does? "
-    "The texts differ in one or more factors, and a cell is one level of each. A main effect is a level less the "
-    "factor's first, averaged over the other factors. An interaction says how far one factor changes another's effect.",
+    "Do the conditions change what the model does? The texts differ in one or more factors, such as whether a "
+    "sentence is negated. An effect is the difference that one factor makes, and an interaction is how far one factor "
+    "changes another's effect.",
     steps=(Effects,),
     place=15,
 )
+
+
+def _method(source: Source) -> str:
+    rows = source.rows(select("effects", "distinct test, unit, subset is not null as is_subset"))
+    parts = {
+        "The measure was averaged within each cell of each group of texts, and a group that lacked a cell was left "
+        "out.": where(rows, unit="group"),
+        "Where no groups were named, each text was its own.": where(rows, unit="text"),
+        "A main effect was a level less the factor's first, averaged with equal weights over the other factors, and an "
+        "interaction was a difference of such differences.": True,
+        "Where every factor varied within groups, a contrast had a 95% t interval over the groups, and a two-sided "
+        f"p-value from flipping the signs of the groups' contrasts: in every way for up to {MOST_EXACT} groups, and in "
+        f"{N_FLIPS:,} random ways for more.": where(rows, test="sign_flip"),
+        "Where a factor varied between groups, a contrast had Welch's interval and test, and a claim rested on the "
+        "larger of that p-value and Student's.": where(rows, test="welch"),
+        "The p-values of an effect's contrasts in one model were corrected by Holm's method (Holm, 1979), and the "
+        "intervals were not.": True,
+        "The subsets were corrected together, apart from the whole.": where(rows, is_subset=True),
+    }
+    return " ".join(text for text, applies in parts.items() if applies)
+
+
 TOPIC.method(
     Effects,
-    "For each effect, the measure was averaged within each cell of each group of texts, and a group that "
-    "lacked a cell was left out. Where no groups were named, each text was its own. A main effect is a level less the "
-    "factor's first, averaged with equal weights over the other factors, and an interaction is a difference of such "
-    "differences. Where every factor varied within groups, a contrast has a 95% t interval over the groups, and a "
-    f"two-sided p-value from flipping the signs of the groups' contrasts: in every way for up to {MOST_EXACT} groups, "
-    f"and in {N_FLIPS:,} random ways for more. Otherwise it has Welch's interval and test, with the groups as "
-    "independent observations, and a claim rests on the larger of that p-value and Student's. The p-values of an "
-    "effect's contrasts in one model were corrected by Holm's method, with the whole and its subsets as separate "
-    "families. The intervals were not corrected.",
+    _method,
+    'Holm (1979). "A Simple Sequentially Rejective Multiple Test Procedure". Scandinavian Journal of Statistics, '
+    "6(2), 65–70.",
 )
 _EFFECTS = """
     select * exclude (study, is_complete),
@@ -37,7 +54,11 @@ _EFFECTS = """
     from effects where study = $study
     order by name, model, condition, subset nulls first, len(factors), term, contrast
     """
-_SIDES = {"above": 1, "below": -1}
+_CONTRASTS = f"""
+    select *, reason as doubt, concat('“', name, '”', ' for ' || model, ' in “' || subset || '”') as title
+    from ({_EFFECTS}) where subset is"""
+_CONTRAST = Evidence("the effect {title}", "estimate", n="n", least=0, sign=0, p_value="p_adjusted")
+"""The step says if its own test has too few groups. That depends on the contrasts: six are enough for one."""
 _OURS = ("item", "model", "condition", "measure", "value")
 
 
@@ -61,12 +82,14 @@ def _read_cells(rows: Rows) -> str:
 TOPIC.show(
     "cell-means",
     "Cell means",
-    "Each bar is the 95% interval of its own mean. Where levels are compared within groups, bars can overlap although "
+    "A cell is one level of each factor, and each bar is the 95% interval of its own mean. Where levels are compared "
+    "within groups, bars can overlap although "
     f"the difference is clear, so judge by the contrasts. At most {_MOST_DRAWN} models, conditions and subsets are "
     "drawn, and the table cell_means has them all.",
     f"""
     select quantity, model, condition, coalesce('“' || subset || '”', 'all texts') as part, cell, factors, levels,
         places, factors[3] || ': ' || levels[3] as panel, mean, mean_low, mean_high, n, unit,
+        min(n) filter (n > 0) over (partition by model, condition, subset) as fewest,
         if(n = 0, 'no ' || unit || ' of this cell is complete', null) as reason
     from cell_means where study = $study and name = $name
     qualify dense_rank() over (order by subset nulls first, model desc, condition) <= {_MOST_DRAWN}
@@ -75,14 +98,18 @@ TOPIC.show(
     _read_cells,
     Interaction("mean", blocks="model+condition+part", panels="panel"),
     each="select distinct name from cell_means where study = $study order by all",
+    evidence=Evidence(
+        "the cells of {part+model+condition}", "mean", n="fewest", unit="independent value", least=FEWEST_FOR_WELCH
+    ),
 )
 TOPIC.show(
     "effects",
     "Contrasts",
+    "A contrast is a level less its factor's first, or a difference between such differences. "
     "Each estimate has its own 95% interval. The corrected p allows for the number of contrasts. A contrast is clear "
     "if that is at most 0.05 and the interval does not hold zero. One that is not clear may still be there.",
     _EFFECTS,
-    lambda rows: f"Clear: {len(where(rows, is_clear=True)):,} of {count(len(rows), 'contrast')}.",
+    lambda rows: f"The table has {count(len(rows), 'contrast')}.",
     Table(
         "name | model | condition | subset | contrast | estimate | p_adjusted: Corrected p | n: n | "
         "n_left_out: Left out | verdict",
@@ -118,112 +145,110 @@ TOPIC.show(
 )
 
 
-@TOPIC.finding(_EFFECTS, per="name+model+condition", rank=15)
+@TOPIC.finding(f"{_CONTRASTS} null", evidence=_CONTRAST, per="name", rank=15)
 def contrasts(rows: Rows) -> Statements:
-    whole, parts = where(rows, subset=None), [row for row in rows if row["subset"] is not None]
-    clear = sorted(where(whole, is_clear=True), key=lambda row: row["p_adjusted"])
+    """The p-values already allow for a model's contrasts, so only the models are left to allow for."""
+    rows = rejudged(_CONTRAST, rows, "condition+term+contrast")
+    every = group(rows, "condition+term+contrast").values()
+    found = [(verdict, same) for own in every for verdict, same in by_verdict(_CONTRAST, own)]
+    clear = sorted((same for _, same in found if same[0]["is_clear"]), key=lambda same: same[0]["p_adjusted"])
+    unclear = [same for verdict, same in found if verdict == "unclear"]
     # An interaction qualifies the main effects, so the clearest one is always told.
-    interactions = [row for row in clear if row["factors"][1:]]
-    told = [row for place, row in enumerate(clear) if place < _MOST_TOLD or row in interactions[:1]]
-    yield from map(_claim, told)
-    if n_more := len(clear) - len(told):
-        yield _about(rows, "“{name}” has {n_more:further clear contrast} in the table.", n_more=n_more)
-    if unclear := where(whole, is_clear=False, reason=None):
-        yield _unclear(unclear)
-    for (reason,), same in group(whole, "reason").items():
-        if reason:
-            yield _about(same, "nothing can be claimed about the {quantity} in “{name}”, because {reason}.")
-    yield from _subsets(parts)
-    lost = [f"{{n_left_out:{whole[0]['unit']}}} that lacked a value"] * bool(whole[0]["n_left_out"])
-    lost += ["{n_unplaced:text} with no level or no group"] * bool(whole[0]["n_unplaced"])
-    if lost:
-        yield _about(whole, f"“{{name}}” leaves out {listing(lost)}.")
+    interactions = [same for same in clear if same[0]["factors"][1:]]
+    told = [same for place, same in enumerate(clear) if place < _MOST_TOLD or same in interactions[:1]]
+    for same in told:
+        yield _claim(same)
+        yield from map(_summary, same)
+        yield from _strictly(same)
+    yield from map(_unclear, unclear[:_MOST_TOLD])
+    more = {"clear": len(clear) - len(told), "unclear": len(unclear[_MOST_TOLD:])}
+    if parts := [count(n, f"more {kind} result") for kind, n in more.items() if n]:
+        yield Statement("The table of contrasts has {parts} of “{name}”.", rows[0], parts=listing(parts))
 
 
-def _about(rows: Rows, sentence: str, summary: tuple[str, ...] = (), **slots: object) -> Statement:
-    """Begins a sentence with the model and the condition, unless they are factors."""
-    row = rows[0]
-    parts = ["for {model}"] * bool(row["model"])
-    parts += ["under the condition “{condition}”"] * _is_varied(row)
-    whole = capitalized(", ".join(filter(None, [" ".join(parts), sentence])))
-    return Statement(whole, row | slots, summary=summary)
+def _about(rows: Rows, sentence: str, **slots: object) -> Statement:
+    """Begins a sentence with the models and the condition, unless they are factors."""
+    parts = ["for {whose}"] * bool(rows[0]["model"]) + [_under(rows[0]).strip()]
+    opening = " ".join(filter(None, parts))
+    return shared(capitalized(f"{opening}, {sentence}" if opening else sentence), rows, None, **slots)
 
 
-def _claim(row: Row) -> Statement:
-    form, n_factors = _form(row["estimate"]), len(row["factors"])
+def _under(row: Row) -> str:
+    return " under the condition “{condition}”" * (row["condition"] not in (None, DEFAULT_CONDITION))
+
+
+def _claim(rows: Rows) -> Statement:
+    """Takes one contrast in the models in which it has one sign."""
+    row, last = rows[0], len(rows[0]["factors"]) - 1
     slots = {f"{kind}{i}": value for kind in ("factors", "levels", "baselines") for i, value in enumerate(row[kind])}
-    last = n_factors - 1
-    change = (
-        f"is {'higher' if row['estimate'] > 0 else 'lower'} when {{factors{last}}} is “{{levels{last}}}” than when it "
-        f"is “{{baselines{last}}}”"
-    )
+    form = _form(*(each["estimate"] for each in rows))
+    size = spread([{"size": abs(each["estimate"])} for each in rows], "size", form)
+    change = f"is {size} {'higher' if row['estimate'] > 0 else 'lower'}"
     claim = (
-        f"the {{quantity}} {change}",
-        f"the effect of {{factors0}} on the {{quantity}} depends on {{factors1}}: “{{levels0}}” less “{{baselines0}}” "
-        f"{change}",
-        "the interaction of {factors0} and {factors1} in the {quantity} depends on {factors2}: how much “{levels0}” "
-        f"less “{{baselines0}}” rises from “{{baselines1}}” to “{{levels1}}” {change}",
+        f"the {{quantity}} {change}{' on average' * bool(row['averaged_over'])} when {{factors0}} is “{{levels0}}” "
+        "than when it is “{baselines0}”",
+        "the effect of {factors0} on the {quantity} depends on {factors1}: “{levels0}” less “{baselines0}” "
+        f"{change} with “{{levels1}}” than with “{{baselines1}}”",
+        "the interaction of {factors0} and {factors1} in the {quantity} depends on {factors2}: "
+        f"({{levels0}} - {{baselines0}}) x ({{levels1}} - {{baselines1}}) {change} with “{{levels2}}” than with "
+        "“{baselines2}”",
     )[last]
-    evidence = [f"95% interval {{least:{form}}} to {{most:{form}}}"] * (row["estimate_low"] is not None)
-    evidence += ["{p_value}" + ", corrected for {n_contrasts:contrast}" * (row["n_contrasts"] > 1)]
-    evidence += [f"{{n:{row['unit']}}}"]
-    averaged = " on average over the levels of {averaged_over}" * bool(row["averaged_over"])
     least, most = sorted(abs(row[end] or 0) for end in ("estimate_low", "estimate_high"))
-    return _about(
-        [row],
-        f"{claim}, by {{size:{form}}}{averaged} ({'; '.join(evidence)}).{_strictly(row, form)}",
-        _summary(row),
-        **slots | {"size": abs(row["estimate"]), "least": least, "most": most, "p_value": row["p_adjusted"]},
-    )
+    grounds = [f"95% interval {least:{form}} to {most:{form}}"] * (row["estimate_low"] is not None)
+    grounds += ["corrected " * (row["n_contrasts"] > 1) + "{p_value}"]
+    ending = "" if rows[1:] else f" ({'; '.join(grounds)})"
+    return _about(rows, f"{claim}{ending}.", **slots, p_value=row["p_adjusted"])
 
 
-def _strictly(row: Row, form: str) -> str:
-    if row["strict_estimate"] is None:
-        return " Without repaired answers, too few are left to compute this."
-    if format(row["strict_estimate"], form) == format(row["estimate"], form):
-        return ""
-    return f" Without repaired answers, the contrast is {{strict_estimate:{form}}} in place of {{estimate:{form}}}."
+def _strictly(rows: Rows) -> Statements:
+    for row in rows:
+        form = _form(row["estimate"])
+        if row["strict_estimate"] is None:
+            ending = "too few answers are left to compute the contrast {contrast} without the repaired ones."
+        elif format(row["strict_estimate"], form) != format(row["estimate"], form):
+            ending = f"the contrast {{contrast}} is {{strict_estimate:{form}}} without repaired answers, and "
+            ending += f"{{estimate:{form}}} with them."
+        else:
+            continue
+        yield _about([row], ending)
 
 
-def _summary(row: Row) -> tuple[str, str, str]:
+def _summary(row: Row) -> Statement:
     form = _form(row["estimate"])
-    whose = " in {model+condition}" if row["model"] else " under “{condition}”" * _is_varied(row)
-    return "{measure}: {contrast}" + whose, f"{{estimate:{form}}}{{estimate_interval:{form}}}", "0 with no effect"
-
-
-def _is_varied(row: Row) -> bool:
-    return row["condition"] not in (None, DEFAULT_CONDITION)
+    result = f"{{estimate:{form}}}{{estimate_interval:{form}}}"
+    summary = ("{measure}: {contrast}" + _under(row), result, f"0 with no effect, in {{n:{row['unit']}}}")
+    return Statement("", row, summary=summary, whose=row["model"] or "the models")
 
 
 def _unclear(rows: Rows) -> Statement:
-    form = _form(*(row[end] for row in rows for end in ("estimate_low", "estimate_high")))
-    told = [
-        say(f"{'the interaction ' * bool(row['factors'][1:])}{{contrast}} is {{estimate:{form}}}", row)
-        + say(f"{{estimate_interval:{form}}}", row)
-        for row in rows[:_MOST_TOLD]
-    ]
-    told += [f"{len(rows) - _MOST_TOLD} more are in the table of contrasts"] * (len(rows) > _MOST_TOLD)
-    corrected = ", once the number of contrasts is allowed for" * (rows[0]["n_contrasts"] > 1)
-    subject = "these contrasts of the {quantity} are" if rows[1:] else "this contrast of the {quantity} is"
-    return _about(rows, f"{subject} not clearly different from zero{corrected}: {{told}}.", told=listing(told))
+    form = _form(*(row[end] for row in rows for end in ("estimate", "estimate_low", "estimate_high")))
+    kind = "interaction" if rows[0]["factors"][1:] else "contrast"
+    ends = [(row["estimate_low"] or 0) * (row["estimate_high"] or 0) for row in rows if row["n_contrasts"] > 1]
+    allowing = ", once the number of contrasts is allowed for" if max(ends, default=0) > 0 else "{allowing}"
+    sentence = f"the {kind} {{contrast}} in the {{quantity}} is not clear{allowing}: it is {{size}}."
+    return _about(rows, sentence, size=spread(rows, "estimate", form))
 
 
-def _subsets(rows: Rows) -> Statements:
-    if not rows:
-        return
-    clear, n_subsets = group(where(rows, is_clear=True), "term+contrast"), len(group(rows, "subset"))
-    for same in list(clear.values())[:_MOST_TOLD]:
-        sides = {side: [row for row in same if row["estimate"] * sign > 0] for side, sign in _SIDES.items()}
-        told = listing([f"{side} zero in {_named(own)}" for side, own in sides.items() if own])
-        sentence = "the contrast {contrast} of the {quantity} is clearly {told}."
-        caveat = " The {n_subsets} subsets were not tested against each other." * (n_subsets > 1)
-        yield _about(same, sentence + caveat, told=told, n_subsets=n_subsets)
-    if not clear and where(rows, reason=None):
-        yield _about(rows, "no contrast of the {quantity} is clear within a subset of “{name}”.")
-    if untested := [same[0] for same in group(rows, "subset").values() if not where(same, reason=None)]:
-        sentence = "“{name}” could not be tested in {told}" + (". In “{subset}”," if untested[1:] else ", because")
-        yield _about(untested, sentence + " {reason}.", told=_named(untested))
+@TOPIC.finding(f"{_CONTRASTS} not null", evidence=_CONTRAST, per="name+condition", rank=15)
+def subsets(rows: Rows) -> Statements:
+    rows = rejudged(_CONTRAST, rows, "subset+term+contrast")
+    contrasts = [same for same in group(rows, "term+contrast").values() if where(same, is_clear=True)]
+    if not contrasts:
+        yield from in_subsets("a contrast of “{name}” differs from zero" + _under(rows[0]), rows)
+    for same in contrasts[:_MOST_TOLD]:
+        caveat = " The subsets were not tested against each other." * (len(group(same, "subset")) > 1)
+        for side, clear in by_verdict(_CONTRAST, where(same, is_clear=True)):
+            clause = f"the contrast {{contrast}} in the {{quantity}}{_under(same[0])} is {side} zero"
+            yield from in_subsets(clause, same, clear, caveat)
+            caveat = ""
 
 
-def _named(rows: Rows) -> str:
-    return count(len(rows), "subset") if rows[4:] else listing([f"“{row['subset']}”" for row in rows])
+@TOPIC.finding(select("effects", "distinct name, model, unit, n_left_out, n_unplaced", "subset is null"), per="name")
+def left_out(rows: Rows) -> Statements:
+    for same in group(rows, "n_left_out+n_unplaced").values():
+        row, models = same[0], [each["model"] for each in same if each["model"]]
+        lost = [f"{{n_left_out:{row['unit']}}} that lacked a value"] * bool(row["n_left_out"])
+        lost += ["{n_unplaced:text} with no level or no group"] * bool(row["n_unplaced"])
+        if lost:
+            opening = "For {models}, " * bool(models)
+            yield Statement(f"{opening}“{{name}}” leaves out {listing(lost)}.", row, models=models)

@@ -1,30 +1,37 @@
 """Formulas over the surprisals of regions, as in SyntaxGym."""
 
-from semlake.analysis.inputs.samples import named
 from semlake.analysis.report.readings import span
-from semlake.analysis.report.rows import Rows, defined, mean, select, where
-from semlake.analysis.report.topics import Dots, Statement, Statements, Table, Topic
-from semlake.analysis.report.topics.subsets import discoveries, range_of
+from semlake.analysis.report.rows import Rows, group, mean, select, where
+from semlake.analysis.report.several import by_verdict, in_subsets, shared, spread
+from semlake.analysis.report.topics import Dots, Evidence, Statement, Statements, Table, Topic, say
+from semlake.analysis.report.wording import listing
 from semlake.analysis.steps.predictions import Predictions
 
 MOST_DRAWN = 40
 TOPIC = Topic(
     "Predictions about surprisal",
-    "A prediction is a formula, such as that a verb is more surprising after an ambiguous beginning than after a plain "
-    "one. It holds or fails for each item. Chance is how often it holds for random surprisals: 0.5 for one comparison, "
-    "and less where several must all hold.",
+    "Is a model surprised where a theory says that it should be? A prediction may be that a verb is more surprising "
+    "after an ambiguous beginning than after a plain one. It holds or fails for each item, and chance is how often it "
+    "would hold if the surprisals were random.",
     steps=(Predictions,),
     place=22,
 )
 TOPIC.method(
     Predictions,
     "Each item was scored by whether its formula held for the summed surprisals of its regions, in bits, "
-    "as in SyntaxGym. Of a suite's own formulas the first was used. Inequalities were strict, and two "
+    "as in SyntaxGym (Gauthier and others, 2020). Where a suite brought its own formulas, the first was used. "
+    "Inequalities were strict, and two "
     "amounts counted as equal within 0.001 bits plus 0.001% of the second. An item was left out if it lacked a "
     "surprisal that its formula depends on. Intervals are Wilson's 95% intervals over items. A formula's chance level "
     "is the share of 200,000 draws of independent normal surprisals for which it held. Accuracy was tested against it "
-    "by a two-sided binomial test, with Benjamini and Hochberg's correction over subsets.",
+    "by a two-sided binomial test.",
+    'Gauthier, Hu, Wilcox, Qian and Levy (2020). "SyntaxGym: An Online Platform for Targeted Evaluation of Language '
+    'Models". Proceedings of ACL: System Demonstrations, 70–76.',
 )
+_HOLDS = Evidence(
+    "the predictions for {model+subset}", "accuracy", n="n", unit="item", against="chance", sign=0, p_value="p_value"
+)
+_WHOLE = select("predictions", where="subset is null")
 PREDICTIONS = select("predictions", "* exclude (study, is_complete)")
 _DRAWN = f"""
     with shown as (
@@ -34,9 +41,9 @@ _DRAWN = f"""
     own as (
         select * from predictions where study = $study and (subset is null or subset in (from shown))
     )
-    select model, subset, 'observed' as scored, accuracy, accuracy_low, accuracy_high, reason from own
+    select model, subset, 'observed' as scored, accuracy, accuracy_low, accuracy_high, n, reason from own
     union all
-    select model, subset, 'under chance', chance, null, null, null from own where chance is not null
+    select model, subset, 'under chance', chance, null, null, n, null from own where chance is not null
     order by all"""
 
 
@@ -52,6 +59,7 @@ TOPIC.show(
     _named(_DRAWN),
     span("Accuracy", "accuracy", "suite+model", ".1%", scored="observed"),
     Dots("accuracy", "share of items", "suite", "model", "scored"),
+    evidence=_HOLDS,
 )
 TOPIC.show(
     "prediction-subsets",
@@ -68,38 +76,53 @@ TOPIC.show(
 )
 
 
-@TOPIC.finding(PREDICTIONS, per="model", rank=104)
+@TOPIC.finding(_WHOLE, evidence=_HOLDS, rank=104)
 def predictions(rows: Rows) -> Statements:
-    for whole in where(rows, subset=None):
-        if whole["accuracy"] is not None:
-            is_known = whole["chance"] is not None
-            yield Statement(
-                "For {model}, the prediction holds in {accuracy:.1%} of {n:item}{accuracy_interval:.1%}"
-                + (", where random surprisals give {chance:.0%}." if is_known else ". No chance level is known."),
-                whole,
-                summary=("predictions for {model}", "{accuracy:.1%}", "{chance:.0%} by chance" if is_known else ""),
-            )
-        if whole["n_left_out"]:
+    endings = {
+        "above": ", which is above the {level} of chance.",
+        "below": ", which is below the {level} of chance.",
+        "unclear": ", which is not clearly different from the {level} of chance{allowing}.",
+        "untested": ". No chance level is known.",
+    }
+    for verdict, same in by_verdict(_HOLDS, rows):
+        yield shared(
+            "For {whose}, the prediction holds in {share} of the items" + endings[verdict],
+            same,
+            share=spread(same, "accuracy", ".1%"),
+            level=spread(same, "chance", ".0%") if same[0]["is_tested"] else "",
+        )
+    for row in rows:
+        rival = "{chance:.0%} by chance" if row["is_tested"] else ""
+        yield Statement("", row, summary=("the prediction holds", "{accuracy:.1%} of {n:item}", rival))
+
+
+@TOPIC.finding(select("predictions", where="subset is not null"), evidence=_HOLDS, rank=104)
+def subsets(rows: Rows) -> Statements:
+    """A lone subset is the whole again."""
+    if len(group(rows, "subset")) < 2:
+        return
+    clear = where(rows, is_clear=True)
+    below = [row for row in clear if row["accuracy"] < row["chance"]]
+    above = [row for row in clear if row not in below]
+    ending = " A subset with no chance level is not tested." * bool(where(rows, is_tested=False))
+    yield from in_subsets("the prediction holds more often than chance", rows, above, ending)
+    if below:
+        yield from in_subsets("the prediction holds less often than chance", rows, below)
+    means = [
+        say("{share:.1%} over {n:subset} for {model}", own[0] | {"share": mean(own, "accuracy"), "n": len(own)})
+        for own in group(rows, "model").values()
+    ]
+    yield Statement("If each subset weighs the same, the prediction holds in {means}.", {"means": listing(means)})
+
+
+@TOPIC.finding(_WHOLE)
+def left_out(rows: Rows) -> Statements:
+    for row in rows:
+        if row["n_left_out"]:
             yield Statement(
                 "Warning: for {model}, the predictions leave out {n_left_out} of {n_all:item}, which may not be like "
                 "the rest. The table prediction_verdicts gives each one's reason.",
-                whole,
-                n_all=whole["n"] + whole["n_left_out"],
+                row,
+                n_all=row["n"] + row["n_left_out"],
                 is_warning=True,
             )
-    if len(scored := defined(defined(rows, "subset"), "accuracy")) > 1:
-        clear, n_tested = discoveries(scored), len(defined(scored, "p_value"))
-        below = [row["subset"] for row in clear if row["accuracy"] < row["chance"]]
-        test = " Allowing for their number, it is above chance in {above} of {n_tested:subset}{below}."
-        yield Statement(
-            "By subset, that share for {model} {scores}, and the mean of the {n:subset} is {average:.1%}."
-            + test * bool(n_tested)
-            + " A subset with no chance level is not tested." * (0 < n_tested < len(scored)),
-            scored[0],
-            scores=range_of(scored, "accuracy", ".1%"),
-            n=len(scored),
-            average=mean(scored, "accuracy"),
-            above=len(clear) - len(below),
-            n_tested=n_tested,
-            below=f", and below it in {len(below)} ({named(below)})" if below else "",
-        )

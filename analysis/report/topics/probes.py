@@ -1,24 +1,92 @@
 """Whether a label can be decoded from the states."""
 
-from semlake.analysis.report.readings import peak, tests_passed
-from semlake.analysis.report.rows import Row, Rows, alike, defined, highest, select, where
-from semlake.analysis.report.topics import PERMUTED, Heatmap, Lines, Statement, Statements, Table, Topic, say
-from semlake.analysis.report.topics.subsets import basis
-from semlake.analysis.report.wording import count, is_significant, layer_set, number, p_value, reasons
+from dataclasses import replace
+
+from semlake.analysis.report.readings import peak, span
+from semlake.analysis.report.rows import Row, Rows, Source, alike, defined, highest, select, where
+from semlake.analysis.report.several import best_of_each_model, by_verdict, shared
+from semlake.analysis.report.topics import (
+    PERMUTED,
+    Evidence,
+    Heatmap,
+    Lines,
+    Statement,
+    Statements,
+    Table,
+    Topic,
+    say,
+)
+from semlake.analysis.report.trust import marked, unmarked
 from semlake.analysis.steps.probe_gains import ProbeGains
 from semlake.analysis.steps.probes import Probes
 from semlake.analysis.steps.stability import Stability
 
 TOPIC = Topic(
     "Decoding the label",
-    "A probe learns the label from a layer's states and is scored on texts that it has not seen. Holding out "
-    "whole groups tests whether it has learnt more than their wording or topic. Where the model generates, "
-    "masking hides the instruction while the same answer is read again, and the bag of tokens shows what the "
-    "answer's words alone give away.",
+    "Can a label be read from a model's hidden states? A probe is a small classifier that learns the label from one "
+    "layer, and is scored on items that it has not seen. Holding out whole groups, such as topics, tests whether it "
+    "has learnt more than those.",
     steps=(Probes, ProbeGains, Stability),
     place=130,
 )
+_CLASSIFIERS = {"centroid": "a nearest-centroid classifier", "logistic": "a class-balanced logistic regression"}
 
+
+def _probe_method(source: Source) -> str:
+    rows = source.rows(select("probes", "distinct probe, split, features, rank, n_targets, p_value >= 0 as is_tested"))
+    kinds = " and by ".join(text for probe, text in _CLASSIFIERS.items() if where(rows, probe=probe))
+    parts = {
+        f"The label was predicted from each layer's standardised states by {kinds}, and scored by the macro-F1 of the "
+        "pooled held-out predictions.": True,
+        "A generated answer was represented by the mean and variance of the unit-length steps between its tokens' "
+        "states.": where(rows, features="deltas"),
+        "Items were held out in up to five stratified folds, and repeated texts counted once.": True,
+        "Whole groups were also held out in turn.": any(row["split"] != "stratified" for row in rows),
+        "Further probes were confined to the leading directions between the class means.": defined(rows, "rank"),
+        "The label was nested in the target word, so each word was probed apart, and the scores were averaged.": (
+            defined(rows, "n_targets")
+        ),
+        "The 95% intervals came from a jackknife over the held-out groups or items. Its variance was doubled, since "
+        "folds share training items, and that of one more error was added.": True,
+        "On one split, each layer was tested against the best layer under permuted labels, in which nested groups "
+        "traded labels whole.": where(rows, is_tested=True),
+    }
+    return " ".join(text for text, applies in parts.items() if applies)
+
+
+TOPIC.method(Probes, _probe_method)
+TOPIC.method(
+    ProbeGains,
+    "A ridge classifier was fitted on the counts of each text's words, or of its generated tokens, in whichever of "
+    "three scalings predicted best. It was fitted again on the same folds with one layer added at equal weight. The "
+    "gain was the difference in macro-F1, with a paired jackknife interval that was widened as the probes' were, and "
+    "a two-sided t test.",
+)
+TOPIC.method(
+    Stability,
+    "A class's stability was the mean cosine between its centroids in the different groups of the first column that "
+    "was crossed with the label, once each group's mean had been subtracted. Any p-values were against the best class "
+    "and layer under permuted labels.",
+)
+
+_SETTING = "model+strategy+features+rank+probe"
+DECODED = Evidence(
+    "the probe of “{label}” in {model+strategy+is_masked+subset}",
+    "f1",
+    n="n_items",
+    unit="item",
+    against="chance",
+    p_value="p_value",
+)
+"""The permutation test decides, so a finding's query leaves out the interval, which few groups make very wide."""
+GAIN = Evidence(
+    "what the layers of {model+strategy+is_masked+subset} add to the tokens for “{label}”",
+    "gain",
+    n="n_items",
+    unit="text",
+    p_value="p_value",
+    smallest=0.005,
+)
 _WITH_TOKENS = """
     with tokens as (
         select model, strategy, label, probe, split, max(f1) as tokens_f1
@@ -40,31 +108,17 @@ GAINS = select("probe_gains", where="subset is null and not is_masked")
 _HELD_OUT = {"loco": "content", "lopo": "paraphrase", "both": "content and paraphrase"}
 
 
-def _best_probe(scored: Rows) -> Row:
-    """An untested split is never chosen where there is a tested one."""
-    tested = defined(scored, "p_value")
-    return highest(list(filter(is_significant, tested)) or tested or scored, "f1")
-
-
 def _read_f1(rows: Rows) -> str:
-    best = _best_probe(rows)
-    slots = {
-        "score": "F1" if best["p_value"] is None else "Where tested, F1",
-        "tokens": "" if best["tokens_f1"] is None else f"; the bag of tokens reaches {number(best['tokens_f1'])}",
-    }
-    sentence = "{score} peaks at {f1} in layer {layer}, for {split+model+probe+is_masked}, {p_value}{tokens}."
-    return say(sentence, best | slots, rows)
-
-
-def _read_gains(rows: Rows) -> str:
-    n_adding = len(where(rows, adds=True))
-    return f"Allowing for their number, {n_adding} of {count(len(rows), 'layer')} add to the bag of tokens."
+    best = highest(defined(rows, "p_value") or rows, "f1")
+    slots = {"score": "F1" if best["p_value"] is None else "Where it was tested, F1"}
+    tokens = " The answer's tokens alone reach {tokens_f1}." * (best["tokens_f1"] is not None)
+    return say("{score} peaks at {f1} in {layer+model+split+probe+is_masked}." + tokens, best | slots, rows)
 
 
 def _read_confusion(rows: Rows) -> str:
     if not (errors := [row for row in rows if row["actual"] != row["predicted"] and row["n"]]):
-        return "No text is misclassified."
-    sentence = "The commonest error takes “{actual}” for “{predicted}”: {n:text}, with {split+probe+is_masked}."
+        return "No item is misclassified."
+    sentence = "The commonest error takes “{actual}” for “{predicted}”, in {n:item} at {layer+is_masked}."
     return say(sentence, highest(errors, "n"), rows)
 
 
@@ -92,19 +146,21 @@ TOPIC.show(
     from probes where study = $study and subset is null and layer is not null
     order by label, strategy, features, rank nulls first
     """,
+    evidence=DECODED,
 )
 TOPIC.show(
     "probe-best",
     "Each probe at its best layer",
     "The best of many layers flatters F1. The p-value allows for that, but not for the number of rows.",
     _BEST_LAYERS,
-    tests_passed("The best layer beats permuted labels (p ≤ 0.05) in {n_passed} of {n_tested:tested setting}."),
+    span("F1 at the best layer", "f1", "split+model+probe+is_masked"),
     Table(
         "label | model | strategy | features | rank | probe | split | is_masked: Instruction | layer | f1 | "
         "tokens_f1: Tokens | p_value | reason",
         if_null={"p_value": "untested", "tokens_f1": "–"},
         settings="label+model+strategy+features",
     ),
+    evidence=DECODED,
 )
 TOPIC.show(
     "probe-gains",
@@ -113,12 +169,13 @@ TOPIC.show(
     "on it alone, and on it together with a layer. The gain is the difference in macro-F1, with 95% intervals.",
     """
     select label, strategy, features, split, model, is_masked, layer, tokens_f1 as alone,
-        gain, gain_low, gain_high, adds
+        gain, gain_low, gain_high, p_value, adds, n_items
     from probe_gains where study = $study and subset is null
     order by all
     """,
-    _read_gains,
+    peak("The gain", "gain", "model+label+strategy+features+is_masked"),
     Lines("gain", "gain in F1", "is_masked", blocks="label+strategy+features", panels="model"),
+    evidence=GAIN,
 )
 TOPIC.show(
     "probe-confusion",
@@ -142,7 +199,8 @@ TOPIC.show(
         where study = $study and subset is null
     ),
     classes as (select actual as class from cells union select predicted from cells)
-    select setting.*, a.class as actual, p.class as predicted, coalesce(cells.n, 0) as n
+    select setting.*, a.class as actual, p.class as predicted, coalesce(cells.n, 0) as n,
+        sum(cells.n) over (partition by setting.is_masked)::int as n_items
     from (select distinct features, rank, probe, split, is_masked, layer from cells) as setting
     cross join classes as a
     cross join classes as p
@@ -160,64 +218,72 @@ TOPIC.show(
         panels="layer+is_masked",
     ),
     each=select("confusion", "distinct label, model, strategy", "subset is null"),
+    evidence=Evidence("the probe's errors", "n", n="n_items", unit="item"),
 )
 TOPIC.show(
     "stability",
     "Stability of each class",
     "Whether a class points the same way in different groups, such as contents: the mean cosine between its "
     "centroids, once each group's mean is subtracted. The band holds 95% of the values under permuted labels.",
-    """
+    f"""
     select label, strategy, features, model, is_masked, class, layer, centered_stability, null_low, null_high,
-        p_value, reason
-    from stability
+        p_value, is_dominated, n_items, reason
+    from {marked("stability", "coalesce(stability.is_masked, false)")}
+    left join (
+        select model, strategy, label, max(n_items) as n_items from probes where study = $study group by all
+    ) using (model, strategy, label)
     where study = $study and label = $label and strategy = $strategy and features = $features
     order by all
     """,
-    peak("Stability", "centered_stability", "class+model+is_masked"),
+    unmarked(peak("Stability", "centered_stability", "class+model+is_masked")),
     Lines("centered_stability", "mean cosine", "class", band=PERMUTED, blocks="model", panels="is_masked"),
     each=select("stability", "distinct label, strategy, features"),
+    evidence=replace(DECODED, what="the stability of “{label}” in {model}", value="centered_stability"),
 )
 
 
-@TOPIC.finding(_BEST_LAYERS, GAINS, per="label+is_masked", rank=70)
-def probes(rows: Rows, gains: Rows) -> Statements:
-    is_masked = rows[0]["is_masked"]
-    subject = "With the instruction hidden, “{label}”" if is_masked else "The label “{label}”"
-    if not (scored := defined(rows, "f1")):
-        yield Statement(subject + " could not be probed: {reason}.", rows[0], reason=reasons(rows))
-        return
-    best, tested = _best_probe(scored), defined(scored, "p_value")
-    if not tested:
-        verdict = "was not tested against shuffled labels"
-    elif not (n_passed := sum(map(is_significant, tested))):
-        verdict = "is not read from the states clearly better than shuffled labels are"
-    else:
-        verdict = "can be read from the states"
-        verdict += f" in {n_passed} of {len(tested)} tested settings" if n_passed < len(tested) else ""
-    held_out = f"with each {_HELD_OUT.get(best['split'], best['split'])} held out in turn"
-    hidden = ", instruction hidden" if is_masked else ""
-    yield Statement(
-        subject + " {verdict}: a classifier's best score (macro-F1, where 1 is perfect and guessing gives {chance}) is "
-        "{f1}, at layer {layer} of {model+strategy+features+rank+probe}, tested {how}{test}.{basis}",
-        best,
-        basis=basis(best),
-        verdict=verdict,
-        how="on a random fifth of the items at a time" if best["split"] == "stratified" else held_out,
-        test=f", {p_value(best['p_value'])}" if tested else "",
-        summary=("reading “{label}” from the states" + hidden, "F1 = {f1}", "{chance} by guessing, {p_value}"),
-    )
-    if not is_masked and (own := where(gains, label=best["label"])):
-        yield _beyond_tokens(own)
+@TOPIC.finding(_BEST_LAYERS, evidence=DECODED, per="label+is_masked", rank=70)
+def probes(rows: Rows) -> Statements:
+    hidden = " with the instruction hidden" * bool(rows[0]["is_masked"])
+    score = f"F1 reaches {{f1}} at {{layer+{_SETTING}}}{{how}}, where guessing gives {{chance}}"
+    sentences = {
+        "above": f"“{{label}}” can be read from the states of {{whose}}{hidden}: {score} ({{p_value}}).",
+        "unclear": f"“{{label}}” cannot clearly be read from the states of {{whose}}{hidden}{{allowing}}: {score} "
+        "({p_value}).",
+        "untested": f"The probe of “{{label}}” in {{whose}}{hidden} was not tested against shuffled labels: {score}.",
+    }
+    for verdict, same in by_verdict(DECODED, each_best := best_of_each_model(rows, "f1")):
+        best = highest(same, "f1")
+        how = f", with each {_HELD_OUT.get(best['split'], best['split'])} held out" * (best["split"] != "stratified")
+        tested = where(alike(rows, best, "model"), is_tested=True)
+        n_clear = len(where(tested, is_clear=True))
+        some = f" That is clear in {n_clear} of {len(tested)} settings." * (0 < n_clear < len(tested))
+        yield shared(sentences[verdict] + some, same, best, how=how)
+    for row in each_best:
+        measure = "reading “{label}” from the states" + hidden
+        yield Statement("", row, summary=(measure, "F1 = {f1}", "{chance} by guessing, {p_value}"))
+    if not hidden:
+        yield from basis("F1", highest(each_best, "f1"))
 
 
-def _beyond_tokens(rows: Rows) -> Statement:
-    opening = "Counting the words alone, with no hidden state, already scores {tokens_f1}, and "
-    if not (adding := where(rows, adds=True)):
-        return Statement(opening + "no layer clearly adds to that.", highest(rows, "gain"))
-    best = highest(adding, "gain")
-    layers = [row["layer"] for row in alike(adding, best, "model+strategy+features")]
-    return Statement(
-        opening + "{layers} of {setting} {add} to that, by up to {gain}{gain_interval}.",
-        best | {"layers": layer_set(layers), "add": "add" if layers[1:] else "adds"},
-        setting=say("{model+strategy+features}", best, rows),
-    )
+def basis(score: str, row: Row) -> Statements:
+    """Says if a score is a mean over target words, or left out repeated texts."""
+    if row["n_targets"]:
+        sentence = "The classes of “{label}” differ from word to word, so its {score} in {model} is the mean within "
+        yield Statement(sentence + "{n_targets:target word}." + " {reason}" * bool(row["reason"]), row, score=score)
+    if row["n_repeats"]:
+        sentence = "The {score} of “{label}” in {model} counts each text once, which leaves out {n_repeats:row}."
+        yield Statement(sentence, row, score=score)
+
+
+@TOPIC.finding(GAINS, evidence=GAIN, per="label", rank=70)
+def gains(rows: Rows) -> Statements:
+    alone = "Counting tokens alone predicts “{label}” with an F1 of {tokens_f1}"
+    sentences = {
+        "above": "The states of {whose} tell more about “{label}” than counting tokens does: "
+        "{layer+model+strategy+features} adds {gain}{gain_interval} to the tokens' F1 of {tokens_f1}.",
+        "unclear": alone + ", and no layer of {whose} clearly adds to that{allowing}.",
+        "untested": alone + ". Whether a layer of {whose} adds to that could not be tested.",
+    }
+    for verdict, same in by_verdict(GAIN, best_of_each_model(rows, "gain")):
+        yield shared(sentences[verdict], same, highest(same, "gain"))

@@ -1,17 +1,20 @@
 """Whether people slow down, or their brains respond, at the words that surprise a model."""
 
-from semlake.analysis.report.rows import Row, Rows, defined, group, select, where
-from semlake.analysis.report.topics import Dots, Statement, Statements, Table, Topic, say
-from semlake.analysis.report.wording import SIGNIFICANT, listing
+from dataclasses import replace
+
+from semlake.analysis.report.readings import span
+from semlake.analysis.report.rows import Row, Rows, group, select, where
+from semlake.analysis.report.several import by_verdict, rejudged, shared, spread
+from semlake.analysis.report.topics import Dots, Evidence, Statement, Statements, Table, Topic, say
+from semlake.analysis.report.wording import listing
+from semlake.analysis.stats.reading import LEAST_TEXTS
 from semlake.analysis.steps.reading_fits import ReadingFits
 
-MOST_MODELS_TOLD = 3
 TOPIC = Topic(
     "Reading times",
     "People take longer over words that are long or rare. Do they also take longer over words that surprise a model? "
     "Each measure of their reading is predicted twice: from a baseline of such simple properties, and from the "
-    "baseline with the model's surprisal. The gain is how much better the second does on texts that it was not "
-    "fitted to.",
+    "baseline with the model's surprise. The gain is how much better the second does on new texts.",
     steps=(ReadingFits,),
     place=47,
 )
@@ -20,24 +23,29 @@ TOPIC.method(
     "Each measure of reading was averaged over participants for each word, and fitted by least squares twice "
     "on the same words: from the baseline, and from the baseline with the surprisal of the word and of the `spillover` "
     "words before it in its text. Those words' values also entered the baseline, apart from position and products. "
-    "Length was in characters, and the built-in frequency was the Zipf value of wordfreq (Speer, 2022). Words were "
+    "Length was in characters, and any built-in frequency was the Zipf value of wordfreq (Speer, 2022). Words were "
     "left out, after the lags were taken, if they matched `skip` or lacked a value. The gain was the difference in "
     "normal log-likelihood a word, with each text held out in turn, or each of 50 folds of texts if there were more. "
     "The 95% intervals of gains and slopes came from a jackknife over the same folds, which repeated all of the "
-    "holding out. Two models were compared on the words that both had, by flipping the signs of the folds' jackknife "
+    "holding out. Any two models were compared on their shared words, by flipping the signs of the folds' jackknife "
     "pseudo-values, with Holm's correction over the pairs of models. Where there were participants, the ceiling was "
     "the Spearman-Brown corrected correlation between halves of them, in the mean over 10 random splits.",
+    'Speer (2022). "rspeer/wordfreq: v3.0". Zenodo, doi:10.5281/zenodo.7199437.',
 )
 
-FITS = select("reading_fits", "name, measure, model, * exclude (name, measure, model, study, is_complete)")
-COMPARISONS = select(
-    "reading_comparisons", "name, measure, model, * exclude (name, measure, model, study, is_complete)"
+_COLUMNS = "name, measure, model, * exclude (name, measure, model, study, is_complete)"
+FITS = select("reading_fits", _COLUMNS + ", if(gain is not null and gain_low is null, reason, null) as doubt")
+COMPARISONS = select("reading_comparisons", _COLUMNS)
+# Each text has many words, so six are enough: the intervals cover, and flipping their signs can reach 0.05.
+_GAIN = Evidence("the fit of {model} to “{measure}” in “{name}”", "gain", n="n_texts", unit="text", least=LEAST_TEXTS)
+_SLOPE = replace(_GAIN, value="slope", sign=0)
+_DIFFERENCE = replace(
+    _GAIN,
+    what="the comparison of {model} with {other_model} on “{measure}” in “{name}”",
+    value="difference",
+    sign=0,
+    p_value="p_holm",
 )
-
-
-def _is_clear(row: Row) -> bool:
-    return (row["gain_low"] or 0) > 0
-
 
 TOPIC.show(
     "reading-gains",
@@ -45,11 +53,9 @@ TOPIC.show(
     "The gain is in log-likelihood a word, on held-out texts. At 0 surprisal adds nothing, and at 0.01 it takes away "
     "about 2% of the squared error that the baseline leaves. Lines are 95% intervals over texts, each taken alone.",
     FITS,
-    lambda rows: say(
-        "The gain is clearly above zero in {n_clear} of {n:fit}.",
-        {"n_clear": sum(map(_is_clear, rows)), "n": len(rows)},
-    ),
+    span("The gain", "gain", "measure+name+model", ".4f"),
     Dots("gain", "gain in nats a word", y="measure", colour="model", panels="name"),
+    evidence=_GAIN,
 )
 TOPIC.show(
     "reading-fits",
@@ -67,64 +73,66 @@ TOPIC.show(
         settings="model",
     ),
 )
-
-
-def _is_different(row: Row) -> bool:
-    return row["p_holm"] is not None and row["p_holm"] <= SIGNIFICANT
-
-
 TOPIC.show(
     "reading-comparisons",
     "Models compared on reading",
     "The difference is the first model's gain less the second's, on the words that both have. The p-value allows for "
     "the number of pairs of models.",
     f"select * exclude (p_value, p_holm), p_holm as p_value, p_holm from ({COMPARISONS}) order by all",
-    lambda rows: say(
-        "The two gains clearly differ in {n_clear} of {n:comparison}.",
-        {"n_clear": sum(map(_is_different, rows)), "n": len(rows)},
-    ),
+    span("The difference", "difference", "measure+name+model", ".4f"),
     Table("name: Readings | measure | model | other_model: Against | difference | p_value | n_words: Words"),
+    evidence=_DIFFERENCE,
 )
 
 
-@TOPIC.finding(FITS, COMPARISONS, per="name+measure", rank=57)
-def reading_times(rows: Rows, comparisons: Rows) -> Statements:
-    ranked = sorted(defined(rows, "gain_low"), key=lambda row: -row["gain"])
-    for row in (row for row in rows if row["gain_low"] is None):
-        yield Statement("The surprisal of {model} supports no finding on “{measure}” in “{name}”: {reason}.", row)
-    for row in ranked[:MOST_MODELS_TOLD]:
-        yield Statement(
-            f"The surprisal of {{model}} {'improves' if _is_clear(row) else 'does not clearly improve'} on the "
-            "baseline in predicting “{measure}” in “{name}”: the gain on held-out texts is {gain:.4f} nats a "
-            "word{gain_interval:.4f}, over {n_words:word} in {n_texts:text}." + _slope(row),
-            row,
-            summary=(
-                "gain for “{measure}” in “{name}” from {model}",
-                "{gain:.4f}{gain_interval:.4f}",
-                "0, if surprisal adds nothing",
-            ),
-        )
-    if len(ranked) > 1 and _is_clear(best := ranked[0]):
-        own = where(comparisons, name=best["name"], measure=best["measure"])
-        clear = filter(_is_different, own)
-        ahead = {(row["model"], row["other_model"])[:: 1 if row["difference"] > 0 else -1] for row in clear}
-        behind = [row["model"] for row in ranked if (best["model"], row["model"]) in ahead]
-        level = [row["model"] for row in ranked[1:] if row["model"] not in behind]
-        verdicts = ["is clearly ahead of {behind}"] * bool(behind) + ["is not clearly ahead of {level}"] * bool(level)
-        yield Statement(
-            f"For “{{measure}}” in “{{name}}”, {{model}} has the highest gain, and {', but '.join(verdicts)}.",
-            best,
-            behind=behind,
-            level=level,
+@TOPIC.finding(FITS, evidence=_GAIN, per="name", rank=57)
+def reading_times(rows: Rows) -> Statements:
+    for own in group(rows, "measure").values():
+        for verdict, same in by_verdict(_GAIN, own):
+            yield shared(
+                "The surprisal of {whose} {helps} to predict “{measure}” in “{name}”{allowing}: the gain over the "
+                "baseline, in nats a word, is {size}.",
+                same,
+                helps="helps" if verdict == "above" else "does not clearly help",
+                size=spread(same, "gain", ".4f"),
+            )
+    for row in rows:
+        summary = ("gain for “{measure}” in “{name}”", "{gain:.4f}{gain_interval:.4f}", "0, if surprisal adds nothing")
+        yield Statement("", row, summary=summary)
+
+
+@TOPIC.finding(COMPARISONS, evidence=_DIFFERENCE, per="name", rank=57)
+def comparison(rows: Rows) -> Statements:
+    """The p-values already allow for the pairs of models, so only the measures are left to allow for."""
+    for own in group(rejudged(_DIFFERENCE, rows, "model+other_model"), "measure").values():
+        if not (clear := [_winner_first(row) for row in where(own, is_clear=True)]):
+            models = sorted({row[side] for row in own for side in ("model", "other_model")})
+            sentence = "In predicting “{measure}” in “{name}”, {models} do not clearly differ{allowing}."
+            yield shared(sentence, own, models=models)
+            continue
+        won = max(group(clear, "model").values(), key=len)
+        yield shared(
+            "The surprisal of {whose} predicts “{measure}” in “{name}” better than that of {behind}."
+            + " Of all {n_pairs} pairs of models, {n_clear} clearly {differ}." * (len(own) > len(won)),
+            won,
+            behind=[row["other_model"] for row in won],
+            n_pairs=len(own),
+            n_clear=len(clear),
+            differ="differ" if clear[1:] else "differs",
         )
 
 
-def _slope(row: Row) -> str:
-    if not _is_clear(row):
-        return ""
-    if row["slope_low"] <= 0 <= row["slope_high"]:
-        return " The word's own surprisal has no clear slope."
-    return " A nat of the word's own surprisal goes with a change of {slope:.3g}{slope_interval:.3g} in the measure."
+def _winner_first(row: Row) -> Row:
+    return row if row["difference"] > 0 else row | {"model": row["other_model"], "other_model": row["model"]}
+
+
+@TOPIC.finding(FITS, evidence=_SLOPE, per="name", rank=58)
+def slopes(rows: Rows) -> Statements:
+    for same in group(where(rows, is_clear=True), "measure").values():
+        sentence = (
+            "For {whose}, a nat of a word's own surprisal goes with a change of {size} in “{measure}” of “{name}”."
+        )
+        yield shared(sentence, same, size=spread(same, "slope", ".3g"))
 
 
 @TOPIC.finding(select("reading_fits", "name, measure, model", "seems_shifted"), per="name", rank=56)

@@ -1,18 +1,21 @@
 """Probes, separation and minimal pairs within the subsets of the setting `by`."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
-from semlake.analysis.inputs.samples import named
 from semlake.analysis.report.readings import span
-from semlake.analysis.report.rows import Row, Rows, alike, defined, group, highest, lowest, select, where
-from semlake.analysis.report.topics import Dots, Statement, Statements, Table, Topic, say
-from semlake.analysis.report.wording import SIGNIFICANT, count
+from semlake.analysis.report.rows import Rows, defined, group, select, where
+from semlake.analysis.report.several import in_subsets
+from semlake.analysis.report.topics import Dots, Evidence, Statements, Table, Topic
+from semlake.analysis.report.topics.pairs import ABOVE_BASELINE, ABOVE_CHANCE, BASELINE, with_baseline
+from semlake.analysis.report.topics.probes import DECODED, GAIN
+from semlake.analysis.report.topics.separation import SEPARATED, SHUFFLED
+from semlake.analysis.report.wording import count
 
 MOST_DRAWN = 24
 TOPIC = Topic(
     "Results by subset",
-    "A subset is the texts that share a value of the columns in `by`, or a target word. Each is analysed on its own. "
-    "A subset's p-value does not allow for the number of subsets, and the findings do.",
+    "Does a result hold in each part of the texts? A subset is the texts that share a value of some column, or a "
+    "target word, and each is analysed on its own.",
     place=145,
 )
 _PROBE = "model, strategy, is_masked, features, rank, probe"
@@ -27,18 +30,19 @@ def _best(table: str, setting: str, columns: str, order: str) -> str:
     order by all"""
 
 
-def _ends(query: str, value: str) -> str:
-    """Keeps the subsets with the lowest and the highest means, so that a figure stays short."""
+def _ends(query: str, evidence: Evidence) -> str:
+    """Keeps the subsets with the lowest and the highest means, and those that the figure must name as too small."""
+    value, is_enough = evidence.value, f"{evidence.n} >= {evidence.least}"
     return f"""
     with every as ({query}),
     ends as (
-        select subset from every where {value} is not null group by subset
+        select subset from every where {value} is not null and {is_enough} group by subset
         qualify least(
             row_number() over (order by avg({value}), subset),
             row_number() over (order by avg({value}) desc, subset desc)
         ) <= {MOST_DRAWN // 2}
     )
-    from every semi join ends using (subset)
+    from every where subset in (from ends) or ({value} is not null and not {is_enough})
     order by all"""
 
 
@@ -48,27 +52,30 @@ PROBES = _best(
 GAINS = _best(
     "probe_gains",
     "model, strategy, is_masked, features",
-    "tokens_f1, gain, gain_low, gain_high, adds",
-    "adds desc, gain desc",
+    "tokens_f1, gain, gain_low, gain_high, p_value",
+    "gain desc",
 )
 PROPERTIES = _best("property_probes", "model, strategy, is_masked", "r2, baseline_r2, p_value, reason", "r2 desc")
-SEPARATIONS = _best("gdv", "model, strategy, is_masked", "gdv, gdv_low, gdv_high, p_value, reason", "gdv")
+SEPARATIONS = _best("gdv", "model, strategy, is_masked", f"gdv, gdv_low, gdv_high, {SHUFFLED}, p_value, reason", "gdv")
 PAIRS = select("minimal_pairs", "* exclude (study, is_complete)", "subset is not null")
+_PREDICTED = replace(DECODED, value="r2", against="rival")
 
 
-def _show(name: str, title: str, caption: str, query: str, table: str, dots: Dots) -> None:
+def _show(name: str, title: str, caption: str, query: str, table: str, dots: Dots, evidence: Evidence) -> None:
+    drawn, only = _ends(query, evidence), {"scored": "accuracy"} if query is PAIRS else {}
     TOPIC.show(
         f"{name}-by-subset",
         title,
         f"{caption} Of more than {MOST_DRAWN} subsets, those at both ends are drawn, and the table below has the rest.",
-        _ends(query, dots.value),
-        span(dots.value_label, dots.value, "subset+model"),
+        with_baseline(drawn) if query is PAIRS else drawn,
+        span(dots.value_label, dots.value, "subset+model", "", **only),
         dots,
+        evidence=evidence,
     )
     TOPIC.show(
         f"{name}-subsets",
         f"{title}, in numbers",
-        caption,
+        f"{caption} A p-value here does not allow for the number of subsets, and the findings do.",
         query,
         lambda rows: f"{count(len(group(defined(rows, dots.value), 'subset')), 'subset')} could be measured.",
         Table(f"subset | {table}", settings="label+model+strategy+features+probe+split"),
@@ -84,6 +91,7 @@ _show(
     PROBES,
     f"{_AT} | features | rank | probe | split | layer | f1 | chance | p_value | n_items | reason",
     Dots("f1", "F1", "subset", "model", "probe", blocks="label+strategy+features+rank", panels="is_masked"),
+    DECODED,
 )
 _show(
     "gains",
@@ -92,6 +100,7 @@ _show(
     GAINS,
     f"{_AT} | features | layer | tokens_f1: Tokens | gain | n_items",
     Dots("gain", "Gain in F1", "subset", "model", blocks="label+strategy+features", panels="is_masked"),
+    GAIN,
 )
 _show(
     "properties",
@@ -100,6 +109,7 @@ _show(
     PROPERTIES,
     f"{_AT} | layer | r2: R² | baseline_r2: Baseline | p_value | n_items | reason",
     Dots("r2", "R²", "subset", "model", blocks="label+strategy", panels="is_masked"),
+    _PREDICTED,
 )
 _show(
     "gdv",
@@ -108,127 +118,59 @@ _show(
     SEPARATIONS,
     f"{_AT} | layer | gdv: GDV | p_value | n_items | reason",
     Dots("gdv", "GDV", "subset", "model", blocks="label+strategy", panels="is_masked"),
+    SEPARATED,
 )
 _show(
     "minimal-pairs",
     "Minimal pairs by subset",
-    "How often the acceptable text is the less surprising one, with 95% intervals. Chance is 0.5. The baseline prefers "
-    "the text with fewer tokens.",
+    f"How often the acceptable text is the less surprising one, with 95% intervals. {BASELINE}",
     PAIRS,
     "model | measure | accuracy | baseline_accuracy: Baseline | p_value | n_pairs: Pairs | n_left_out: Left out | "
     "reason",
-    Dots("accuracy", "Accuracy", "subset", "model", panels="measure"),
+    Dots("accuracy", "Accuracy", "subset", "model", "scored", panels="measure"),
+    ABOVE_CHANCE,
 )
 
 
-def basis(row: Row) -> str:
-    """Returns what must follow a finding about the whole, if that is a mean over words or had repeated texts."""
-    sentences = []
-    if row["n_targets"]:
-        sentences.append(" The classes differ from word to word, so this is the mean within {n_targets:target word}.")
-        sentences += [" {reason}"] * bool(row["reason"])
-    if row["n_repeats"]:
-        sentences.append(" A text counts once, which leaves out {n_repeats:row}.")
-    return say("".join(sentences), row)
+def _unmasked(query: str, columns: str) -> str:
+    """A permutation test decides alone, and its p-value already allows for the layers."""
+    return f"select {columns} from ({query}) where not is_masked order by all"
 
 
-def discoveries(rows: Rows) -> list[Row]:
-    """Returns the rows that pass the test of Benjamini and Hochberg, which allows for their number."""
-    tested = sorted(defined(rows, "p_value"), key=lambda row: row["p_value"])
-    passing = (n for n, row in enumerate(tested, start=1) if row["p_value"] * len(tested) <= SIGNIFICANT * n)
-    return tested[: max(passing, default=0)]
+@TOPIC.finding(_unmasked(PROBES, "* exclude (f1_low, f1_high)"), evidence=DECODED, per="label", rank=71)
+def probes(rows: Rows) -> Statements:
+    yield from in_subsets("“{label}” can be read from the states", rows)
 
 
-def _subsets(rows: Rows) -> list[str]:
-    return list(dict.fromkeys(row["subset"] for row in rows))
+@TOPIC.finding(select("probe_gains", where="subset is not null and not is_masked"), evidence=GAIN, per="label", rank=71)
+def gains(rows: Rows) -> Statements:
+    yield from in_subsets("some layer tells more about “{label}” than counting tokens does", rows)
 
 
-def _share(passing: Rows, scored: Rows) -> str:
-    some, every = _subsets(passing), _subsets(scored)
-    names = f" ({named(some)})" if 0 < len(some) < len(every) else ""
-    return f"{len(some) or 'none'} of {count(len(every), 'subset')}{names}"
-
-
-def _left_out(rows: Rows, value: str) -> str:
-    scored = {*_subsets(defined(rows, value))}
-    missing = [name for name in _subsets(rows) if name not in scored]
-    return f" Left out, for reasons that the table by subset gives: {named(missing)}." if missing else ""
-
-
-def _tested(
-    rows: Rows, value: str, claim: str, score: str, pick: Callable[..., Row], holds: Callable[[Row], bool] = bool
-) -> Statements:
-    """Tells in how many subsets the claim holds, and the range of the scores in the setting that has the best."""
-    if not (rows := where(rows, is_masked=False)):
-        return
-    left_out = _left_out(rows, value)
-    if not (scored := defined(rows, value)):
-        yield Statement(score + " for “{label}” is undefined in every subset.{left_out}", rows[0], left_out=left_out)
-        return
-    best, tested = pick(scored, value), defined(scored, "p_value")
-    setting = "+".join(name for name in _PROBE.split(", ") if name in best)
-    own = alike(scored, best, setting)
-    verdict = f"Allowing for their number, {claim} in {{share}}." if tested else "No subset was tested for “{label}”."
-    yield Statement(
-        f"{verdict} At each one's best layer of {{setting}}, {score} {{scores}}.{{left_out}}",
-        best,
-        share=_share(list(filter(holds, discoveries(tested))), tested),
-        setting=say(f"{{{setting}}}", best, rows),
-        scores=range_of(own, value, ".3f" if value == "gdv" else ".2f"),
-        left_out=left_out,
-    )
-
-
-def range_of(rows: Rows, value: str, form: str) -> str:
-    ends = (lowest(rows, value), highest(rows, value))
-    low, high = (say(f"{{{value}:{form}}}", row) for row in ends)
-    first, last = (named([row["subset"]]) for row in ends)
-    return f"is {high}" if low == high else f"runs from {low} for {first} to {high} for {last}"
-
-
-@TOPIC.finding(PROBES, GAINS, per="label", rank=71)
-def probes(rows: Rows, gains: Rows) -> Statements:
-    yield from _tested(rows, "f1", "“{label}” can be read from the states", "F1", highest)
-    if own := where(gains, label=rows[0]["label"], is_masked=False):
-        best = highest(own, "gain")
-        same = alike(own, best, "model+strategy+features")
-        yield Statement(
-            "A layer of {setting} clearly adds to counting the words in {share}.",
-            best,
-            setting=say("{model+strategy+features}", best, own),
-            share=_share(where(same, adds=True), same),
-        )
-
-
-@TOPIC.finding(SEPARATIONS, per="label", rank=81)
+@TOPIC.finding(_unmasked(SEPARATIONS, "* exclude (gdv_low, gdv_high)"), evidence=SEPARATED, per="label", rank=81)
 def separation(rows: Rows) -> Statements:
-    yield from _tested(rows, "gdv", "texts with the same “{label}” cluster", "GDV", lowest)
+    yield from in_subsets("texts with the same “{label}” cluster", rows)
 
 
-@TOPIC.finding(PROPERTIES, per="label", rank=100)
+@TOPIC.finding(
+    _unmasked(PROPERTIES, "*, greatest(baseline_r2, 0) as rival"), evidence=_PREDICTED, per="label", rank=100
+)
 def properties(rows: Rows) -> Statements:
-    claim = "“{label}” can be predicted from the states"
-    yield from _tested(rows, "r2", claim, "R²", highest, lambda row: row["r2"] > max(0, row["baseline_r2"]))
+    yield from in_subsets("“{label}” can be predicted from the states", rows)
 
 
-@TOPIC.finding(PAIRS, per="model", rank=103)
+_TOTALS = select("minimal_pairs", where="subset is not null and measure = 'total'")
+
+
+@TOPIC.finding(_TOTALS, evidence=ABOVE_CHANCE, rank=103)
 def minimal_pairs(rows: Rows) -> Statements:
-    rows = where(rows, measure="total")
-    if scored := defined(rows, "accuracy"):
-        clear = discoveries(scored)
-        below = [row for row in clear if row["accuracy"] < 0.5]
-        by_length = [
-            row for row in clear if row not in below and row["accuracy_low"] <= (row["baseline_accuracy"] or 0)
-        ]
-        doubt = " In {by_length}, preferring the text with fewer tokens does about as well, or better."
-        yield Statement(
-            "By subset, the accuracy of {model} {scores}. Allowing for their number, it is above chance in {above} of "
-            "{n:subset}{below}." + doubt * bool(by_length) + "{left_out}",
-            scored[0],
-            by_length=f"{len(by_length)} of those above it ({named(_subsets(by_length))})" if by_length else "",
-            scores=range_of(scored, "accuracy", ".1%"),
-            above=len(clear) - len(below),
-            n=len(scored),
-            below=f", and below it in {len(below)} ({named(_subsets(below))})" if below else "",
-            left_out=_left_out(rows, "accuracy"),
-        )
+    clear = where(rows, is_clear=True)
+    below = [row for row in clear if row["accuracy"] < 0.5]
+    yield from in_subsets("accuracy on the pairs is above chance", rows, [row for row in clear if row not in below])
+    if below:
+        yield from in_subsets("accuracy on the pairs is below chance", rows, below)
+
+
+@TOPIC.finding(_TOTALS, evidence=ABOVE_BASELINE, rank=103)
+def baseline(rows: Rows) -> Statements:
+    yield from in_subsets("accuracy on the pairs beats preferring the text with fewer tokens", rows)

@@ -250,7 +250,7 @@ class Tables:
                     test = (
                         {"p_value": 0.004 if f1 > 0.48 else 0.4, "null_f1": 0.48} if split in ("lopo", "both") else {}
                     )
-                    judged = {"is_above_chance": f1 > 0.48, "is_best": f1 > peak - 0.02}
+                    judged = {"is_above_chance": f1 > 0.48, "is_best": f1 > peak - 0.02, "f1_high": f1 + 0.05}
                     self.add("probes", setting, test, judged, layer=layer, f1=f1)
                 for actual, predicted in product(classes, classes):
                     n = 22 if actual == predicted else 5
@@ -261,6 +261,7 @@ class Tables:
             self.add("stability", at, found, is_masked=is_masked, layer=layer)
         for layer in range(n_layers + 1):
             found = {"split": "lopo", "is_masked": False, "tokens_f1": 0.5, "adds": peak > 0.6 and layer == 1}
+            found["p_value"] = 0.001 if found["adds"] else 0.5
             self.add("probe_gains", at, found, self.fit(peak - 0.5, "gain"), layer=layer)
         for subset, (table, value) in product(classes, {"probes": "f1", "probe_gains": "gain", "gdv": "gdv"}.items()):
             found = {"is_masked": False, "probe": "centroid", "split": "lopo", "p_value": 0.01, "adds": True}
@@ -273,7 +274,7 @@ class Tables:
         who = {"model": model, "paradigm": name, "condition": "default"}
         self.add("judgments", who, cue=name, rating=3.5, valid_mass=0.2)
         self.add("item_choices", who, item=name, option=name, probability=0.7, valid_mass=0.2)
-        beside = {"baseline_accuracy": 0.55, "n_equal": 1, "n_left_out": 2}
+        beside = {"baseline_accuracy": 0.55, "baseline_p_value": 0.01, "n_equal": 1, "n_left_out": 2}
         self.add("minimal_pairs", self.fit(0.8, "accuracy"), beside, model=model, measure="total", n_pairs=40)
         part = {"model": model, "subset": name, "label": name, "strategy": "meaning", "layer": 1, "p_value": 0.01}
         self.add("minimal_pairs", part, self.fit(0.2, "accuracy"), beside, measure="total", n_pairs=20)
@@ -281,7 +282,7 @@ class Tables:
             judged = {"chance": 0.25, "p_value": 0.01, "n": 20, "n_left_out": 1}
             self.add("predictions", self.fit(share, "accuracy"), judged, model=model, subset=subset)
         self.add("prediction_verdicts", model=model, subset=name, within="1", is_met=True, margin=1.5)
-        self.add("property_probes", part, is_masked=False, r2=0.9, baseline_r2=0.1)
+        self.add("property_probes", part, is_masked=False, r2=0.9, baseline_r2=0.1, n_items=20)
         for each, is_imported in ((model, False), ("people", True)):
             self.add("paradigms", who, model=each, is_imported=is_imported)
             self.add("reliability", who, model=each, measure="split_half", runs=3, reliability=0.9, noise_ceiling=0.95)
@@ -402,7 +403,7 @@ class Tables:
             "fable": [f"The fable number {i}" for i in range(10)],
         }
         self.add("models", model=model, family=model, n_layers=n_layers)
-        at = {"model": model, "strategy": "cls", "is_masked": False}
+        at = {"model": model, "strategy": "cls", "is_masked": False, "n_items": 70}
         centres = {value: self.rng.normal(size=2) for values in labels.values() for value in values}
         for item, values in enumerate(product(*labels.values())):
             self.add("items", item=str(item), text="…", labels=list(zip(labels, values, strict=True)))

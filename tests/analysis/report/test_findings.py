@@ -105,54 +105,65 @@ def test_specificity_across_zero_shows_nothing(tables):
 
 
 def test_a_probe_inside_the_permutation_band_decodes_nothing(tables):
-    finding, detail, *_ = sentences(tables.operators(n_layers=4, peak=0.45))
-    assert "is not read from the states clearly better than shuffled labels are" in finding
-    assert "is 0.45, at layer 2" in finding
-    assert "no layer clearly adds" in detail
-    assert verdicts(tables, "operators") == [*["did not hold"] * 4, "undecided", "did not hold", "held"]
+    finding, _, gain, *_ = sentences(tables.operators(n_layers=4, peak=0.45))
+    assert "cannot clearly be read from the states of small: F1 reaches 0.45 at layer 2" in finding
+    assert "no layer of small clearly adds" in gain
+    assert verdicts(tables, "operators") == [*["undecided"] * 6, "held"]
+
+
+def test_a_published_signal_is_refuted_only_by_narrow_intervals(tables):
+    assert verdicts(tables.operators(n_layers=4, peak=0.36), "operators")[:4] == ["did not hold"] * 4
 
 
 def test_an_untested_split_never_supplies_the_finding(tables):
     tables.operators(n_layers=4)
-    setting = {"model": "small", "strategy": "generated", "label": "operator", "features": "states"}
+    setting = {"model": "small", "strategy": "generated", "label": "operator", "features": "states", "n_items": 96}
     tables.add("probes", setting, probe="logistic", split="stratified", is_masked=False, layer=1, f1=0.99)
-    assert "guessing gives 0.33) is 0.70" in sentences(tables)[0]
-    assert "layer 1 of small adds to that" in sentences(tables)[1]
+    assert "can be read from the states of small: F1 reaches 0.70" in sentences(tables)[0]
+    assert "than counting tokens does: layer 1 adds" in sentences(tables)[2]
     assert verdicts(tables, "operators") == [*["held"] * 4, "undecided", "held", "did not hold"]
 
 
-def test_masking_holds_when_it_removes_layer_0_alone(tables):
+@pytest.mark.parametrize(
+    ("n", "margin", "verdict"), [(90, 0.05, "held"), (90, 0.3, "undecided"), (9, 0.05, "undecided")]
+)
+def test_masking_holds_when_it_removes_layer_0(tables, n, margin, verdict):
     setting = {"model": "m", "label": "operator", "features": "deltas", "probe": "centroid", "split": "stratified"}
-    for is_masked, layer, p in ((False, 0, 0.01), (False, 1, 0.01), (True, 0, 0.6), (True, 1, 0.01)):
-        tables.add("probes", setting, is_masked=is_masked, layer=layer, f1=0.7 - p / 2, p_value=p, n_items=9)
-    assert verdicts(tables, "operators")[4] == "held"
+    for is_masked, f1, p in ((False, 0.9, 0.01), (True, 0.5, 0.6)):
+        found = {"f1": f1, "f1_high": f1 + margin, "chance": 0.5, "p_value": p, "n_items": n}
+        tables.add("probes", setting, found, is_masked=is_masked, layer=0)
+    assert verdicts(tables, "operators")[4] == verdict
 
 
 @pytest.mark.parametrize(("peaks", "expected"), [((1, 5), ["held", "held"]), ((3, 4), ["did not hold", "held"])])
 def test_the_narrative_findings_hold_only_in_their_blocks(tables, peaks, expected):
     assert verdicts(tables.narratives(peaks=peaks), "narratives") == expected
-    assert f"“style” cluster most in layer {peaks[0]} " in sentences(tables)[1]
+    assert f"“style” cluster most in layer {peaks[0]}." in sentences(tables)[-1]
 
 
 @pytest.mark.parametrize(("tied", "expected"), [((2,), "did not hold"), ((1, 2), "held"), ((1, 2, 3, 4), "undecided")])
 def test_a_peak_is_judged_by_the_layers_that_cannot_be_told_from_the_best(tables, tied, expected):
     for layer in range(1, 7):
-        tables.add(
-            "gdv",
-            model="m",
-            label="style",
-            layer=layer,
-            gdv=-0.1 - 0.1 * (layer == 2),
-            p_value=0.01,
-            is_best=layer in tied,
-        )
+        found = {"gdv": -0.1 - 0.1 * (layer == 2), "p_value": 0.01, "is_best": layer in tied, "n_items": 70}
+        tables.add("gdv", found, model="m", label="style", layer=layer)
     assert verdicts(tables, "narratives")[0] == expected
+    assert ("no layer stands out" in sentences(tables)[1]) == (expected == "undecided")
 
 
 def test_separation_that_permutations_reach_is_not_claimed(tables):
-    tables.add("gdv", model="m", label="style", layer=1, gdv=-0.01, p_value=0.4)
-    assert "no more than with shuffled labels" in sentences(tables)[0]
-    assert verdicts(tables, "narratives") == ["did not hold", "not tested"]
+    tables.add("gdv", model="m", label="style", layer=1, gdv=-0.01, p_value=0.4, n_items=70)
+    assert "do not clearly cluster" in sentences(tables)[0]
+    assert verdicts(tables, "narratives") == ["undecided", "not tested"]
+
+
+def test_subsets_are_counted_for_each_model_in_one_sentence(tables):
+    for model, clear in (("a", "xy"), ("b", "x"), ("c", "x")):
+        for subset in "xy":
+            found = {"accuracy": 0.7, "p_value": 0.001 if subset in clear else 0.4, "n_pairs": 50}
+            tables.add("minimal_pairs", found, model=model, measure="total", subset=subset)
+    assert sentences(tables) == [
+        "Accuracy on the pairs is above chance in 2 of 2 subsets for a and 1 of 2 subsets (“x”) for b and c."
+    ]
 
 
 def test_scored_choice_never_stands_in_for_forced_choice(tables):
