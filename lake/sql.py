@@ -13,6 +13,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from semlake.lake import upgrade
 from semlake.lake.errors import SemlakeError
 from semlake.lake.manifest import Key, is_project, published_parts
 from semlake.lake.schemas.design import DESIGN, LIVE
@@ -144,7 +145,9 @@ class Snapshot:
         if not checksums:
             return self._constant((DESIGN.get(table) or self._result_schemas()[table]).empty_table())
         with ThreadPoolExecutor() as pool:
-            return f"from {scan(list(pool.map(self._storage.checked, checksums, checksums.values())))}"
+            paths = list(pool.map(self._storage.checked, checksums, checksums.values()))
+        is_users = any(is_project(key) for key, _ in self._files.get(table, ()))
+        return f"from {scan(paths)}" if is_users else upgrade.published(table, f"from {scan(paths)}")
 
     def _constant(self, rows: pa.Table) -> str:
         """Returns a query that holds the rows in its own text, so that it needs no other table."""

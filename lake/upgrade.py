@@ -26,7 +26,14 @@ import regex
 
 from semlake.lake.layout import ACTIVATIONS, FORMAT
 from semlake.lake.records import Description, Model, PlanPart
-from semlake.lake.schemas.raw import DEFAULT_CONDITION, ITEMS, LONGEST_DEFAULT_WINDOW, MASKED, TEXT_STRATEGIES
+from semlake.lake.schemas.raw import (
+    DEFAULT_CONDITION,
+    ITEMS,
+    LONGEST_DEFAULT_WINDOW,
+    MASKED,
+    SWAPPED_POSITION,
+    TEXT_STRATEGIES,
+)
 from semlake.lake.sealed import Document, checksum, digest
 from semlake.lake.spelling import takes_space
 
@@ -41,6 +48,7 @@ IMPLIED: dict[str, Document] = {
     r"(models\..+)\.dtype": {"weights": "trained", "seed": 0, "adapter": None},
     r"(models\..+)\.backend": {"extra_fields": {}, "thinking": 0},
     r"(.+\.conditions\..+)\.prompt": {"intervention": None},
+    r"(interventions\..+)\.arms": {"positions": ["cue"]},
 }
 """Settings that an earlier format lacked, with the values that it worked by, under a setting of the same table."""
 NEW_IN_FORMAT_3 = (".adapter", ".thinking", ".max_new_tokens_is_set")
@@ -133,10 +141,21 @@ def imported_words(shard: "Shard") -> list[str]:
 
 
 def rows(stored: pa.Table) -> pa.Table:
-    """Gives an earlier release's texts the column of their regions, of which they have none."""
+    """Gives an earlier release's texts their regions, of which they have none, and its swaps their position."""
     if "labels" in stored.column_names and "regions" not in stored.column_names:
         return stored.append_column(regions := ITEMS.field("regions"), pa.nulls(len(stored), regions.type))
+    if {"donor", "kl"} <= set(stored.column_names) and "position" not in stored.column_names:
+        is_swapped = pc.and_(pc.is_valid(stored["donor"]), pc.is_valid(stored["layer"]))
+        return stored.append_column(SWAPPED_POSITION, pc.if_else(is_swapped, "cue", None))
     return stored
+
+
+def published(table: str, query: str) -> str:
+    """Returns the query for a table's files, in which an earlier release's swaps are at the cue."""
+    if table not in ("swaps", "swap_effects"):
+        return query
+    widened = f"{query} union all by name select null::varchar as position where false"
+    return f"select * replace (coalesce(position, 'cue') as position) from ({widened})"
 
 
 def observations(shard: "Shard", rows: pa.Table) -> pa.Table:
@@ -407,6 +426,17 @@ def _has_other_surprisal_settings(case: _Case) -> bool:
     return case.kind == "surprisals" and asked != FORMAT_2_SURPRISAL
 
 
+def _steers_along_ridge(case: _Case) -> bool:
+    """A class may be called `high` too, which only the stored direction tells."""
+    for setting, toward in case.shard.identity.items():
+        if (match := re.fullmatch(r"interventions\.(.+)\.toward", setting)) and toward:
+            own = [
+                each.notes.contrast for each in case.study.shards["directions"] if each.key["intervention"] == match[1]
+            ]
+            return {*toward.values()} <= {"high", "low"} and all(each and each["values"] for each in own)
+    return False
+
+
 CORRECTIONS: dict[str, Callable[[_Case], bool]] = {
     "the model's adapter may have been left out": lambda case: bool(case.traits.get("has_adapter")),
     "a state at a text's first position, which is an outlier, may have been pooled": _lacks_start,
@@ -432,6 +462,7 @@ CORRECTIONS: dict[str, Callable[[_Case], bool]] = {
     "surprisal was not kept by word, which readings need": lambda case: (
         case.kind == "surprisals" and bool(case.study.chosen.get("has_readings"))
     ),
+    "steering toward an end of a number followed a ridge's weights, and not the two ends' means": _steers_along_ridge,
     "the default token limit cut well-formed answers": lambda case: (
         case.kind in ("attempts", "repeats") and case.shard.part in case.study.with_cut_answers
     ),

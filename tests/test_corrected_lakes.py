@@ -220,6 +220,20 @@ def test_surprisals_of_format_2_stay_unless_they_would_now_differ(case, reason):
     assert reason in found if reason else not found
 
 
+@pytest.mark.parametrize(
+    ("kind", "toward", "values", "is_faulty"),
+    [
+        ("directions", "high", {"dog": 1}, True),
+        ("directions", "high", {}, False),
+        ("changed_texts", "low", None, True),
+        ("changed_texts", "animals", None, False),
+    ],
+)
+def test_steering_along_a_ridges_weights_is_withheld(kind, toward, values, is_faulty):
+    case = {"key": {"intervention": "push"}, "identity": {"interventions.push.toward": {"size": toward}}}
+    assert ("ridge" in reasons_for(kind, FORMAT_2 | {"contrast": {"values": values}}, **case)) == is_faulty
+
+
 @pytest.mark.parametrize(("picks", "is_faulty"), [(12, True), (11, False)])
 def test_own_lists_that_left_no_choice_are_withheld(picks, is_faulty):
     identity = {"vocabulary": "24 words, digest 0", "own.items": "lists", "own.candidates": 20, "own.picks": picks}

@@ -126,6 +126,7 @@ def test_format_2_opens_unchanged_and_only_its_ratings_are_made_again(unpacked, 
     before, written = run.files(), as_written(run.lake)
     assert all(len(written[name]) for name in ("swaps", "steering_effects", "drift", "judgments", "surprisals"))
     assert_has(run, written)
+    assert run.rows("select position from swaps union select position from swap_effects") == [("cue",)]
     assert "are sound" in run("verify")
     assert run.files() == before
     monkeypatch.setenv("SEMLAKE_DATE", "2026-12-27")

@@ -15,7 +15,8 @@ INTERVENED = (MODEL, INTERVENTION, STRATEGY, LAYER)
 STRENGTH = number("strength", "The multiple of the direction that was added.")
 N_WORDS_SHOWN = 3
 CHANGED_ANSWERS = result(
-    "An answer before and after an intervention. Where words were scored, it is the three that stand out most.",
+    "An answer before and after an intervention. Where words were scored, it is the three that stand out most. A "
+    "swap's are those at the cue's position, if that was tried.",
     *INTERVENED,
     STRENGTH,
     CUE.with_metadata({"description": "The cue, or the text's id."}),

@@ -72,7 +72,8 @@ class Contrast(NamedTuple):
     def directions(self, states: np.ndarray, n_permutations: int, seed: int) -> np.ndarray:
         """Returns [1 + permutation, dim] from the states of `fitted_on`: the true one, then those of permuted labels.
 
-        An item whose state is NaN is left out.
+        It runs from the mean of the other items to that of the class, or from one end's mean to the other's. An item
+        whose state is NaN is left out.
         """
         has = np.isfinite(states).all(axis=1)
         items = [item for item, is_there in zip(self.fitted_on, has, strict=True) if is_there]
@@ -82,12 +83,9 @@ class Contrast(NamedTuple):
         )
         orders = [np.arange(len(firsts)), *(shuffled(len(firsts), seed, "labels", n) for n in range(n_permutations))]
         is_in = self.is_in(items)
-        labels = np.array([self.values[item] for item in items]) if self.values else is_in.astype(float)
-        weights = labels[firsts][np.array(orders)][:, unit_of]
-        weights = weights - weights.mean(axis=1, keepdims=True)
-        if self.values:
-            products = centred @ centred.T
-            weights = np.linalg.solve(products + (np.diagonal(products).mean() or 1) * np.eye(len(items)), weights.T).T
+        is_opposite = ~is_in & self._is_at_other_end(items) if self.values else ~is_in
+        ends = np.array([is_in, is_opposite])[:, firsts][:, np.array(orders)][..., unit_of]
+        weights = np.subtract(*ends / ends.sum(axis=-1, keepdims=True).clip(min=1))
         found, length = weights @ centred, np.linalg.norm(is_in @ centred) / max(1, is_in.sum())
         return (found * length / np.linalg.norm(found, axis=1, keepdims=True).clip(min=1e-30)).astype(np.float32)
 
@@ -98,6 +96,11 @@ class Contrast(NamedTuple):
         )
         inside = inside[: n_words // 2]
         return outside[::-1][:n_cues], inside + outside[: n_words - len(inside)]
+
+    def _is_at_other_end(self, items: Sequence[str]) -> np.ndarray:
+        """If none of these items is in the far third of all, the farthest of them stand in."""
+        own = np.array([self.values[item] for item in items])
+        return own <= max(np.quantile(list(self.values.values()), END_SHARE), own.min())
 
     def _classes_by(self, groups: Mapping[str, Any]) -> dict[Any, set[str]]:
         found = defaultdict(set)

@@ -7,8 +7,9 @@ import numpy as np
 
 from semlake.extract.paradigms.trials import shuffled
 
-Arm = Literal["donor", "random", "subspace", "complement", "random_subspace"]
-SUBSPACE_ARMS = ("subspace", "complement", "random_subspace")
+Position = Literal["cue", "last"]
+Arm = Literal["donor", "random", "subspace", "complement", "principal", "random_subspace"]
+SUBSPACE_ARMS = ("subspace", "complement", "principal", "random_subspace")
 PENALTY = 0.1
 """Of the ridge behind the subspace, as a share of the states' mean squared length."""
 
@@ -44,6 +45,7 @@ def arm_vectors(
             inside = _projected(whole, predictive_directions(known, scores[others], rank))
             at_random = known.T @ np.random.default_rng([seed, cue]).normal(size=(len(others), rank))
             vectors |= {"subspace": inside, "complement": whole - inside}
+            vectors["principal"] = _projected(whole, np.linalg.svd(known, full_matrices=False)[2][:rank].T)
             vectors["random_subspace"] = _as_long(_projected(whole, at_random), inside)
         found.append([vectors[arm] for arm in arms])
     return (np.array(found).swapaxes(0, 1) @ axes).astype(np.float32)

@@ -1,7 +1,7 @@
 """One intervention on one model: where its vectors come from, and the job that stores a direction."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -23,6 +23,7 @@ from semlake.extract.readers.properties import read_properties
 from semlake.flows.jobs.base import Inspected, Job
 from semlake.flows.jobs.states import StatesJob
 from semlake.flows.jobs.texts import TextItems
+from semlake.flows.prose import by_key, code, describes, settings_of
 from semlake.flows.runtime import host
 from semlake.flows.study.downloads import local_file
 from semlake.flows.study.resolved import Study
@@ -33,8 +34,9 @@ from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.items import item_columns
 from semlake.lake.observations import merged_reference
-from semlake.lake.schemas.raw import TEXT_STRATEGIES
+from semlake.lake.schemas.raw import TEXT_STRATEGIES, TRIAL_KINDS
 from semlake.lake.sealed import Document, digest
+from semlake.lake.shards import Shard
 
 N_SWAPPED_LAYERS = 8
 STEERED_DEPTHS = (0.25, 0.5, 0.75)
@@ -304,3 +306,39 @@ class DirectionJob(Job):
         table = pa.Table.from_pylist(rows)
         self.study.store.write(self.kind, self.key, table, self.identity, contrast=contrast._asdict())
         progress(1)
+
+
+@describes("Interventions", "directions")
+def describe_directions(study: Contents, shards: list[Shard]) -> Iterator[str]:
+    for name, own in by_key(shards, "intervention").items():
+        settings, contrast = settings_of(study, f"interventions.{name}"), Contrast(**own[0].notes.contrast or {})
+        [(label, toward)], items = settings["toward"].items(), contrast.classes
+        noun = "texts" if settings["strategy"] in TEXT_STRATEGIES else "words"
+        way = (
+            f"from the mean state of the third of the {noun} at the other end of {code(label)} to that of the third at "
+            f"its {toward} end. It was as long as the step from the mean of all to that third's"
+            if contrast.values
+            else f"from the mean state of all {noun} to that of those whose {code(label)} was {code(toward)}"
+        )
+        yield (
+            f"At each layer, the steering direction {code(name)} ran {way}. It was fitted on the "
+            f"{code(settings['strategy'])} states of {len(own[0].read()['fitted_on'][0]):,} of the {len(items):,} "
+            f"labelled {noun}, and {len(contrast.held_out):,} others were held out."
+        )
+
+
+@describes("Interventions", *TRIAL_KINDS, place=3)
+def describe_conditions(study: Contents, _: list[Shard]) -> Iterator[str]:
+    for row in (row for row in study.series if row.get("intervention")):
+        settings = settings_of(study, f"interventions.{row['intervention']}")
+        vector = (
+            f"the {code(settings['strategy'])} state of the cue's donor, another word drawn at random, less the cue's"
+            if settings["kind"] == "swap"
+            else "the direction"
+        )
+        yield (
+            f"In {code(row['paradigm'])}, the condition {code(row['condition'])} applied {code(row['intervention'])} "
+            f"to {code(row['model'])} at layer {row['intervention_layer']} with strength "
+            f"{row['intervention_strength']:g}. That multiple of {vector} was added at the cue's tokens, or from the "
+            "prompt's last token on if it had no cue."
+        )

@@ -5,18 +5,23 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from semlake.analysis.stats.sampling import evenly_spaced
 from semlake.extract.backends.protocol import ModelSpec, Patch, Progress
 from semlake.extract.interventions.regions import align
 from semlake.flows.jobs.base import Inspected
 from semlake.flows.jobs.directions import N_SWAPPED_LAYERS, Intervening
 from semlake.flows.jobs.patch_measures import Case, Measure, OptionLogOdds, RegionSurprisal
-from semlake.flows.jobs.sweeps import SweepJob
+from semlake.flows.jobs.sweeps import SweepJob, n_tried, where_tried
+from semlake.flows.prose import by_key, code, codes, describes, settings_of
 from semlake.flows.study.patches import MeasuredRegion, PatchDesign
 from semlake.flows.study.sizes import PATCHED_GROUPS_PER_SHARD
+from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.raw import PATCH_ARMS
 from semlake.lake.sealed import Document, digest
+from semlake.lake.shards import Shard
 
 if TYPE_CHECKING:
     from semlake.extract.backends.local.backend import LocalBackend
@@ -136,3 +141,33 @@ class PatchJob(SweepJob):
                     cases.append((item, item))
                     patches.append(Patch(contexts[item].ids, contexts[donor].ids, aligned.places))
         return rows, cases, patches
+
+
+@describes("Interventions", "patched_scores", place=2)
+def describe_patches(study: Contents, shards: list[Shard]) -> Iterator[str]:
+    for name, own in by_key(shards, "intervention").items():
+        settings = settings_of(study, f"interventions.{name}")
+        rows = pa.concat_tables(each.read() for each in own).select(["direction", "is_last_only", "reason"]).to_pydict()
+        part, _, measured = settings["measure"].partition(".")
+        ending = "with" if study.used_identity.get("texts.surprisal.boundary") else "without"
+        measure = (
+            f"the surprisal of the region {code(measured)} in nats, {ending} the term for the word's end, always of "
+            "the receiving item's words. A pair was left out if that region was missing, empty or first in either item"
+            if part == "surprisal"
+            else f"the log-odds of the option {code(measured)} against the others after the prompt of {code(part)}, "
+            "always with the receiving item's options"
+        )
+        matched = f" and agreed in {codes(settings['matched'])}" if settings["matched"] else ""
+        yield (
+            f"The intervention {code(name)} patched states between pairs of items in {n_tried(own, 'group')} of "
+            f"{code(settings['within'])}, {where_tried(own)}. The items of a pair differed in "
+            f"{code(settings['factor'])} ({codes(rows['direction'])}){matched}. At one layer, the states of one region "
+            f"were replaced with the other item's, in both directions. The regions were {codes(settings['regions'])}"
+            + ", of which `last` is the token just before what was measured"
+            * ("last" in settings["regions"])
+            + f". The measure was {measure}. As a control, the states came from another group's item of the "
+            "receiver's own level."
+            + " Where a region's numbers of tokens differed, only its last token was replaced."
+            * any(rows["is_last_only"])
+            + "".join(f" A pair was left out of a region where {why}." for why in sorted(set(rows["reason"]) - {None}))
+        )

@@ -4,11 +4,13 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, product
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 
+from semlake.analysis.report.wording import count, layer_set, listing
 from semlake.extract.backends.protocol import Change, Decoding, Progress, Request
 from semlake.extract.interventions.swap import arm_vectors, donors
 from semlake.extract.paradigms.asking import cue_spans, render
@@ -16,12 +18,15 @@ from semlake.extract.paradigms.trials import Trial
 from semlake.flows.jobs.base import Inspected, Job
 from semlake.flows.jobs.directions import N_SWAPPED_LAYERS, STEERED_DEPTHS, Intervening
 from semlake.flows.jobs.texts import EncodingJob, TextItems
+from semlake.flows.prose import by_key, code, describes, quoted, settings_of
 from semlake.flows.runtime import host
 from semlake.flows.study.paradigms.choice import ScoredChoice
 from semlake.flows.study.settings.models import ModelSettings
+from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.schemas.raw import DEFAULT_CONDITION, MASKED, RAW
 from semlake.lake.sealed import Document
+from semlake.lake.shards import Shard
 
 if TYPE_CHECKING:
     from semlake.extract.backends.local.backend import LocalBackend
@@ -69,7 +74,8 @@ class SweepJob(Job):
         """Before the model's depth is known, the default number of layers counts in full."""
         settings = self.intervening.settings
         if settings.kind == "swap":
-            return len(self.cues) * len(settings.layers or range(N_SWAPPED_LAYERS)) * len(settings.arms)
+            n_layers = len(settings.layers) or N_SWAPPED_LAYERS
+            return len(self.cues) * len(settings.positions) * n_layers * len(settings.arms)
         return (
             len(self.cues)
             * len(settings.layers or STEERED_DEPTHS)
@@ -142,27 +148,49 @@ class SwapJob(ScoringSweepJob):
         return cues
 
     def rows(self, backend: "LocalBackend", layers: list[int], progress: Progress) -> Iterator[Document]:
-        source, settings = self.intervening, self.intervening.settings
+        source, settings, seed = self.intervening, self.intervening.settings, self.study.settings.seed
         every, words = self._cues(source, source.donors), list(source.donors)[: settings.n_words]
         if not (cues := every[self.block * self.cues_per_shard :][: len(self.cues)]):
             progress(1)
             return
         unchanged = backend.sweep(*self.prompts(every), words, [])[0][0] if settings.has_subspaces else None
         pairs = [(every.index(cue), every.index(source.donors[cue])) for cue in cues]
-        variants = [
-            (layer, vectors)
-            for layer in layers
-            for vectors in arm_vectors(
-                source.states(layer, every), pairs, settings.arms, unchanged, settings.rank, self.study.settings.seed
+        prompts, spans = self.prompts(cues)
+        for position in settings.positions:
+            states = self._states(backend, position, layers, every)
+            arms = (arm_vectors(own, pairs, settings.arms, unchanged, settings.rank, seed) for own in states)
+            vectors = dict(zip(product(layers, settings.arms), chain(*arms), strict=True))
+            # Where all cues have one state, as the last token has at layer 0, there is nothing to run.
+            tried = [setting for setting, own in vectors.items() if own.any()]
+            share = 1 / (len(settings.positions) * len(cues) * (1 + len(tried)))
+            scores, kl = backend.sweep(
+                prompts,
+                spans if position == "cue" else None,
+                words,
+                [(layer, vectors[layer, arm]) for layer, arm in tried],
+                lambda n, share=share: progress(n * share),  # type: ignore[misc]
             )
-        ]
-        n_prompts = len(cues) * (1 + len(variants))
-        scores, kl = backend.sweep(*self.prompts(cues), words, variants, lambda n: progress(n / n_prompts))
-        settings_of = [(None, "unchanged"), *((layer, arm) for layer in layers for arm in settings.arms)]
-        for (variant, place), divergence in np.ndenumerate(kl):
-            (layer, arm), cue = settings_of[variant], cues[place]
-            found = {"words": None if variant else words, "log_probabilities": scores[variant, place], "kl": divergence}
-            yield {"arm": arm, "layer": layer, "cue": cue, "donor": source.donors[cue], **found}
+            keys: list[tuple[Document, int]] = [({"arm": "unchanged", "words": words}, 0)]
+            keys *= position == settings.positions[0]
+            numbers = {setting: number for number, setting in enumerate(tried, start=1)}
+            keys += [
+                ({"position": position, "layer": at, "arm": arm}, numbers.get((at, arm), 0)) for at, arm in vectors
+            ]
+            for (key, variant), (place, cue) in product(keys, enumerate(cues)):
+                found = {"log_probabilities": scores[variant, place], "kl": kl[variant, place]}
+                yield {**key, "cue": cue, "donor": source.donors[cue], **found}
+
+    def _states(
+        self, backend: "LocalBackend", position: str, layers: list[int], cues: Sequence[str]
+    ) -> Iterable[np.ndarray]:
+        """Returns [cue, dim] for each layer. No stored state is that of the scored prompt's last token."""
+        from semlake.extract.states.pooling import Span, pool_states
+
+        if position == "cue":
+            return (self.intervening.states(layer, cues) for layer in layers)
+        prompts = backend.swept_tokens(self.prompts(cues)[0])
+        spans = [Span(ids, range(len(ids) - 1, len(ids)), row) for row, ids in enumerate(prompts)]
+        return pool_states(backend.model, spans, len(cues), layers).swapaxes(0, 1)
 
 
 @dataclass(frozen=True)
@@ -251,3 +279,78 @@ def intervention_jobs(intervening: Intervening) -> Iterator[Job]:
             SwapJob if settings.kind == "swap" else SteerTextsJob if intervening.is_of_texts else SteerWordsJob
         )
         yield from kind.in_shards(intervening)
+
+
+def where_tried(shards: list[Shard]) -> str:
+    """Names each model with the layers that its shards hold."""
+    layers = {model: set(own[0].read()["layer"].to_pylist()) - {None} for model, own in by_key(shards, "model").items()}
+    return "; ".join(f"in {code(model)} at {layer_set(sorted(own))}" for model, own in layers.items())
+
+
+def n_tried(shards: list[Shard], noun: str) -> str:
+    return count(max(sum(each.notes.cues for each in own) for own in by_key(shards, "model").values()), noun)
+
+
+_POSITIONS = {
+    "cue": "At the cue's tokens, the states were the stored ones of the strategy {strategy}.",
+    "last": "At the prompt's last token, the states were those of that token in the cue's prompt and in the donor's.",
+}
+_ARMS = {
+    "donor": "the donor's state less the cue's",
+    "random": "the difference between two other cues' states, scaled to the length of the donor's difference",
+    "subspace": "the part of the donor's difference within the fitted subspace",
+    "complement": "the part of the donor's difference outside the fitted subspace",
+    "principal": "the part of the donor's difference within the first {rank} principal components of the other cues",
+    "random_subspace": "the part of the donor's difference within {rank} random directions, scaled to the length of "
+    "its part within the fitted subspace",
+}
+
+
+@describes("Interventions", "changed_scores", "changed_texts", place=1)
+def describe_sweeps(study: Contents, shards: list[Shard]) -> Iterator[str]:
+    for name, own in by_key(shards, "intervention").items():
+        settings, first = settings_of(study, f"interventions.{name}"), own[0]
+        is_swap, words = first.notes.kind == "swap", first.read().to_pydict().get("words")
+        tried = (
+            f"The intervention {code(name)} was tried at one layer at a time, {where_tried(own)}. It added a vector to "
+            "the states that enter the next block."
+        )
+        if words:
+            tried += (
+                f" For each of {n_tried(own, 'cue')}, the log-probabilities of {count(len(words[0]), 'word')} were "
+                f"read after the prompt {quoted(first.identity['scored_choice.prompt'])}, with and without the change."
+            )
+        else:
+            tried += (
+                f" For each of {n_tried(own, 'held-out text')}, the model answered greedily with the instruction "
+                "hidden, with and without the change, which applied from the prompt's last token on."
+            )
+        yield f"{tried} {_swapped(settings) if is_swap else _steered(settings, bool(words))}"
+
+
+def _swapped(settings: Document) -> str:
+    arms = "; ".join(f"in {code(arm)}, {text}" for arm, text in _ARMS.items() if arm in settings["arms"])
+    sentences = [
+        "Each cue had another cue as its donor, drawn at random.",
+        *(_POSITIONS[position] for position in settings["positions"]),
+        *["The two positions were changed one at a time."] * (len(settings["positions"]) > 1),
+        f"The vector depended on the arm: {arms}.",
+    ]
+    if "fitted subspace" in arms:
+        sentences.append(
+            "That subspace had the {rank} directions from which a reduced-rank ridge regression, fitted without the "
+            "cue and its donor, best predicted the same log-probabilities that were measured."
+        )
+    return " ".join(sentences).format(strategy=code(settings["strategy"]), rank=settings["rank"])
+
+
+def _steered(settings: Document, is_of_words: bool) -> str:
+    strengths = listing([f"{strength:g}" for strength in settings["strengths"]])
+    permuted = count(settings["permutations"], "equally long direction")
+    return (
+        f"The vector was the direction times {strengths}."
+        + " It was added at the cue's tokens. The cues were held-out words outside the class, and the scored words "
+        "were held out too."
+        * is_of_words
+        + f" The same was done with {permuted} fitted to permuted labels." * bool(settings["permutations"])
+    )

@@ -53,7 +53,7 @@ def check_size(
                     f"{MOST_PATCHES_IN_A_SHARD:,}. Name fewer `regions` or `layers`, or smaller groups as `within`."
                 )
         elif each.kind == "swap":
-            changes, n_changes = "arms", len(each.arms)
+            changes, n_changes = "positions by arms", len(each.positions) * len(each.arms)
         else:
             changes, n_changes = "strengths by permutations", len(each.strengths) * (1 + each.permutations)
         cause = (

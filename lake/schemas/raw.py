@@ -213,6 +213,7 @@ _CHANGED = (
     number("strength", "The multiple of a steering's direction."),
     integer("permutation", "0 for a steering's true direction, and from 1 for those fitted to permuted labels."),
 )
+SWAPPED_POSITION = text("position", "Where a swap changed the state: at the `cue`, or at the prompt's `last` token.")
 CHANGED_SCORES = table(
     "A cue's scored words under one change of its state.",
     *_CHANGED,
@@ -221,6 +222,7 @@ CHANGED_SCORES = table(
     texts("words", "The words that were scored. Only the `unchanged` row has them."),
     column("log_probabilities", pa.list_(pa.float32()), "Of each word's tokens and a word boundary."),
     number("kl", "The Kullback-Leibler divergence of the next token's distribution from the unchanged one, in nats."),
+    SWAPPED_POSITION,
 )
 CHANGED_TEXTS = table(
     "What a model generated after a text and the placeholder, under one change of its states.",

@@ -69,16 +69,14 @@ def test_steering_toward_permuted_labels_is_significant_in_about_5_percent(plant
     assert stats.binom.ppf(0.001, N, 0.05) <= sum(found) <= stats.binom.ppf(0.999, N, 0.05)
 
 
-def test_a_continuous_direction_is_the_ridges_at_the_scale_of_its_top_third():
-    from sklearn.linear_model import Ridge
-
+def test_a_continuous_direction_runs_from_one_ends_mean_to_the_others():
     rng = np.random.default_rng(0)
     values = dict(zip(WORDS, rng.normal(size=24).tolist(), strict=True))
     contrast, states = Contrast.of(values, "low").split_words(0), rng.normal(size=(12, 20))
-    centred, directions = states - states.mean(0), contrast.directions(states, 5, 0)
-    weights = -Ridge(np.square(centred).sum(1).mean()).fit(states, [values[word] for word in contrast.fitted_on]).coef_
-    length = np.linalg.norm(centred[contrast.is_in(contrast.fitted_on)].mean(0))
-    np.testing.assert_allclose(directions[0], weights * length / np.linalg.norm(weights), atol=1e-5)
+    ranked, directions = sorted(values, key=values.get), contrast.directions(states, 5, 0)
+    low, high = (states[np.isin(contrast.fitted_on, end)].mean(0) for end in (ranked[:8], ranked[-8:]))
+    length = np.linalg.norm(low - states.mean(0))
+    np.testing.assert_allclose(directions[0], (low - high) * length / np.linalg.norm(low - high), atol=1e-5)
     np.testing.assert_allclose(np.linalg.norm(directions, axis=1), length, rtol=1e-5)
     assert {word for word, name in contrast.classes.items() if name == "low"} == set(sorted(values, key=values.get)[:8])
 
@@ -106,6 +104,16 @@ def test_the_arms_split_the_difference_along_the_directions_that_predict_behavio
         np.linalg.norm([random, at_random], axis=1), np.linalg.norm([whole, inside], axis=1), rtol=1e-5
     )
     assert not arm_vectors(states, [(3, 3)], arms, scores, rank=2).any()
+
+
+def test_the_principal_arm_is_the_part_within_the_other_cues_first_components():
+    from sklearn.decomposition import PCA
+
+    rng = np.random.default_rng(0)
+    states = rng.normal(size=(20, 30))
+    axes = PCA(3).fit(states[2:]).components_
+    found = arm_vectors(states, [(0, 1)], ["principal"], rng.normal(size=(20, 9)), rank=3)[0, 0]
+    np.testing.assert_allclose(found, axes.T @ axes @ (states[1] - states[0]), atol=1e-5)
 
 
 def test_a_swap_to_an_unrelated_word_gains_nothing():

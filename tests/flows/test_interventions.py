@@ -2,18 +2,25 @@
 
 import json
 import shutil
+from itertools import product
 
 import numpy as np
 import pytest
 import torch
+from transformers import AutoModelForCausalLM
 
 import semlake
 from semlake import SemlakeError
+from semlake.extract.backends.protocol import Change, ModelSpec, Patch
+from semlake.extract.paradigms.asking import cue_spans
+from semlake.extract.paradigms.trials import Trial
+from semlake.extract.stimuli.prompts import SCORED_CHOICE
 from semlake.flows.planning.plan import make_plan
 from semlake.lake.contents import Contents
 from semlake.lake.removal import Removal
 from semlake.lake.store import Store
-from support.models import WORDS, save_model
+from support.hooked import Hooked
+from support.models import WORDS, make_backend, save_model
 from support.studies import Commands
 
 CLASSES = {"first": WORDS[:8], "second": WORDS[8:16], "third": WORDS[16:]}
@@ -85,12 +92,49 @@ def ran(tmp_path_factory, models, prefect_url):
 
 def test_the_known_answers_of_a_swap_hold(ran):
     """With rotary and with absolute positions. `carpet` alone has several tokens."""
-    query = "select kept, gained from swaps where arm = 'donor' and layer = ? and 'carpet' not in (cue, donor)"
-    for layer, expected in ((0, (0, 1)), (2, (1, 0))):
-        np.testing.assert_allclose(ran[1].rows(query, layer), [expected] * 2 * 22, atol=2e-3)
+    query = """select kept, gained from swaps
+        where arm = 'donor' and position = ? and layer = ? and 'carpet' not in (cue, donor)"""
+    for position, layer, expected in (("cue", 0, (0, 1)), ("cue", 2, (1, 0)), ("last", 0, (1, 0))):
+        np.testing.assert_allclose(ran[1].rows(query, position, layer), [expected] * 2 * 22, atol=2e-3)
     assert ran[1].value("select count(*) from swaps where cue = donor") == 0
-    assert ran[1].value("select count(*) from swap_effects where n_cues = 24") == 2 * 3 * 5
-    assert abs(ran[1].value("select avg(gained) from swap_effects where arm = 'random' and layer = 0")) < 0.3
+    assert ran[1].value("select count(*) from swap_effects where n_cues = 24") == 2 * 2 * 3 * 6
+    query = "select avg(gained) from swap_effects where arm = 'random' and position = 'cue' and layer = 0"
+    assert abs(ran[1].value(query)) < 0.3
+
+
+@pytest.mark.parametrize("model", ["llama", "gpt2"])
+def test_a_swap_at_either_position_equals_a_plain_hook(ran, models, model):
+    plain = Hooked(AutoModelForCausalLM.from_pretrained(models[model]), make_backend(model).vocabulary.ends_word)
+    stored = semlake.Lake(ran[1].lake).activations("tiny", model, "meaning")
+    rows = Store(ran[1].lake).read("changed_scores", study="tiny", model=model, intervention="swap").to_pylist()
+    words = rows[0]["words"]
+    rows = [row for row in rows if row["arm"] == "donor" and {"dog", "carpet"} & {row["cue"], row["donor"]}]
+    assert {(row["position"], row["layer"]) for row in rows} == set(product(("cue", "last"), range(3)))
+    for row in rows:
+        prompts = [SCORED_CHOICE.format(cue=row[name]) for name in ("cue", "donor")]
+        if row["position"] == "cue":
+            states = dict(zip(stored.items, stored.layer(row["layer"]), strict=True))
+            spans = cue_spans(SCORED_CHOICE, Trial(row["cue"], 0), 2)
+            change = Change(row["layer"], states[row["donor"]] - states[row["cue"]], spans)
+            expected = [plain.score(prompts[0], word, change) for word in words[:6]]
+        else:
+            own, donors = plain.tokenizer(prompts)["input_ids"]
+            expected = plain.patched(Patch(own, donors, [(len(own) - 1, len(donors) - 1)]), row["layer"], words[:6])
+        np.testing.assert_allclose(row["log_probabilities"][:6], expected, atol=2e-3)
+
+
+def test_the_methods_describe_each_intervention_as_it_ran(ran):
+    methods = ran[1]("methods", "tiny")
+    for part in (
+        "`swap` was tried at one layer at a time, in ",
+        "For each of 24 cues, the log-probabilities of 24 words",
+        "The two positions were changed one at a time",
+        "the first 3 principal components",
+        "`meaning` states of 12 of the 24 labelled words, and 12 others were held out",
+        "the direction times 0 and 3. The same was done with 3 equally long directions",
+        "applied `push` to `llama` at layer 1 with strength 4",
+    ):
+        assert part in methods
 
 
 def test_a_strength_of_0_gives_the_unsteered_answers(ran):
@@ -120,7 +164,6 @@ def test_steered_answers_are_queried_audited_and_compared_like_any_others(ran):
     assert run.value("select count(*) from behavior_comparisons where 'strong' in (condition, other_condition)") > 0
     assert run.value("select count(*) from triplet_choices where condition = 'pushed'") == 180
     assert "strong" in run("audit", "tiny")
-    assert "applied `push` to `llama` at layer 1 with strength 4" in run("methods", "tiny")
     assert all(
         f'id="exhibit-{name}' in outcome.report.read_text() for name in ("swap", "steering", "changed-answers", "twins")
     )
@@ -245,7 +288,6 @@ def test_what_cannot_be_done_is_refused_before_the_run(models, tmp_path, prefect
 
 def test_a_twin_is_the_same_for_one_seed_and_leaves_the_global_generator_alone(tmp_path):
     from semlake.extract.backends.local.model import LocalModel
-    from semlake.extract.backends.protocol import ModelSpec
 
     folder, state = str(save_model(tmp_path / "m")), torch.get_rng_state()
     first, again, other = (

@@ -320,6 +320,7 @@ LATER_CHANGES = {
         for name, value in values.items()
     },
     "interventions.arms": ("interventions", "swap", {"arms": ["donor"]}),
+    "interventions.positions": ("interventions", "swap", {"positions": ["last"]}),
     "interventions.kind": ("interventions", "other", {"kind": "steer", "toward": {"category": "a"}}),
     **{
         f"{paradigm}.conditions.intervention.{name}": (paradigm, None, {name: value})

@@ -1,45 +1,39 @@
 """Which words of a prompt, at which layers, carry the difference between two conditions."""
 
-from semlake.analysis.report.rows import Row, Rows, defined, group, highest, lowest, select, where
-from semlake.analysis.report.topics import Heatmap, Statement, Statements, Table, Topic, say
+from semlake.analysis.report.rows import Rows, defined, group, highest, lowest, select, where
+from semlake.analysis.report.topics import Evidence, Heatmap, Statement, Statements, Table, Topic, say
 from semlake.analysis.report.wording import layer_set, listing, percent
 from semlake.analysis.steps.patches import Patches
 
-MOST_REGIONS_TOLD = 3
-OVERSHOOTS = " Above 100%, a patch moves the measure past the partner's, as it can if another region works against it."
+MOST_REGIONS_TOLD = 2
 TOPIC = Topic(
     "Patching",
-    "Two items that differ in one factor get different answers, or make the same later words more or less surprising. "
-    "Patching asks where that difference is carried: at one layer, one region of an item gets the states that it has "
-    "in the other item, the partner. If the measure then follows the partner's, those states carry the difference.",
+    "Where in the model does the difference between two texts lie? At one layer, some words of a text get the hidden "
+    "states that they have in its partner, a text that differs in one factor. If the model then treats the text like "
+    "its partner, those states carry the difference.",
     steps=(Patches,),
     place=42,
 )
 TOPIC.method(
     Patches,
-    "In patching, the states of one region of a prompt at one layer were replaced with those of the item of "
-    "the same group that differed in the factor, in both directions. Where the region's numbers of tokens differed, "
-    "only its last token was replaced. A pair was left out of a region that was empty in either item, or whose state "
-    "would have moved to or from the prompt's first token. The measure was always taken of the receiving item's "
-    "options or words, also after the partner's context. The share recovered was the mean change of the measure over "
-    "the mean difference between the two items, with pairs averaged within groups first. It had Fieller's 95% "
-    "interval over groups, and was left undefined where a t-test could not tell that difference from zero. As a "
-    "control, the states came from another group's item of the receiver's own level. Whether a patch recovered more "
-    "than half, and whether it moved the measure toward the partner's and further than the control did, was decided by "
-    "95% intervals that held for all layers and regions of one direction at once.",
+    "The share that a patch recovered was the mean change of the measure over the mean difference between the two "
+    "items, with pairs averaged within groups first. It had Fieller's (1954) 95% interval over groups, and was left "
+    "undefined where a t-test could not tell that difference from zero. Whether a patch recovered more than half, and "
+    "whether it moved the measure toward the partner's and further than the control did, was decided by 95% intervals "
+    "that held for all layers and regions of one direction at once.",
+    "Fieller, E. C. (1954). Some problems in interval estimation. Journal of the Royal Statistical Society, Series B, "
+    "16(2), 175-185.",
 )
 
+_RECOVERED = Evidence("patching “{region}” in {model+intervention}", "recovered", n="n_groups", unit="group")
 _EFFECTS = "from patch_effects where study = $study"
 
 
 def _read_map(rows: Rows) -> str:
-    if not (tested := defined(rows, "beats_other")):
-        return "No patch could be compared with its control."
-    return say(
-        "The partner's states clearly move the measure toward the partner's, and further than the control does, in "
-        "{n_clear} of {n_tested:cell}.",
-        {"n_clear": len(where(tested, beats_other=True)), "n_tested": len(tested)},
-    )
+    if not (donor := where(rows, arm="donor")):
+        return "Only the control could be measured."
+    low, high = (pick(donor, "recovered")["recovered"] for pick in (lowest, highest))
+    return say("The partner's states recover from {low} to {high} of the difference.", {"low": low, "high": high})
 
 
 TOPIC.show(
@@ -68,6 +62,7 @@ TOPIC.show(
         panels="arm",
     ),
     each=select("patch_effects", "distinct intervention, model"),
+    evidence=_RECOVERED,
 )
 TOPIC.show(
     "patched-regions",
@@ -103,86 +98,63 @@ TOPIC.show(
         else '“' || measure || '”' end as measured
     from (select * {_EFFECTS} and arm = 'donor')
     left join (
-        select model, intervention, direction, region, layer, recovered as control, recovered_low as control_low
+        select model, intervention, direction, region, layer, recovered as control
         {_EFFECTS} and arm = 'other'
     ) using (model, intervention, direction, region, layer)
     left join (select model, n_layers from models where study = $study) using (model)
+    where layer > 0 and layer is distinct from n_layers
     order by intervention, model, direction, region_order, layer
     """,
+    evidence=_RECOVERED,
     per="intervention+model",
     rank=55,
 )
 def patching(rows: Rows) -> Statements:
-    if not defined(rows, "recovered"):
-        fullest = highest(rows, "n_groups")
-        yield Statement(
-            "Patching {model+intervention} supports no finding: in {n_groups:group}, “{factor}” makes no clear "
-            "difference to {measured}, so there is nothing to trace."
-            if fullest["n_groups"] > 1
-            else "Patching {model+intervention} supports no finding, since {reason}.",
-            fullest,
-        )
-        return
-    for own in group(rows, "direction").values():
-        # At the first layer and the last, the answer is known in advance.
-        inner = [row for row in own if 0 < row["layer"] != row["n_layers"] and not _is_like_control(row)]
-        most = where(inner, is_most=True)
-        if not (clear := most or where(inner, beats_other=True)):
+    """At the first layer and the last, the answer is known in advance. A patch counts only if it beats its control."""
+    carrying = where(rows, is_clear=True, beats_other=True)
+    for (direction,), own in group(rows, "direction").items():
+        clear = where(carrying, direction=direction)
+        if not (clear := where(clear, is_most=True) or clear):
+            best = highest(own, "recovered")
             yield Statement(
-                "In {model+intervention}, no patch between the first layer and the last moves {measured} in "
-                "“{direction}” items clearly toward their partners and further than its control does, over "
-                "{n_groups:group}.",
-                highest(own, "n_groups"),
+                "For “{direction}” items in {model+intervention}, no patch between the first layer and the last "
+                "clearly beats its control. The most recovered is {recovered:.0%}, at “{region}” in layer {layer} "
+                "(control: {control:.0%}).",
+                best,
             )
             continue
         regions = sorted(group(clear, "region").values(), key=lambda cells: -sum(row["recovered"] for row in cells))
         told = sorted(regions[:MOST_REGIONS_TOLD], key=lambda cells: cells[0]["region_order"])
-        n_more, n_ahead = len(regions) - len(told), len(where(clear, beats_other=True))
+        n_more = len(regions) - len(told)
         yield Statement(
-            "In “{direction}” items of {model+intervention}, the partner's states recover {how_much} of the difference "
-            "in {measured} when they are patched into {places}. "
-            + (
-                "Another group's states recover {controls} there, and the partner's are clearly ahead of them in "
-                "{n_ahead} of {n_clear:case}."
-                if defined(clear, "control")
-                else "The control could not be measured there."
-            )
-            + OVERSHOOTS * any((row["recovered_low"] or 0) > 1 for row in clear),
+            "For “{direction}” items in {model+intervention}, patching {places} recovers {shares} of the difference in "
+            "{measured}, clearly more than the control ({controls}).",
             clear[0],
-            how_much="more than half" if most else "part",
+            claims=clear,
             places=listing([*map(_place, told), *[say("{n:further region}", {"n": n_more})] * bool(n_more)]),
-            controls=_shares(clear, "control") if defined(clear, "control") else None,
-            n_ahead=n_ahead,
-            n_clear=len(clear),
+            shares=_shares(clear, "recovered"),
+            controls=_shares(clear, "control"),
         )
-    tested = {row["region"] for row in rows if row["n_pairs"]}
-    if untested := [f"“{name}”" for (name,) in group(rows, "region") if name not in tested]:
+    if any(row["recovered_low"] > 1 for row in carrying):
         yield Statement(
-            "In {model+intervention}, {regions} could not be patched in any pair, and may carry the difference too. A "
-            "region is left out where it is empty in one item, or where a state would move to or from the first token.",
+            "Some patches move {model+intervention} past the partner's value, as they can if another region works "
+            "against them.",
             rows[0],
-            regions=listing(untested),
         )
-
-
-def _is_like_control(row: Row) -> bool:
-    """Says whether the control clearly moves the measure the same way, and the partner's states do not beat it."""
-    return (row["control_low"] or 0) > 0 and not row["beats_other"]
+    for cells in group((row for row in rows if row["n_last_only"]), "region").values():
+        yield Statement(
+            "In {model+intervention}, only the last token of “{region}” was patched in {n_last_only} of "
+            "{n_pairs:pair}, which may miss part of what it carries.",
+            cells[0],
+        )
 
 
 def _shares(cells: Rows, column: str) -> str:
+    if not defined(cells, column):
+        return percent(None)
     low, high = (percent(pick(cells, column)[column], 0) for pick in (lowest, highest))
     return low if low == high else f"{low} to {high}"
 
 
 def _place(cells: Rows) -> str:
-    partly = say(", with only its last token in {n_last_only} of {n_pairs:pair}", cells[0])
-    return say(
-        "“{region}” at {layers} ({share}{partly})",
-        cells[0]
-        | {
-            "layers": layer_set([row["layer"] for row in cells]),
-            "share": _shares(cells, "recovered"),
-            "partly": partly * bool(cells[0]["n_last_only"]),
-        },
-    )
+    return say("“{region}” in {layers}", cells[0] | {"layers": layer_set([row["layer"] for row in cells])})

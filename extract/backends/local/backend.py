@@ -184,21 +184,29 @@ class LocalBackend:
         by_prompt = zip(split, np.split(tokens, ends), strict=True)
         return [counted_once(own, ids.tolist(), self.vocabulary.ends_word) for own, ids in by_prompt]
 
+    def swept_tokens(self, prompts: Sequence[str]) -> list[Tokens]:
+        """Returns the tokens of each prompt as `sweep` reads it."""
+        with self._tokenizing:
+            return [
+                each.ids for each in self._presentation(False).encode(self.model.tokenizer, prompts, trims_end=True)
+            ]
+
     def sweep(
         self,
         prompts: Sequence[str],
-        spans: Sequence[tuple[tuple[int, int], ...]],
+        spans: Sequence[tuple[tuple[int, int], ...]] | None,
         words: Sequence[str],
         variants: Sequence[tuple[int, np.ndarray]],
         progress: Progress = ignore_progress,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Scores `words` after each plain-text prompt: unchanged, and then under each layer and vectors[prompt, dim].
 
-        Returns the log-probabilities [1 + variant, prompt, word], and how far the distribution of the next
-        token moved, as the Kullback-Leibler divergence from the unchanged one: [1 + variant, prompt].
+        A vector is added to the tokens of its prompt's `spans`, or with None to the last token alone. Returns the
+        log-probabilities [1 + variant, prompt, word], and how far the distribution of the next token moved, as the
+        Kullback-Leibler divergence from the unchanged one: [1 + variant, prompt].
         """
         shown, spelled, _ = self._spell(self._presentation(False), prompts, [words] * len(prompts), False)
-        places = map(_places_of_spans, shown, spans)
+        places = map(_places_of_spans, shown, spans) if spans else ({len(each.ids) - 1} for each in shown)
         encoded = list(map(marked, (each.ids for each in shown), places, itertools.count(1)))
         tokens, layers = spelled.tokens, {layer for layer, _ in variants}
         found, divergences = np.empty((1 + len(variants), len(tokens))), np.zeros((1 + len(variants), len(prompts)))

@@ -4,13 +4,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from semlake.extract.interventions.swap import SUBSPACE_ARMS, Arm
+from semlake.extract.interventions.swap import SUBSPACE_ARMS, Arm, Position
+from semlake.lake.sealed import Document
 from semlake.lake.settings import ADDS, BY_CONTENT, Column, Section, as_list, only_for
 
 SWEEP = only_for("sweep")
 DISTINCT = AfterValidator(lambda values: sorted(set(values)))
 ONLY_FOR = {
-    "swap": {"strategy", "cues", "words", "arms", "rank"},
+    "swap": {"strategy", "cues", "words", "positions", "arms", "rank"},
     "steer": {"strategy", "cues", "words", "toward", "strengths", "permutations"},
     "patch": {"measure", "factor", "within", "levels", "matched", "regions", "groups"},
 }
@@ -33,12 +34,17 @@ class InterventionSettings(Section):
     """The most cues to try it on, a fixed random sample. By default 100 for a swap, and 8 for steering."""
     words: Annotated[int | None, BY_CONTENT] = Field(None, ge=6)
     """The most words whose probability is read after each cue. By default 200 for a swap, and 32 for steering."""
+    positions: Annotated[list[Position], BeforeValidator(as_list), DISTINCT, SWEEP] = Field(
+        ["cue", "last"], min_length=1
+    )
+    """Where a swap changes the state, one at a time: at the tokens of the `cue`, or at the prompt's `last` token. There
+    the states come from the scored prompts themselves, and not from `strategy`."""
     arms: Annotated[list[Arm], DISTINCT, SWEEP] = Field(
-        ["complement", "donor", "random", "random_subspace", "subspace"], min_length=1
+        ["complement", "donor", "principal", "random", "random_subspace", "subspace"], min_length=1
     )
     """What a swap adds: the whole difference to the `donor`, a `random` difference of the same length, only its part
-    inside (`subspace`) or outside (`complement`) the directions that predict behaviour, or its part inside a
-    `random_subspace`."""
+    inside (`subspace`) or outside (`complement`) the directions that predict behaviour, or its part inside the
+    states' first `principal` components or a `random_subspace`."""
     rank: Annotated[PositiveInt, SWEEP] = 8
     """How many directions the subspaces of a swap have."""
     toward: dict[str, str] | None = None
@@ -87,6 +93,11 @@ class InterventionSettings(Section):
     @property
     def has_subspaces(self) -> bool:
         return any(arm in SUBSPACE_ARMS for arm in self.arms)
+
+    def identity(self, prefix: str, *work: str) -> Document:
+        """The settings of other kinds are left out, so that a new default of theirs changes nothing here."""
+        foreign = {f"{prefix}.{name}" for own in ONLY_FOR.values() for name in own - ONLY_FOR[self.kind]}
+        return {name: value for name, value in super().identity(prefix, *work).items() if name not in foreign}
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:

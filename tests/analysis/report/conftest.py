@@ -325,8 +325,10 @@ class Tables:
     def interventions(self, model, name):
         at = {"model": model, "intervention": name, "strategy": "meaning", "toward": name}
         for layer, gained in enumerate((1, 0.8, 0.05)):
-            for arm in ("donor", "random"):
-                self.add("swap_effects", at, self.fit(gained * (arm == "donor"), "gained"), arm=arm, layer=layer)
+            for position, arm in product(("cue", "last"), ("donor", "random", "subspace")):
+                share = (gained if position == "cue" else 1 - gained) * (arm == "donor")
+                found = self.fit(share, "gained") | self.fit(1 - share, "kept") | {"n_cues": 24}
+                self.add("swap_effects", at, found, position=position, arm=arm, layer=layer)
             self.add("changed_answers", at, layer=layer, cue=name, before="cat, bone", after=name)
             for strength in (-1, 2):
                 found = {
@@ -334,7 +336,7 @@ class Tables:
                     "null_high": 1,
                     "p_value": 0.01 if gained > 0.5 else 0.5,
                     "kl": 0.4,
-                    "n_words": 12,
+                    "n_cues": 8,
                 }
                 self.add(
                     "steering_effects", at, found, self.fit(gained * strength, "effect"), layer=layer, strength=strength
@@ -345,7 +347,7 @@ class Tables:
             share = (layer / 2 if order else 1 - layer / 2) * (arm == "donor")
             at = {"model": model, "intervention": "trace", "measure": f"qa.{name}", "factor": name, "layer": layer}
             at |= {"direction": direction, "arm": arm, "region": region, "region_order": order}
-            counts = {"n_groups": 8, "n_pairs": 16, "n_last_only": 3 * (not order), "n_left_out": 0}
+            counts = {"n_groups": 12, "n_pairs": 16, "n_last_only": 3 * (not order), "n_left_out": 0}
             verdict = share > 0 if arm == "donor" else None
             self.add("patch_effects", at, counts, self.fit(share, "recovered"), difference=2, beats_other=verdict)
         for condition, response in (("default", "cat"), ("steered", name)):

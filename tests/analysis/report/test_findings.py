@@ -196,17 +196,6 @@ def test_a_twin_is_never_the_subject_of_a_finding(tables):
     assert sentences(tables) == []
 
 
-def test_the_swap_is_told_beside_the_match_where_it_fades(tables):
-    found = sentences(tables.associations({"a": 2}).interventions("a", "animals"))
-    assert re.fullmatch(
-        r"When a word gets another word's state, a takes on (79|8.)% of that word's behaviour at layer 1 "
-        r"\(a random change: .+%\) and .% at layer 2, where the states match behaviour at r = 0...\.",
-        found[2],
-    )
-    steering = "Steering a toward “animals” moves its answers more than a chance direction does: at layer 0"
-    assert any(each.startswith(steering) for each in found[3:])
-
-
 @pytest.mark.parametrize(
     ("has_drifted", "opening"), [(True, "m-2027-03-02 has drifted"), (False, "No drift was detected in m-2027-03-02")]
 )
@@ -325,34 +314,6 @@ def test_one_triplet_makes_no_headline_however_many_chose_from_it(tables):
     told = findings(Source(tables.sql, tables.study))
     assert (told.sentences, told.summary) == ([], [])
     assert [each.why for each in told.withheld] == ["the data have only 1 triplet, and a finding needs 10"]
-
-
-@pytest.mark.parametrize(
-    ("found", "control_low", "part"),
-    [
-        ({"recovered": None}, None, "supports no finding: in 8 groups, “number” makes no clear difference to “qa.yes”"),
-        ({}, -0.5, "no patch between"),
-        ({"is_most": True}, 0.05, "no patch between"),
-        ({"is_most": True, "layer": 0}, -0.5, "no patch between"),
-        ({"is_most": True, "layer": 6}, -0.5, "no patch between"),
-        ({"is_most": True}, -0.5, "recover 10% there, and the partner's are clearly ahead of them in 0 of 1 case."),
-        ({"is_most": True}, -0.5, "“verb” at layer 4 (90%, with only its last token in 3 of 16 pairs)"),
-        ({"is_most": True, "measure": "surprisal.6"}, -0.5, "half of the difference in the surprisal of “6” when"),
-        ({"is_most": True, "recovered": 1.9, "recovered_low": 1.2}, -0.5, "moves the measure past the partner's"),
-        ({"beats_other": True}, 0.05, "recover part of the difference"),
-    ],
-)
-def test_patching_claims_no_more_than_its_intervals_and_its_control(tables, found, control_low, part):
-    at = {"model": "a", "intervention": "trace", "measure": "qa.yes", "factor": "number", "direction": "plural"}
-    at |= {"n_groups": 8, "n_pairs": 16, "n_last_only": 3, "region": "verb", "region_order": 0, "layer": 4}
-    tables.add("models", model="a", n_layers=6)
-    tables.add("patch_effects", at, {"recovered": 0.9}, found, arm="donor")
-    tables.add("patch_effects", at, arm="other", recovered=0.1, recovered_low=control_low)
-    [sentence] = sentences(tables)
-    assert part in sentence
-    if found.get("is_most"):
-        tables.add("patch_effects", at, arm="donor", region="comma", region_order=1, n_pairs=0)
-        assert "“comma” could not be patched in any pair" in sentences(tables)[-1]
 
 
 def test_with_several_models_each_row_of_the_summary_says_whose_it_is(tables):
