@@ -1,9 +1,11 @@
 """The collector's judge: dbt's own macro, rendered and run on a batch of attempts."""
 
-from functools import cache
+import threading
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import jinja2
 import numpy as np
 import pyarrow as pa
@@ -11,10 +13,12 @@ import pyarrow as pa
 from semlake.flows.tables.reading import Reading
 from semlake.lake.schemas.design import DESIGN
 from semlake.lake.sealed import Document
-from semlake.lake.sql import connect
+from semlake.lake.sql import connect, quoted
 
 DBT_PROJECT = Path(__file__).parents[2] / "dbt"
 BY_DEFAULT = Reading()
+MOST_ROWS_AS_PARAMETER = 2000
+_one_at_a_time = threading.Lock()
 
 
 @cache
@@ -37,13 +41,40 @@ def judge(
 
 def readings(attempts: pa.Table, paradigm: Document, reading: str, rules: Reading, prompt: str) -> pa.Table:
     """Returns the `words` that each attempt has under `reading`, and its `failure` if it is not compliant."""
-    with connect(threads=1) as connection:
-        for name in ("answer_kind", "scale_low", "scale_high"):
-            value = pa.scalar(paradigm.get(name), DESIGN["paradigms"].field(name).type)
-            attempts = attempts.append_column(name, pa.repeat(value, len(attempts)))
-        connection.register("batch", attempts.append_column("place", pa.array(np.arange(len(attempts)))))
-        read = reading_sql("(select *, $prompt::varchar as prompt from batch)", rules)
-        query = f"select {reading}_words as words, {reading}_failure as failure from ({read}) order by place"
-        # Binding the rules takes longer than running them, and a relation would be bound twice.
-        connection.execute(f"create table judged as {query}", {"prompt": prompt})
-        return connection.table("judged").to_arrow_table()
+    shared = {
+        name: pa.scalar(paradigm.get(name), DESIGN["paradigms"].field(name).type)
+        for name in ("answer_kind", "scale_low", "scale_high")
+    }
+    for name, value in (shared | {"prompt": pa.scalar(prompt)}).items():
+        attempts = attempts.append_column(name, pa.repeat(value, len(attempts)))
+    return read_rows(attempts, f"{reading}_words as words, {reading}_failure as failure", reading_sql("answers", rules))
+
+
+def read_rows(answers: pa.Table, columns: str, rules_sql: str) -> pa.Table:
+    """Returns these columns of a query that reads `answers`, in the order of its rows.
+
+    Binding the rules takes several times as long as running them on a small batch. DuckDB keeps a statement's plan
+    only if it reads no table, so such a batch goes in as a parameter.
+    """
+    batch = answers.append_column("place", pa.array(np.arange(len(answers))))
+    query = f"select {columns} from ({rules_sql}) order by place"
+    if not 0 < len(batch) <= MOST_ROWS_AS_PARAMETER:
+        with connect(threads=1) as connection:
+            connection.register("answers", batch)
+            connection.execute(f"create table judged as {query}")  # a relation would be bound twice
+            return connection.table("judged").to_arrow_table()
+    with _one_at_a_time:
+        connection = _prepared(query, batch.schema)
+        connection.register("batch", batch)
+        connection.execute("set variable batch = (select list(batch) from batch)")
+        return connection.sql("execute rules(getvariable('batch'))").to_arrow_table()
+
+
+@lru_cache(maxsize=8)
+def _prepared(query: str, schema: pa.Schema) -> duckdb.DuckDBPyConnection:
+    connection = connect(threads=1)
+    types = connection.from_arrow(schema.empty_table()).types
+    fields = ", ".join(f"{quoted(name)} {kind}" for name, kind in zip(schema.names, types, strict=True))
+    answers = f"select unnest(answer) from (select unnest($1::struct({fields})[]) as answer)"
+    connection.execute(f"prepare rules as with answers as ({answers}) {query}")
+    return connection

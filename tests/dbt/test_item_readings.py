@@ -3,10 +3,9 @@
 import pyarrow as pa
 import pytest
 
-from semlake.flows.tables.judge import reading_sql
+from semlake.flows.tables.judge import read_rows, reading_sql
 from semlake.flows.tables.reading import Reading
 from semlake.lake.schemas.raw import ATTEMPTS
-from semlake.lake.sql import connect
 
 OF_THE_PARADIGM = {"answer_kind": "string", "prompt": "string", "scale_low": "double", "scale_high": "double"}
 PROMPT = "Yes or no? Is this sentence polite: {text}"
@@ -66,13 +65,12 @@ CASES = {
 
 def read(outputs, text="No, I never saw the dog.", rules=None, **trial):
     rows = [
-        {"n_asked": 1, "prompt": PROMPT, "slot_values": {"text": text}, "seed": place, **trial}
+        {"n_asked": 1, "prompt": PROMPT, "slot_values": {"text": text}, **trial}
         | {"output": output.removesuffix(CUT), "finish_reason": "length" if output.endswith(CUT) else "stop"}
-        for place, output in enumerate(outputs)
+        for output in outputs
     ]
-    connection = connect()
-    connection.register("answers", pa.Table.from_pylist(rows, pa.schema([*ATTEMPTS, *OF_THE_PARADIGM.items()])))
-    found = connection.sql(f"from ({reading_sql('answers', rules or Reading())}) order by seed").to_arrow_table()
+    answers = pa.Table.from_pylist(rows, pa.schema([*ATTEMPTS, *OF_THE_PARADIGM.items()]))
+    found = read_rows(answers, "*", reading_sql("answers", rules or Reading()))
     return dict(zip(outputs, found.to_pylist(), strict=True))
 
 

@@ -13,10 +13,9 @@ from hypothesis import strategies as st
 
 from semlake.extract.stimuli.prompts import FREE_ASSOCIATION
 from semlake.flows.study.settings.file import Repair
-from semlake.flows.tables.judge import judge, reading_sql
+from semlake.flows.tables.judge import judge, read_rows, reading_sql
 from semlake.flows.tables.reading import Reading
 from semlake.lake.schemas.raw import ATTEMPTS
-from semlake.lake.sql import connect
 
 CASES = [json.loads(line) for line in (Path(__file__).parents[1] / "cases/answers.jsonl").open(encoding="utf-8")]
 CANDIDATES = [
@@ -52,10 +51,8 @@ def association(output, **more):
 
 
 def read(answers, shortcut=True, **rules):
-    connection = connect()
-    connection.register("answers", pa.Table.from_pylist([{**a, "seed": n} for n, a in enumerate(answers)], WITH_KIND))
     query = reading_sql("answers", Reading(**rules), shortcut=shortcut)
-    return connection.sql(f"from ({query}) order by seed").to_arrow_table().to_pylist()
+    return read_rows(pa.Table.from_pylist(answers, WITH_KIND), "*", query).to_pylist()
 
 
 def usable(row, reading):
@@ -131,6 +128,15 @@ def test_repairs_recover_what_was_meant_and_never_guess():
     for (answer, words, rule), row in zip(REPAIRS, read([case[0] for case in REPAIRS]), strict=True):
         assert usable(row, "repaired") == words, answer["output"]
         assert rule is ... or row["repair"] == rule, answer["output"]
+
+
+def test_a_small_batch_reads_as_a_large_one_does(monkeypatch):
+    answers = [answer for answer, *_ in REPAIRS] + [
+        make(case["output"]) for case in CASES for make in (choice, association)
+    ]
+    as_parameter = read(answers)
+    monkeypatch.setattr("semlake.flows.tables.judge.MOST_ROWS_AS_PARAMETER", 0)
+    assert read(answers) == as_parameter and len(as_parameter) == len(answers)
 
 
 def test_the_judge_follows_the_reading_it_is_given():
