@@ -24,7 +24,8 @@ _running = SimpleNamespace(draws=False)
 
 def pytest_collection_modifyitems(items):
     """The longest files go first, so that no worker is left alone with one at the end."""
-    items.sort(key=lambda item: (item.path.parent.name != "tests", item.path.parent.name != "flows"))
+    folders = ["tests", "flows", "report", "dbt", "lake", "extract", "analysis"]
+    items.sort(key=lambda item: [item.path.parent.name != folder for folder in folders])
 
 
 def pytest_collection_finish():
@@ -81,8 +82,34 @@ def warm_dbt(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
+def warm_columns():
+    """Each new lake needs every table's columns, which are the same in all and need every model of dbt's."""
+    from semlake.flows.tables import build
+
+    build_batch, known = build._build_batch, {}
+
+    def remember(units, folder):
+        columns, *others = units
+        if columns.key != ("columns",):
+            return build_batch(units, folder)
+        if columns.fingerprint not in known:
+            parts = build_batch(units, folder)
+            known[columns.fingerprint] = {table: path.read_bytes() for table, path in parts[0].files.items()}
+            return parts
+        folder.mkdir()
+        files = {table: folder / f"{table}.parquet" for table in known[columns.fingerprint]}
+        for table, path in files.items():
+            path.write_bytes(known[columns.fingerprint][table])
+        return [build.Part(columns.key, columns.fingerprint, files, []), *(others and build_batch(others, folder))]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(build, "_build_batch", remember)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def warm_judge():
-    """DuckDB takes half a second to plan the rules, and many studies here get the same answers."""
+    """Many studies here get the same answers."""
     from semlake.flows.tables import judge
 
     read, known = judge.readings, {}

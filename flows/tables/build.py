@@ -174,7 +174,10 @@ def _is_imported_trials(shard: Shard) -> bool:
 def _build_batch(units: Sequence[Unit], folder: Path) -> list[Part]:
     prepare_sources(units, folder)
     variables = next((unit.reading.variables for unit in units if unit.reading), {})
-    dbt.run_dbt(folder, "build", "--exclude-resource-type=unit_test", f"--vars={json.dumps(variables)}")
+    options = ["--exclude-resource-type=unit_test", f"--vars={json.dumps(variables)}"]
+    if all(unit.tables == dbt.TEXT_TABLES for unit in units):  # the trials' models take seconds even with no rows
+        options += ["--select", *(f"+{table}" for table in dbt.TEXT_TABLES)]
+    dbt.run_dbt(folder, "build", *options)
     parts = []
     for number, unit in enumerate(units):
         files = dbt.export(folder, unit.tables, unit.where, folder / f"part{number}")
