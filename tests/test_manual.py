@@ -22,6 +22,7 @@ import typer.main
 from typer.testing import CliRunner
 
 from semlake import Lake, SemlakeError
+from semlake.analysis.inputs import supersenses
 from semlake.analysis.report import exhibits
 from semlake.cli import app
 from semlake.flows.study.settings.file import StudyFile, load_study_file
@@ -29,11 +30,11 @@ from semlake.flows.study.settings.toml import fields
 
 ROOT = Path(__file__).parents[1]
 MANUAL = sorted(path.stem for path in ROOT.glob("docs/*.md"))
-# Each page that is run names the one whose files and studies it goes on from.
-PAGES = dict.fromkeys("first-study own-study experiments surprisal texts matrices repairs reading-times".split())
+# Each page that is run names those whose files and studies it goes on from.
+PAGES = dict.fromkeys("first-study own-study experiments surprisal texts matrices repairs reading-times".split(), "")
 PAGES |= dict.fromkeys("report controls causal sql".split(), "first-study")
 PAGES |= dict.fromkeys("files models hosted questions".split(), "own-study")
-PAGES |= {"effects": "experiments", "lake": "questions"}
+PAGES |= {"effects": "experiments", "lake": "first-study files questions"}
 STAND_INS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "llama",
     "HuggingFaceTB/SmolLM2-360M-Instruct": "gpt2",
@@ -118,17 +119,18 @@ def read(tmp_path_factory, models):
 
     @cache
     def read(page):
-        if PAGES[page]:
-            read(PAGES[page])
-        follow(page)
-        return Lake("lake-data")
+        for earlier in PAGES[page].split():
+            read(earlier)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.chdir(folder)
+            patch.delenv("SEMLAKE_LAKE", raising=False)
+            # These two take seconds for each study, and have tests of their own.
+            patch.setattr(exhibits, "_draw", lambda *_: (b"", b""))
+            patch.setattr(supersenses, "_look_up", lambda *_: {})
+            follow(page)
+        return Lake(folder / "lake-data")
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        patch.delenv("SEMLAKE_LAKE", raising=False)
-        # Drawing each study's figures is slow, and the report's own tests do that.
-        patch.setattr(exhibits, "_draw", lambda *_: (b"", b""))
-        yield read
+    return read
 
 
 @pytest.mark.parametrize("page", PAGES)
