@@ -79,9 +79,9 @@ TOPIC.show(
 @TOPIC.finding(_WHOLE, evidence=_HOLDS, rank=104)
 def predictions(rows: Rows) -> Statements:
     endings = {
-        "above": ", which is above the {level} of chance.",
-        "below": ", which is below the {level} of chance.",
-        "unclear": ", which is not clearly different from the {level} of chance{allowing}.",
+        "above": ", which is above chance ({level}).",
+        "below": ", which is below chance ({level}).",
+        "unclear": ", which is not clearly different from chance ({level}){allowing}.",
         "untested": ". No chance level is known.",
     }
     for verdict, same in by_verdict(_HOLDS, rows):
