@@ -104,11 +104,14 @@ class States(Memo):
     def with_mean(self, by_layer: Mapping[int, Estimate]) -> dict[int | None, Estimate]:
         return {**by_layer, None: self.mean(by_layer)} if by_layer else {}  # type: ignore[dict-item]
 
-    def arranged(self, layer: int, *, is_lazy: bool = False) -> np.ndarray:
-        return self.items.arrange(self.stored.items, self.vectors(layer, is_lazy=is_lazy))
+    def arranged(self, layer: int) -> np.ndarray:
+        return self.items.arrange(self.stored.items, self.vectors(layer))
 
     def geometry(self, layer: int, *, is_lazy: bool = False) -> Geometry:
-        vectors = self.arranged(layer, is_lazy=is_lazy)
+        return self.geometry_of(self.vectors(layer, is_lazy=is_lazy), is_lazy=is_lazy)
+
+    def geometry_of(self, stored: np.ndarray, *, is_lazy: bool = False) -> Geometry:
+        vectors = self.items.arrange(self.stored.items, stored)
         return Geometry(vectors, self.items.mask(self.stored.items) & ~np.isnan(vectors[:, 0]), is_lazy=is_lazy)
 
 

@@ -18,7 +18,7 @@ from semlake.lake.store import Store
 if TYPE_CHECKING:
     import xarray
 
-METADATA = "zarr.json"
+METADATA, OUTPUT_EMBEDDINGS = "zarr.json", "output_embeddings.npy"
 ITEMS_PER_CHUNK = 256
 WINDOWS_PER_CHUNK = 16
 
@@ -31,6 +31,7 @@ class Activations:
         with shard.laid_out([METADATA]) as folder:
             array = zarr.open_array(folder, mode="r")
         self._shape, self._items_per_chunk, self.has_tokens = array.shape, array.chunks[0], array.ndim == 4
+        self.has_output_embeddings = OUTPUT_EMBEDDINGS in shard.files
         attributes: Document = dict(array.attrs)
         self.items: list[str] = attributes["items"]
         """These words or text ids are in the order of the rows."""
@@ -56,6 +57,10 @@ class Activations:
         if not self.has_tokens:
             raise SemlakeError("Only the strategy `generated` keeps the state of each token.")
         return self._read(layer)
+
+    def output_embeddings(self) -> np.ndarray | None:
+        """Returns float32 [word, dim] from the model's head, or None if they were not stored with the states."""
+        return np.load(self._shard.checked(OUTPUT_EMBEDDINGS)) if self.has_output_embeddings else None
 
     def to_xarray(self) -> "xarray.DataArray":
         """Returns [item, layer, dim], or with `token` before `dim`. A layer is read when its values are needed."""
@@ -101,6 +106,7 @@ def write_activations(
     blocks: Iterable[np.ndarray],
     identity: Document,
     notes: Callable[[list[int]], Document] = lambda _: {},
+    output_embeddings: np.ndarray | None = None,
 ) -> Shard:
     """Commits the states of `items`, which arrive in order, a block at a time.
 
@@ -137,6 +143,8 @@ def write_activations(
             )
         array.resize((len(kept), *array.shape[1:]))
         array.update_attributes({"items": [items[place] for place in kept], "layers": list(layers)})
+        if output_embeddings is not None:
+            np.save(staging / OUTPUT_EMBEDDINGS, output_embeddings[kept])
         size: Document = {
             "asked": len(items),
             "rows": len(kept),

@@ -12,7 +12,7 @@ from semlake.analysis.stats.strings import numbered
 from semlake.analysis.step import Input
 from semlake.lake.settings import Section
 
-Control = Literal["category", "token_count", "frequency", "spelling", "layer_0"]
+Control = Literal["category", "token_count", "frequency", "spelling", "layer_0", "output_embedding"]
 
 
 class Explanations(Input):
@@ -21,8 +21,8 @@ class Explanations(Input):
     class Settings(Section):
         controls: list[Control] = list(get_args(Control))
         """The cheap explanations to set against each match between behaviour and states: `category`, `token_count`,
-        `frequency`, `spelling` and `layer_0`. By default, all that the study has data for. An empty list turns them
-        off."""
+        `frequency`, `spelling`, `layer_0` and `output_embedding`. By default, all that the study has data for. An empty
+        list turns them off."""
 
     settings: Settings
 
@@ -36,6 +36,10 @@ class Explanations(Input):
             return self._of_texts(name, states)
         if name == "layer_0":
             return Layer(states, 0).geometry.centered(self.work.shelve) if 0 in states.stored.layers else None
+        if name == "output_embedding":
+            if (stored := states.stored.output_embeddings()) is None:
+                return None
+            return states.geometry_of(states.as_compared(stored)).centered(self.work.shelve)
         if name == "token_count":
             counts = dict(zip(states.stored.items, states.shard.notes.n_tokens or (), strict=False))
             return _by_nearness(np.log(np.array([counts.get(word) for word in self.work.words], float)))

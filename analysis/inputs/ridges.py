@@ -62,13 +62,14 @@ class Ridges(Input):
     def shared_words(self, layer: Layer, centering: Centering, predictors: Sequence[Similarity]) -> np.ndarray:
         return np.logical_and.reduce([each.has for each in (self._target(layer, centering), *predictors)])
 
+    def ridge(self, layer: Layer, seed: int, words: np.ndarray) -> HeldOutRidge:
+        make = partial(HeldOutRidge, words, self.is_test[seed], self.settings.alphas, self.settings.folds)
+        return layer.states.remember((seed, words.tobytes()), make)
+
     def fit(
         self, layer: Layer, seed: int, centering: Centering, words: np.ndarray, predictors: Sequence[Similarity]
     ) -> Fit:
-        work, settings, remember = self.work, self.settings, layer.states.remember
-        ridge = remember(
-            (seed, words.tobytes()), lambda: HeldOutRidge(words, self.is_test[seed], settings.alphas, settings.folds)
-        )
+        work, remember, ridge = self.work, layer.states.remember, self.ridge(layer, seed, words)
         if not predictors:
             return ridge.fit(None, [])
         columns = [remember((ridge, each), partial(ridge.pairs, each, work.shelve)) for each in predictors]

@@ -5,7 +5,7 @@ from typing import Any
 
 from semlake.analysis.stats import jackknife
 from semlake.analysis.step import Curve, Step
-from semlake.lake.schemas.columns import CONDITION, number, text
+from semlake.lake.schemas.columns import CONDITION, integer, number, text
 from semlake.lake.schemas.results import AT_LAYER, IS_MASKED, LABEL, REASON, REFERENCE, interval, result
 from semlake.lake.sealed import Document
 
@@ -23,6 +23,7 @@ TWIN_DIFFERENCES = result(
     number("untrained", "The twin's score."),
     number("difference", "`trained` less `untrained`. For the GDV, below 0 means that training helps."),
     *interval("difference", "word or group of texts"),
+    integer("n_items", "The words or texts used."),
     REASON,
 )
 
@@ -45,6 +46,6 @@ class TwinStep(Step):
             layers = [n for n, each in untrained.items() if n in trained and None not in (each.value, trained[n].value)]
             sides = [jackknife.with_mean({layer: side[layer] for layer in layers}) for side in (trained, untrained)]
             for layer, own in sides[0].items():
-                row = dict(key) | {"model": trained_of[twin], "twin": twin, "layer": layer}
+                row = dict(key) | {"model": trained_of[twin], "twin": twin, "layer": layer, "n_items": own.n_words}
                 found = jackknife.combine([own, sides[1][layer]], [1, -1]).interval("difference", 2)
                 self.add("twin_differences", **row, **found, trained=own.value, untrained=sides[1][layer].value)

@@ -4,6 +4,8 @@ A result needs enough data and a reliable measure to enter a mean, a figure or a
 an interval or a test that allows for the other results among which it was found.
 """
 
+import re
+from collections import Counter
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -101,7 +103,21 @@ def withhold(evidence: Evidence, doubts: list[tuple[Row, str]], peers: Rows) -> 
     columns = [column for column in peers[0] if column in evidence.what]
     few = list({str([row[column] for column in columns]): row for row in peers}.values())
     distinct = {(str([row[column] for column in columns]), why): row for row, why in doubts}
-    return [Withheld(say(evidence.what, row, few), why.rstrip(".")) for (_, why), row in distinct.items()]
+
+    def but_for_strategy(row: Row) -> str:
+        return str([row[column] for column in columns if column != "strategy"])
+
+    # A doubt about all of a model's contexts need not name each.
+    n_rows, n_doubted = (
+        Counter(map(but_for_strategy, few)),
+        Counter((but_for_strategy(row), why) for (_, why), row in distinct.items()),
+    )
+    named = []
+    for (_, why), row in distinct.items():
+        is_of_all = n_doubted[key := but_for_strategy(row), why] == n_rows[key]
+        what = re.sub(r"\+strategy\b", "+", evidence.what) if is_of_all else evidence.what
+        named.append(Withheld(say(what, row, few), why.rstrip(".")))
+    return list(dict.fromkeys(named))
 
 
 def judge(evidence: Evidence, rows: Rows) -> list[Row]:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from semlake.analysis.layers import ALL_DOMINATED
+from semlake.analysis.report.gate import LEAST_UNITS
 from semlake.analysis.report.rows import Row, Rows, Source
 
-LEAST_TEST_WORDS = 10
 DATES_IN_VIEW = 3
 EARLIER_DATES = f"""
     select model from models where study = $study and date is not null
@@ -15,6 +15,7 @@ EARLIER_DATES = f"""
         partition by replace(model, date, '') order by date desc rows between unbounded preceding and 1 preceding
     ) >= {DATES_IN_VIEW}"""
 """Only complete dates push earlier ones out of view, so that weeks without answers hide nothing."""
+LEFT_OUT_OF_MEANS = "Untrained twins, answers that are too noisy, and dominated layers are left out."
 _TWINS = "select model from models where study = $study and twin_of is not null"
 _MEASURED = "(select model from reliability where study = $study)"
 
@@ -34,22 +35,29 @@ def _without(models: Rows, rows: Rows, *columns: str) -> list[Row]:
     return [row for row in rows if labels.isdisjoint(map(row.get, columns))]
 
 
-def _is_dominated(table: str, is_masked: str) -> str:
+def is_dominated(table: str, is_masked: str = "false", prefix: str = "") -> str:
+    """Returns SQL that says so of a row's layer. `prefix` begins the names of its columns of model and layer."""
     return f"""exists (
         from layer_spread as spread where spread.is_dominated and coalesce(spread.is_masked, false) = {is_masked}
             and (spread.study, spread.model, spread.strategy, spread.layer)
-                = ({table}.study, {table}.model, {table}.strategy, {table}.layer)
+                = ({table}.study, {table}.{prefix}model, {table}.strategy, {table}.{prefix}layer)
     )"""
 
 
 def marked(table: str, is_masked: str = "false") -> str:
     """Returns SQL for a table with one more column, `is_dominated`. A chart of lines marks the rows that have it."""
-    return f"(select *, {_is_dominated(table, is_masked)} as is_dominated from {table}) as {table}"
+    return f"(select *, {is_dominated(table, is_masked)} as is_dominated from {table}) as {table}"
 
 
 def undominated(table: str) -> str:
     """Returns SQL for a table without its dominated layers, of which a mean may then be taken."""
-    return f"(from {table} where not {_is_dominated(table, 'false')}) as {table}"
+    return f"(from {table} where not {is_dominated(table)}) as {table}"
+
+
+def may_be_averaged(value: str) -> str:
+    """Returns SQL for the rows about a `reference` that pass the gate, and are of no twin. Undefined values stay."""
+    return f"""({value} is null or n_words >= {LEAST_UNITS}) and ({is_reliable("reference")})
+        and model not in ({_TWINS})"""
 
 
 def unmarked(reading: Callable[[Rows], str]) -> Callable[[Rows], str]:
@@ -68,25 +76,3 @@ def is_reliable(paradigm: str, model: str = "model", condition: str = "condition
         when {model} in {_MEASURED} then ({model}, {paradigm}, {condition}) not in (
             select (model, paradigm, condition) from reliability where study = $study and is_too_noisy
         ) end"""
-
-
-def are_reliable(*paradigms: str) -> str:
-    return " and ".join(is_reliable(f"'{paradigm}'") for paradigm in paradigms)
-
-
-def sound_fits(features: str) -> str:
-    """Selects a feature set's centred ridge fits by model and strategy. `is_sound` says if they may be used."""
-    return f"""
-    select condition, model, strategy, avg(r2) as r2, avg(delta_r2) as delta_r2,
-        avg(r2 - delta_r2) as baseline, count(distinct seed) as n_seeds,
-        list_sort(list_distinct(flatten(list(predictors)))) as predictors,
-        coalesce(min(n_test_words) >= {LEAST_TEST_WORDS}, true) and not bool_or(exists (
-            from reliability as noisy
-            where noisy.study = $study and is_too_noisy and list_contains(predictors, noisy.paradigm)
-                and (noisy.model, noisy.condition) = (regression.model, regression.condition)
-        )) as is_sound
-    from regression
-    where study = $study and centered and features = '{features}' and delta_r2 is not null and model in {_MEASURED}
-    group by condition, model, strategy
-    order by all
-    """

@@ -34,6 +34,7 @@ _NAMES: dict[str, dict[Any, str]] = {
         "frequency": "frequency",
         "spelling": "spelling",
         "layer_0": "input embedding",
+        "output_embedding": "output embedding",
         "all": "all together",
     },
     "arm": {

@@ -122,8 +122,28 @@ def clearly_above(estimates: Sequence[Estimate], level: float) -> list[bool]:
     return is_above.tolist()
 
 
+def p_values_among(estimates: Sequence[Estimate]) -> list[float | None]:
+    """Returns a two-sided p-value for each, which allows for having tried them all."""
+    known = [place for place, each in enumerate(estimates) if each.value is not None and each.deviations is not None]
+    found: list[float | None] = [None] * len(estimates)
+    if known:
+        both_ways = np.vstack([np.eye(len(known)), -np.eye(len(known))])
+        scores, highest = _scores([estimates[place] for place in known], both_ways)
+        for place, score in zip(known, scores, strict=False):
+            found[place] = float(1 + (highest >= abs(score)).sum()) / (1 + N_DRAWS)
+    return found
+
+
 def _above_zero(estimates: Sequence[Estimate], contrasts: np.ndarray, less: float = 0) -> np.ndarray:
-    """Neighbouring layers err alike, so the limit comes from draws with the jackknife's covariance."""
+    scores, highest = _scores(estimates, contrasts, less)
+    return scores > max(np.quantile(highest, 0.95), 1)
+
+
+def _scores(estimates: Sequence[Estimate], contrasts: np.ndarray, less: float = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the contrasts in standard errors, and the highest of them in each draw where there is no effect.
+
+    Neighbouring layers err alike, so the draws have the jackknife's covariance.
+    """
     deviations, freedom = np.array([each.deviations for each in estimates]), min(each.freedom for each in estimates)
     variances, axes = np.linalg.eigh(deviations @ deviations.T)
     loadings, rng = contrasts @ axes * np.sqrt(variances.clip(min=0)), np.random.default_rng(0)
@@ -132,4 +152,4 @@ def _above_zero(estimates: Sequence[Estimate], contrasts: np.ndarray, less: floa
     if np.isfinite(freedom):
         highest /= np.sqrt(rng.chisquare(freedom, N_DRAWS) / freedom)
     values = contrasts @ np.array([each.value for each in estimates]) - less
-    return values > max(np.quantile(highest, 0.95), 1) * errors
+    return values / errors, highest

@@ -1,7 +1,7 @@
 """The held-out-words ridge, from the moments of all pairs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from semlake.analysis.stats.blocks import map_blocks
 from semlake.analysis.stats.correlation import as_similarities
+from semlake.analysis.stats.jackknife import Estimate
 from semlake.analysis.stats.similarity import Keep, Rows, Similarity, on_demand
 from semlake.lake.errors import SemlakeError
 
@@ -22,6 +23,9 @@ class Fit(NamedTuple):
     r2: float | None
     alpha: float | None = None
     reason: str | None = None
+    terms: Sequence[tuple[float, "Pairs"]] = ()
+    """The residual is their weighted sum, plus `intercept`. The last is the target."""
+    intercept: float = 0
 
 
 @dataclass(eq=False)
@@ -58,7 +62,7 @@ class HeldOutRidge:
         self, words: np.ndarray, is_test: np.ndarray, alphas: Sequence[float] = ALPHAS, n_folds: int = 5
     ) -> None:
         self._groups = np.flatnonzero(words & ~is_test), np.flatnonzero(words & is_test)
-        self._alphas = np.array(alphas)
+        self._alphas, self._is_scored = np.array(alphas), words & is_test
         n_training, n_test = (len(group) * (len(group) - 1) // 2 for group in self._groups)
         self._sizes = np.append(n_training // n_folds + (np.arange(n_folds) < n_training % n_folds), n_test)
         self._stretch = int(np.clip(self._sizes.max(), 1, SUMMED_IN_FLOAT32))
@@ -108,7 +112,40 @@ class HeldOutRidge:
         variances = np.where(_varies(training), np.diagonal(_scatter(training)) / training[0, 0], np.inf)[:-1]
         scores = [_r2(self._solve(training - fold, variances), fold) for fold in folds if _varies(fold)[-1]]
         best = int(np.sum(scores, axis=0).argmax()) if scores else 0
-        return Fit(float(_r2(self._solve(training, variances), test)[best]), float(self._alphas[best]))
+        weights = self._solve(training, variances)[best]
+        terms = list(zip(weights[1:].tolist(), [*predictors, target], strict=True))
+        return Fit(float(_r2(weights, test)), float(self._alphas[best]), None, terms, float(weights[0]))
+
+    def gains(self, fits: Sequence[Fit], baseline: Fit) -> list[Estimate]:
+        """Returns each R² less the baseline's. The jackknife leaves out test words, and keeps the fitted weights."""
+        n = len(self._groups[1])
+        if baseline.r2 is None:
+            return [Estimate(None, n, reason=baseline.reason)] * len(fits)
+        first, second = np.triu_indices(n, 1)
+
+        def without_each(values: np.ndarray) -> np.ndarray:
+            by_word = np.bincount(first, values, n) + np.bincount(second, values, n)
+            return by_word.sum() / 2 - by_word
+
+        def errors(fit: Fit) -> np.ndarray:
+            return np.square(sum(weight * self._tested(each) for weight, each in fit.terms) + fit.intercept)
+
+        target, before = self._tested(baseline.terms[-1][1]), errors(baseline)
+        total = without_each(target**2) - without_each(target) ** 2 / (len(first) - n + 1)
+        found = []
+        for fit in fits:
+            if fit.r2 is None:
+                found.append(Estimate(None, n, reason=fit.reason))
+            else:
+                left = without_each(before - errors(fit)) / np.where(total > 0, total, np.nan)
+                found.append(
+                    replace(Estimate.from_deletions(fit.r2 - baseline.r2, left, self._is_scored), freedom=n - 1)
+                )
+        return found
+
+    def _tested(self, pairs: Pairs) -> np.ndarray:
+        end = int(self._n_stretches.sum())
+        return pairs.values(slice(end - int(self._n_stretches[-1]), end)).ravel()[: self._sizes[-1]]
 
     def _moments(self, columns: Sequence[Pairs]) -> np.ndarray:
         """Returns sums of products as [segment, 1 + column, 1 + column], with a column of ones first."""

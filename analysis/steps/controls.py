@@ -12,6 +12,8 @@ from semlake.lake.schemas.columns import CONDITION, number, text
 from semlake.lake.schemas.results import AT_LAYER, N_WORDS, REASON, REFERENCE, interval, result
 from semlake.lake.sealed import Document
 
+_NOT_STORED = "these states were imported or stored without the model's output embeddings"
+
 
 def _matches(step: Step, states: States, model: str) -> list[tuple[Document, Similarity]]:
     """Returns what the controls are for: this model's behaviour, and the matrices that the study file gives."""
@@ -28,9 +30,7 @@ class Controls(Step):
             *AT_LAYER,
             REFERENCE,
             CONDITION,
-            text(
-                "control", "`category`, `token_count`, `frequency`, `spelling`, `layer_0`, or `all` of them together."
-            ),
+            text("control", "One of `analysis.controls`, such as `category` or `layer_0`, or `all` of them together."),
             number("control_r", "The control's own RSA with the layer. For `all`, their multiple correlation."),
             *interval("control_r"),
             number("partial_r", "The reference's RSA with the layer, once the control is taken out of both."),
@@ -59,6 +59,14 @@ class Controls(Step):
         for layer in own:
             found = own[layer].interval("control_r") | partial[layer].columns("partial_r")
             self.add("rsa_controls", **unmasked(key), layer=layer, **found)
+
+    def end(self) -> None:
+        """Says where the output embeddings were asked for, and are missing."""
+        for states in self.read("states"):
+            if states.is_of_words and self.covers(states.model) and not states.stored.has_output_embeddings:
+                for key, _ in _matches(self, states, states.model):
+                    if "output_embedding" in self.read(Explanations).settings.controls:
+                        self.add("rsa_controls", **states.key, **key, control="output_embedding", reason=_NOT_STORED)
 
 
 class TwinRsa(TwinStep):

@@ -20,6 +20,7 @@ class LayerSpread(Step):
                 f"Whether `standardized_r` is below {LEAST_AGREEMENT}, and `standardize` is off. The layer's cosines "
                 "then enter no finding, no mean over layers and no consensus.",
             ),
+            flag("is_standardized", "Whether the study sets `standardize`."),
             integer("n_items", f"The words or texts used. Of more than {MOST_ITEMS}, they are a fixed random sample."),
             REASON,
         )
@@ -29,5 +30,5 @@ class LayerSpread(Step):
         """By now the other steps have read most layers, and each was measured then."""
         for states in (each for each in self.read("states") if self.covers(each.model)):
             for layer in states.layers:
-                found = states.spread(layer)._asdict()
+                found = states.spread(layer)._asdict() | {"is_standardized": self.work.facts.standardize}
                 self.add("layer_spread", **states.key, layer=layer, **found, is_dominated=states.is_dominated(layer))

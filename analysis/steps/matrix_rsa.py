@@ -52,6 +52,7 @@ class MatrixRsa(Step):
                 "Whether `participant_r`, or without participants `r`, is above 0, by 95% intervals that hold for all "
                 "layers at once. Null for the mean over layers, and for a dominated layer.",
             ),
+            number("p_value", "Of the same, two-sided, allowing for the layers tried."),
             integer("n_participants", "Null if the file has one matrix."),
             integer("n_words", "The words or texts used."),
             REASON,
@@ -88,15 +89,16 @@ class MatrixRsa(Step):
             for name in ("r", *("participant_r", "shortfall", "lower_ceiling", "upper_ceiling") * (n_matrices > 1))
         }
         tested = columns.get("participant_r", columns["r"])
-        sound = states.sound(curve)
-        is_clear = dict(zip(sound, jackknife.clearly_above([tested[layer] for layer in sound], 0), strict=True))
+        sound = states.sound({layer: tested[layer] for layer in curve})
+        is_clear = dict(zip(sound, jackknife.clearly_above([*sound.values()], 0), strict=True))
+        p_values = dict(zip(sound, jackknife.p_values_among([*sound.values()]), strict=True))
         for layer, each in tested.items():
             row: Document = {"layer": layer, "n_words": each.n_words, "reason": each.reason}
             for name, by_layer in columns.items():
                 found = by_layer[layer].interval(name, 2 if name == "shortfall" else 1)
                 row |= {name: found[name]} if name.endswith("ceiling") else found
             row |= {"is_clear": is_clear.get(layer), "n_participants": n_matrices if n_matrices > 1 else None}
-            self.add("matrix_rsa", **unmasked(key), **row)
+            self.add("matrix_rsa", **unmasked(key), **row, p_value=p_values.get(layer))
 
     def _given(self, states: States, name: str) -> Given:
         matrices = self.read(GivenMatrices)

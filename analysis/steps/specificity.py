@@ -15,7 +15,7 @@ from semlake.analysis.stats.correlation import correlate, partial_correlation
 from semlake.analysis.stats.jackknife import Estimate
 from semlake.analysis.step import Curve, Points, Step
 from semlake.lake.schemas.columns import CONDITION, PARADIGM, STRATEGY, integer, number, text
-from semlake.lake.schemas.results import REASON, RSA, interval, result
+from semlake.lake.schemas.results import N_WORDS, REASON, RSA, interval, result
 from semlake.lake.sealed import Document
 from semlake.lake.settings import Section
 
@@ -45,6 +45,7 @@ class Specificity(Step):
             number("delta_r2_own", "The mean ΔR² of a model's own behaviour."),
             number("delta_r2_other", "The same with another model's behaviour in its place."),
             integer("n_models", "The models with both behaviour and states."),
+            N_WORDS,
             REASON,
         ),
     }
@@ -83,7 +84,7 @@ class Specificity(Step):
             own = _mean([cells[model, model][1] for model in models])
             other = _mean([cells[pair][1] for pair in itertools.permutations(models, 2)])
             key = {"strategy": strategy, "paradigm": paradigm, "condition": condition, "n_models": len(models)}
-            found = {**advantage.interval("advantage", 2), "reason": advantage.reason}
+            found = advantage.columns("advantage", 2)
             self.add("specificity_advantage", **key, **found, delta_r2_own=own, delta_r2_other=other)
 
     def _behaviors(self, states: States) -> list[Behavior]:

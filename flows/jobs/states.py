@@ -55,6 +55,8 @@ class StatesJob(ItemsJob):
         return super().check(model)
 
     def run(self, progress: Progress) -> None:
+        from semlake.extract.states.words import output_embeddings
+
         names = self.items.names
         with host.local_model(self.study.spec(self.model)) as backend:
             model = backend.model
@@ -69,7 +71,8 @@ class StatesJob(ItemsJob):
                 }
 
             found, blocks = [names[number] for number in shown.spans], shown.states(model, layers, progress)
-            shard = write_activations(self.study.store, self.key, found, layers, blocks, self.identity, notes)
+            of_head = output_embeddings(model, found) if isinstance(self.items, WordItems) else None
+            shard = write_activations(self.study.store, self.key, found, layers, blocks, self.identity, notes, of_head)
         stored = set(Activations(shard).items)
         for why, own, kept in ((self.items.why_unseen, names, set(found)), ("only outliers as states", found, stored)):
             if lacking := [name for name in own if name not in kept]:

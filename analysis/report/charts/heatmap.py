@@ -82,9 +82,13 @@ class Shades(Heatmap):
         figure, panels = self.grid(rows, (3.9, 2), 0.4, most=2)
         # A colorbar would nearly double the time that such a figure takes.
         add_note(figure, f"{self.key} White is 0, and the darkest blue is 1.")
+        if any(row.get("is_dominated") for row in rows):
+            add_note(figure, "At a cross, a few dimensions dominate one of the layers.")
         for axes, own, _ in panels:
             xs, ys = (sorted({row[column] for row in own}) for column in (self.x, self.y))
             axes.imshow(self._cells(own, xs, ys), _SHADES, vmin=-1, vmax=1, aspect="auto", interpolation="none")
+            if crossed := [(xs.index(row[self.x]), ys.index(row[self.y])) for row in own if row.get("is_dominated")]:
+                axes.plot(*zip(*crossed, strict=True), "x", color="#eab98f", markersize=3, markeredgewidth=0.8)
             for axis, keys in ((axes.xaxis, xs), (axes.yaxis, ys)):
                 every = 1 + (len(keys) - 1) // 6
                 axis.set_ticks(range(0, len(keys), every), map(str, keys[::every]))

@@ -3,12 +3,14 @@
 from semlake.analysis.report.readings import behaviour_first, largest_change
 from semlake.analysis.report.rows import Rows
 from semlake.analysis.report.topics import Lines, Topic, say
+from semlake.analysis.report.topics.alignment import MATCH
 from semlake.analysis.report.wording import PARADIGMS
 from semlake.analysis.steps.rsa import Rsa
 
 TOPIC = Topic(
     "Over training",
-    "Models of one family that have a training step are checkpoints of one run.",
+    "Does the match with the hidden states change as a model is trained? Models of one family that have a training "
+    "step are taken as checkpoints of one run.",
     steps=(Rsa,),
     place=120,
 )
@@ -36,7 +38,7 @@ TOPIC.show(
                 qualify count(distinct step) over (partition by family) > 1
             )
             select if(run = 1, family, family || ', run ' || run) as family,
-                strategy, reference, condition, step, model, r, r_low, r_high, reason
+                strategy, reference, condition, step, model, r, r_low, r_high, n_words, reason
             from rsa_means join checkpoints using (model)
             where study = $study
             order by all
@@ -52,4 +54,5 @@ TOPIC.show(
         blocks="family",
         panels="strategy",
     ),
+    evidence=MATCH,
 )

@@ -3,17 +3,64 @@
 from functools import partial
 
 from semlake.analysis.report.charts import Shades
-from semlake.analysis.report.rows import Rows, defined, highest, lowest, select
-from semlake.analysis.report.topics import Statement, Statements, Topic, say
+from semlake.analysis.report.readings import span
+from semlake.analysis.report.rows import Rows, Source, group, highest, lowest, select, where
+from semlake.analysis.report.topics import Evidence, Lines, Statement, Statements, Topic, say
+from semlake.analysis.report.trust import is_dominated, unmarked
+from semlake.analysis.report.wording import layer_set
+from semlake.analysis.stats.spread import LEAST_AGREEMENT, MOST_ITEMS
 from semlake.analysis.steps.layer_alignment import LayerAlignment
+from semlake.analysis.steps.layer_spread import LayerSpread
 
 TOPIC = Topic(
     "Layers against layers",
-    "These maps show where a model's geometry changes with depth, and which layers of two models resemble each other. "
-    "A dark diagonal between a small and a large model means that both pass through the same stages.",
-    steps=(LayerAlignment,),
+    "Do two layers, of one model or of two, arrange the words or texts in the same way? These maps show where a "
+    "model's arrangement changes with depth. A dark diagonal between two models suggests that both pass through the "
+    "same stages.",
+    steps=(LayerAlignment, LayerSpread),
     place=150,
 )
+
+
+def _spread_method(source: Source) -> str:
+    if not (rows := source.rows(select("layer_spread")))[0]["is_standardized"]:
+        return (
+            "A few dimensions can dominate a layer's cosines (Timkey and van Schijndel, 2021). So we correlated each "
+            f"layer's centred cosines with those of its z-scored dimensions, on at most {MOST_ITEMS} words or texts. "
+            f"A layer below {LEAST_AGREEMENT} entered no result that averages or picks among the layers' cosines. "
+            f"That held for {len(where(rows, is_dominated=True))} of {len(rows)} layers, counted once in each context."
+        )
+    return (
+        "A few dimensions can dominate a layer's cosines (Timkey and van Schijndel, 2021). So each dimension was "
+        "z-scored over all words or texts before they were compared."
+    )
+
+
+TOPIC.method(
+    LayerSpread,
+    _spread_method,
+    'Timkey and van Schijndel (2021). "All bark and no bite: rogue dimensions in transformer language models obscure '
+    'representational quality". EMNLP.',
+)
+TOPIC.method(
+    LayerAlignment,
+    "Layers were compared with each other by linear centred kernel alignment (CKA; Kornblith and others, 2019), with "
+    "the unbiased estimator, and by the share of each item's 10 nearest neighbours that they had in common. Between "
+    "two models, the p-value came from permuting the items, against the best pair of layers of each permutation.",
+    'Kornblith, Norouzi, Lee and Hinton (2019). "Similarity of neural network representations revisited". ICML.',
+)
+_EITHER_IS_DOMINATED = " or ".join(is_dominated("layer_alignment", prefix=each) for each in ("", "other_"))
+
+
+def _alignment(value: str) -> Evidence:
+    return Evidence(
+        "the comparison of the layers of {model} with those of {other_model}",
+        value,
+        n="n_items",
+        unit="item",
+        layers=("model+strategy+layer", "other_model+strategy+other_layer"),
+        p_value="p_value",
+    )
 
 
 def _read(value: str, rows: Rows) -> str:
@@ -25,14 +72,14 @@ def _read(value: str, rows: Rows) -> str:
         if between
         else "On {n_items:item}{sample}, the lowest value is {value}, between layer {layer} of {model} and layer "
         "{other_layer}.",
-        row | {"value": row[value], "sample": ", and with a sample of items or layers" if row["is_sampled"] else ""},
+        row | {"value": row[value], "sample": " and a sample of the layers or items" if row["is_sampled"] else ""},
     )
 
 
 def _show(value: str, title: str, caption: str) -> None:
     query = f"""
         select model || ' (rows) and ' || other_model as models, model, other_model, layer, other_layer, {value},
-            p_value, n_items, is_sampled
+            p_value, n_items, is_sampled, {_EITHER_IS_DOMINATED} as is_dominated
         from layer_alignment
         where study = $study and strategy = $strategy and not coalesce(is_masked, false) and model <= other_model
             and {value} is not null
@@ -40,7 +87,8 @@ def _show(value: str, title: str, caption: str) -> None:
         """
     chart = Shades(value, "Rows and columns are layers.", "other_layer", "layer", panels="models")
     each = select("layer_alignment", "distinct strategy")
-    TOPIC.show(value.replace("_", "-"), title, caption, query, partial(_read, value), chart, each)
+    reading = unmarked(partial(_read, value))
+    TOPIC.show(value.replace("_", "-"), title, caption, query, reading, chart, each, _alignment(value).marked)
 
 
 _show(
@@ -50,16 +98,61 @@ _show(
     "unrelated ones.",
 )
 _show("mutual_knn", "Shared neighbours", "The share of an item's 10 nearest neighbours that both layers agree on.")
+TOPIC.show(
+    "layer-spread",
+    "Layers that a few dimensions dominate",
+    "A layer's similarities are correlated with those that it has once each dimension is given the same spread. Below "
+    f"{LEAST_AGREEMENT}, a few dimensions decide them.",
+    """
+    select model, strategy, is_masked, layer, standardized_r, top_share, is_dominated, reason
+    from layer_spread where study = $study
+    qualify bool_or(is_dominated) over ()
+    order by all
+    """,
+    span("The correlation", "standardized_r", "model+strategy+is_masked+layer"),
+    Lines("standardized_r", "correlation (r)", "model", "is_masked", panels="strategy"),
+)
 
 
-@TOPIC.finding(select("layer_alignment", where="model < other_model and layer > 0 and other_layer > 0"), rank=190)
-def closest_layers(rows: Rows) -> Statements:
-    if scored := defined(rows, "cka"):
-        best = highest(scored, "cka")
+@TOPIC.finding(select("layer_spread", where="standardized_r is not null"), rank=185)
+def dominated(rows: Rows) -> Statements:
+    if all(row["is_dominated"] for row in rows):
         yield Statement(
-            "Between models, layer {layer} of {model} and layer {other_layer} of {other_model} have the most similar "
-            "geometry{sample}: their centred kernel alignment (CKA) is {cka}, where 1 is the same and 0 unrelated "
-            "({p_value}).",
-            best,
-            sample=f", in a sample of the layers and of {best['n_items']:,} items" if best["is_sampled"] else "",
+            "A few dimensions dominate every layer, so no finding rests on the similarities of the hidden states. Set "
+            "`standardize = true` under [analysis] and run the study again: no model needs to run.",
+            rows[0],
+            is_warning=True,
         )
+        return
+    for same in group(where(rows, is_dominated=True), "model+strategy+is_masked").values():
+        yield Statement(
+            "A few dimensions dominate {layers} of {model+strategy+is_masked}, where three hold {up_to}{top_share:.0%} "
+            "of the variance. No finding rests on the similarities there, unless you set `standardize`.",
+            highest(same, "top_share"),
+            layers=layer_set([row["layer"] for row in same]),
+            up_to="up to " * (len(same) > 1),
+        )
+
+
+# A p-value allows for all the pairs of layers, so only the best pair is a test.
+_BEST_PAIRS = f"""
+    select * from layer_alignment
+    where study = $study and model < other_model and layer > 0 and other_layer > 0 and is_masked is not true
+    qualify row_number() over (
+        partition by model, other_model, strategy order by {_EITHER_IS_DOMINATED}, cka desc, layer, other_layer
+    ) = 1
+    order by all"""
+
+
+@TOPIC.finding(_BEST_PAIRS, evidence=_alignment("cka"), rank=190)
+def closest_layers(rows: Rows) -> Statements:
+    best = highest(where(rows, is_clear=True) or rows, "cka")
+    yield Statement(
+        "Layer {layer} of {model+strategy} and layer {other_layer} of {other_model} arrange the items alike. Their CKA "
+        "of {cka} is the highest that was measured between models ({p_value})."
+        if best["is_clear"]
+        else "No layers of two models clearly resemble each other{allowing}. The highest CKA is {cka}, between {model} "
+        "and {other_model} ({p_value}).",
+        best,
+        claims=[best] * best["is_clear"],
+    )

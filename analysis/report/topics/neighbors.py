@@ -5,22 +5,31 @@ from dataclasses import replace
 from semlake.analysis.report.readings import behaviour_first
 from semlake.analysis.report.rows import REASONS, Rows, group, highest, lowest, select, where
 from semlake.analysis.report.topics import Lines, Table, Topic, say
+from semlake.analysis.report.topics.alignment import MATCH
+from semlake.analysis.report.trust import LEFT_OUT_OF_MEANS, may_be_averaged, undominated
 from semlake.analysis.report.wording import count
 from semlake.analysis.steps.neighbors import NeighborOverlap, Neighbors
 
 TOPIC = Topic(
     "Nearest neighbours",
-    "RSA weighs all pairs alike. This view is local: how many of a word's k nearest neighbours in a layer "
-    "are also its nearest in the reference.",
+    "Are the words that lie nearest to a word in the hidden states also its nearest in the answers, or in another "
+    "source? This view is local, where a correlation weighs all pairs of words alike.",
     steps=(NeighborOverlap, Neighbors),
     place=70,
 )
 
+TOPIC.method(
+    NeighborOverlap,
+    "For each word, we took the share of its k nearest neighbours in a layer, by centred cosine, that were also among "
+    "its k nearest in a reference, and averaged it over the words. Chance is k / (n − 1) for n words.",
+)
+TOPIC.method(Neighbors, "For a few example words, we listed the five nearest neighbours in each layer and paradigm.")
+
 _PER_MODEL = f"""
     with per_model as (
         select model, strategy, reference, condition, k, avg(overlap) as overlap,
-            avg(k / (n_words - 1)) filter (overlap is not null) as expected, {REASONS}
-        from neighbor_overlap where study = $study
+            avg(k / (n_words - 1)) filter (overlap is not null) as expected, min(n_words) as n_words, {REASONS}
+        from {undominated("neighbor_overlap")} where study = $study
         group by all
     )"""
 _CHANCE = "max(expected) over (partition by {}) as chance"
@@ -47,20 +56,20 @@ def _read_examples(rows: Rows) -> str:
     cues = count(len(group(rows, "cue")), "cue")
     if not total:
         return f"Of the {cues} shown, none has both behaviour and states to compare."
-    return f"For {cues}, {shared} of the {total} neighbours in behaviour are also neighbours in the states."
+    return f"For {cues}, {shared} of the {total} neighbours in behaviour are also neighbours in at least one layer."
 
 
 TOPIC.show(
     "overlap-by-k",
     "Shared neighbours (NN@k), mean over models",
     "The mean over layers, then over models. Chance is k / (words − 1); the line shows the highest chance "
-    "level among the references.",
+    f"level among the references. {LEFT_OUT_OF_MEANS}",
     f"""{_PER_MODEL},
     means as (
         select strategy, reference, condition, k, avg(overlap) as overlap, avg(expected) as expected,
             count(overlap) as n_models, {REASONS}
         from per_model
-        where (select count(distinct model) from per_model) > 1
+        where (select count(distinct model) from per_model) > 1 and {may_be_averaged("overlap")}
         group by all
     )
     select *, {_CHANCE.format("strategy, k")} from means
@@ -79,15 +88,16 @@ TOPIC.show(
     """,
     _read_overlap,
     replace(_CHART, blocks="model"),
+    evidence=replace(MATCH, value="overlap"),
 )
 TOPIC.show(
     "neighbors",
     "Some cues and their neighbours",
     "Nearest first. A row with a layer comes from the hidden states.",
-    """
+    f"""
     select model, cue, coalesce(paradigm, strategy) as source, condition, layer,
         list(neighbor order by rank) as neighbors
-    from neighbors where study = $study and model = $model
+    from {undominated("neighbors")} where study = $study and model = $model
     group by all
     order by cue, layer nulls first, source, condition
     """,

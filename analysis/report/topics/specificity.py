@@ -1,18 +1,39 @@
 """Whether behaviour tells of its own model."""
 
-from semlake.analysis.report.readings import interval_verdicts, n_above_zero
-from semlake.analysis.report.rows import Rows, group, highest
-from semlake.analysis.report.topics import Heatmap, Statement, Statements, Table, Topic, say
+from semlake.analysis.report.across import extent
+from semlake.analysis.report.readings import span
+from semlake.analysis.report.rows import Rows, group, highest, where
+from semlake.analysis.report.topics import Evidence, Heatmap, Statement, Statements, Table, Topic
 from semlake.analysis.report.wording import count
 from semlake.analysis.steps.specificity import Specificity
 
 TOPIC = Topic(
     "Is it this model's behaviour?",
-    "Models share much of their geometry, so any model's behaviour may match any model's states. Behaviour "
-    "tells of its own model only if it fits that model better than it fits the others.",
+    "Would any model's answers match these hidden states just as well? Models arrange words in similar ways, so "
+    "answers tell of their own model only if they fit its states better than they fit the others'.",
     steps=(Specificity,),
     place=90,
 )
+TOPIC.method(
+    Specificity,
+    "Each model's behaviour was correlated with each model's states, as a mean over layers. With two models or more, "
+    "the advantage of own behaviour was the mean of this matrix's diagonal less the mean of its other cells, with a "
+    "jackknife interval over words. It speaks of these models, and not of models in general.",
+)
+
+_ADVANTAGES = """
+    select paradigm, condition, strategy, n_models, advantage, advantage_low, advantage_high,
+        delta_r2_own, delta_r2_other, n_words, reason, (
+            select case when count(*) = 0 then 'the reliability of the answers was not measured'
+                when bool_or(is_too_noisy) then 'the answers of a model are too noisy' end
+            from reliability
+            where (study, paradigm, condition) = (own.study, own.paradigm, own.condition)
+                and model in (select model from specificity where study = $study)
+        ) as doubt
+    from specificity_advantage as own where study = $study and n_models > 1
+    order by all
+    """
+_ADVANTAGE = Evidence("the advantage of a model's own answers in {paradigm+condition+strategy}", "advantage")
 
 
 def _read_matrix(rows: Rows) -> str:
@@ -24,7 +45,7 @@ def _read_matrix(rows: Rows) -> str:
     if not behaviours:
         return "No behaviour can be compared with both its own model's states and another's."
     own = sum(highest(same, "r")["model"] == same[0]["behavior_model"] for same in behaviours)
-    return f"Behaviour matches its own model's states best in {own} of {count(len(behaviours), 'row')}."
+    return f"The highest cell is the model's own in {own} of {count(len(behaviours), 'row')}."
 
 
 TOPIC.show(
@@ -32,17 +53,13 @@ TOPIC.show(
     "The advantage of a model's own behaviour",
     "The matrix's diagonal less the rest, once row and column means are removed, with its 95% interval. "
     "ΔR² is what the ridge gains from a model's own behaviour, and from another's in its place.",
-    """
-    select paradigm, condition, strategy, n_models, advantage, advantage_low, advantage_high,
-        delta_r2_own, delta_r2_other, reason
-    from specificity_advantage where study = $study and n_models > 1
-    order by all
-    """,
-    lambda rows: f"For the advantage of own behaviour, {interval_verdicts(rows, 'advantage')}.",
+    _ADVANTAGES,
+    span("The advantage", "advantage", "paradigm+condition+strategy", ".3f"),
     Table(
         "paradigm | condition | strategy | n_models | advantage | delta_r2_own: ΔR², own | "
         "delta_r2_other: ΔR², another's | reason"
     ),
+    evidence=_ADVANTAGE,
 )
 TOPIC.show(
     "specificity",
@@ -64,26 +81,26 @@ TOPIC.show(
         panels="paradigm+condition",
     ),
     each="select distinct strategy from specificity where study = $study and model <> behavior_model order by all",
+    evidence=Evidence(
+        "the match of {paradigm+condition+behavior_model} with the states of {model}",
+        "r",
+        answers=("behavior_model+paradigm+condition",),
+    ),
 )
 
-_TESTED = """
-    select * from specificity_advantage
-    semi join (from reliability) using (study, paradigm, condition)
-    anti join (from reliability where is_too_noisy) using (study, paradigm, condition)
-    where study = $study and advantage_low is not null and n_models > 1
-    order by all"""
 
-
-@TOPIC.finding(_TESTED, rank=180)
+@TOPIC.finding(_ADVANTAGES, evidence=_ADVANTAGE, rank=180)
 def specificity(rows: Rows) -> Statements:
-    counted = "{n} of {total:context} for {paradigm+condition}"
-    yield Statement(
-        "Behaviour fits its own model's states better than another model's, by the 95% interval, in {cases}."
-        if n_above_zero(rows, "advantage")
-        else "There is no clear sign that behaviour fits its own model's states better than another model's.",
-        highest(rows, "advantage_low"),
-        cases=[
-            say(counted, same[0] | {"n": n_above_zero(same, "advantage"), "total": len(same)}, rows)
-            for same in group(rows, "paradigm+condition").values()
-        ],
-    )
+    for same in group(rows, "paradigm+condition").values():
+        clear = where(same, is_clear=True)
+        yield Statement(
+            "Among {n_models} models, the answers in {paradigm+condition} fit their own model's states better than "
+            "another's{contexts}: r is higher by {extent}."
+            if clear
+            else "Among {n_models} models, the answers in {paradigm+condition} do not clearly fit their own model's "
+            "states better than another's{allowing}.",
+            highest(clear or same, "advantage"),
+            claims=clear,
+            extent=extent(clear or same, "advantage", ".3f"),
+            contexts=f", in {len(clear)} of {len(same)} contexts" * (clear != same),
+        )

@@ -137,10 +137,18 @@ class Tables:
             alike = {"cka": 1 - abs(layer - other) / 2, "mutual_knn": 0.5, "n_items": 64, "is_sampled": True}
             self.add("layer_alignment", at, alike, layer=layer, other_model=at["model"], other_layer=other)
         for layer in (1, 2):
+            is_dominated = layer == 2 and n_layers > 3
+            found = {"top_share": 0.5, "standardized_r": 0.9 - 0.5 * is_dominated, "is_dominated": is_dominated}
+            self.add("layer_spread", at, found, layer=layer)
+        for layer in (1, 2):
             who = {"subject": at["model"], "paradigm": FC, "condition": "default", "layer": layer, "p_value": 0.01}
             self.add("choice_fits", at, who, self.fit(0.07 * layer, "gain"))
         for condition in conditions:
             self.add("rsa_differences", at, self.fit(0.2 * scale, "difference"), condition=condition)
+            for added, gain in (([FC], 0.2), ([FA], -0.003), ([FC, FA], 0.2)):
+                fit = {"features": "full" if added[1:] else f"baseline+{added[0]}", "paradigms": added}
+                fit |= {"condition": condition, "baseline_r2": 0.5, "n_test_words": 13}
+                self.add("regression_gains", at, fit, self.fit(gain, "delta_r2"))
         for layer in range(1, n_layers + 1):
             shape = scale * (0.55 + 0.45 * np.sin(np.pi * layer / n_layers * 0.85))
             self.add("rating_correlations", at, layer=layer, ratings="simlex", rho=0.5 * shape, n_pairs=40)
@@ -151,9 +159,9 @@ class Tables:
                 for k in (5, 10, 20, 50):
                     self.add("neighbor_overlap", cell, k=k, overlap=k / 63 + 0.7 * r * (1 - k / 63))
                 for i, stratum in enumerate(("low", "middle", "high")):
-                    self.add("rsa_strata", cell, stratified_by="frequency", stratum=stratum, r=r + 0.03 * i)
+                    self.add("rsa_strata", cell, self.fit(r + 0.03 * i), stratified_by="frequency", stratum=stratum)
                 supersense = cell | {"stratified_by": "supersense"}
-                self.add("rsa_strata", supersense, stratum="noun.animal", r=r)
+                self.add("rsa_strata", supersense, self.fit(r), stratum="noun.animal")
                 self.add("rsa_strata", supersense, stratum="noun.motive", reason="too few words")
                 for weighting, size in product(("ppmi", "counts"), (100, 300, None) if condition else ()):
                     loss = 0.1 * (weighting == "counts") + 3 / (size or 1e3)
@@ -162,6 +170,7 @@ class Tables:
             for condition, seed, centered, features in product(conditions, (0, 1), (True, False), gains):
                 added = {"baseline": [], "full": [FC, FA]}.get(features, [features.removeprefix("baseline+")])
                 fit = {"condition": condition, "seed": seed, "centered": centered, "features": features}
+                fit["n_test_words"] = 13
                 r2 = (0.6 if centered else 0.4) * shape + gains[features]
                 predictors = ["bert", "consensus", *added]
                 self.add("regression", at, fit, layer=layer, predictors=predictors, r2=r2, delta_r2=gains[features])
@@ -305,6 +314,7 @@ class Tables:
             "twin": name,
             "strategy": "meaning",
             "measure": "rsa",
+            "n_items": 64,
             "reference": SC,
             "condition": "default",
         }
@@ -319,7 +329,8 @@ class Tables:
             if n_participants:
                 found |= self.fit(rho, "participant_r") | self.fit(ceiling - rho, "shortfall")
                 found |= {"lower_ceiling": ceiling, "upper_ceiling": ceiling + 0.1}
-            self.add("matrix_rsa", at, found, method=method, layer=layer, is_clear=rho > 0.2)
+            found |= {"is_clear": rho > 0.2, "p_value": 0.01 if rho > 0.2 else 0.3}
+            self.add("matrix_rsa", at, found, method=method, layer=layer)
         return self
 
     def interventions(self, model, name):

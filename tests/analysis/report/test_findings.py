@@ -26,23 +26,22 @@ def verdicts(tables, name):
 
 
 def add_mean(tables, reference, r, model="a", margin=0.05, condition="default"):
-    interval = {} if margin is None else {"r_low": r - margin, "r_high": r + margin}
+    interval = {"r_low": r - margin, "r_high": r + margin, "n_words": 64}
     tables.add("rsa_means", interval, model=model, strategy="meaning", reference=reference, condition=condition, r=r)
 
 
 @pytest.mark.parametrize(
-    ("values", "margin", "parts"),
+    ("values", "parts"),
     [
-        ((0.5, 0.6), 0.05, ["answers tend to lie close", "is 0.55 for scored choice", "above 0 for every model."]),
-        ((0.1, 0.12), 0.05, ["answers weakly tend", "is 0.11 for scored choice"]),
-        ((0.02, 0.6), 0.05, ["answers in some cases tend", "in 1 of 2 cases."]),
-        ((-0.3, 0.02), 0.05, ["no clear match", "is −0.14 for scored choice"]),
-        ((0.5, 0.6), None, ["too few words to test"]),
+        ((0.5, 0.6), ["In a and b, words", "also have similar", "is 0.55 (0.50 to 0.60, by model)."]),
+        ((0.1, 0.12), ["slightly more similar", "is 0.11 "]),
+        ((0.02, 0.6), ["In b, words", "is 0.60 (95% interval 0.55 to 0.65). That is not clear in a."]),
+        ((-0.3, 0.02), ["no clear match", "is −0.14 (range −0.30 to 0.02)"]),
     ],
 )
-def test_the_finding_says_no_more_than_the_intervals(tables, values, margin, parts):
+def test_the_finding_says_no_more_than_the_intervals(tables, values, parts):
     for model, r in zip("ab", values, strict=True):
-        add_mean(tables, "scored_choice", r, model, margin)
+        add_mean(tables, "scored_choice", r, model)
     assert all(part in sentences(tables)[0] for part in parts)
 
 
@@ -55,8 +54,8 @@ def add_difference(tables):
 def test_a_difference_below_zero_is_reported(tables):
     add_difference(tables)
     assert sentences(tables) == [
-        "In a, free association matches the hidden states better than forced choice does, by 0.20 in r, "
-        "and that is clear."
+        "In a, free association matches the hidden states better than forced choice does: its r is higher by 0.20 "
+        "(95% interval 0.10 to 0.30)."
     ]
 
 
@@ -67,7 +66,7 @@ def test_no_finding_or_verdict_rests_on_noisy_behaviour(tables):
     who = {"model": "a", "paradigm": "forced_choice", "condition": "default"}
     tables.add("reliability", who, measure="retest", reliability=0.09, is_too_noisy=True, runs_needed=11)
     match, noise = sentences(tables)
-    assert "is 0.30 for free association," in match
+    assert "answers to free association" in match and "r is 0.30" in match
     assert "forced choice" not in match
     assert noise == (
         "In forced choice, the answers of a are too noisy to show how alike words are: their reliability is 0.09, and "
@@ -84,24 +83,43 @@ def test_the_summary_says_whose_and_which_condition_is_too_noisy(tables):
     assert (line["Measure"], line["Of"]) == ("free association (steered)", "a")
 
 
-def test_a_ridge_on_few_held_out_words_supports_nothing(tables):
-    fit = {"model": "a", "condition": "default", "centered": True, "features": "full", "predictors": ["forced_choice"]}
-    tables.add("regression", fit, seed=0, r2=0.6, delta_r2=0.2, n_test_words=9)
-    assert "supports no finding" in sentences(tables)[0]
+def test_a_ridge_on_few_held_out_words_supports_no_verdict(tables):
+    fit = {"model": "a", "condition": "default", "features": "full", "paradigms": ["forced_choice"]}
+    tables.add("regression_gains", fit, tables.fit(0.2, "delta_r2"), baseline_r2=0.4, n_test_words=9)
     assert verdicts(tables, "paper")[4] == "undecided"
 
 
-def test_the_controls_and_the_twin_follow_the_match(tables):
-    match, controls, twin, *_ = sentences(tables.associations({"a": 2}).twin("a", "untrained"))
-    assert "for scored choice" in match
-    assert controls.startswith("The words' category alone matches the states at r = 0.")
-    assert twin.startswith("A copy of a with random weights does worse")
+def test_a_verdict_needs_a_clear_difference(tables):
+    add_mean(tables, "forced_choice", 0.33)
+    add_mean(tables, "free_association", 0.3)
+    assert verdicts(tables, "paper")[0] == "undecided"
 
 
-def test_specificity_across_zero_shows_nothing(tables):
-    interval = {"advantage": 0.01, "advantage_low": -0.01, "advantage_high": 0.03}
-    tables.add("specificity_advantage", interval, paradigm="forced_choice", condition="other", n_models=3)
-    assert sentences(tables)[0].startswith("There is no clear sign")
+@pytest.mark.parametrize(
+    ("lows", "parts"),
+    [
+        ((0.1, 0.1), ["taken out, at r = 0.20 (95% interval 0.10 to 0.30), or the output embeddings"]),
+        ((0.1, -0.1), ["still matches the states with the input", "no clear match with the states once the output"]),
+        ((0.1,), ["The output embeddings were not tried."]),
+    ],
+)
+def test_the_embeddings_stand_beside_the_match_with_scored_choice(tables, lows, parts):
+    add_mean(tables, "scored_choice", 0.5)
+    at = {"model": "a", "strategy": "meaning", "reference": "scored_choice", "condition": "default", "n_words": 64}
+    for control, low in zip(("layer_0", "output_embedding"), lows, strict=False):
+        tables.add("rsa_controls", at, control=control, partial_r=0.2, partial_r_low=low, partial_r_high=0.4 - low)
+    told = findings(Source(tables.sql, tables.study))
+    assert all(part in " ".join(told.sentences[1:]) for part in parts)
+    assert told.summary[0]["For comparison"] == "0.20 without input embeddings"
+
+
+def test_a_study_whose_every_layer_is_dominated_is_told_the_setting(tables):
+    tables.add("layer_spread", model="a", strategy="meaning", layer=1, standardized_r=0.3, is_dominated=True)
+    who = {"model": "a", "strategy": "meaning", "subject": "a", "paradigm": "odd", "condition": "default", "layer": 1}
+    tables.add("choice_fits", who, tables.fit(0.3, "gain"), p_value=0.01)
+    told = findings(Source(tables.sql, tables.study))
+    assert not told.sentences and [what for what, _ in told.withheld] == ["layer 1 of a"]
+    assert "every layer" in told.warnings[0] and "standardize = true" in told.warnings[0]
 
 
 def test_a_probe_inside_the_permutation_band_decodes_nothing(tables):
@@ -173,7 +191,7 @@ def test_scored_choice_never_stands_in_for_forced_choice(tables):
 
 
 def test_the_paper_is_compared_on_the_models_that_have_both_paradigms(tables):
-    add_mean(tables, "forced_choice", 0.2)
+    add_mean(tables, "forced_choice", 0.1)
     add_mean(tables, "free_association", 0.3)
     add_mean(tables, "forced_choice", 0.9, model="b")
     assert verdicts(tables, "paper")[0] == "did not hold"
@@ -208,11 +226,9 @@ def test_drift_comes_first(tables, has_drifted, opening):
     [(0.1, 0.3, "does worse"), (-0.1, 0.3, "is not clearly worse"), (-0.3, -0.1, "does better")],
 )
 def test_a_twin_is_judged_by_its_interval(tables, low, high, verdict):
-    found = {"trained": 0.63, "untrained": 0.61, "difference": 0.02, "difference_low": low, "difference_high": high}
-    tables.add("twin_differences", found, model="a", twin="untrained", measure="f1", label="mood")
-    assert sentences(tables)[0].startswith(
-        f"A copy of a with random weights {verdict}: its mean F1 for “mood” is 0.610"
-    )
+    found = {"trained": 0.63, "untrained": 0.61, "difference_low": low, "difference_high": high, "n_items": 64}
+    tables.add("twin_differences", found, model="a", difference=(low + high) / 2, measure="f1", label="mood")
+    assert sentences(tables)[0].startswith(f"An untrained copy of a {verdict}: its mean F1 for “mood” is 0.610")
 
 
 def test_each_kind_of_slot():
@@ -236,7 +252,7 @@ def test_weeks_without_answers_hide_no_drift(tables):
 def test_a_model_whose_reliability_is_missing_enters_no_finding(tables):
     add_mean(tables, "forced_choice", 0.3)
     add_mean(tables, "forced_choice", 0.9, model="unmeasured")
-    assert "is 0.30 for forced choice" in sentences(tables)[0]
+    assert "r is 0.30 (95%" in sentences(tables)[0]
 
 
 @pytest.mark.parametrize(
@@ -257,7 +273,7 @@ def test_forced_compliance_is_marked_and_bears_out_no_finding(tables, final, for
 @pytest.mark.parametrize(
     ("n_repaired", "strict", "ending"),
     [
-        (9, (0.1, 0.3), "is above 0 for every model."),
+        (9, (0.1, 0.3), "by model)."),
         (40, (0.1, 0.3), "up to 40% of the responses in forced choice, and the strict reading gives r = 0.20."),
         (40, (None, 0.3), "leaves too few in 1 of 2 cases, and in the rest gives r = 0.30 in place of r = 0.60."),
         (40, (None, None), "and the strict reading leaves too few to compute this."),
@@ -328,5 +344,5 @@ def test_with_several_models_each_row_of_the_summary_says_whose_it_is(tables):
 )
 def test_a_gain_helps_only_if_it_shows_and_its_interval_is_above_zero(tables, gain, low, verb):
     who = {"model": "a", "subject": "a", "paradigm": "odd", "condition": "default", "layer": 1}
-    tables.add("choice_fits", who, gain=gain, gain_low=low, gain_high=0.2, p_value=0.01)
+    tables.add("choice_fits", who, gain=gain, gain_low=low, gain_high=0.2, p_value=0.01, n_words=64)
     assert sentences(tables)[0].startswith(f"The states of a {verb} ")

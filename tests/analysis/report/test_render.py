@@ -18,10 +18,12 @@ from semlake.lake.errors import SemlakeError
 from semlake.lake.export import to_csv
 
 EXHIBITS = {exhibit.name: exhibit for topic in topics().values() for exhibit in topic.exhibits}
-FC = {"strategy": "meaning", "reference": "forced_choice", "condition": "default"}
+FC = {"strategy": "meaning", "reference": "forced_choice", "condition": "default", "n_words": 51}
 
 
 def rows_of(tables, name, **slots):
+    for model in ("a", "b", "shallow", "deep"):
+        tables.add("reliability", model=model)
     return Source(tables.sql, tables.study).rows(EXHIBITS[name].query, **slots)
 
 
@@ -120,7 +122,7 @@ def test_conditions_seeds_ranks_and_features_are_kept_apart_or_named(tables, und
     assert "F1 by layer: deltas · rank 2" in page
     assert "F1 by layer: states · unconfined" in page
     assert "mean over 2 seeds" in page
-    assert page.count("adding forced choice") == 2
+    assert page.count("helps to predict the states of held-out") == 2
     assert len(report.headlines) == 5
     assert "figures/rsa-by-depth.pdf" not in report.files
 
@@ -130,9 +132,7 @@ def test_null_is_undefined_with_its_reason(tables):
     tables.add("rsa_means", FC, model="a", reason="no usable response")
     tables.add("reliability", model="a", paradigm="forced_choice", measure="retest", reason="imported")
     report, page = render(tables)
-    assert report.headlines == [
-        "The match between behaviour and the hidden states is undefined throughout: no usable response."
-    ]
+    assert report.headlines == ["No finding rests on the match of a with forced choice: no usable response."]
     assert "1 value undefined, and not drawn: no usable response." in page
     assert re.search(r">undefined</td>.*imported", page)
     assert not re.search(r"0\.00|>None<|>nan<", page)
@@ -154,6 +154,7 @@ def test_complete_data_is_not_marked(hostile):
 
 def test_a_figure_is_the_same_each_time(tables):
     tables.add("rsa_means", FC, model="a", r=0.3, r_low=0.2, r_high=0.4)
+    tables.add("reliability", model="a")
     source = Source(tables.sql, tables.study)
     first, second = (list(exhibits.show(EXHIBITS["rsa-means"], source, {}, True)) for _ in range(2))
     assert first == second
@@ -226,7 +227,7 @@ def test_nothing_is_claimed_of_behaviour_whose_reliability_is_missing(tables, un
     for claim in ("tend to lie close", "better than", "On held-out words", "matches people", "A copy of", "(behaviour"):
         assert not any(claim in sentence for sentence in findings(Source(tables.sql, tables.study)).sentences)
     assert "for consensus" in page
-    assert any("2 held and 8 are not tested" in headline for headline in report.headlines)
+    assert any("2 held and 8 are undecided" in headline for headline in report.headlines)
 
 
 def test_a_topic_names_the_steps_whose_tables_it_shows():
