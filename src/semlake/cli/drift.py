@@ -22,7 +22,7 @@ FailOnDrift = Annotated[
 def drift(name: NameArgument, lake: LakeOption = None, fail_on_drift: FailOnDrift = False) -> None:
     """Show how the answers of a model with {date} in its label have changed, against their noise."""
     from semlake.analysis.drift import CHANGES, MOVED_CUES, UNANSWERED
-    from semlake.analysis.report.finding import tell
+    from semlake.analysis.report.finding import name_withheld, tell
     from semlake.analysis.report.rows import Source
     from semlake.analysis.report.topics.drift import drift
     from semlake.analysis.steps import result_schemas
@@ -45,7 +45,8 @@ def drift(name: NameArgument, lake: LakeOption = None, fail_on_drift: FailOnDrif
         changes.drop_columns(["date", "is_first", "is_latest"]), "Each date against the first and the one before"
     )
     print_table(source.table(MOVED_CUES), "The cues that moved most on the newest date")
-    print("", *tell(source, drift).sentences, sep="\n")
+    told = tell(source, drift)
+    print("", *told.sentences, *name_withheld(told.withheld), sep="\n")
     if fail_on_drift:
         exit_if_drifted(store, name)
 
