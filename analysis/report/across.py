@@ -21,10 +21,10 @@ def extent(rows: Rows, value: str, form: str = "", *, is_explained: bool = False
         return say(f"{{{value}:{form}}}{{{value}_interval:{form}}}", rows[0])
     numbers = mean(rows, value), lowest(rows, value)[value], highest(rows, value)[value]
     middle, low, high = (say(f"{{value:{form}}}", {"value": each}) for each in numbers)
-    if low == high:
-        return middle
+    if low == high or not is_explained:
+        return middle + f" (range {low} to {high})" * (low != high)
     by = listing([noun for column, noun in (("model", "model"), ("strategy", "context")) if varies(rows, column)])
-    return f"{middle} ({low} to {high}, by {by})" if is_explained else f"{middle} (range {low} to {high})"
+    return f"{middle} ({low} to {high}, by {by})"
 
 
 def told(rows: Rows, value: str, clear: Rows | None = None, form: str = "") -> Row:

@@ -89,6 +89,14 @@ def test_a_ridge_on_few_held_out_words_supports_no_verdict(tables):
     assert verdicts(tables, "paper")[4] == "undecided"
 
 
+def test_specificity_says_in_how_many_contexts_it_is_clear(tables):
+    for strategy, advantage in (("meaning", 0.1), ("isolated", 0.2), ("task_fa", 0)):
+        who = {"model": "a", "paradigm": "forced_choice", "condition": "other", "strategy": strategy, "n_models": 2}
+        tables.add("specificity", who)
+        tables.add("specificity_advantage", who, tables.fit(advantage, "advantage"))
+    assert "better than another's, in 2 of 3 contexts: r is higher by 0.1" in sentences(tables)[0]
+
+
 def test_a_verdict_needs_a_clear_difference(tables):
     add_mean(tables, "forced_choice", 0.33)
     add_mean(tables, "free_association", 0.3)
