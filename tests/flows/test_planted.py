@@ -181,7 +181,7 @@ def test_vectors_of_none_of_the_words_give_nulls_and_leave_the_ridge_alone(plant
 
 @pytest.mark.draws
 def test_the_report_and_the_audit(planted):
-    assert "for forced choice" in planted("report", "2026")
+    assert "the answers to forced choice" in planted("report", "2026")
     assert (planted.lake / "reports/2026/figures/rsa-by-layer.pdf").read_bytes().startswith(b"%PDF")
     assert "Words rejected" in planted("audit", "2026")
     assert planted.rows("select distinct study, initial_compliance from compliance") == [("2026", None)]

@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 import semlake
 from semlake.extract.backends.local.backend import LocalBackend
@@ -64,6 +65,20 @@ def test_scored_picks_are_the_top_two_after_centring(finished, models):
         expected.update((trial.cue, word) for word in ranked[:2])
     found = finished[1].rows("select cue, response, n from counts where paradigm = 'scored_choice'")
     assert {(cue, response): n for cue, response, n in found} == expected
+
+
+def test_the_output_embeddings_are_stored_with_the_states_and_taken_out_of_the_match(finished, models):
+    lake, model = semlake.Lake(finished[1].lake), LocalBackend.load(ModelSpec(str(models["llama"]))).model
+    [(label,)] = finished[1].rows("select model from models")
+    head = model.module.lm_head.weight.detach().numpy()
+    plainly = np.array(
+        [head[model.tokenizer(f" {word}", add_special_tokens=False).input_ids].mean(0) for word in WORDS]
+    )
+    stored = lake.activations("tiny", label, "meaning")
+    np.testing.assert_allclose(stored.output_embeddings(), plainly, atol=1e-6)
+    sides = [1 - pdist(each - each.mean(0), "cosine") for each in (plainly, stored.layer(1))]
+    own = "select max(control_r) from rsa_controls where control = 'output_embedding' and reference = 'scored_choice'"
+    assert finished[1].value(f"{own} and layer = 1") == pytest.approx(np.corrcoef(sides)[0, 1], abs=1e-4)
 
 
 def test_a_second_run_loads_no_model_and_a_new_model_is_the_only_work(copied, semlake_, models, loads, tmp_path):

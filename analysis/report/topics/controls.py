@@ -9,7 +9,6 @@ from semlake.analysis.report.rows import Rows, Source, group, highest, lowest, m
 from semlake.analysis.report.topics import Dots, Evidence, Lines, Statement, Statements, Topic
 from semlake.analysis.report.topics.alignment import ANSWERS, NAMED_BY, ranked
 from semlake.analysis.report.trust import marked, unmarked
-from semlake.analysis.report.wording import listing
 from semlake.analysis.steps.choice_fits import ChoiceFits
 from semlake.analysis.steps.controls import Controls, TwinRsa
 
@@ -32,12 +31,12 @@ _CONTROLS = {
 
 def _method(source: Source) -> str:
     used = source.rows(select("rsa_controls", "distinct control", "control_r is not null"))
-    controls = listing([text for control, text in _CONTROLS.items() if {"control": control} in used])
+    controls = "; ".join(text for control, text in _CONTROLS.items() if {"control": control} in used)
     if not controls:
         return ""
     return (
         "Each match with behaviour or with a given matrix was also taken as a partial correlation, given each control "
-        f"alone and given all together, with jackknife intervals. The controls were {controls}."
+        f"alone and given all together, with jackknife intervals. The controls were: {controls}."
     )
 
 

@@ -67,12 +67,11 @@ def _read(value: str, rows: Rows) -> str:
     between = [row for row in rows if row["model"] != row["other_model"]]
     row = highest(between, value) if between else lowest(rows, value)
     return say(
-        "On {n_items:item}{sample}, the highest value between models is {value}, between layer {layer} of {model} and "
-        "layer {other_layer} of {other_model}."
+        "On {n_items:item}, the highest value between models is {value}, for layer {layer} of {model} and layer "
+        "{other_layer} of {other_model}.{sample}"
         if between
-        else "On {n_items:item}{sample}, the lowest value is {value}, between layer {layer} of {model} and layer "
-        "{other_layer}.",
-        row | {"value": row[value], "sample": " and a sample of the layers or items" if row["is_sampled"] else ""},
+        else "On {n_items:item}, the lowest value is {value}, for layers {layer} and {other_layer} of {model}.{sample}",
+        row | {"value": row[value], "sample": " Not all layers or items were compared." if row["is_sampled"] else ""},
     )
 
 
@@ -124,14 +123,20 @@ def dominated(rows: Rows) -> Statements:
             is_warning=True,
         )
         return
-    for same in group(where(rows, is_dominated=True), "model+strategy+is_masked").values():
-        yield Statement(
-            "A few dimensions dominate {layers} of {model+strategy+is_masked}, where three hold {up_to}{top_share:.0%} "
-            "of the variance. No finding rests on the similarities there, unless you set `standardize`.",
-            highest(same, "top_share"),
-            layers=layer_set([row["layer"] for row in same]),
-            up_to="up to " * (len(same) > 1),
-        )
+    for own in group(rows, "model").values():
+        by_states = group(own, "strategy+is_masked").values()
+        found = [where(same, is_dominated=True) for same in by_states]
+        is_alike = len({tuple(row["layer"] for row in same) for same in found}) == 1
+        for same in filter(None, [where(own, is_dominated=True)] if is_alike else found):
+            yield Statement(
+                "A few dimensions dominate {layers} of "
+                + ("{model}" if is_alike else "{model+strategy+is_masked}")
+                + ", where three hold {up_to}{top_share:.0%} of the variance. No finding rests on the similarities "
+                "there, unless you set `standardize`.",
+                highest(same, "top_share"),
+                layers=layer_set(list({row["layer"] for row in same})),
+                up_to="up to " * (len(same) > 1),
+            )
 
 
 # A p-value allows for all the pairs of layers, so only the best pair is a test.

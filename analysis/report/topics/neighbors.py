@@ -39,8 +39,8 @@ _CHART = Lines("overlap", "shared fraction", "reference", "condition", "k", "nei
 def _read_overlap(rows: Rows) -> str:
     best = highest(behaviour_first(where(rows, k=lowest(rows, "k")["k"])), "overlap")
     return say(
-        "At k = {k} the states share {overlap:.1%} of their neighbours with {reference+condition+model+strategy}, "
-        "where chance is {expected:.1%}.",
+        "At k = {k}, a word's neighbours in the states and in {reference+condition+model+strategy} overlap by "
+        "{overlap:.1%}, where chance is {expected:.1%}.",
         best,
         rows,
     )

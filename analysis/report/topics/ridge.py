@@ -31,7 +31,7 @@ def _method(source: Source) -> str:
         "States were centred on the training words, and also left uncentred. Each paradigm entered as the cosines of "
         "its counts. "
     ) + (
-        f"The baseline's predictors were: {baseline}. The 95% interval of what a paradigm added to them (ΔR²) left out "
+        f"The baseline drew on {baseline}. The 95% interval of what a paradigm added to them (ΔR²) left out "
         "one held-out word at a time, with the weights fixed."
         if baseline
         else "The study had no predictors for a baseline."
