@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 import tarfile
+from collections import defaultdict
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -129,20 +130,21 @@ def warm_judge():
 def blank_figures():
     """Half of a small run goes into SVG and PDF, so a report's figures are blank unless the test is marked `draws`.
 
-    Every chart is still made from its rows, and the first of each kind is also laid out and saved.
+    Each chart is still drawn from real rows: in full the first time, and unsaved for each new number of rows.
     """
     from semlake.analysis.report import exhibits
 
-    draw, saved, blank = exhibits._draw, set(), (b"<svg/>", b"")
+    draw, sizes, blank = exhibits._draw, defaultdict(set), (b"<svg/>", b"")
 
-    def draw_blank(chart, *rest):
+    def draw_blank(chart, rows, *rest):
         if _running.draws:
-            return draw(chart, *rest)
-        with pytest.MonkeyPatch.context() as patch:
-            if id(chart) in saved:
-                patch.setattr(exhibits, "save", lambda _: blank)
-            draw(chart, *rest)
-        saved.add(id(chart))
+            return draw(chart, rows, *rest)
+        if len(rows) not in (met := sizes[id(chart)]):
+            with pytest.MonkeyPatch.context() as patch:
+                if met:
+                    patch.setattr(exhibits, "save", lambda _: blank)
+                draw(chart, rows, *rest)
+            met.add(len(rows))
         return blank
 
     with pytest.MonkeyPatch.context() as patch:

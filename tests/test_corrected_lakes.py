@@ -74,10 +74,29 @@ def test_an_analysis_alone_leaves_it_out_and_is_incomplete(old, tmp_path):
     assert withheld_parts(Contents.load(Store(tmp_path / "copy"), "bare")) == WITHHELD
 
 
+def assert_has_none_of_the_faults(fresh):
+    assert fresh.rows("select distinct word, reason from left_out where source = 'averaged'") == [
+        ("rhinoceros", "no sentence")
+    ]
+    assert fresh.rows("select distinct n_words from rsa where strategy = 'averaged' and r is not null") == [(15,)]
+    assert fresh.value("select count(distinct cue) from swaps where 'rhinoceros' not in (cue, donor)") == 15
+    assert fresh.value("select bool_and(is_complete) from completeness")
+    assert fresh.value("select bool_and(finish_reason = 'stop') from attempts")
+    assert fresh.value("select start_token from models where model = 'bare'") == "<s>"
+    methods, lake = fresh("methods", "bare"), semlake.Lake(fresh.lake)
+    assert 'the token `"<s>"` came before every text' in methods and "1 had no usable sentence" in methods
+    child, bare = (lake.activations("bare", model, "last").layer(1) for model in ("child", "bare"))
+    assert np.abs(child - bare).max(axis=1).min() > 0.01
+
+
 def test_after_a_run_its_results_equal_a_fresh_lakes_and_the_old_data_is_kept(old, tmp_path):
     stored, fresh = old.files("[ra][ac]*/**/*"), Commands(tmp_path / "fresh")
-    for lake in (old, fresh):
-        lake("run", tmp_path / "bare.toml")
+    old("run", tmp_path / "bare.toml")
+    # The old study goes on with the swap's default of its time.
+    text = (tmp_path / "bare.toml").read_text().replace('kind = "swap"', 'kind = "swap"\npositions = ["cue"]')
+    (tmp_path / "fresh.toml").write_text(text)
+    fresh("run", tmp_path / "fresh.toml")
+    assert_has_none_of_the_faults(fresh)
     old("remove", "paid", "--yes")
     tables = as_written(fresh.lake)
     assert all(len(tables[name]) for name in ("rsa", "counts", "judgments", "swaps", "gdv", "surprisals"))
@@ -97,23 +116,6 @@ def test_after_a_run_its_results_equal_a_fresh_lakes_and_the_old_data_is_kept(ol
     }
     old("remove", "bare", "--yes")
     assert not aside.exists()
-
-
-def test_a_fresh_lake_has_none_of_the_faults(old, tmp_path):
-    shutil.rmtree(old.lake)
-    old("run", tmp_path / "bare.toml")
-    assert old.rows("select distinct word, reason from left_out where source = 'averaged'") == [
-        ("rhinoceros", "no sentence")
-    ]
-    assert old.rows("select distinct n_words from rsa where strategy = 'averaged' and r is not null") == [(15,)]
-    assert old.value("select count(distinct cue) from swaps where 'rhinoceros' not in (cue, donor)") == 15
-    assert old.value("select bool_and(is_complete) from completeness")
-    assert old.value("select bool_and(finish_reason = 'stop') from attempts")
-    assert old.value("select start_token from models where model = 'bare'") == "<s>"
-    methods, lake = old("methods", "bare"), semlake.Lake(old.lake)
-    assert 'the token `"<s>"` came before every text' in methods and "1 had no usable sentence" in methods
-    child, bare = (lake.activations("bare", model, "last").layer(1) for model in ("child", "bare"))
-    assert np.abs(child - bare).max(axis=1).min() > 0.01
 
 
 def test_settings_that_ask_for_the_old_way_keep_the_old_data_even_once_they_are_unset(old, tmp_path):

@@ -23,8 +23,9 @@ def assert_has(run, written, tolerance=0, but_for=None, is_read_anew=False):
     The tiny models' associations are noise, of which today's repair counts less. So once a lake `is_read_anew`, they
     are compared only under the strict reading.
     """
+    lake = semlake.Lake(run.lake)
     for name, before in written.items():
-        now = semlake.Lake(run.lake).sql(f'from "{name}"').df()[list(before)]
+        now = lake.sql(f'from "{name}"').df()[list(before)]
         if but_for and "strategy" in before:
             before, now = (frame[frame["strategy"] != but_for] for frame in (before, now))
         if is_read_anew:

@@ -5,6 +5,7 @@ rows is built only once. Commands that a test starts in a process of their own s
 """
 
 import gc
+import marshal
 import multiprocessing
 import os
 import shutil
@@ -20,6 +21,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import duckdb
+import jinja2
 
 
 @contextmanager
@@ -30,7 +32,7 @@ def warm_process(project, database, folder):
 
         def build(cwd, arguments):
             return parent.submit(
-                _fork, arguments, cwd, dict(os.environ), project if ours in arguments else None
+                _fork, arguments, cwd, dict(os.environ), folder, project if ours in arguments else None
             ).result()
 
         def run(cwd, arguments):
@@ -80,21 +82,22 @@ def _manifest(project):
     return parsed.result
 
 
-def _fork(arguments, folder, environment, project):
+def _fork(arguments, folder, environment, kept, project):
     gc.disable()
     from dbt.cli.main import dbtRunner
 
     runner = dbtRunner(project and _manifest(project))
     with tempfile.TemporaryDirectory() as scratch:
         outputs = [Path(scratch, name) for name in ("stdout", "stderr")]
-        given = (runner, arguments, folder, environment, outputs)
+        given = (runner, arguments, folder, environment, kept, outputs)
         child = multiprocessing.get_context("fork").Process(target=_dbt, args=given)
         child.start()
         child.join()
         return subprocess.CompletedProcess(arguments, child.exitcode, *(path.read_text() for path in outputs))
 
 
-def _dbt(runner, arguments, folder, environment, outputs):
+def _dbt(runner, arguments, folder, environment, kept, outputs):
+    _keep_templates(kept)
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
@@ -102,3 +105,17 @@ def _dbt(runner, arguments, folder, environment, outputs):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
     done = runner.invoke(arguments)
     sys.exit(0 if done.success else str(done.exception))
+
+
+def _keep_templates(folder):
+    """Each fork would compile the same templates again."""
+    plain = jinja2.Environment.compile
+
+    def compile_once(environment, source):
+        kept = folder / sha256(f"{type(environment)}{source}".encode()).hexdigest()
+        if not kept.exists():
+            (new := folder / uuid.uuid4().hex).write_bytes(marshal.dumps(plain(environment, source)))
+            new.rename(kept)
+        return marshal.loads(kept.read_bytes())
+
+    jinja2.Environment.compile = compile_once
