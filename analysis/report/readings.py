@@ -18,6 +18,16 @@ def strongest(rows: Rows, value: str) -> Row:
     return highest(where(rows, is_clear=True) or rows, value)
 
 
+def unless_clear(row: Row) -> str:
+    """Returns the note for a value in the summary, where no verb says whether it is clear."""
+    return "" if row["is_clear"] else " (not clear)"
+
+
+def named(rows: Rows, label: str) -> Rows:
+    """Gives each row the column `name`, which tells it from the others by a label with slots."""
+    return [row | {"name": say(label, row, rows)} for row in rows]
+
+
 def among(rows: Rows) -> str:
     """Returns the sentence that follows one about the strongest of several judged rows."""
     if not rows[1:]:

@@ -1,3 +1,6 @@
+from types import SimpleNamespace
+
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,10 +12,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from semlake import SemlakeError, analysis
+from semlake.analysis.inputs.behavior import Series
 from semlake.analysis.stats.agreement import correlate_answers
 from semlake.analysis.stats.continuous import PENALTIES, cross_validated_r2
 from semlake.analysis.stats.correlation import spearman
 from semlake.analysis.stats.divergence import divergence_test
+from semlake.analysis.steps.paraphrases import Paraphrases
 from support import plain
 
 N_CUES, N_RESPONSES = 12, 10
@@ -106,3 +111,26 @@ def test_agreement_between_wordings_equals_a_plain_jackknife_over_words():
     assert found.value == pytest.approx(plain[0])
     assert np.linalg.norm(found.deviations) == pytest.approx(np.std(plain[1:]) * np.sqrt(11))
     assert correlate_answers(np.ones(40), other, words).value is None
+
+
+def test_wordings_agree_by_their_choices_and_not_by_a_favourite_option():
+    rng, db = np.random.default_rng(0), duckdb.connect()
+    who = "model text default 'm', paradigm text, condition text"
+    db.execute(f"create table judgments ({who}, cue text, other text, item text, rating double)")
+    db.execute(f"create table item_choices ({who}, item text, option text, probability double)")
+    db.execute(f"create table triplet_choices ({who}, word1 text, word2 text, word3 text, odd text)")
+    yes, odd = rng.uniform(0.8, 1, (2, 12)), rng.integers(3, size=(2, 12))
+    for side, item in np.ndindex(2, 12):
+        for option, share in (("yes", yes[side, item]), ("no", 1 - yes[side, item])):
+            db.execute("insert into item_choices values ('m', 'qa', ?, ?, ?, ?)", [side, item, option, share])
+        words = [f"w{item + step}" for step in range(3)]
+        shown = [*(words[::-1] if side else words), words[odd[side, item]]]
+        db.execute("insert into triplet_choices values ('m', 'odd', ?, ?, ?, ?, ?)", [side, *shown])
+    tables = SimpleNamespace(every={}, sql=lambda query, values: db.sql(query, params=values))
+    step = SimpleNamespace(read=lambda _: tables)
+    qa, triplets, none = (
+        next(Paraphrases._pairs(step, [Series("m", name, side) for side in "01"])) for name in ("qa", "odd", "x")
+    )
+    assert (qa.value, qa.n_words) == (pytest.approx(np.corrcoef(yes)[0, 1]), 12)
+    assert (triplets.value, triplets.n_words) == (pytest.approx((np.mean(odd[0] == odd[1]) - 1 / 3) * 1.5), 14)
+    assert none.value is None

@@ -1,8 +1,8 @@
 """The audits of the models' answers."""
 
-from semlake.analysis.report.readings import about, by_model, span
+from semlake.analysis.report.readings import about, by_model, named, span
 from semlake.analysis.report.repairs import REPAIRED, SERIES
-from semlake.analysis.report.rows import Rows, alike, defined, group, select, where
+from semlake.analysis.report.rows import Rows, alike, defined, group, highest, select, where
 from semlake.analysis.report.topics import Evidence, Lines, Statement, Statements, Table, Topic, say
 from semlake.analysis.report.wording import listing
 
@@ -24,13 +24,13 @@ def _read_trials(rows: Rows) -> str:
 
 def _read_compliance(rows: Rows) -> str:
     """A forced answer always complies, so such rows stay out of the range."""
+    rows = named(rows, "{model} in {paradigm+condition}")
     free, constrained = ([row for row in rows if bool(row["forced_share"]) == wanted] for wanted in (False, True))
     subject = "Where nothing was forced, final strict compliance" if constrained else "Final strict compliance"
-    named_by = "paradigm+condition+model"
-    sentences = [span(subject, "final_compliance", named_by, ".1%")(free)] if free else []
+    sentences = [span(subject, "final_compliance", "name", ".1%")(free)] if free else []
     if constrained:
         subject = "Where a constraint applied, the share of forced answers"
-        sentences.append(span(subject, "forced_share", named_by, ".1%")(constrained))
+        sentences.append(span(subject, "forced_share", "name", ".1%")(constrained))
     return " ".join(sentences)
 
 
@@ -38,7 +38,8 @@ def _read_repairs(rows: Rows) -> str:
     parts = []
     for (reading,), same in group(rows, "reading").items():
         repaired, rejected = (sum(row["n"] for row in where(same, outcome=o)) for o in ("repaired", "rejected"))
-        parts.append(f"the {reading} reading repairs {repaired:,.0f} and rejects {rejected:,.0f}")
+        also = "" if reading == "strict" else f" and repairs {repaired:,.0f}"
+        parts.append(f"the {reading} reading rejects {rejected:,.0f}{also}")
     return f"Of the words in all rows, {'; '.join(parts)}."
 
 
@@ -54,7 +55,8 @@ TOPIC.show(
     _read_trials,
     Table(
         "model | paradigm | condition | reading | trials | asked: Words asked | usable | usable_share: Share | "
-        "mean_per_cue: Mean a cue or text"
+        "mean_per_cue: Mean a cue or text",
+        if_null={"mean_per_cue": "–"},
     ),
 )
 TOPIC.show(
@@ -156,6 +158,8 @@ def quality(rows: Rows, repaired: Rows) -> Statements:
         sentence += " Without repairs it was {strictly}."
         slots["strictly"] = by_model(leaning, "strict_share", ".1%")
     if forced := [row for row in rows if row["forced_share"]]:
-        sentence += " The share of trials in which a constraint forced the answer was {forced}."
-        slots["forced"] = by_model(forced, "forced_share", ".1%")
+        sentence += " A constraint forced the answer in " + "up to " * (len(forced) > 1) + "{forced:.1%} of the trials"
+        sentence += ", for {most}." if rows[1:] else "."
+        most = highest(forced, "forced_share")
+        slots |= {"forced": most["forced_share"], "most": most["model"]}
     yield Statement(sentence, rows[0] | slots)

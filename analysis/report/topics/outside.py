@@ -3,10 +3,10 @@
 from typing import Any
 
 from semlake.analysis.inputs.runs import LEAST_RELIABILITY
-from semlake.analysis.report.readings import among, peak, span, strongest
+from semlake.analysis.report.readings import among, named, peak, span, strongest, unless_clear
 from semlake.analysis.report.repairs import REPAIRED, SERIES, strictly
 from semlake.analysis.report.rows import Row, Rows, Source, select, where
-from semlake.analysis.report.topics import Dots, Evidence, Lines, Statement, Statements, Table, Topic, say
+from semlake.analysis.report.topics import Dots, Evidence, Lines, Statement, Statements, Table, Topic
 from semlake.analysis.report.trust import marked, unmarked
 from semlake.analysis.report.wording import number
 from semlake.analysis.stats.jackknife import JACKKNIFE_GROUPS
@@ -58,8 +58,8 @@ _OF_RATINGS = "paradigm, condition, rho, rho_low, rho_high, n_pairs, reason, sam
 
 
 def _read_comparisons(rows: Rows) -> str:
-    named = [row | {"pair": say("{model+condition} with {other_model+other_condition}", row, rows)} for row in rows]
-    return span("The correlation", "r", "pair+paradigm")(named)
+    pairs = named(rows, "{model+condition} with {other_model+other_condition}")
+    return span("The correlation", "r", "name+paradigm")(pairs)
 
 
 def _comparisons_method(source: Source) -> str:
@@ -191,7 +191,7 @@ def ratings(rows: Rows, repaired: Rows) -> Statements:
         rows,
         correlate=("correlate" + " negatively" * (best["rho"] < 0)) if best["is_clear"] else "do not clearly correlate",
         strictly=strictly([best], "rho", repaired).sentence,
-        summary=("“{paradigm}” against “{ratings}”", "rho = {rho}{rho_interval}", "0 with no relation"),
+        summary=("“{paradigm}” against “{ratings}”", "rho = {rho}" + unless_clear(best), "0 with no relation"),
     )
 
 

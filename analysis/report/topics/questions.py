@@ -1,12 +1,12 @@
 """A study's own questions: ratings, triplets and continuous probes."""
 
 from semlake.analysis.report.gate import LEAST_UNITS
-from semlake.analysis.report.readings import among, peak, span, strongest
+from semlake.analysis.report.readings import among, named, peak, span, strongest, unless_clear
 from semlake.analysis.report.repairs import REPAIRED, strictly
-from semlake.analysis.report.rows import Rows, defined, group, select, where
+from semlake.analysis.report.rows import Rows, Source, defined, group, select, where
 from semlake.analysis.report.topics import Evidence, Lines, Statement, Statements, Table, Topic, say
 from semlake.analysis.report.trust import marked, unmarked
-from semlake.analysis.report.wording import count
+from semlake.analysis.report.wording import count, listing
 from semlake.analysis.steps.property_probes import N_FOLDS, PropertyProbes
 from semlake.analysis.steps.triplets import TripletAgreement, TripletComparisons
 
@@ -69,7 +69,11 @@ _PROPERTIES = select(
 )
 # A p-value already allows for the other layers.
 _BEST_LAYERS = f"""
-    from ({_PROPERTIES})
+    select *, lower(label) not in (select lower(property) from properties where study = $study) and exists (
+        from judgments where study = $study and model = probed.model and other is null and item is null
+            and lower(paradigm) = lower(split_part(label, '/', 1))
+    ) as is_own
+    from ({_PROPERTIES}) as probed
     qualify row_number() over (partition by label, strategy, is_masked, model order by r2 desc nulls last, layer) = 1
     order by all"""
 _PREDICTED = Evidence(
@@ -80,7 +84,24 @@ _PREDICTED = Evidence(
     p_value="p_value",
     smallest=0.005,
 )
-_BASELINES = {"n_tokens": "the number of tokens"}
+
+
+def _baseline(predictors: list[str] | None) -> str:
+    return listing(sorted(each.replace("n_tokens", "number of tokens") for each in predictors or ["the baseline"]))
+
+
+def _probes_method(source: Source) -> str:
+    used = select("property_probes", "distinct unnest(baseline) as predictor")
+    if not (predictors := [row["predictor"] for row in source.rows(used)]):
+        return ""
+    return (
+        "A numeric label was predicted from each layer by ridge regression on standardised states. R² was computed "
+        f"from the pooled predictions for held-out folds: {N_FOLDS} random ones, or folds of whole groups where a "
+        "column was held out. Within a fold's training items, leave-one-out error chose the penalty. The baseline had "
+        f"only {_baseline(predictors)}. The p-value compared R² with the best layer's under permuted labels, which "
+        "stayed within any held-out group" + " and within their fifth of frequency" * ("frequency" in predictors) + "."
+    )
+
 
 TOPIC.method(
     TripletAgreement,
@@ -94,14 +115,7 @@ TOPIC.method(
     "averaged over the triplets that both saw, with a 95% jackknife interval over words. The participants' agreement "
     "with each other was computed likewise, on the triplets that at least two of them saw.",
 )
-TOPIC.method(
-    PropertyProbes,
-    "A numeric label was predicted from each layer by ridge regression on standardised states. R² was computed from "
-    f"the pooled predictions for held-out folds: {N_FOLDS} random ones, or folds of whole groups where a column was "
-    "held out. Within a fold's training items, leave-one-out error chose the penalty. The baseline used those of "
-    "length, number of tokens and log frequency that were known. The p-value compared R² with the best layer's under "
-    "permuted labels, which stayed within their fifth of frequency, if known, and within any held-out group.",
-)
+TOPIC.method(PropertyProbes, _probes_method)
 
 TOPIC.show(
     "judgments",
@@ -122,7 +136,9 @@ TOPIC.show(
     "none is left out. Read as probabilities, it is a share of the valid mass, which is how likely the model was to "
     "give any of the options. The table item_choices has every item.",
     _OPTIONS,
-    span("An option's mean share", "share", "model+option+paradigm+condition", ".1%"),
+    lambda rows: span("The mean share", "share", "name+paradigm+condition", ".1%")(
+        named(rows, "“{option}” in {model}")
+    ),
     Table(
         "paradigm | condition | model | option | n_items: Items | n_lost: Left out | share: Mean share | "
         "valid_mass: Valid mass",
@@ -171,13 +187,14 @@ TOPIC.show(
 def properties(rows: Rows) -> Statements:
     best = strongest(rows, "r2")
     yield Statement(
-        "The states of {model+strategy+is_masked} {predict} “{label}” for held-out items: R² is at best {r2}, in layer "
-        "{layer} ({p_value}){allowing}. From {known} alone it is {baseline_r2}.",
+        "The states of {model+strategy+is_masked} {predict} {own}“{label}” for held-out items{allowing}: R² is at best "
+        "{r2}, in layer {layer} ({p_value}). From {known} alone it is {baseline_r2}.",
         best,
         claims=where([best], is_clear=True),
         predict="predict" if best["is_clear"] else "do not clearly predict",
-        known=[_BASELINES.get(each, each) for each in best["baseline"] or ["the baseline"]],
-        summary=("predicting “{label}”", "R² = {r2}", "{baseline_r2} from {known}"),
+        own="its own ratings of " if best["is_own"] else "",
+        known=_baseline(best["baseline"]),
+        summary=("predicting “{label}”", "R² = {r2}" + unless_clear(best), "{baseline_r2} from {known}"),
     )
 
 
@@ -186,8 +203,8 @@ def triplets(rows: Rows, repaired: Rows) -> Statements:
     best = strongest(rows, "accuracy")
     strict = strictly([best], "accuracy", repaired, "subject+paradigm+condition")
     yield Statement(
-        "In “{paradigm}”, the states of {model+strategy} {predict} the odd one out that {chooser} chose: the best "
-        "layer, {layer}, gets {accuracy:.0%} right{accuracy_interval:.0%}{allowing}. Guessing gives 33%.{strictly}",
+        "In “{paradigm}”, the states of {model+strategy} {predict} the odd one out that {chooser} chose{allowing}. "
+        "The best layer, {layer}, gets {accuracy:.0%} right{accuracy_interval:.0%}, and guessing 33%.{strictly}",
         best,
         claims=where([best], is_clear=True),
         predict="predict" if best["is_clear"] else "do not clearly predict",
@@ -196,8 +213,8 @@ def triplets(rows: Rows, repaired: Rows) -> Statements:
         ),
         strictly=strict.sentence,
         summary=(
-            "best layer against the odd ones out of {subject+paradigm}",
-            "{accuracy:.1%}" + strict.note,
+            "best layer against the choices of {subject} in “{paradigm}”",
+            "{accuracy:.1%}" + unless_clear(best) + strict.note,
             "33.3% by guessing",
         ),
     )

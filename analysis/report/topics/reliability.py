@@ -41,18 +41,20 @@ _NOT_REWORDED = """
 
 
 def _reliability_method(source: Source) -> str:
-    measures = {row["measure"] for row in source.rows(select("reliability", "distinct measure"))}
+    measures = {row["measure"] for row in source.rows(select("reliability", "distinct measure", "r is not null"))}
     sentences = {
         "split_half": "Reliability was the correlation between the results of alternate runs or participants, "
         "corrected to their full number by the Spearman-Brown formula (Spearman, 1910; Brown, 1910).",
         "retest": "Where a task had one run, reliability was the correlation with a second shuffle of the lists for a "
-        "sample of cues, if one was run.",
+        "sample of cues.",
     }
     said = [text for measure, text in sentences.items() if measure in measures]
-    if source.rows(_HALVES):
+    if said:
+        said.append("It did not cover the wording of the prompt.")
+    if where(source.rows(_HALVES), is_text=True):
         said.append(
-            "It did not cover the wording of the prompt. Written answers entered no finding about their similarities "
-            "if their reliability was below 0.5, or if the 95% jackknife interval of that correlation reached zero."
+            "Written answers entered no finding about their similarities if their reliability was below 0.5, or if the "
+            "95% jackknife interval of the correlation between two parts of their trials reached zero."
         )
     if "runs" in measures:
         said.append("To show how many trials are needed, the match with the states was recomputed from the first runs.")
@@ -62,9 +64,8 @@ def _reliability_method(source: Source) -> str:
 TOPIC.method(
     Reliability,
     _reliability_method,
-    "Brown, W. (1910). Some experimental results in the correlation of mental abilities. British Journal of "
-    "Psychology, 3(3), 296–322.",
-    "Spearman, C. (1910). Correlation calculated from faulty data. British Journal of Psychology, 3(3), 271–295.",
+    'Brown (1910). "Some experimental results in the correlation of mental abilities". British Journal of Psychology.',
+    'Spearman (1910). "Correlation calculated from faulty data". British Journal of Psychology.',
 )
 TOPIC.method(
     Paraphrases,
@@ -170,8 +171,8 @@ def paraphrases(rows: Rows) -> Statements:
 def one_prompt(rows: Rows) -> Statements:
     if single := [row["paradigm"] for row in where(rows, n_prompts=1)]:
         yield Statement(
-            "Only one prompt was tried for {paradigm}, so no interval or reliability covers the wording.",
-            {"paradigm": single},
+            "Only one prompt was tried for the {task} {paradigm}, so no interval or reliability covers the wording.",
+            {"paradigm": single, "task": "tasks" if single[1:] else "task"},
         )
     if several := [row["paradigm"] for row in rows if row["n_prompts"] > 1]:
         yield Statement(

@@ -275,7 +275,7 @@ def test_forced_compliance_is_marked_and_bears_out_no_finding(tables, final, for
     [own] = (each for each in judged if "compliant" in each.claim.finding)
     assert own.word == verdict
     assert (f"a constraint forced the answer in {forced:.1%} of the trials" in own.outcomes[0].ours) == bool(forced)
-    assert (f"a constraint forced the answer was {forced:.1%} for a" in sentences(tables)[0]) == bool(forced)
+    assert (f"A constraint forced the answer in {forced:.1%} of the trials" in sentences(tables)[0]) == bool(forced)
 
 
 @pytest.mark.parametrize(
@@ -322,7 +322,7 @@ def test_a_reliability_says_what_it_covers_until_the_wording_is_measured(tables)
         "The reliability of scored choice is 0.80 for b and 0.96 for a, and covers only the shuffling of the lists."
     )
     assert sentences(tables) == [
-        "Only one prompt was tried for scored choice, so no interval or reliability covers the wording.",
+        "Only one prompt was tried for the task scored choice, so no interval or reliability covers the wording.",
         covers,
     ]
     tables.add("paraphrase_agreement", who, conditions=["default", "x"], r=0.5, r_low=0.4, r_high=0.6, n_items=64)
