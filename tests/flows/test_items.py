@@ -169,7 +169,7 @@ def test_a_study_without_words_has_ratings_forced_choices_a_report_and_an_export
     assert forced == [(True,)] * 4
     asked("analyze", "tiny")
     said = asked("report", "tiny")
-    assert "“next” (default), llama gives the options less than half of its probability for 4 of 4 items" in said
+    assert "for 4 of 4 items of “next”, llama gives the options less than half of its probability" in said
     assert "trials of next" not in said
     assert "less that of any longer option" in write_methods(Contents.load(Store(asked.lake), "tiny"))
     asked("export", "tiny", tmp_path / "tiny.duckdb")

@@ -102,6 +102,11 @@ def test_verdicts_follow_each_suites_first_formula_in_bits(suites):
     assert "leave out 8 of 32 items" in page and "<b>whole" not in page
 
 
+def test_a_suites_formula_and_region_names_are_no_part_of_its_design(suites):
+    labels = suites[0].rows("select distinct label from design_balance order by all")
+    assert labels[0] == ("condition_name",) and not {("formula",), ("region_names",)} & {*labels}
+
+
 def test_an_effect_takes_a_region_by_the_suites_name_for_it(suites):
     run, _ = suites
     expected = np.mean([nats(run, name, "3", "comma") - nats(run, name, "3", "bare") for name in FORMULAS])
