@@ -100,6 +100,9 @@ def test_after_a_run_its_results_equal_a_fresh_lakes_and_the_old_data_is_kept(ol
     old("remove", "paid", "--yes")
     tables = as_written(fresh.lake)
     assert all(len(tables[name]) for name in ("rsa", "counts", "judgments", "swaps", "gdv", "surprisals"))
+    # The states that were kept have no output embeddings beside them, so that control is missing for them.
+    known = "strategy != 'meaning' or control not in ('output_embedding', 'all')"
+    assert_has(old, {"rsa_controls": tables.pop("rsa_controls")}, 1e-4, where=known)
     assert_has(old, tables, 1e-4)
     aside = old.lake / "superseded/bare"
     kept = {old.lake / path.relative_to(aside): found for path, found in old.files("superseded/**/*").items()}

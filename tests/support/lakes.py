@@ -17,7 +17,7 @@ def as_written(lake):
     }
 
 
-def assert_has(run, written, tolerance=0, but_for=None, is_read_anew=False):
+def assert_has(run, written, tolerance=0, but_for=None, is_read_anew=False, where=None):
     """Later releases may add tables and columns. The rows of the strategy `but_for` are not compared.
 
     The tiny models' associations are noise, of which today's repair counts less. So once a lake `is_read_anew`, they
@@ -28,6 +28,8 @@ def assert_has(run, written, tolerance=0, but_for=None, is_read_anew=False):
         now = lake.sql(f'from "{name}"').df()[list(before)]
         if but_for and "strategy" in before:
             before, now = (frame[frame["strategy"] != but_for] for frame in (before, now))
+        if where:
+            before, now = before.query(where), now.query(where)
         if is_read_anew:
             before, now = (_without_repaired_associations(name, frame) for frame in (before, now))
         numbers = list(before.select_dtypes("float"))
