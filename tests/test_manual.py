@@ -34,7 +34,7 @@ MANUAL = sorted(path.stem for path in ROOT.glob("docs/*.md"))
 PAGES = dict.fromkeys("first-study own-study experiments surprisal texts matrices repairs reading-times".split(), "")
 PAGES |= dict.fromkeys("report controls causal sql".split(), "first-study")
 PAGES |= dict.fromkeys("files models hosted questions".split(), "own-study")
-PAGES |= {"effects": "experiments", "lake": "first-study files questions"}
+PAGES |= {"lake": "first-study files questions"}
 STAND_INS = {
     "HuggingFaceTB/SmolLM2-135M-Instruct": "llama",
     "HuggingFaceTB/SmolLM2-360M-Instruct": "gpt2",
