@@ -7,7 +7,7 @@ from semlake.analysis.report.gate import LEAST_UNITS, judge
 from semlake.analysis.report.readings import about, span, tests_passed
 from semlake.analysis.report.rows import Row, Rows, Source, group, highest, lowest, select, where
 from semlake.analysis.report.topics import PERMUTED, Evidence, Lines, Statement, Statements, Table, Topic, say
-from semlake.analysis.report.trust import is_reliable
+from semlake.analysis.report.trust import is_reliable, marked
 from semlake.analysis.report.wording import is_significant
 from semlake.analysis.steps.steering import Steering
 from semlake.analysis.steps.swaps import Swaps
@@ -65,7 +65,7 @@ _UNREAD = (
 _SWAP_AND_RSA = f"""
     with swapped as (
         select intervention, model, strategy, position, arm, layer, gained as value,
-            gained_low as low, gained_high as high, n_cues, reason
+            gained_low as low, gained_high as high, n_cues, false as is_dominated, reason
         from swap_effects where study = $study and arm in ('donor', 'random')
     ),
     best_match as (
@@ -78,8 +78,8 @@ _SWAP_AND_RSA = f"""
     from swapped
     union all by name
     select intervention, model, strategy, position, 'rsa' as arm, layer, r as value, r_low as low, r_high as high,
-        rsa.n_words as n_cues, reason
-    from rsa join best_match using (model, strategy, reference, condition)
+        rsa.n_words as n_cues, is_dominated, reason
+    from {marked("rsa")} join best_match using (model, strategy, reference, condition)
     join (select distinct intervention, model, strategy, position from swapped) using (model, strategy)
     where study = $study and position = 'cue'
     order by all

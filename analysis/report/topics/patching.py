@@ -17,12 +17,11 @@ TOPIC = Topic(
 TOPIC.method(
     Patches,
     "The share that a patch recovered was the mean change of the measure over the mean difference between the two "
-    "items, with pairs averaged within groups first. It had Fieller's (1954) 95% interval over groups, and was left "
+    "items, with pairs averaged within groups first. It had a 95% interval over groups (Fieller, 1954), and was left "
     "undefined where a t-test could not tell that difference from zero. Whether a patch recovered more than half, and "
     "whether it moved the measure toward the partner's and further than the control did, was decided by 95% intervals "
     "that held for all layers and regions of one direction at once.",
-    "Fieller, E. C. (1954). Some problems in interval estimation. Journal of the Royal Statistical Society, Series B, "
-    "16(2), 175-185.",
+    'Fieller (1954). "Some problems in interval estimation". Journal of the Royal Statistical Society B, 16(2).',
 )
 
 _RECOVERED = Evidence("patching “{region}” in {model+intervention}", "recovered", n="n_groups", unit="group")
