@@ -12,9 +12,9 @@ from semlake.lake.sealed import Document
 
 GATE = (
     f"A result entered a finding only if it had enough data (as a rule, {LEAST_UNITS} independent words, texts or "
-    "groups), and if any answers behind it were reliable. It was called clear only if its test, or the p-value that "
-    "its 95% interval implies, passed at 0.05 after the false discovery rate was controlled among the results that "
-    "the finding chose from (Benjamini and Hochberg, 1995)."
+    "groups), and if the answers or cosines behind it were reliable. It was called clear only if its test, or the "
+    "p-value that its 95% interval implies, passed at 0.05 after the false discovery rate was controlled "
+    "among the results that the finding chose from (Benjamini and Hochberg, 1995)."
 )
 GATE_CITES = (
     'Benjamini and Hochberg (1995). "Controlling the False Discovery Rate: A Practical and Powerful Approach to '
@@ -23,9 +23,8 @@ GATE_CITES = (
 _VALUES_USED = {
     "neighbors": "select k from neighbor_overlap",
     "svd_dimensions": "select dimensions from rsa_variants",
-    "controls": "select control from rsa_controls",
     "probes.features": "select features from probes",
-    "probes.classifiers": "select probe from probes",
+    **dict.fromkeys(("probes.classifiers", "probes.tested"), "select probe from probes"),
 }
 """A step skips the values that do not suit the study, so these lists are cut to what the results hold."""
 _NEEDS_ROWS = {
@@ -37,8 +36,8 @@ _NEEDS_ROWS = {
     **dict.fromkeys(("seeds", "test_share"), "regression where seed is not null"),
 }
 """Each of these settings had an effect only if there is such a row."""
-_UNSAID = ("wordnet", "example_cues", "specificity", "strata", "separation.mds")
-"""These name a folder of the machine, or choose what is shown."""
+_UNSAID = ("wordnet", "example_cues", "controls", "specificity", "strata", "separation.mds")
+"""These name a folder of the machine, choose what is shown, or are put in words by their paragraph."""
 
 
 def steps_described(source: Source, analysis: Document) -> Iterator[tuple[Method, str, Document]]:
@@ -73,7 +72,7 @@ def _used(source: Source, settings: Document, prefix: str = "") -> Iterator[tupl
         if (name := prefix + own_name) in _VALUES_USED:
             held = source.table(f"select distinct * from ({_VALUES_USED[name]} where study = $study)")[0].to_pylist()
             value = [each for each in value or () if each in held]
-        if not value or name in _UNSAID:
+        if not value or name in _UNSAID or (own_name == "max_folds" and not settings["held_out"]):
             continue
         if isinstance(value, dict):
             yield from _used(source, value, f"{name}.")

@@ -3,7 +3,7 @@
 from semlake.analysis.report import methods
 from semlake.analysis.report.methods import has_findings, steps_described
 from semlake.analysis.report.rows import Source
-from semlake.analysis.report.topics import Topic
+from semlake.analysis.report.topics import Topic, topics
 from semlake.analysis.settings import AnalysisSettings
 from semlake.analysis.steps import STEPS
 
@@ -15,6 +15,11 @@ def described(tables, monkeypatch, **settings):
     monkeypatch.setattr(methods, "topics", lambda: {"all": topic})
     analysis = AnalysisSettings.model_validate(settings).model_dump(mode="json")
     return {text: used for _, text, used in steps_described(Source(tables.sql, tables.study), analysis)}
+
+
+def test_every_step_has_one_paragraph():
+    described_steps = [method.step.__name__ for topic in topics().values() for method in topic.methods]
+    assert sorted(described_steps) == sorted(step.__name__ for step in STEPS)
 
 
 def test_a_step_is_described_only_if_it_gave_rows_of_its_own(tables, monkeypatch):
