@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from semlake.analysis.report.rows import Columns, Row, Rows, defined, group, highest, lowest, where
 from semlake.analysis.report.slots import say
-from semlake.analysis.report.wording import PARADIGMS, count, is_significant
+from semlake.analysis.report.wording import PARADIGMS, is_significant
 
 Reading = Callable[[Rows], str]
 
@@ -104,16 +104,3 @@ def largest_change(rows: Rows, along: str, columns: Columns) -> Row:
     ends = [(lowest(curve, along), highest(curve, along)) for curve in group(rows, columns).values()]
     first, last = max(ends, key=lambda pair: abs(pair[1]["r"] - pair[0]["r"]))
     return last | {"start": first[along], "start_r": first["r"]}
-
-
-def n_above_zero(rows: Rows, value: str) -> int:
-    return sum(row[f"{value}_low"] > 0 for row in defined(rows, f"{value}_low"))
-
-
-def interval_verdicts(rows: Rows, value: str) -> str:
-    """Tells how many intervals lie above zero, and how many below."""
-    if not (known := defined(rows, f"{value}_low")):
-        return "no interval is defined"
-    verdict = f"the 95% interval is above zero in {n_above_zero(known, value)} of {count(len(known), 'case')}"
-    below = sum(row[f"{value}_high"] < 0 for row in known)
-    return f"{verdict}, and below it in {below}" if below else verdict

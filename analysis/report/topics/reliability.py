@@ -64,8 +64,9 @@ def _reliability_method(source: Source) -> str:
 TOPIC.method(
     Reliability,
     _reliability_method,
-    'Brown (1910). "Some experimental results in the correlation of mental abilities". British Journal of Psychology.',
-    'Spearman (1910). "Correlation calculated from faulty data". British Journal of Psychology.',
+    'Brown (1910). "Some Experimental Results in the Correlation of Mental Abilities". British Journal of Psychology, '
+    "3(3), 296–322.",
+    'Spearman (1910). "Correlation Calculated from Faulty Data". British Journal of Psychology, 3(3), 271–295.',
 )
 TOPIC.method(
     Paraphrases,
