@@ -33,7 +33,7 @@ def assert_has(run, written, tolerance=0, but_for=None, is_read_anew=False, wher
         if is_read_anew:
             before, now = (_without_repaired_associations(name, frame) for frame in (before, now))
         numbers = list(before.select_dtypes("float"))
-        keys = [frame.drop(columns=numbers).map(str).assign(**frame[numbers].round(2)) for frame in (before, now)]
+        keys = [frame.drop(columns=numbers).map(_text).assign(**frame[numbers].round(2)) for frame in (before, now)]
         orders = [key.sort_values(list(key)).index for key in keys]
         (old_keys, new_keys) = (
             key.drop(columns=numbers).loc[o].values.tolist() for key, o in zip(keys, orders, strict=True)
@@ -42,6 +42,11 @@ def assert_has(run, written, tolerance=0, but_for=None, is_read_anew=False, wher
         np.testing.assert_allclose(
             now.loc[orders[1], numbers], before.loc[orders[0], numbers], 0, tolerance, err_msg=name
         )
+
+
+def _text(cell):
+    """In a column of text, pandas gives a null as NaN, unless there is nothing else."""
+    return "None" if isinstance(cell, float) and np.isnan(cell) else str(cell)
 
 
 def _without_repaired_associations(name, frame):
