@@ -103,13 +103,18 @@ def _read_swap(rows: Rows) -> str:
     if not (donor := where(rows, arm="donor")):
         return span("What is gained", "value", "arm+position+layer+model")([r for r in rows if r["arm"] != "rsa"])
     own = where(donor, model=donor[0]["model"], intervention=donor[0]["intervention"])
-    sentence = "{position}, {first} at layer {first_layer} and {value} at layer {layer}"
-    ends = []
-    for curve in group(own, "position").values():
-        first, last = lowest(curve, "layer"), highest(curve, "layer")
-        row = last | {"first": first["value"], "first_layer": first["layer"]}
-        ends.append(say(sentence if curve[1:] else "{position}, {value} at layer {layer}", row))
-    return say("This is what a swap gains in {model+intervention}: {ends}.", own[0] | {"ends": "; ".join(ends)}, rows)
+    places = []
+    for curve in group((row for row in own if row["value"] >= MOST_OF_IT), "position").values():
+        first, last = (pick(curve, "layer")["layer"] for pick in (lowest, highest))
+        layers = f"between layers {first} and {last}" if curve[1:] else f"in layer {first}"
+        places.append(say("{position} {layers}", curve[0] | {"layers": layers}))
+    return say(
+        "In {model+intervention}, the swaps that gain half or more are {places}."
+        if places
+        else "In {model+intervention}, no swap gains half of the donor's pattern.",
+        own[0] | {"places": ", and ".join(places)},
+        rows,
+    )
 
 
 TOPIC.show(
@@ -217,7 +222,7 @@ TOPIC.show(
     from shown qualify row_number() over (partition by model, intervention order by md5(cue)) <= 4
     order by all
     """,
-    about(itemgetter(0), "For example, “{cue}” gives “{after}” under {intervention+model}."),
+    about(itemgetter(0), "For example, “{intervention}” makes {model} give “{after}” for “{cue}”."),
     Table("model | intervention | layer | strength | cue | toward | before | after", settings="model"),
 )
 
@@ -240,8 +245,8 @@ def swap(rows: Rows, random: Rows) -> Statements:
     controls = where(random, **{name: told[name] for name in ("model", "intervention", "position", "layer")})
     control = "".join(say("{gained:.0%} for a random change", row) for row in controls)
     yield Statement(
-        "Given another word's state {position} in layer {layer}, {model+intervention} takes on {gained:.0%} of that "
-        "word's behaviour{gained_interval:.0%}{against}."
+        "When a word gets another's state {position} in layer {layer}, {model+intervention} takes on {gained:.0%} of "
+        "the other's behaviour{gained_interval:.0%}{against}."
         if told["is_clear"]
         else "Between its first layer and its last, no swap clearly gives {model+intervention} most of another word's "
         "behaviour{allowing}. The most is {gained:.0%}, {position} in layer {layer}.",

@@ -109,31 +109,21 @@ TOPIC.show(
     rank=55,
 )
 def patching(rows: Rows) -> Statements:
-    """At the first layer and the last, the answer is known in advance. A patch counts only if it beats its control."""
+    """At the first layer and the last, the answer is known in advance. A claim must beat the control."""
     carrying = where(rows, is_clear=True, beats_other=True)
     for (direction,), own in group(rows, "direction").items():
-        clear = where(carrying, direction=direction)
-        if not (clear := where(clear, is_most=True) or clear):
-            best = highest(own, "recovered")
+        ahead = where(carrying, direction=direction)
+        level = [row for row in where(own, is_clear=True, is_most=True) if not row["beats_other"]]
+        if ahead := where(ahead, is_most=True) or ahead:
+            yield _recovering(ahead, "clearly more than the control", ahead)
+        if level:
+            yield _recovering(level, "but not clearly more than the control", ())
+        if not ahead and not level:
             yield Statement(
                 "For “{direction}” items in {model+intervention}, no patch between the first layer and the last "
-                "clearly beats its control. The most recovered is {recovered:.0%}, at “{region}” in layer {layer} "
-                "(control: {control:.0%}).",
-                best,
+                "clearly beats its control. The most recovered is {recovered:.0%}, at “{region}” in layer {layer}.",
+                highest(own, "recovered"),
             )
-            continue
-        regions = sorted(group(clear, "region").values(), key=lambda cells: -sum(row["recovered"] for row in cells))
-        told = sorted(regions[:MOST_REGIONS_TOLD], key=lambda cells: cells[0]["region_order"])
-        n_more = len(regions) - len(told)
-        yield Statement(
-            "For “{direction}” items in {model+intervention}, patching {places} recovers {shares} of the difference in "
-            "{measured}, clearly more than the control ({controls}).",
-            clear[0],
-            claims=clear,
-            places=listing([*map(_place, told), *[say("{n:further region}", {"n": n_more})] * bool(n_more)]),
-            shares=_shares(clear, "recovered"),
-            controls=_shares(clear, "control"),
-        )
     if any(row["recovered_low"] > 1 for row in carrying):
         yield Statement(
             "Some patches move {model+intervention} past the partner's value, as they can if another region works "
@@ -146,6 +136,22 @@ def patching(rows: Rows) -> Statements:
             "{n_pairs:pair}, which may miss part of what it carries.",
             cells[0],
         )
+
+
+def _recovering(cells: Rows, verdict: str, claims: Rows) -> Statement:
+    regions = sorted(group(cells, "region").values(), key=lambda own: -sum(row["recovered"] for row in own))
+    told = sorted(regions[:MOST_REGIONS_TOLD], key=lambda own: own[0]["region_order"])
+    n_more = len(regions) - len(told)
+    return Statement(
+        "For “{direction}” items in {model+intervention}, patching {places} recovers {shares} of the difference in "
+        "{measured}, {verdict} ({controls}).",
+        cells[0],
+        claims=claims,
+        places=listing([*map(_place, told), *[say("{n:further region}", {"n": n_more})] * bool(n_more)]),
+        shares=_shares(cells, "recovered"),
+        verdict=verdict,
+        controls=_shares(cells, "control"),
+    )
 
 
 def _shares(cells: Rows, column: str) -> str:

@@ -36,7 +36,8 @@ def test_a_position_is_unread_only_if_an_inner_layers_swap_does_nothing(tables, 
     ("found", "part"),
     [
         ({"recovered": None, "reason": "the difference is unclear"}, "the difference is unclear"),
-        ({"is_most": True, "beats_other": False}, "no patch between the first layer and the last clearly beats"),
+        ({"is_most": True, "beats_other": False}, "90% of the difference in “qa.yes”, but not clearly more than"),
+        ({"beats_other": False}, "no patch between the first layer and the last clearly beats"),
         ({"layer": 0}, None),
         ({"layer": 6}, None),
         (
