@@ -71,7 +71,7 @@ def _masking_of_layer_0(rows: Rows) -> Decided:
 
 def _adds_little(source: Source) -> Iterator[Outcome]:
     def decide(rows: Rows) -> Decided:
-        ours = say("at most {gain}{gain_interval} over the answer's tokens, at layer {layer}", highest(rows, "gain"))
+        ours = say("the highest gain is {gain}{gain_interval}, at layer {layer}", highest(rows, "gain"))
         if all(row["gain_high"] is not None and row["gain_high"] < LITTLE for row in rows):
             return ours, True
         return ours, False if where(rows, is_clear=True) else None

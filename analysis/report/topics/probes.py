@@ -111,7 +111,7 @@ _HELD_OUT = {"loco": "content", "lopo": "paraphrase", "both": "content and parap
 def _read_f1(rows: Rows) -> str:
     best = highest(defined(rows, "p_value") or rows, "f1")
     slots = {"score": "F1" if best["p_value"] is None else "Where it was tested, F1"}
-    tokens = " The answer's tokens alone reach {tokens_f1}." * (best["tokens_f1"] is not None)
+    tokens = " On the tokens alone, this probe scores {tokens_f1}." * (best["tokens_f1"] is not None)
     return say("{score} peaks at {f1} in {layer+model+split+probe+is_masked}." + tokens, best | slots, rows)
 
 
