@@ -25,9 +25,9 @@ TOPIC = Topic(
 def _method(source: Source) -> str:
     rows = source.rows(select("effects", "distinct test, unit, subset is not null as is_subset"))
     parts = {
-        "The measure was averaged within each cell of each group of texts, and a group that lacked a cell was left "
-        "out.": where(rows, unit="group"),
-        "Where no groups were named, each text was its own.": where(rows, unit="text"),
+        "For each effect, the measure was averaged within each cell of each group of texts, and a group that lacked a "
+        "cell was left out.": where(rows, unit="group"),
+        "For an effect that named no groups, each text was its own group.": where(rows, unit="text"),
         "A main effect was a level less the factor's first, averaged with equal weights over the other factors, and an "
         "interaction was a difference of such differences.": True,
         "Where every factor varied within groups, a contrast had a 95% t interval over the groups, and a two-sided "
