@@ -49,7 +49,7 @@ class Shown:
     reading: str = "Every value is undefined."
     remarks: list[str] = field(default_factory=list)
     image: str | None = None
-    narrow_image: Callable[[], str] | None = None
+    narrow_image: Callable[[], str] | None = field(default=None, compare=False)
     """It draws the figure again for a phone. Only the main figure is worth the time, and the others scroll."""
     table: tuple[list[Cell], list[list[Cell]]] | None = None
     files: dict[str, bytes] = field(default_factory=dict)

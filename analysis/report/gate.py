@@ -16,6 +16,7 @@ from semlake.analysis.report.wording import SIGNIFICANT, count, layer_set
 LEAST_UNITS = 10
 _RELIABILITY = select("reliability", "distinct model, paradigm, condition, is_too_noisy")
 _SPREAD = select("layer_spread", "model, strategy, coalesce(is_masked, false) as is_masked, layer, is_dominated")
+NOISY = "the answers are too noisy"
 DOMINATED = "a few dimensions dominate the states there, which `standardize = true` under [analysis] would mend"
 
 
@@ -69,7 +70,7 @@ def screen(source: Source, evidence: Evidence, rows: Rows) -> tuple[list[Row], l
             if condition is not None and model not in measured:
                 return "the reliability of the answers was not measured"
             if (model, paradigm, condition) in noisy:
-                return "the answers are too noisy"
+                return NOISY
         return row.get("doubt")
 
     kept, dominated = _without_dominated(source, evidence, rows)

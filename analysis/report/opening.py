@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from semlake.analysis.report.exhibits import Shown
 from semlake.analysis.report.finding import Finding, Told, name_withheld
+from semlake.analysis.report.gate import NOISY
 from semlake.analysis.report.topics import Topic
 from semlake.analysis.report.wording import name
 
@@ -33,7 +34,8 @@ def lead(ranked: Sequence[tuple[str, Finding]], told: Told, most: int) -> tuple[
     """
     heard = {each.finding for each in told.said} | {finding for finding, _ in told.silenced}
     topic, main = next((each for each in ranked if each[1] in heard), (None, None))
-    notice = name_withheld(dict(told.silenced).get(main, []) if main else [])[:1]
+    withheld = dict(told.silenced).get(main, []) if main else []
+    notice = name_withheld([each for each in withheld if each.why != NOISY])[:1]  # noise has a finding of its own
     turns = [sum(each.finding is other.finding for other in told.said[:i]) for i, each in enumerate(told.said)]
     order = sorted(range(len(turns)), key=lambda i: i + _PLACES_A_TURN * turns[i])
     chosen = sorted(order[: most - len(notice)])

@@ -123,7 +123,8 @@ def test_conditions_seeds_ranks_and_features_are_kept_apart_or_named(tables, und
     assert "F1 by layer: states · unconfined" in page
     assert "mean over 2 seeds" in page
     assert page.count("helps to predict the states of held-out") == 2
-    assert len(report.headlines) == 5
+    assert len(report.headlines) == 6
+    assert report.headlines[5].startswith("The report has ")
     assert "figures/rsa-by-depth.pdf" not in report.files
 
 
