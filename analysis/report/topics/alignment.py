@@ -21,13 +21,17 @@ TOPIC = Topic(
     steps=(Rsa,),
     place=30,
 )
-TOPIC.method(
-    Rsa,
+_METHOD = (
     "For representational similarity analysis (RSA; Kriegeskorte and others, 2008), we took the cosines of a "
     "layer's mean-centred states, and correlated them with each reference's similarities by Pearson's r, over all "
     "pairs of words or texts. Responses entered as the cosines of their positive pointwise mutual information. "
     "Intervals are 95% jackknife intervals that left out one word or text at a time. Layers were told from the best "
-    "one by intervals that held for all their differences at once.",
+    "one by intervals that held for all their differences at once."
+)
+_CONSENSUS = " The consensus was the mean of these cosines over the undominated layers of the other families' models."
+TOPIC.method(
+    Rsa,
+    lambda source: _METHOD + _CONSENSUS * bool(source.rows(select("rsa", "distinct model", "reference = 'consensus'"))),
     'Kriegeskorte, Mur and Bandettini (2008). "Representational similarity analysis: connecting the branches of '
     'systems neuroscience". Frontiers in Systems Neuroscience.',
 )

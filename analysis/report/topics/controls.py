@@ -25,7 +25,7 @@ _CONTROLS = {
     "frequency": "the nearness of their logarithmic frequencies",
     "spelling": "their normalised edit distance",
     "layer_0": "the centred cosine of their states at layer 0",
-    "output_embedding": "the centred cosine of their output embeddings, averaged over a word's tokens",
+    "output_embedding": "the centred cosine of their output embeddings, the mean rows of the head for their tokens",
 }
 
 

@@ -23,12 +23,14 @@ TOPIC = Topic(
 
 
 def _spread_method(source: Source) -> str:
-    if not (rows := source.rows(select("layer_spread")))[0]["is_standardized"]:
+    if not (rows := source.rows(select("layer_spread", where="standardized_r is not null"))):
+        return ""
+    if not rows[0]["is_standardized"]:
         return (
             "A few dimensions can dominate a layer's cosines (Timkey and van Schijndel, 2021). So we correlated each "
             f"layer's centred cosines with those of its z-scored dimensions, on at most {MOST_ITEMS} words or texts. "
             f"A layer below {LEAST_AGREEMENT} entered no result that averages or picks among the layers' cosines. "
-            f"That held for {len(where(rows, is_dominated=True))} of {len(rows)} layers, counted once in each context."
+            f"That held for {len(where(rows, is_dominated=True))} of the {len(rows)} layers of all models and contexts."
         )
     return (
         "A few dimensions can dominate a layer's cosines (Timkey and van Schijndel, 2021). So each dimension was "
@@ -42,11 +44,20 @@ TOPIC.method(
     'Timkey and van Schijndel (2021). "All bark and no bite: rogue dimensions in transformer language models obscure '
     'representational quality". EMNLP.',
 )
+
+
+def _alignment_method(source: Source) -> str:
+    is_tested = bool(source.rows(select("layer_alignment", "distinct model", "p_value is not null")))
+    test = " Between two models, the p-value came from permuting the items, against each permutation's best layers."
+    return (
+        "Layers were compared with each other by linear centred kernel alignment (CKA; Kornblith and others, 2019), "
+        "with the unbiased estimator, and by the share of each item's 10 nearest neighbours that they had in common."
+    ) + test * is_tested
+
+
 TOPIC.method(
     LayerAlignment,
-    "Layers were compared with each other by linear centred kernel alignment (CKA; Kornblith and others, 2019), with "
-    "the unbiased estimator, and by the share of each item's 10 nearest neighbours that they had in common. Between "
-    "two models, the p-value came from permuting the items, against the best pair of layers of each permutation.",
+    _alignment_method,
     'Kornblith, Norouzi, Lee and Hinton (2019). "Similarity of neural network representations revisited". ICML.',
 )
 _EITHER_IS_DOMINATED = " or ".join(is_dominated("layer_alignment", prefix=each) for each in ("", "other_"))

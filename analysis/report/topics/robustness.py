@@ -16,11 +16,15 @@ TOPIC = Topic(
     steps=(Variants, Strata),
     place=100,
 )
-TOPIC.method(
-    Variants,
-    "The RSA with behaviour was repeated on the raw counts of responses. Where the vocabulary was large enough, both "
-    "weightings were also reduced by a truncated singular value decomposition.",
-)
+
+
+def _variants_method(source: Source) -> str:
+    is_reduced = bool(source.rows(select("rsa_variants", "distinct dimensions", "dimensions is not null")))
+    reduced = " Both weightings were also reduced by a truncated singular value decomposition."
+    return "The RSA with behaviour was repeated on the raw counts of responses." + reduced * is_reduced
+
+
+TOPIC.method(Variants, _variants_method)
 
 
 def _strata_method(source: Source) -> str:
