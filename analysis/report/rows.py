@@ -99,9 +99,3 @@ def require_unique(rows: Rows, *columns: Columns) -> None:
 
 def mean(rows: Rows, column: str) -> float:
     return sum(row[column] for row in rows) / len(rows)
-
-
-def averaged(rows: Rows, *columns: str) -> Row:
-    """Returns the first row, with the mean of all the rows in these columns, and `whose` mean that is."""
-    whose = f"the mean of {n} models" if (n := len({row.get("model") for row in rows})) > 1 else None
-    return rows[0] | {"whose": whose} | {column: mean(rows, column) for column in columns}

@@ -182,25 +182,8 @@ def layer_set(layers: Sequence[int], noun: str = "layer") -> str:
     return f"{noun}{'s' * (len(layers) > 1)} {listing(parts)}"
 
 
-def cases(n: int, rows: Rows) -> str:
-    """Tells how many of the rows something holds for. Each row is one model under one strategy."""
-    parts = [noun for column, noun in (("model", "model"), ("strategy", "context")) if len(group(rows, column)) > 1]
-    if not parts:
-        return ""
-    return f" for every {' and '.join(parts)}" if n == len(rows) else f" in {n} of {len(rows)} cases"
-
-
-def under(row: Row, rows: Rows) -> str:
-    return f" under the condition “{row['condition']}”" if len(group(rows, "condition")) > 1 else ""
-
-
 def capitalized(text: str) -> str:
     return text[:1].upper() + text[1:]
-
-
-def reasons(rows: Rows) -> str:
-    found = sorted({row["reason"].rstrip(".") for row in rows if row["reason"]})
-    return "; ".join(found) or "no reason was recorded"
 
 
 def forced(share: float | None) -> str:

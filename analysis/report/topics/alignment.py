@@ -1,9 +1,9 @@
 """RSA between the hidden states and each reference."""
 
-from semlake.analysis.report.across import extent, told, whose
 from semlake.analysis.report.readings import peak, span
 from semlake.analysis.report.repairs import REPAIRED, strictly
 from semlake.analysis.report.rows import REASONS, Row, Rows, alike, group, highest, lowest, mean, select, where
+from semlake.analysis.report.several import extent, told, whose
 from semlake.analysis.report.topics import Dots, Evidence, Heatmap, Lines, Statement, Statements, Topic, say
 from semlake.analysis.report.trust import LEFT_OUT_OF_MEANS, marked, may_be_averaged, undominated, unmarked
 from semlake.analysis.report.wording import layer_set, listing, number

@@ -2,10 +2,10 @@
 
 import math
 
-from semlake.analysis.report.across import extent, told
 from semlake.analysis.report.gate import LEAST_UNITS
 from semlake.analysis.report.readings import peak, span
 from semlake.analysis.report.rows import Rows, Source, group, highest, lowest, mean, select, where
+from semlake.analysis.report.several import extent, told
 from semlake.analysis.report.topics import Dots, Evidence, Lines, Statement, Statements, Topic
 from semlake.analysis.report.topics.alignment import ANSWERS, NAMED_BY, ranked
 from semlake.analysis.report.trust import marked, unmarked

@@ -1,8 +1,8 @@
 """The states against the matrices that a study file gives, beside their noise ceilings."""
 
-from semlake.analysis.report.across import whose
 from semlake.analysis.report.readings import peak
 from semlake.analysis.report.rows import Rows, Source, group, highest, select, where
+from semlake.analysis.report.several import whose
 from semlake.analysis.report.topics import Evidence, Lines, Statement, Statements, Topic
 from semlake.analysis.report.trust import marked, unmarked
 from semlake.analysis.steps.matrix_rsa import MatrixRsa

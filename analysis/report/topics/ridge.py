@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from semlake.analysis.report.across import told
 from semlake.analysis.report.gate import LEAST_UNITS
 from semlake.analysis.report.readings import span
 from semlake.analysis.report.rows import REASONS, Rows, Source, group, highest, mean, select, where
+from semlake.analysis.report.several import told
 from semlake.analysis.report.topics import Evidence, Heatmap, Lines, Statement, Statements, Table, Topic, say
 from semlake.analysis.report.trust import LEFT_OUT_OF_MEANS, marked, undominated, unmarked
 from semlake.analysis.report.wording import listing, name

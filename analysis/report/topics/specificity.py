@@ -1,8 +1,8 @@
 """Whether behaviour tells of its own model."""
 
-from semlake.analysis.report.across import extent
 from semlake.analysis.report.readings import span
 from semlake.analysis.report.rows import Rows, group, highest, where
+from semlake.analysis.report.several import extent
 from semlake.analysis.report.topics import Evidence, Heatmap, Statement, Statements, Table, Topic
 from semlake.analysis.report.wording import count
 from semlake.analysis.steps.specificity import Specificity
