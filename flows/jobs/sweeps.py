@@ -313,7 +313,7 @@ def describe_sweeps(study: Contents, shards: list[Shard]) -> Iterator[str]:
         is_swap, words = first.notes.kind == "swap", first.read().to_pydict().get("words")
         tried = (
             f"The intervention {code(name)} was tried at one layer at a time, {where_tried(own)}. It added a vector to "
-            "the states that enter the next block."
+            "that layer's states, which the rest of the model then read."
         )
         if words:
             tried += (

@@ -24,10 +24,10 @@ TOPIC = Topic(
 )
 TOPIC.method(
     Swaps,
-    "A word's pattern was its unchanged log-probabilities of the scored words, less their mean over cues. After a "
-    "swap, the log-probabilities less that same mean were regressed on the cue's pattern, the donor's pattern and a "
-    "constant, over all scored words but those two. The two coefficients were the shares kept and gained. They were "
-    "averaged over cues, with 95% t intervals.",
+    "For the swap, a word's pattern was its unchanged log-probabilities of the scored words, less their mean over "
+    "cues. The changed log-probabilities, less that same mean, were regressed on the cue's pattern, the donor's "
+    "pattern and a constant, over all scored words but those two. The two coefficients were the shares kept and "
+    "gained. They were averaged over cues, with 95% t intervals.",
 )
 
 

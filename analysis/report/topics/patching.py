@@ -21,7 +21,7 @@ TOPIC.method(
     "undefined where a t-test could not tell that difference from zero. Whether a patch recovered more than half, and "
     "whether it moved the measure toward the partner's and further than the control did, was decided by 95% intervals "
     "that held for all layers and regions of one direction at once.",
-    'Fieller (1954). "Some problems in interval estimation". Journal of the Royal Statistical Society B, 16(2).',
+    'Fieller (1954). "Some Problems in Interval Estimation". Journal of the Royal Statistical Society B, 16(2).',
 )
 
 _RECOVERED = Evidence("patching “{region}” in {model+intervention}", "recovered", n="n_groups", unit="group")
