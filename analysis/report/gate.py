@@ -131,7 +131,9 @@ def judge(evidence: Evidence, rows: Rows) -> list[Row]:
 
     raw = [_p_value(evidence, row) for row in rows]
     tested = [p for p in raw if p is not None]
-    adjusted = dict(zip(tested, false_discovery_control(tested) if tested[1:] else tested, strict=True))
+    adjusted = dict[float | None, float](
+        zip(tested, false_discovery_control(tested) if tested[1:] else tested, strict=True)
+    )
     judged = []
     for row, p in zip(rows, raw, strict=True):
         passes_alone = p is not None and p <= SIGNIFICANT and _points_as_claimed(evidence, row)

@@ -1,6 +1,6 @@
 """A layer against a given matrix, by Pearson's and by Spearman's correlation, beside its participants' ceilings."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -90,8 +90,8 @@ class MatrixRsa(Step):
         }
         tested = columns.get("participant_r", columns["r"])
         sound = states.sound({layer: tested[layer] for layer in curve})
-        is_clear = dict(zip(sound, jackknife.clearly_above([*sound.values()], 0), strict=True))
-        p_values = dict(zip(sound, jackknife.p_values_among([*sound.values()]), strict=True))
+        is_clear = dict[int | None, Any](zip(sound, jackknife.clearly_above([*sound.values()], 0), strict=True))
+        p_values = dict[int | None, Any](zip(sound, jackknife.p_values_among([*sound.values()]), strict=True))
         for layer, each in tested.items():
             row: Document = {"layer": layer, "n_words": each.n_words, "reason": each.reason}
             for name, by_layer in columns.items():

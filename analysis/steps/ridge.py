@@ -76,9 +76,9 @@ class Ridge(Step):
                     added = {series.paradigm: counts for series, counts in own.items() if series.condition == condition}
                     for features, paradigms, *found in self._fit_sets(layer, seed, centering, condition, added):
                         by_seed[condition, features, paradigms].append(found)
-        for (condition, features, paradigms), found in by_seed.items():
-            mean = jackknife.mean([each for each, _ in found])
-            baselines = [r2 for each, r2 in found if each.value is not None]
+        for (condition, features, paradigms), fits in by_seed.items():
+            mean = jackknife.mean([each for each, _ in fits])
+            baselines = [r2 for each, r2 in fits if each.value is not None]
             yield {"condition": condition, "features": features, "paradigms": paradigms}, [mean, baselines]
 
     def on_curve(self, states: States, key: Document, curve: Curve) -> None:

@@ -267,7 +267,7 @@ def swap(rows: Rows, random: Rows) -> Statements:
             else "The word may have moved to later tokens."
         ),
         unread[0],
-        claims=unread + moved,
+        claims=[*unread, *moved],
         **({"moved": moved[0]["gained"], "moved_layer": moved[0]["layer"]} if moved else {}),
     )
 

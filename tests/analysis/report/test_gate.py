@@ -7,11 +7,31 @@ from scipy import stats
 from semlake.analysis.report.finding import Statement, tell
 from semlake.analysis.report.gate import Evidence, judge
 from semlake.analysis.report.rows import Source
+from semlake.analysis.report.topics import topics
 from support.worlds import LITTLE, NOISE, PLANTED, worlds
 
 each_finding = pytest.mark.parametrize(
     "finding", worlds(), ids=lambda each: f"{each.read.__module__.rpartition('.')[2]}.{each.read.__name__}"
 )
+
+
+def test_every_finding_has_evidence_and_a_world_or_only_counts_and_warns():
+    findings = {f"{name}.{each.read.__name__}": each for name, topic in topics().items() for each in topic.findings}
+    assert [name for name, each in findings.items() if each.evidence and each not in worlds()] == []
+    assert [name for name, each in findings.items() if not each.evidence] == [
+        "effects.left_out",
+        "questions.low_valid_mass",
+        "questions.doubtful_choices",
+        "pairs.doubtful_pairs",
+        "predictions.left_out",
+        "reading_times.shifted_file",
+        "reliability.noise",
+        "reliability.one_prompt",
+        "reliability.reliable",
+        "layers.dominated",
+        "answers.quality",
+        "design.no_target",
+    ]
 
 
 def studies(tables, finding, kind, n):
