@@ -49,13 +49,11 @@ class Block(NamedTuple):
     body: str
 
 
-def text_of(page):
-    return (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
-
-
 def blocks(page):
-    found = re.findall(r'^```(\w+)(?: title="(.+?)"| (from-model))?\n(.*?)^```', text_of(page), re.S | re.M)
-    assert len(found) == text_of(page).count("\n```") / 2, "a block has no language, or an unknown mark"
+    """A heading counts as an empty block, so that what follows it is no command's output."""
+    text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
+    found = re.findall(r'^```(\w+)(?: title="(.+?)"| (from-model))?\n(.*?)^```|^##', text, re.S | re.M)
+    assert 2 * sum(bool(language) for language, *_ in found) == text.count("\n```"), "a block has an unknown mark"
     return [Block(language, title, bool(mark), body) for language, title, mark, body in found]
 
 
