@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from semlake.analysis.report.gate import Evidence, Withheld, judge, screen, withhold
 from semlake.analysis.report.rows import Columns, Row, Rows, Source, defined, group
 from semlake.analysis.report.slots import say
-from semlake.analysis.report.trust import admitted
+from semlake.analysis.report.trust import admitted, subjects
 from semlake.analysis.report.wording import listing
 
 _MOST_NAMED = 4
@@ -18,7 +18,8 @@ class Statement:
 
     `claims` are the rows that the sentence says show something, and the gate must have found each of them clear.
     `summary` is the same result as a row of the summary: what was measured, the result, and what it has to beat. A
-    statement with no sentence is only such a row. The slot `whose` is the row's model, unless it is given.
+    statement with no sentence is only such a row. The slot `whose` is the row's model, unless it is given. An aside
+    is in the opening only if there is room.
     """
 
     def __init__(
@@ -29,12 +30,13 @@ class Statement:
         claims: Rows = (),
         summary: tuple[str, ...] = (),
         is_warning: bool = False,
+        is_aside: bool = False,
         **slots: Any,
     ) -> None:
         if not all(each["is_clear"] for each in claims):
             raise ValueError(f"This sentence claims what the gate did not pass: {sentence}")
         self.sentence, self.claims, self.summary, self.is_warning = sentence, claims, summary, is_warning
-        self.row = row | slots
+        self.row, self.is_aside = row | slots, is_aside
         self.row["whose"] = self.row.get("whose") or self.row.get("model") or ""
 
 
@@ -59,6 +61,7 @@ class Sentence(NamedTuple):
     text: str
     finding: Finding
     is_claim: bool
+    is_aside: bool
 
 
 @dataclass
@@ -77,7 +80,7 @@ class Told:
 
 def tell(source: Source, *findings: Finding) -> Told:
     """Every statement of every finding passes through here, with the rows that it was made from."""
-    told = Told()
+    told, models = Told(), subjects(source)
     for finding in findings:
         if not (rows := admitted(source, finding.queries[0])):
             continue
@@ -87,11 +90,13 @@ def tell(source: Source, *findings: Finding) -> Told:
             told.silenced.append((finding, withheld))
         others = [admitted(source, query) for query in finding.queries[1:]]
         for statement in (each for family in families for each in finding.read(family, *others)):
+            if len(models) == 2 and statement.row["whose"] in (listing(models), listing(models[::-1])):
+                statement.row["whose"] = "both models"
             sentence, *cells = (say(text, statement.row, rows) for text in (statement.sentence, *statement.summary))
             if statement.is_warning:
                 told.warnings.append(sentence)
             elif sentence:
-                told.said.append(Sentence(sentence, finding, bool(statement.claims)))
+                told.said.append(Sentence(sentence, finding, bool(statement.claims), statement.is_aside))
             if cells:
                 measure, result, rival = cells
                 whose = statement.row["whose"]

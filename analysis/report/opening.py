@@ -37,7 +37,7 @@ def lead(ranked: Sequence[tuple[str, Finding]], told: Told, most: int) -> tuple[
     withheld = dict(told.silenced).get(main, []) if main else []
     notice = name_withheld([each for each in withheld if each.why != NOISY])[:1]  # noise has a finding of its own
     turns = [sum(each.finding is other.finding for other in told.said[:i]) for i, each in enumerate(told.said)]
-    order = sorted(range(len(turns)), key=lambda i: i + _PLACES_A_TURN * turns[i])
+    order = sorted(range(len(turns)), key=lambda i: (told.said[i].is_aside, i + _PLACES_A_TURN * turns[i]))
     chosen = sorted(order[: most - len(notice)])
     opening = notice + [told.said[i].text for i in chosen]
     further = [each.text for i, each in enumerate(told.said) if i not in chosen]

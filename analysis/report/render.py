@@ -15,7 +15,7 @@ from semlake.analysis.report.opening import Example, lead, take_main_figure
 from semlake.analysis.report.rows import Source
 from semlake.analysis.report.terms import Glossary
 from semlake.analysis.report.topics import topics
-from semlake.analysis.report.trust import DATES_IN_VIEW, EARLIER_DATES
+from semlake.analysis.report.trust import DATES_IN_VIEW, EARLIER_DATES, subjects
 from semlake.analysis.report.wording import count
 
 MOST_IN_OPENING, MOST_IN_SUMMARY = 5, 8
@@ -79,6 +79,7 @@ def render_report(
         main_figure=take_main_figure(sections, main_topic),
         study=study,
         sizes=[count(n, noun) for noun, n in source.rows(_SIZES)[0].items() if n],
+        subjects=subjects(source),
         summary=told.summary,
         findings=found,
         further_findings=further,

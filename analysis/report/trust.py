@@ -25,6 +25,11 @@ def admitted(source: Source, query: str) -> list[Row]:
     return _without(source.rows(_TWINS), in_view(source, source.rows(query)), "model", "other_model")
 
 
+def subjects(source: Source) -> list[str]:
+    """Returns the models, and the groups of people, that the findings are about."""
+    return [row["model"] for row in admitted(source, "select model from models where study = $study order by all")]
+
+
 def in_view(source: Source, rows: Rows) -> list[Row]:
     """Leaves out a watched model's earlier dates, which would bury the newest."""
     return _without(source.rows(EARLIER_DATES), rows, "model", "subject", "behavior_model")

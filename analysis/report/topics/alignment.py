@@ -203,6 +203,7 @@ def match(rows: Rows, controls: Rows, repaired: Rows) -> Statements:
             + "{but}{strictly}",
             told(same, "r"),
             claims=clear,
+            is_aside=place > 0,
             explained=extent(clear or same, "r", is_explained=True),
             strictly=strictly(clear or same, "r", repaired, *ANSWERS).sentence,
             weakly="weakly " * (is_weak := mean(clear or same, "r") < WEAK_R),
