@@ -338,8 +338,8 @@ def _swapped(settings: Document) -> str:
     ]
     if "fitted subspace" in arms:
         sentences.append(
-            "That subspace had the {rank} directions from which a reduced-rank ridge regression, fitted without the "
-            "cue and its donor, best predicted the same log-probabilities that were measured."
+            "The fitted subspace had the {rank} directions from which a reduced-rank ridge regression, fitted without "
+            "the cue and its donor, best predicted the same log-probabilities that were measured."
         )
     return " ".join(sentences).format(strategy=code(settings["strategy"]), rank=settings["rank"])
 
