@@ -18,7 +18,7 @@ from semlake.flows.tables.build import build
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
 from semlake.lake.manifest import Key, publish, published_parts
-from semlake.lake.records import Description
+from semlake.lake.records import Description, PlanPart
 from semlake.lake.runs import mark_stale_report, recorded_run
 from semlake.lake.sealed import Document
 from semlake.lake.sql import Snapshot
@@ -132,6 +132,9 @@ def _report(store: Store, name: str, begun_with: Contents | None) -> Outcome:
         tables.sql,
         name,
         compare_with=held.description.compare_with,
+        question=held.description.question,
+        main_figure=held.description.main_figure,
+        n_trials=sum(held.n_trials(PlanPart(row["model"], row["paradigm"], row["condition"])) for row in held.series),
         notes=warnings + leftovers(held) + withheld_notes(held),
         methods=write_methods(held),
         example=first_example(held),

@@ -158,6 +158,8 @@ class Description(Record):
     """It stands under `[texts.surprisal]`."""
     reading_settings: Annotated[dict[str, Document] | None, "results"] = None
     """Each of the `[[readings]]` has some, which stand here under its name."""
+    question: Annotated[str | None, "report"] = None
+    main_figure: Annotated[str | None, "report"] = None
     compare_with: Annotated[str | None, "report"] = None
     analysis: Annotated[Document, "results"] = field(default_factory=dict)
     before_config: Annotated[Document | None, UNREAD] = None

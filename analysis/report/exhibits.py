@@ -42,6 +42,7 @@ class Exhibit:
 class Shown:
     """This is an exhibit with its data, as the page shows it."""
 
+    exhibit: Exhibit
     name: str
     title: str
     caption: str
@@ -78,7 +79,7 @@ def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) 
         data = source.table(exhibit.query, **slots)
         if not (rows := data.to_pylist()):
             continue
-        shown = Shown(own_name, title, exhibit.caption, source.spell_out(exhibit.query, **slots))
+        shown = Shown(exhibit, own_name, title, exhibit.caption, source.spell_out(exhibit.query, **slots))
         shown.files[f"figures/{shown.name}.csv"] = to_csv(data).encode()
         rows, shown.remarks = sound_rows(exhibit, source, rows)
         if not rows:

@@ -27,8 +27,10 @@ class Example(NamedTuple):
         return name("paradigm", self.paradigm)
 
 
-def lead(ranked: Sequence[tuple[str, Finding]], told: Told, most: int) -> tuple[str | None, list[str], list[str]]:
-    """Returns the main topic, the opening's sentences and the others.
+def lead(
+    ranked: Sequence[tuple[str, Finding]], told: Told, most: int
+) -> tuple[str | None, Finding | None, list[str], list[str]]:
+    """Returns the main topic and finding, the opening's sentences and the others.
 
     If the study's main result did not pass the gate, the opening begins with that.
     """
@@ -41,12 +43,20 @@ def lead(ranked: Sequence[tuple[str, Finding]], told: Told, most: int) -> tuple[
     chosen = sorted(order[: most - len(notice)])
     opening = notice + [told.said[i].text for i in chosen]
     further = [each.text for i, each in enumerate(told.said) if i not in chosen]
-    return topic, opening or ["This study has no findings yet."], further
+    return topic, main, opening or ["This study has no findings yet."], further
 
 
-def take_main_figure(sections: Sequence[Section], topic: str | None) -> Shown | None:
-    """Takes the topic's first figure out of its section, so that the page has it once."""
-    for variants in (each for own, _, exhibits in sections if own == topic for each in exhibits):
-        if variants[0].image:
-            return variants.pop(0)
-    return None
+def take_main_figure(
+    sections: Sequence[Section], topic: str | None, finding: Finding | None, chosen: str | None
+) -> Shown | None:
+    """Takes one figure out of its section, so that the page has it once.
+
+    It is the chosen one, or else the topic's first that shows the main finding's value, or else the topic's first.
+    """
+    value = finding.evidence.value if finding and finding.evidence else None
+    drawn = [(own, variants) for own, _, exhibits in sections for variants in exhibits if variants[0].image]
+    ranked = [variants for _, variants in drawn if variants[0].exhibit.name == chosen] or sorted(
+        (variants for own, variants in drawn if own == topic),
+        key=lambda variants: getattr(variants[0].exhibit.view, "value", None) != value,
+    )
+    return ranked[0].pop(0) if ranked else None

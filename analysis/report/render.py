@@ -14,7 +14,7 @@ from semlake.analysis.report.finding import Finding, Told, name_withheld, tell
 from semlake.analysis.report.opening import Example, lead, take_main_figure
 from semlake.analysis.report.rows import Source
 from semlake.analysis.report.terms import Glossary
-from semlake.analysis.report.topics import topics
+from semlake.analysis.report.topics import figures, topics
 from semlake.analysis.report.trust import DATES_IN_VIEW, EARLIER_DATES, subjects
 from semlake.analysis.report.wording import count
 
@@ -23,7 +23,7 @@ _SIZES = """
     select
         (select count(*) from models where study = $study) as model,
         (select count(*) from vocabulary where study = $study) as word,
-        (select sum(trials)::bigint from usable_associations where study = $study and is_counted) as trial,
+        $n_trials as trial,
         (select count(*) from items where study = $study) as text
     """
 _REFERENCES = "select distinct reference from rsa where study = $study"
@@ -47,6 +47,9 @@ def render_report(
     study: str,
     *,
     compare_with: str | None,
+    question: str | None = None,
+    main_figure: str | None = None,
+    n_trials: int = 0,
     notes: Sequence[str] = (),
     methods: str = "",
     example: Example | None = None,
@@ -60,8 +63,9 @@ def render_report(
     publication = None if compare_with is None else published.publication(compare_with)
     verdicts = published.judge(publication, source) if publication else []
     missing = completeness.missing_parts(source)
-    told = findings(source, leading := publication.leading_topic if publication else None)
-    main_topic, found, further = lead(_ranked(leading), told, MOST_IN_OPENING - bool(verdicts))
+    leading = figures().get(main_figure or "") or (publication.leading_topic if publication else None)
+    told = findings(source, leading)
+    main_topic, main, found, further = lead(_ranked(leading), told, MOST_IN_OPENING - bool(verdicts))
     found += [published.summary(verdicts)] if verdicts else []
     summary = told.summary[:MOST_IN_SUMMARY]
 
@@ -74,11 +78,11 @@ def render_report(
 
     shown = [one for *_, exhibits in sections for variants in exhibits for one in variants]
     html = _page(
-        question=topics()[main_topic].introduction if main_topic else "",
+        question=question or (topics()[main_topic].introduction if main_topic else ""),
         example=example,
-        main_figure=take_main_figure(sections, main_topic),
+        main_figure=take_main_figure(sections, main_topic, main, main_figure),
         study=study,
-        sizes=[count(n, noun) for noun, n in source.rows(_SIZES)[0].items() if n],
+        sizes=[count(n, noun) for noun, n in source.rows(_SIZES, n_trials=n_trials)[0].items() if n],
         subjects=subjects(source),
         summary=told.summary,
         findings=found,

@@ -45,6 +45,8 @@ CHANGES = {
     ),
     "non_answers": recomputes(["no idea"], "tables"),
     "skip_repairs": recomputes(["separator"], "tables"),
+    "question": recomputes("Why?"),
+    "main_figure": recomputes("rsa-means"),
     "compare_with": recomputes("paper"),
     "models.id": {"": "encoder", "label": "decoder"},
     "models.revision": "step1",

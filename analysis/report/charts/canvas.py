@@ -77,7 +77,7 @@ class Chart:
         A line has at most `most` panels. Their `size` and the `margin` to their left only choose the figure's size.
         """
         blocks, panels, (widest, is_printed) = self.blocks, self.panels, page.get()
-        most = min(most, int((widest - margin) // _NARROWEST_PANEL)) if is_printed else most
+        most = min(most, int((widest - margin) // _NARROWEST_PANEL))
         if blocks and not any(varies(rows, column) for column in split(panels)):
             blocks, panels = "", f"{blocks}+{panels}"
         titles, headings, by_block = levels(rows, panels), levels(rows, blocks), group(rows, blocks)

@@ -14,7 +14,7 @@ class Page(NamedTuple):
 
 
 page: ContextVar[Page] = ContextVar("semlake_page", default=Page())  # noqa: B039 (a Page cannot change)
-PHONE = Page(4.0, is_printed=True)
+PHONE = Page(4.0)
 
 
 @contextmanager

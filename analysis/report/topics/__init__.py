@@ -81,3 +81,9 @@ def topics() -> dict[str, Topic]:
     """Returns the topics by their files' names, in the report's order."""
     found = {file.name: import_module(f"{__name__}.{file.name}").TOPIC for file in pkgutil.iter_modules(__path__)}
     return dict(sorted(found.items(), key=lambda each: each[1].place))
+
+
+def figures() -> dict[str, str]:
+    """Returns the name of each figure, with that of its topic."""
+    every = ((each, name) for name, topic in topics().items() for each in topic.exhibits)
+    return {each.name: name for each, name in every if isinstance(each.view, Chart)}

@@ -112,11 +112,26 @@ class AnalysisFile(Section):
     skip_repairs: Annotated[list[Repair], RECOMPUTES] = []
     """The [rules of repair](repairs.md#the-rules) that this study does not trust, such as `separator`. A word that only
     such a rule recovers is not counted."""
+    question: Annotated[Annotated[str, Field(max_length=1000)] | None, RECOMPUTES] = None
+    """What the study asks, in your words. The report opens with it, and by default with its main result's question."""
+    main_figure: Annotated[str | None, RECOMPUTES] = None
+    """The figure that the report opens with, such as `swap`. The findings of its section then come first."""
     compare_with: Annotated[Literal["paper", "operators", "narratives"] | None, RECOMPUTES] = None
     """The published study whose findings the report sets beside yours: `paper` (word associations), `operators` or
     `narratives`."""
     analysis: Annotated[AnalysisSettings, RECOMPUTES] = AnalysisSettings()
     """How the data is analysed."""
+
+    @field_validator("main_figure")
+    @classmethod
+    def _is_a_figure(cls, name: str | None) -> str | None:
+        if name is None:
+            return None
+        from semlake.analysis.report.topics import figures
+
+        if name not in (known := figures()):
+            raise ValueError(f"there is no figure {name!r}. The figures are {', '.join(sorted(known))}")
+        return name
 
     @field_validator("analysis", mode="before")
     @classmethod
@@ -183,6 +198,13 @@ class StudyFile(AnalysisFile):
 
     dbt_project: Annotated[File | None, NO_EFFECT] = None
     """The folder of a dbt project of your own, which each run then builds last."""
+
+    @field_validator("states", mode="before")
+    @classmethod
+    def _says_which_states(cls, values: Any) -> Any:
+        if values == {}:
+            raise ValueError('the table is empty, so no states would be kept. Write strategies = ["meaning"], say')
+        return values
 
     @property
     def paradigms(self) -> dict[str, Paradigm]:

@@ -277,3 +277,16 @@ def test_the_mean_over_models_has_no_twin_and_no_noisy_answers(tables):
         who = {"model": model, "paradigm": "forced_choice", "condition": "default"}
         tables.add("reliability", who, is_too_noisy=model == "noisy")
     assert [(row["r"], row["n_models"]) for row in rows_of(tables, "rsa-by-depth")] == [(pytest.approx(0.3), 2)]
+
+
+def test_a_study_may_choose_its_question_and_main_figure(tables):
+    for layer in (1, 2):
+        tables.add("gdv", model="m", label="style", layer=layer, gdv=-0.3, p_value=0.001, n_items=40)
+        tables.add("property_probes", model="m", label="size", layer=layer, r2=0.5, p_value=0.01, n_items=40)
+    report = render_report(
+        tables.sql, tables.study, compare_with=None, question="<Why>?", main_figure="property-probes"
+    )
+    opening = report.files["report.html"].decode().partition("</header>")[0]
+    assert "&lt;Why&gt;?" in opening
+    assert re.findall('id="exhibit-(.*?)"', opening) == ["property-probes"]
+    assert "“size”" in report.headlines[0]
