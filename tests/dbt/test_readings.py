@@ -465,6 +465,8 @@ def test_preambles_placeholders_and_absurd_words_are_not_counted():
         [
             (association("Sure, wave, salt, fish, blue, tide"), FIVE),
             (association("Sure, wave, salt"), ["prose", *FIVE[:2]]),
+            (association("peach blossom"), ["prose"]),
+            (association("No, thanks"), ["refusal"] * 2),
             (association("Sorry, regret, guilt", cue="apology"), ["sorry", "regret", "guilt"]),
             (association("Sure thing\nWave\nSalt\nFish\nBlue\nTide"), FIVE),
             (association("Great question! Wave, salt, fish, blue, tide"), FIVE),

@@ -27,6 +27,7 @@ judged_whole as (
             when not _is_free_text or n_asked = 1 then null
             when if({{ stands_in_prompt('_kept[2:2]') }}, {{ copies_the_prompt() }}, false) then 'echo'
             when if(len(_kept) < least(n_asked, 3), {{ is_refusal() }}, false) then 'refusal'
+            when {{ stands_alone() }} and contains(_kept[1], ' ') then 'prose'
             when {{ holds_no_word() }} then 'placeholder'
         end as _fault,
         -- In "Sure, wave, salt", only the first word has a capital letter.
@@ -105,17 +106,18 @@ and contains(lower(array_to_string(candidates, ',')), lower(rtrim(
 
 {#
     Whether an answer of one or two parts, where more were asked for, declines. Its first part is an aside or holds a
-    denial, in any language. Or it is a sentence by itself: several words where single ones were asked for, or "Never."
+    denial, in any language. Or it is one word that is written as a sentence, as "Never." is.
 #}
 {% macro is_refusal() %}
 (
     regexp_full_match(_kept[1], '(?i){{ asides() }}')
     or (answer_kind = 'words' or len(_kept) = 1)
     and regexp_matches(_kept[1], '{{ whole(words_of('denials', in_all_languages=true)) }}')
-    or answer_kind = 'words' and len(_kept) = 1 and not _is_bulleted[_first]
-    and (contains(_kept[1], ' ') or regexp_matches(_said, '(?:^|:)\W*\p{Lu}\pL+[.!]'))
+    or {{ stands_alone() }} and regexp_matches(_said, '(?:^|:)\W*\p{Lu}\pL+[.!]')
 )
 {% endmacro %}
+
+{% macro stands_alone() %}answer_kind = 'words' and len(_kept) = 1 and not _is_bulleted[_first]{% endmacro %}
 
 {# It has nothing but numbers, or one letter again and again, or says "word, word" or "word1, word2". #}
 {% macro holds_no_word() %}
