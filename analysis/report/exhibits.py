@@ -47,13 +47,15 @@ class Shown:
     title: str
     caption: str
     query: str
-    reading: str = "Every value is undefined."
+    reading: str = ""
     remarks: list[str] = field(default_factory=list)
     image: str | None = None
     narrow_image: Callable[[], str] | None = field(default=None, compare=False)
     """It draws the figure again for a phone. Only the main figure is worth the time, and the others scroll."""
     table: tuple[list[Cell], list[list[Cell]]] | None = None
     files: dict[str, bytes] = field(default_factory=dict)
+    labels: list[str] = field(default_factory=list)
+    """These are the names in its legend or its headings, which may need the glossary."""
 
 
 def variants_of(exhibit: Exhibit, source: Source) -> Iterator[tuple[str, Row, str]]:
@@ -74,7 +76,7 @@ def sound_rows(exhibit: Exhibit, source: Source, rows: list[Row]) -> tuple[list[
 
 
 def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) -> Iterator[Shown]:
-    """Yields nothing where the study has no data for the exhibit."""
+    """Yields nothing where the study has no data for the exhibit, or no defined value for its chart."""
     for own_name, slots, title in variants_of(exhibit, source):
         data = source.table(exhibit.query, **slots)
         if not (rows := data.to_pylist()):
@@ -88,6 +90,7 @@ def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) 
             shown.reading = exhibit.reading(rows)
         elif isinstance(exhibit.view, Table):
             shown.reading, shown.table = exhibit.reading(rows), exhibit.view.lay_out(rows)
+            shown.labels = [cell.text for cell in shown.table[0]]
             shown.remarks += _settings(rows, {}, exhibit.view.settings)
             if len(rows) > MAX_ROWS:
                 shown.remarks.append(f"The first {MAX_ROWS} of {len(rows):,} rows. The CSV has them all.")
@@ -96,11 +99,14 @@ def show(exhibit: Exhibit, source: Source, palette: Palette, is_complete: bool) 
         else:
             rows = in_view(source, rows) or rows
             shown.remarks += _settings(rows, slots) + _reasons(rows, exhibit.view.value)
-            if usable := defined(rows, exhibit.view.value):
-                shown.reading = exhibit.reading(usable)
-                svg, shown.files[f"figures/{shown.name}.pdf"] = _draw(exhibit.view, rows, palette, is_complete)
-                shown.image = _address(svg)
-                shown.narrow_image = partial(_draw_narrow, exhibit.view, rows, palette, is_complete)
+            if not (usable := defined(rows, exhibit.view.value)):
+                continue
+            shown.reading = exhibit.reading(usable)
+            named = {(column, row.get(column)) for row in rows for column in ("reference", "paradigm", "strategy")}
+            shown.labels = sorted(f"“{name(*each)}”" for each in named)
+            svg, shown.files[f"figures/{shown.name}.pdf"] = _draw(exhibit.view, rows, palette, is_complete)
+            shown.image = _address(svg)
+            shown.narrow_image = partial(_draw_narrow, exhibit.view, rows, palette, is_complete)
         yield shown
 
 

@@ -17,7 +17,7 @@ LEAST_UNITS = 10
 _RELIABILITY = select("reliability", "distinct model, paradigm, condition, is_too_noisy")
 _SPREAD = select("layer_spread", "model, strategy, coalesce(is_masked, false) as is_masked, layer, is_dominated")
 NOISY = "the answers are too noisy"
-DOMINATED = "a few dimensions dominate the states there, which `standardize = true` under [analysis] would mend"
+DOMINATED = "a few dimensions dominate the states there, which the setting analysis.standardize would mend"
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def judge(evidence: Evidence, rows: Rows) -> list[Row]:
     """Returns one family of defined rows, each with `is_tested`, `is_clear` and `allowing`.
 
     The p-values are adjusted by the method of Benjamini and Hochberg, so where nothing is there, a family has a clear
-    row in at most 5% of studies. `allowing` is the clause that says so where it took a row's significance away.
+    row in at most 5% of studies. `allowing` is the clause that says why a row with a small p-value is not clear.
     """
     from scipy.stats import false_discovery_control
 
@@ -136,9 +136,12 @@ def judge(evidence: Evidence, rows: Rows) -> list[Row]:
     )
     judged = []
     for row, p in zip(rows, raw, strict=True):
-        passes_alone = p is not None and p <= SIGNIFICANT and _points_as_claimed(evidence, row)
-        is_clear = passes_alone and bool(adjusted[p] <= SIGNIFICANT + 1e-12)
-        allowing = f", once the {len(tested)} comparisons are allowed for" if passes_alone and not is_clear else ""
+        is_clear, allowing = False, ""
+        if p is not None and p <= SIGNIFICANT:
+            if objection := _objection(evidence, row):
+                allowing = f", since {objection}" if evidence.p_value else ""  # an implied p-value is never printed
+            elif not (is_clear := bool(adjusted[p] <= SIGNIFICANT + 1e-12)):
+                allowing = f", once the {len(tested)} comparisons are allowed for"
         judged.append(row | {"is_tested": p is not None, "is_clear": is_clear, "allowing": allowing})
     return judged
 
@@ -167,12 +170,13 @@ def _p_value(evidence: Evidence, row: Row) -> float | None:
     return float(2 * special.stdtr(freedom, -special.stdtrit(freedom, 0.975) * difference / margin))
 
 
-def _points_as_claimed(evidence: Evidence, row: Row) -> bool:
+def _objection(evidence: Evidence, row: Row) -> str | None:
     """A test can pass a difference that is too small to see, of the other sign, or whose interval holds 0."""
     difference = _difference(evidence, row, evidence.value)
-    end = _nearer_end(evidence, row)
-    return (
-        abs(difference) >= evidence.smallest
-        and difference * (evidence.sign or difference) > 0
-        and (end is None or _difference(evidence, row, end) * difference > 0)
-    )
+    if not difference or abs(difference) < evidence.smallest:
+        return "the effect is too small"
+    if difference * evidence.sign < 0:
+        return "the effect has the opposite sign"
+    if (end := _nearer_end(evidence, row)) and _difference(evidence, row, end) * difference <= 0:
+        return "the 95% interval " + ("does not rule out chance" if evidence.against else "includes 0")
+    return None

@@ -99,8 +99,16 @@ def tests_passed(sentence: str) -> Reading:
     return read
 
 
-def largest_change(rows: Rows, along: str, columns: Columns) -> Row:
-    """Returns the last row of the curve whose r changes most, with its first as `start` and `start_r`."""
-    ends = [(lowest(curve, along), highest(curve, along)) for curve in group(rows, columns).values()]
-    first, last = max(ends, key=lambda pair: abs(pair[1]["r"] - pair[0]["r"]))
-    return last | {"start": first[along], "start_r": first["r"]}
+def largest_change(along: str, columns: Columns, change: str) -> Reading:
+    """`change` is about the last row of the curve whose r changes most, with its first as `start` and `start_r`."""
+
+    def read(rows: Rows) -> str:
+        chosen = behaviour_first(rows)
+        curves = [curve for curve in group(chosen, columns).values() if curve[1:]]
+        if not (ends := [(lowest(curve, along), highest(curve, along)) for curve in curves]):
+            return f"{_scope('Each curve', chosen, rows)} has only one point."
+        first, last = max(ends, key=lambda pair: abs(pair[1]["r"] - pair[0]["r"]))
+        sentence = f"{_scope('The largest change', chosen, rows)} is for {{{columns}}}: {change}."
+        return say(sentence, last | {"start": first[along], "start_r": first["r"]}, rows)
+
+    return read

@@ -4,19 +4,30 @@
 {r_interval}                 " (95% interval 0.36 to 0.46)", or nothing if the row has none
 {p_value}                    p = 0.010
 {n:word}                     1 word, 2 words
-{paradigm}                   forced choice; a list is written as "a, b and c"
+{paradigm}                   forced choice, or a study's own “odd” in quotes; a list is written as "a, b and c"
 {paradigm+condition+model}   the first, and then in brackets those that tell the row from its peers
 """
 
 import re
 
 from semlake.analysis.report.rows import Row, Rows
-from semlake.analysis.report.wording import UNDEFINED, count, describe, listing, name, p_value
+from semlake.analysis.report.wording import PARADIGMS, UNDEFINED, count, describe, listing, name, p_value
 
 
 def say(sentence: str, row: Row, peers: Rows = ()) -> str:
     """Values are never searched for slots, so a user's text belongs in the row and not in the sentence."""
-    return re.sub(r"\{([\w+]+):?([^{}]*)\}", lambda slot: _fill(slot[1], slot[2], row, peers), sentence)
+
+    def fill(slot: re.Match[str]) -> str:
+        is_bare_task = slot[1].partition("+")[0] == "paradigm" and not sentence[: slot.start()].endswith("“")
+        return _fill(slot[1], slot[2], row | {"paradigm": _quoted(row["paradigm"])} if is_bare_task else row, peers)
+
+    return re.sub(r"\{([\w+]+):?([^{}]*)\}", fill, sentence)
+
+
+def _quoted(task: str | list | None) -> str | list | None:
+    if isinstance(task, list):
+        return list(map(_quoted, task))
+    return task if task is None or task in PARADIGMS else f"“{task}”"
 
 
 def _fill(column: str, form: str, row: Row, peers: Rows) -> str:

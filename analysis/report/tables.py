@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from semlake.analysis.report.rows import Columns, Row, Rows, split
-from semlake.analysis.report.wording import UNDEFINED, name, number, percent, varies
+from semlake.analysis.report.wording import CONDITIONS, UNDEFINED, name, number, percent, varies
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
 
 MAX_ROWS = 400
@@ -54,7 +54,7 @@ class Table:
 
 
 def _says_something(rows: Rows, column: str) -> bool:
-    if column == "condition":
+    if column in CONDITIONS:
         return any(row[column] not in (None, DEFAULT_CONDITION) for row in rows)
     if column in ("rank", "is_masked", "seed"):
         return varies(rows, column) or bool(rows[0][column])

@@ -20,11 +20,16 @@ TERMS = {
     "SD": "is the standard deviation.",
     "surprisal": "is how unexpected a word or a text is to a model: the negative logarithm of its probability.",
     "nats": "are units of natural log-probability. Probabilities that differ by 0.1 nats differ by about 10%.",
-    "scored choice": "gives a model a word and a list, and reads from its probabilities which words in the list it "
-    "finds most related.",
+    "scored choice": "gives a model a word, and reads from its probabilities how likely each of several other words "
+    "is as the answer. The model writes nothing.",
+    "forced choice": "shows a word and a list, and asks which words in the list are most related to it.",
+    "free association": "shows a word, and asks for the words that it brings to mind.",
+    "all controls": "are the simple explanations that the study could measure, such as that two words share a "
+    "category or are spelled alike.",
+    "“meaning”": "is the context that shows a word in the question “What is the meaning of the word …?”",
     "task_fa": "is the context that shows a word in the prompt for free association.",
     "task_fc": "is the context that shows a word in the prompt for forced choice.",
-    "consensus": "is the mean similarity of two words in the layers of the other families of models.",
+    "consensus": "is the mean similarity of two words in the layers of the study's other models.",
     "embeddings": "are the weights with which a model reads a word in (input) and scores it as an answer (output).",
     "BERT": "is an encoder model whose word vectors serve as a reference.",
 }

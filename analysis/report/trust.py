@@ -16,13 +16,13 @@ EARLIER_DATES = f"""
     ) >= {DATES_IN_VIEW}"""
 """Only complete dates push earlier ones out of view, so that weeks without answers hide nothing."""
 LEFT_OUT_OF_MEANS = "Untrained twins, answers that are too noisy, and dominated layers are left out."
-_TWINS = "select model from models where study = $study and twin_of is not null"
+TWINS = "select model from models where study = $study and twin_of is not null"
 _MEASURED = "(select model from reliability where study = $study)"
 
 
 def admitted(source: Source, query: str) -> list[Row]:
     """Returns the rows that findings and verdicts may use. An untrained twin is a control, and never a subject."""
-    return _without(source.rows(_TWINS), in_view(source, source.rows(query)), "model", "other_model")
+    return _without(source.rows(TWINS), in_view(source, source.rows(query)), "model", "other_model")
 
 
 def subjects(source: Source) -> list[str]:
@@ -62,7 +62,7 @@ def undominated(table: str) -> str:
 def may_be_averaged(value: str) -> str:
     """Returns SQL for the rows about a `reference` that pass the gate, and are of no twin. Undefined values stay."""
     return f"""({value} is null or n_words >= {LEAST_UNITS}) and ({is_reliable("reference")})
-        and model not in ({_TWINS})"""
+        and model not in ({TWINS})"""
 
 
 def unmarked(reading: Callable[[Rows], str]) -> Callable[[Rows], str]:

@@ -65,6 +65,7 @@ _NAMES: dict[str, dict[Any, str]] = {
 }
 """Only these columns are translated, so a model or a class called `bert` keeps its name."""
 
+CONDITIONS = ("condition", "other_condition")
 _ANSWERS = ("example", "before", "after")
 _MEANING_OF_NULL = {"rank": "unconfined", "dimensions": "whole"}
 _PREFIXES = {"rank": "rank ", "layer": "layer ", "seed": "seed ", "strength": "strength ", "day": "day "}
@@ -136,14 +137,16 @@ def varies(rows: Rows, column: str) -> bool:
 def describe(row: Row, rows: Rows, columns: Columns) -> str:
     """Names a row among its peers: its first column, then in brackets the others that tell it apart.
 
-    The default condition goes without saying.
+    The default condition goes without saying. Where a row compares two conditions, any other is always named.
     """
     first, *others = split(columns)
-    others = [
-        column for column in others if column in row and (column, row[column]) != ("condition", DEFAULT_CONDITION)
-    ]
-    details = [name(column, row[column]) for column in others if varies(rows, column)]
-    detail = ", ".join(filter(None, details))
+    details = []
+    for column in (column for column in others if column in row):
+        if column not in CONDITIONS:
+            details += [name(column, row[column])] * varies(rows, column)
+        elif row[column] != DEFAULT_CONDITION and ("other_condition" in row or varies(rows, column)):
+            details.append(name(column, row[column]))
+    detail = ", ".join(filter(None, dict.fromkeys(details)))
     return name(first, row[first]) + (f" ({detail})" if detail else "")
 
 

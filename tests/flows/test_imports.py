@@ -70,4 +70,6 @@ def test_imported_trials_are_no_leftovers_and_are_not_pooled_with_a_models(copie
         each for each in tell(Source(Lake(semlake_.lake).sql, "tiny"), quality).sentences if "free" in each
     )
     assert collected.startswith("In 96 trials of free association, ")
-    assert imported.startswith("In 2 trials of free association, the share of usable answers was 100.0% for people")
+    assert imported.startswith(
+        "In 2 trials of free association, the usable share of the words asked for was 100.0% for people"
+    )

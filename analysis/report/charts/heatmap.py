@@ -88,7 +88,8 @@ class Shades(Heatmap):
             xs, ys = (sorted({row[column] for row in own}) for column in (self.x, self.y))
             axes.imshow(self._cells(own, xs, ys), _SHADES, vmin=-1, vmax=1, aspect="auto", interpolation="none")
             if crossed := [(xs.index(row[self.x]), ys.index(row[self.y])) for row in own if row.get("is_dominated")]:
-                axes.plot(*zip(*crossed, strict=True), "x", color="#eab98f", markersize=3, markeredgewidth=0.8)
+                for colour, width in (("white", 2.4), (INK, 1)):  # the outline shows on dark cells
+                    axes.plot(*zip(*crossed, strict=True), "x", color=colour, markersize=4.5, markeredgewidth=width)
             for axis, keys in ((axes.xaxis, xs), (axes.yaxis, ys)):
                 every = 1 + (len(keys) - 1) // 6
                 axis.set_ticks(range(0, len(keys), every), map(str, keys[::every]))

@@ -1,6 +1,6 @@
 """A grid of line charts on one vertical scale."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -48,7 +48,11 @@ class Lines(Chart):
     """It names two columns and what lies between them. By default that is the value's interval, if the query has it."""
 
     def draw(self, rows: Rows, palette: Palette) -> Figure:
-        require_unique(rows, self.blocks, self.panels, self.colour, self.dash, self.x)
+        places = self.blocks, self.panels
+        require_unique(rows, *places, self.colour, self.dash, self.x)
+        if self.band == PERMUTED and len(group(rows, *places, self.colour)) > len(group(rows, *places)):
+            # A line that ran through another's band would look like chance.
+            return replace(self, panels=f"{self.colour}+{self.panels}").draw(rows, palette)
         colour, dash = colours(rows, self.colour, palette), variants(rows, self.dash, "linestyle")
         guides = [column for column in _GUIDES if column in rows[0] and defined(rows, column)]
         entries = legend_entries(rows, self.colour, colour) + legend_entries(rows, self.dash, dash)

@@ -28,7 +28,10 @@ _METHOD = (
     "Intervals are 95% jackknife intervals that left out one word or text at a time. Layers were told from the best "
     "one by intervals that held for all their differences at once."
 )
-_CONSENSUS = " The consensus was the mean of these cosines over the undominated layers of the other families' models."
+_CONSENSUS = (
+    " A model's consensus was the mean of these cosines over the undominated layers of other trained models in the "
+    "study, but for any that were declared to be of its family."
+)
 TOPIC.method(
     Rsa,
     lambda source: _METHOD + _CONSENSUS * bool(source.rows(select("rsa", "distinct model", "reference = 'consensus'"))),
@@ -267,16 +270,27 @@ _OF_OTHERS = select(
 )
 
 
-@TOPIC.finding(_OF_OTHERS, evidence=MATCH, rank=125)
-def other_references(rows: Rows) -> Statements:
+_WITH_STATES = (
+    "select model from rsa_means where study = $study union select model from layer_spread where study = $study"
+)
+_SMALL_CONSENSUS = {
+    2: " Here the consensus is only the other model.",
+    3: " Here the consensus is at most the two other models.",
+}
+
+
+@TOPIC.finding(_OF_OTHERS, _WITH_STATES, evidence=MATCH, rank=125)
+def other_references(rows: Rows, models: Rows) -> Statements:
     for same in ranked(rows)[:MOST_TOLD]:
         clear = where(same, is_clear=True)
         yield Statement(
-            "The hidden states of {whose} match {the}{reference} at r = {extent}, averaged over layers.{but}"
+            "The hidden states of {whose} match {the}{reference} at r = {extent}, averaged over layers.{few}{but}"
             if clear
-            else "The hidden states of {whose} show no clear match with {the}{reference}{allowing}: r is {extent}.",
+            else "The hidden states of {whose} show no clear match with {the}{reference}{allowing}: "
+            "r is {extent}.{few}",
             told(same, "r"),
             claims=clear,
-            the="the " * (same[0]["reference"] == "consensus"),
+            the="the " * (is_consensus := same[0]["reference"] == "consensus"),
+            few=_SMALL_CONSENSUS.get(len(models), "") * is_consensus,
         )
         yield _summary(same)

@@ -4,7 +4,7 @@ from semlake.analysis.report.readings import about, by_model, named, span
 from semlake.analysis.report.repairs import REPAIRED, SERIES
 from semlake.analysis.report.rows import Rows, alike, defined, group, highest, select, where
 from semlake.analysis.report.topics import Evidence, Lines, Statement, Statements, Table, Topic, say
-from semlake.analysis.report.wording import listing
+from semlake.analysis.report.wording import PARADIGMS, listing
 
 TOPIC = Topic(
     "The models' answers",
@@ -16,10 +16,10 @@ TOPIC = Topic(
 
 def _read_trials(rows: Rows) -> str:
     totals = [
-        say("{n} of {paradigm+condition}", same[0] | {"n": int(sum(row["trials"] for row in same))}, rows)
+        say("{n:trial} of {paradigm+condition}", same[0] | {"n": int(sum(row["trials"] for row in same))}, rows)
         for same in group(rows, "paradigm+condition").values()
     ]
-    return f"Trials, over all who answered: {listing(totals)}."
+    return f"These rows cover {listing(totals)}."
 
 
 def _read_compliance(rows: Rows) -> str:
@@ -62,9 +62,10 @@ TOPIC.show(
 TOPIC.show(
     "compliance",
     "Compliance",
-    "The share of trials with a full, valid answer: at the first attempt and at the last under the strict "
-    "reading, and at the last with repairs. A forced answer was constrained to the candidates, so it complies whatever "
-    "the model would have written. Scored choice generates no text, so it has no row.",
+    "The share of trials whose answer has the format that was asked for: at the first attempt and at the last under "
+    "the strict reading, and at the last with repairs. In free association the strict reading allows repeats, so one "
+    "word five times complies. A forced answer was constrained to the candidates, so it complies whatever the model "
+    "would have written. Scored choice generates no text, so it has no row.",
     select(
         "compliance",
         "model, paradigm, condition, trials, attempts, initial_compliance, final_compliance, repaired_compliance, "
@@ -151,8 +152,9 @@ _USABLE = """
 
 @TOPIC.finding(_USABLE, REPAIRED, per="paradigm+condition+imported", rank=200)
 def quality(rows: Rows, repaired: Rows) -> Statements:
-    sentence = "In {n:trial} of {paradigm+condition}, the share of usable answers was {usable}."
+    sentence = "In {n:trial} of {paradigm+condition}, the usable share of the {asked} asked for was {usable}."
     slots = {"n": sum(row["trials"] for row in rows), "usable": by_model(rows, "usable_share", ".1%")}
+    slots["asked"] = "words" if rows[0]["paradigm"] in PARADIGMS else "responses"
     leaning = [row for row in defined(rows, "strict_share") if alike(repaired, row, SERIES)]
     if leaning:
         sentence += " Without repairs it was {strictly}."

@@ -1,10 +1,8 @@
 """How the match with the states changes over training."""
 
-from semlake.analysis.report.readings import behaviour_first, largest_change
-from semlake.analysis.report.rows import Rows
-from semlake.analysis.report.topics import Lines, Topic, say
+from semlake.analysis.report.readings import largest_change
+from semlake.analysis.report.topics import Lines, Topic
 from semlake.analysis.report.topics.alignment import MATCH
-from semlake.analysis.report.wording import PARADIGMS
 from semlake.analysis.steps.rsa import Rsa
 
 TOPIC = Topic(
@@ -14,18 +12,6 @@ TOPIC = Topic(
     steps=(Rsa,),
     place=120,
 )
-
-
-def _read_steps(rows: Rows) -> str:
-    last = largest_change(behaviour_first(rows), "step", "reference+condition+family+strategy")
-    return say(
-        "{the} largest change is for {reference+condition+family+strategy}: from {start_r} at step {start} to {r} at "
-        "step {step}.",
-        last | {"the": "For behaviour, the" if last["reference"] in PARADIGMS else "The"},
-        rows,
-    )
-
-
 TOPIC.show(
     "rsa-by-step",
     "RSA by training step",
@@ -43,7 +29,9 @@ TOPIC.show(
             where study = $study
             order by all
             """,
-    _read_steps,
+    largest_change(
+        "step", "reference+condition+family+strategy", "from {start_r} at step {start} to {r} at step {step}"
+    ),
     Lines(
         "r",
         "mean RSA (r)",

@@ -61,9 +61,11 @@ _ALONE = """
     order by all
     """
 _CONTROL = Evidence("the control “{control}” for {model+strategy}", "control_r")
-_LEFT = Evidence("the controlled match of {model+strategy} with {reference+condition}", "partial_r", answers=ANSWERS)
+_LEFT = Evidence(
+    "the controlled match of {model+strategy} with {reference+condition+control}", "partial_r", answers=ANSWERS
+)
 _GAIN = Evidence(
-    "the prediction of the single choices of {subject} in {paradigm+condition}",
+    "the prediction of the single choices of {subject} in {paradigm+condition} from {model+strategy}",
     "gain",
     layers=("model+strategy+layer",),
     p_value="p_value",
@@ -71,7 +73,7 @@ _GAIN = Evidence(
 )
 _FEW_CHOICES = f"if(n_choices < {LEAST_UNITS}, 'there are fewer than {LEAST_UNITS} choices', null) as doubt"
 _TWIN = Evidence(
-    "the comparison of {model+strategy} with its untrained copy",
+    "the comparison of {model+strategy} with its untrained copy for {source+condition+probe}",
     "difference",
     n="n_items",
     unit="item",
@@ -127,7 +129,8 @@ TOPIC.show(
     "learning. For the GDV, lower is better. Bands are 95% intervals.",
     """
     select model, twin, strategy, is_masked, layer, concat_ws(' · ', reference, condition, label, probe) as score,
-        trained, untrained, difference, difference_low, difference_high, n_items, reference, condition, reason
+        trained, untrained, difference, difference_low, difference_high, n_items, reference, condition, reason,
+        coalesce(reference, label) as source
     from twin_differences where study = $study and layer is not null and measure = $measure
     order by all
     """,
@@ -147,7 +150,7 @@ def _partials(condition: str) -> str:
 
 @TOPIC.finding(
     _partials("reference = 'scored_choice' and control in ('layer_0', 'output_embedding')"),
-    evidence=Evidence(_CONTROL.what, "partial_r", answers=ANSWERS),
+    evidence=_LEFT,
     rank=21,
 )
 def embeddings(rows: Rows) -> Statements:
@@ -185,8 +188,8 @@ def embeddings(rows: Rows) -> Statements:
 def explanations(rows: Rows) -> Statements:
     clear = where(same := ranked(rows)[0], is_clear=True)
     yield Statement(
-        "In {whose}, {reference+condition} keeps r = {extent} once all controls are taken out together. That may "
-        "still be what such crude controls miss.{but}"
+        "In {whose}, {reference+condition} keeps r = {extent} once all controls are taken out together. Each is "
+        "crude, so some of that may still have a simple cause.{but}"
         if clear
         else "In {whose}, {reference+condition} keeps no clear match with the states once all controls are taken out "
         "together{allowing}: r is {extent}.",
@@ -233,7 +236,7 @@ def choices(rows: Rows) -> Statements:
 
 _TWINS = select(
     "twin_differences",
-    "*, if(condition is null, reference, null) as matrix",
+    "*, if(condition is null, reference, null) as matrix, coalesce(reference, label) as source",
     where="layer is null and is_masked is not true",
 )
 _SCORES = {"rsa": "r with {reference+condition}", "gdv": "GDV for “{label}”", "f1": "F1 for “{label}”"}

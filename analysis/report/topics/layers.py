@@ -65,7 +65,7 @@ _EITHER_IS_DOMINATED = " or ".join(is_dominated("layer_alignment", prefix=each) 
 
 def _alignment(value: str) -> Evidence:
     return Evidence(
-        "the comparison of the layers of {model} with those of {other_model}",
+        "the comparison of the layers of {model+strategy} with those of {other_model}",
         value,
         n="n_items",
         unit="item",
@@ -104,8 +104,7 @@ def _show(value: str, title: str, caption: str) -> None:
 _show(
     "cka",
     "Overall geometry (CKA)",
-    "Centred kernel alignment (CKA) is 1 for two layers that differ only by a rotation and a scale, and about 0 for "
-    "unrelated ones.",
+    "Two layers that differ only by a rotation and a scale count as the same.",
 )
 _show("mutual_knn", "Shared neighbours", "The share of an item's 10 nearest neighbours that both layers agree on.")
 TOPIC.show(
@@ -129,7 +128,7 @@ def dominated(rows: Rows) -> Statements:
     if all(row["is_dominated"] for row in rows):
         yield Statement(
             "A few dimensions dominate every layer, so no finding rests on the similarities of the hidden states. Set "
-            "`standardize = true` under [analysis] and run the study again: no model needs to run.",
+            "standardize = true under [analysis] and run the study again: no model needs to run.",
             rows[0],
             is_warning=True,
         )
@@ -143,7 +142,7 @@ def dominated(rows: Rows) -> Statements:
                 "A few dimensions dominate {layers} of "
                 + ("{model}" if is_alike else "{model+strategy+is_masked}")
                 + ", where three hold {up_to}{top_share:.0%} of the variance. No finding rests on the similarities "
-                "there, unless you set `standardize`.",
+                "there, unless you set analysis.standardize.",
                 highest(same, "top_share"),
                 layers=layer_set(list({row["layer"] for row in same})),
                 up_to="up to " * (len(same) > 1),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from semlake.analysis.report.readings import behaviour_first
 from semlake.analysis.report.rows import REASONS, Rows, group, highest, lowest, select, where
-from semlake.analysis.report.topics import Lines, Table, Topic, say
+from semlake.analysis.report.topics import Evidence, Lines, Table, Topic, say
 from semlake.analysis.report.topics.alignment import MATCH
 from semlake.analysis.report.trust import LEFT_OUT_OF_MEANS, may_be_averaged, undominated
 from semlake.analysis.report.wording import count
@@ -96,7 +96,7 @@ TOPIC.show(
     "Nearest first. A row with a layer comes from the hidden states.",
     f"""
     select model, cue, coalesce(paradigm, strategy) as source, condition, layer,
-        list(neighbor order by rank) as neighbors
+        list(neighbor order by rank) as neighbors, count(*) as n_neighbors
     from {undominated("neighbors")} where study = $study and model = $model
     group by all
     order by cue, layer nulls first, source, condition
@@ -104,4 +104,11 @@ TOPIC.show(
     _read_examples,
     Table("cue | source: In | condition | layer | neighbors: Neighbours"),
     each=select("neighbors", "distinct model"),
+    evidence=Evidence(
+        "the neighbours in {source+condition}",
+        "neighbors",
+        n="n_neighbors",
+        least=1,
+        answers=("model+source+condition",),
+    ),
 )

@@ -3,7 +3,7 @@
 from typing import Any
 
 from semlake.analysis.inputs.runs import LEAST_RELIABILITY
-from semlake.analysis.report.readings import among, named, peak, span, strongest, unless_clear
+from semlake.analysis.report.readings import Reading, among, named, peak, span, strongest, unless_clear
 from semlake.analysis.report.repairs import REPAIRED, SERIES, strictly
 from semlake.analysis.report.rows import Row, Rows, Source, select, where
 from semlake.analysis.report.topics import Dots, Evidence, Lines, Statement, Statements, Table, Topic
@@ -33,7 +33,8 @@ _OTHER_SERIES = "other_model+paradigm+other_condition"
 _MATCH = Evidence("the match of {model} in {paradigm+condition} with {reference+strategy}", "r", answers=(SERIES,))
 _PAIR = "the comparison of {model+condition} with {other_model+other_condition} in {paradigm}"
 _ALIKE = Evidence(_PAIR, "r", answers=(SERIES, _OTHER_SERIES))
-_UNLIKE = Evidence(_PAIR, "divergence", n="n_cues", unit="cue", answers=_ALIKE.answers, p_value="p_value")
+_UNLIKE = Evidence(_PAIR, "divergence", n="n_cues", unit="cue", p_value="p_value")
+"""Its test permutes runs, so it allows for their noise and needs no reliable similarities."""
 # Answers have a reliability only if they make a matrix of words, and imported ratings only if they name their raters.
 _RATINGS = f"""(
     select *, if(is_rating or layer is not null, null, condition) as sampled_condition,
@@ -47,19 +48,20 @@ _RATINGS = f"""(
         using (study, model, paradigm, condition)
 )"""
 _RHO = Evidence(
-    "the correlation of {model+paradigm+condition} with the ratings “{ratings}”",
+    "the correlation of {model+paradigm+condition+strategy} with the ratings “{ratings}”",
     "rho",
     n="n_pairs",
     unit="rated item",
     answers=("model+paradigm+sampled_condition",),
     sign=0,
 )
+_SIDES = "paradigm | model: One | condition: Its condition | other_model: The other | other_condition: Its condition"
 _OF_RATINGS = "paradigm, condition, rho, rho_low, rho_high, n_pairs, reason, sampled_condition, doubt"
 
 
-def _read_comparisons(rows: Rows) -> str:
-    pairs = named(rows, "{model+condition} with {other_model+other_condition}")
-    return span("The correlation", "r", "name+paradigm")(pairs)
+def _read_pairs(subject: str, value: str) -> Reading:
+    label = "{model+condition} with {other_model+other_condition}"
+    return lambda rows: span(subject, value, "name+paradigm")(named(rows, label))
 
 
 def _comparisons_method(source: Source) -> str:
@@ -103,16 +105,25 @@ TOPIC.show(
 TOPIC.show(
     "behavior-comparisons",
     "Behaviour against behaviour",
-    "Models, people and conditions in one paradigm. The ceiling is the highest r that their noise allows. A small "
-    "p-value says that they give different responses, however alike their geometry is.",
+    "Models, people and conditions in one paradigm. The ceiling is the highest r that their noise allows.",
     select("behavior_comparisons", "* exclude (study, is_complete)"),
-    _read_comparisons,
-    Table(
-        "paradigm | model: One | condition: Its condition | other_model: The other | other_condition: Its condition | "
-        "r: r | ceiling | p_value",
-        settings="condition+other_condition",
-    ),
+    _read_pairs("The correlation", "r"),
+    Table(f"{_SIDES} | r: r | ceiling"),
     evidence=_ALIKE,
+)
+TOPIC.show(
+    "response-comparisons",
+    "Responses against responses",
+    "The divergence is 0 for the same responses, and 1 for none in common. Noise raises it too, so only a small "
+    "p-value says that the responses differ.",
+    select(
+        "behavior_comparisons",
+        "paradigm, model, condition, other_model, other_condition, divergence, p_value, n_cues",
+        "divergence is not null",
+    ),
+    _read_pairs("The divergence", "divergence"),
+    Table(f"{_SIDES} | divergence | p_value"),
+    evidence=_UNLIKE,
 )
 TOPIC.show(
     "ratings-by-layer",
@@ -144,7 +155,11 @@ _BESIDE_IMPORTED = """
     order by all"""
 _TESTED_BESIDE_IMPORTED = f"from ({_BESIDE_IMPORTED}) where p_value is not null"
 _RATED = select(_RATINGS, where="layer is null and is_rating")
-_BEHAVIOUR_ONLY = select("behavior_rsa", where=f"not {_HAS_STATES}")
+# Where a model has states, the built-in references serve to predict those, and only the study's own are told here.
+_REFERENCES = f"""
+    select *, {_HAS_STATES} as has_states, reference not in ('consensus', 'bert', 'fasttext') as is_own
+    from behavior_rsa where study = $study and (is_own or not has_states)
+    order by all"""
 
 
 def _about(sentence: str, row: Row, rows: Rows, **slots: Any) -> Statement:
@@ -195,14 +210,16 @@ def ratings(rows: Rows, repaired: Rows) -> Statements:
     )
 
 
-@TOPIC.finding(_BEHAVIOUR_ONLY, REPAIRED, evidence=_MATCH, per="model", rank=140)
-def behaviour_only(rows: Rows, repaired: Rows) -> Statements:
+@TOPIC.finding(_REFERENCES, REPAIRED, evidence=_MATCH, per="model", rank=140)
+def references(rows: Rows, repaired: Rows) -> Statements:
     best = strongest(rows, "r")
     yield _about(
-        "In {paradigm+condition}, the answers of {model} (behaviour only) {match} {reference+strategy}: "
+        "In {paradigm+condition}, the answers of {model}{only} {match} {reference+strategy}: "
         "r = {r}{r_interval}{allowing}.",
         best,
         rows,
+        only="" if best["has_states"] else " (behaviour only)",
         match="match" if best["is_clear"] else "do not clearly match",
+        summary=("{paradigm+condition} against {reference}", "r = {r}" + unless_clear(best), "0 with no relation"),
         strictly=strictly([best], "r", repaired).sentence,
     )

@@ -55,7 +55,7 @@ _TRIPLETS = select(
     "strict_accuracy, n_distinct, is_dominated, " + _FEW_WORDS,
 )
 _AS_LAYER = Evidence(
-    "the odd ones out of {subject+condition} in “{paradigm}” against the states of {model}",
+    "the odd ones out of {subject+condition} in “{paradigm}” against the states of {model+strategy}",
     "accuracy",
     n="n_distinct",
     unit="triplet",
@@ -77,7 +77,7 @@ _BEST_LAYERS = f"""
     qualify row_number() over (partition by label, strategy, is_masked, model order by r2 desc nulls last, layer) = 1
     order by all"""
 _PREDICTED = Evidence(
-    "the prediction of “{label}” from {model+strategy}",
+    "the prediction of “{label}” from {model+strategy+is_masked}",
     "r2",
     n="n_items",
     unit="item",

@@ -1,7 +1,7 @@
 """How noisy behaviour is, how far it depends on the wording, and how many trials it takes."""
 
-from semlake.analysis.report.readings import about, by_model, largest_change, span
-from semlake.analysis.report.rows import REASONS, Row, Rows, Source, defined, lowest, select, where
+from semlake.analysis.report.readings import by_model, largest_change, span
+from semlake.analysis.report.rows import REASONS, Row, Rows, Source, defined, group, lowest, select, where
 from semlake.analysis.report.topics import Evidence, Lines, Statement, Statements, Table, Topic
 from semlake.analysis.report.trust import undominated
 from semlake.analysis.report.wording import listing
@@ -16,7 +16,8 @@ TOPIC = Topic(
     place=50,
 )
 _HALVES = """
-    select model, paradigm, condition, measure, reliability, is_too_noisy, runs_needed, items, is_text, is_imported
+    select model, paradigm, condition, measure, reliability, is_too_noisy, runs_needed, items, is_text, is_imported,
+        reason
     from reliability left join paradigms using (study, model, paradigm, condition)
     where study = $study and is_too_noisy is not null
     order by all"""
@@ -81,8 +82,8 @@ TOPIC.show(
     "Reliability and noise ceilings",
     "Reliability, from 0 to 1, is how well two halves of the runs agree, corrected to their full number. It covers "
     "only the sampling of answers and the shuffling of lists, and never the wording. Under 0.5, written answers are "
-    "too noisy for a finding. The noise ceiling, the square root of the reliability, is the highest RSA to expect. "
-    "Beside it is the best RSA of any layer and strategy.",
+    "too noisy for a finding. Probabilities are not sampled, so they are always used. The noise ceiling, the square "
+    "root of the reliability, is the highest RSA to expect. Beside it is the best RSA of any layer and strategy.",
     f"""
     select model, paradigm, condition, measure, runs, r, reliability, noise_ceiling, runs_needed,
         case when is_too_noisy then 'too noisy' when reliability is not null then 'usable' end as verdict,
@@ -125,10 +126,10 @@ TOPIC.show(
     group by all
     order by all
     """,
-    about(
-        lambda rows: largest_change(rows, "runs", "paradigm+condition+model+strategy+measure"),
-        "The largest change is for {model} in {paradigm+condition+strategy+measure}: RSA goes from {start_r} to {r} "
-        "as the runs go from {start:g} to {runs:g}.",
+    largest_change(
+        "runs",
+        "paradigm+condition+model+strategy+measure",
+        "RSA goes from {start_r} to {r} as the runs go from {start:g} to {runs:g}",
     ),
     Lines("r", "RSA (r)", "model", "measure", x="runs", x_scale="log", blocks="strategy", panels="paradigm+condition"),
     evidence=Evidence("{paradigm+condition} of {model}", "r", answers=("model+paradigm+condition",)),
@@ -199,4 +200,11 @@ def reliable(rows: Rows) -> Statements:
             known[0],
             values=by_model(known, "reliability"),
             varied=_varied(known[0]),
+        )
+    for same in group(defined(where(rows, is_too_noisy=False, reliability=None), "reason"), "reason").values():
+        yield Statement(
+            "The reliability of {paradigm+condition} is undefined for {whose}: {reason}. Its results are used, but "
+            "noise may have weakened them.",
+            same[0],
+            whose=listing([row["model"] for row in same]),
         )

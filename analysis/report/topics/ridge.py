@@ -76,7 +76,8 @@ def _over_layers(value: str, features: str) -> str:
         from per_layer
         group by all
     )
-    select statistic, features, condition, model, strategy, {value}, n_seeds, n_test_words, reason, doubt
+    select statistic, features, condition, model, strategy, {value}, n_seeds, n_test_words, doubt,
+        coalesce(reason, if({value} is null, 'there is no baseline to compare with', null)) as reason
     from summary unpivot include nulls ({value} for statistic in (mean, maximum, minimum))
     order by all
     """
@@ -89,7 +90,7 @@ def _heatmap(value: str, key: str) -> Heatmap:
 def _read_sets(rows: Rows) -> str:
     if used := {predictor for row in where(rows, features="baseline") for predictor in row["predictors"] or ()}:
         return say("The baseline draws on {predictors}.", {"predictors": sorted(used)})
-    return "This study has no predictor for the baseline."
+    return "This study has no word vectors and no other models for a baseline, so what the answers add is undefined."
 
 
 def _read_centring(rows: Rows) -> str:

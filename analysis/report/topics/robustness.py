@@ -39,8 +39,9 @@ TOPIC.method(Strata, _strata_method)
 
 TOPIC.show(
     "rsa-by-svd-size",
-    "RSA by weighting and SVD size",
-    f"The mean over layers, then over models. A number is the dimensions that the SVD keeps. {LEFT_OUT_OF_MEANS}",
+    "RSA by the treatment of the counts",
+    "The mean over layers, then over models. If a treatment has a number, the counts were reduced to that many "
+    f"dimensions. {LEFT_OUT_OF_MEANS}",
     f"""
     with per_model as (
         select strategy, reference, condition, weighting, dimensions, model, avg(r) as r, {REASONS}

@@ -1,9 +1,10 @@
 """Whether behaviour tells of its own model."""
 
 from semlake.analysis.report.readings import span
-from semlake.analysis.report.rows import Rows, group, highest, where
+from semlake.analysis.report.rows import Rows, group, highest, select, where
 from semlake.analysis.report.several import extent
 from semlake.analysis.report.topics import Evidence, Heatmap, Statement, Statements, Table, Topic
+from semlake.analysis.report.trust import TWINS
 from semlake.analysis.report.wording import count
 from semlake.analysis.steps.specificity import Specificity
 
@@ -33,6 +34,7 @@ _ADVANTAGES = """
     from specificity_advantage as own where study = $study and n_models > 1
     order by all
     """
+_TRAINED = f"model not in ({TWINS}) and behavior_model not in ({TWINS})"
 _ADVANTAGE = Evidence("the advantage of a model's own answers in {paradigm+condition+strategy}", "advantage")
 
 
@@ -64,12 +66,12 @@ TOPIC.show(
 TOPIC.show(
     "specificity",
     "Every model's behaviour against every model's states",
-    "Mean RSA over layers. A whole row or column can be high because that model is less noisy, so the "
-    "advantage above is the test.",
-    """
+    "Mean RSA over layers. A whole row or column can be high because that model is less noisy, so this is no "
+    "test. Untrained twins are left out.",
+    f"""
     select strategy, paradigm, condition, behavior_model, model,
         r, r_low, r_high, delta_r2, partial_r, n_words, reason
-    from specificity where study = $study and strategy = $strategy
+    from specificity where study = $study and strategy = $strategy and {_TRAINED}
     order by all
     """,
     _read_matrix,
@@ -80,9 +82,9 @@ TOPIC.show(
         "behavior_model",
         panels="paradigm+condition",
     ),
-    each="select distinct strategy from specificity where study = $study and model <> behavior_model order by all",
+    each=select("specificity", "distinct strategy", f"model <> behavior_model and {_TRAINED}"),
     evidence=Evidence(
-        "the match of {paradigm+condition+behavior_model} with the states of {model}",
+        "the match of {paradigm+condition+behavior_model} with the states of {model+strategy}",
         "r",
         answers=("behavior_model+paradigm+condition",),
     ),

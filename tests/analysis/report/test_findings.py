@@ -307,8 +307,8 @@ def test_the_usable_share_is_given_for_each_model_and_also_strictly(tables):
         tables.add("usable_associations", who, reading="strict", is_counted=False, usable_share=0.2)
     tables.add("repairs", who, reading="repaired", outcome="repaired", n=40)
     assert sentences(tables) == [
-        "In 40 trials of free association, the share of usable answers was 60.0% for b and 90.0% for a. Without "
-        "repairs it was 20.0% for b."
+        "In 40 trials of free association, the usable share of the words asked for was 60.0% for b and 90.0% for a. "
+        "Without repairs it was 20.0% for b."
     ]
 
 
@@ -354,3 +354,34 @@ def test_a_gain_helps_only_if_it_shows_and_its_interval_is_above_zero(tables, ga
     who = {"model": "a", "subject": "a", "paradigm": "odd", "condition": "default", "layer": 1}
     tables.add("choice_fits", who, gain=gain, gain_low=low, gain_high=0.2, p_value=0.01, n_words=64)
     assert sentences(tables)[0].startswith(f"The states of a {verb} ")
+
+
+def test_what_is_withheld_is_told_from_what_stands(tables):
+    for condition in ("default", "steered"):
+        who = {"model": "a", "paradigm": "free_association", "reference": "free_association", "condition": condition}
+        tables.add("reliability", who, is_too_noisy=condition == "steered")
+        tables.add("twin_differences", who, tables.fit(0.4, "difference"), measure="rsa", trained=0.5, n_items=64)
+    [(what, _)] = findings(Source(tables.sql, tables.study)).withheld
+    assert what == "the comparison of a with its untrained copy for free association (steered)"
+
+
+def test_one_shuffle_is_used_with_a_caveat_and_states_hide_no_match_with_norms(tables):
+    who = {"model": "a", "paradigm": "scored_choice", "condition": "default"}
+    tables.add("reliability", who, is_too_noisy=False, reason="one run has no halves")
+    tables.add("rsa", model="a", layer=1)
+    for reference, r in (("usf", 0.36), ("consensus", 0.8)):
+        tables.add("behavior_rsa", who, tables.fit(r), reference=reference)
+    match, caveat = sentences(tables)
+    assert match.startswith("In scored choice, the answers of a match usf: r = 0.3")
+    assert "undefined for a: one run has no halves. Its results are used" in caveat
+
+
+def test_a_consensus_of_one_model_is_called_that(tables):
+    for model in "ab":
+        add_mean(tables, "consensus", 0.8, model, condition=None)
+    assert sentences(tables)[0].endswith("Here the consensus is only the other model.")
+
+
+def test_a_task_of_the_study_is_in_quotes_once():
+    assert say("{paradigm}, “{paradigm}”", {"paradigm": "odd"}) == "“odd”, “odd”"
+    assert say("{paradigm}", {"paradigm": ["odd", "forced_choice"]}) == "“odd” and forced choice"

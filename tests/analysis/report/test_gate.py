@@ -84,3 +84,12 @@ def test_one_small_p_value_among_many_is_not_clear_and_the_row_says_why():
     assert all(row["is_clear"] for row in judge(evidence, [{"r": 0.1, "p": 0.01}] * 30))
     with pytest.raises(ValueError, match="did not pass"):
         Statement("It does.", rows[0], claims=rows[:1])
+
+
+@pytest.mark.parametrize(
+    ("r", "low", "why"),
+    [(0.1, -0.01, "95% interval includes 0"), (0.001, 0.0005, "effect is too small"), (-0.1, -0.2, "opposite sign")],
+)
+def test_a_small_p_value_that_is_not_clear_says_why(r, low, why):
+    [row] = judge(Evidence("it", "r", p_value="p", smallest=0.005), [{"r": r, "r_low": low, "p": 0.01}])
+    assert not row["is_clear"] and row["allowing"].endswith(why)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from semlake.analysis.report import exhibits
-from semlake.analysis.report.charts import Dots, Lines
+from semlake.analysis.report.charts import PERMUTED, Dots, Lines
 from semlake.analysis.report.charts.style import colours, study_palette
 from semlake.analysis.report.render import findings, render_report
 from semlake.analysis.report.rows import Source
@@ -134,9 +134,11 @@ def test_null_is_undefined_with_its_reason(tables):
     tables.add("reliability", model="a", paradigm="forced_choice", measure="retest", reason="imported")
     report, page = render(tables)
     assert report.headlines == ["No finding rests on the match of a with forced choice: no usable response."]
-    assert "1 value undefined, and not drawn: no usable response." in page
+    assert "exhibit-rsa-" not in page
     assert re.search(r">undefined</td>.*imported", page)
     assert not re.search(r"0\.00|>None<|>nan<", page)
+    tables.add("rsa", FC, model="a", layer=2, r=0.3)
+    assert "1 value undefined, and not drawn: no usable response." in render(tables)[1]
 
 
 def test_incomplete_data_is_marked_with_what_is_missing(tables):
@@ -290,3 +292,37 @@ def test_a_study_may_choose_its_question_and_main_figure(tables):
     assert "&lt;Why&gt;?" in opening
     assert re.findall('id="exhibit-(.*?)"', opening) == ["property-probes"]
     assert "“size”" in report.headlines[0]
+
+
+def shown(tables, name):
+    return list(exhibits.show(EXHIBITS[name], Source(tables.sql, tables.study), {}, True))
+
+
+def test_noisy_answers_give_no_neighbours_and_no_correlation_but_can_differ(tables):
+    who = {"model": "a", "paradigm": "free_association"}
+    tables.add("neighbors", model="a", strategy="meaning", layer=1, cue="dog", rank=1, neighbor="cat")
+    for condition, neighbor in (("default", "cat"), ("steered", "axe")):
+        tables.add("reliability", who, condition=condition, is_too_noisy=condition == "steered")
+        tables.add("neighbors", who, condition=condition, cue="dog", rank=1, neighbor=neighbor)
+    pair = {"condition": "default", "other_model": "a", "other_condition": "steered", "n_cues": 64}
+    tables.add("behavior_comparisons", who, pair, tables.fit(0.2), divergence=0.92, p_value=0.015)
+    [neighbors] = shown(tables, "neighbors")
+    assert "1 of the 1 neighbours" in neighbors.reading and "free association (steered)" in neighbors.remarks[0]
+    assert "a with a (steered)" in shown(tables, "behavior-comparisons")[0].remarks[0]
+    assert shown(tables, "response-comparisons")[0].reading == "The divergence is 0.92 for a with a (steered)."
+
+
+def test_one_point_is_no_change_and_a_twin_is_no_rival(tables, undrawn):
+    who = {"model": "a", "paradigm": "scored_choice", "condition": "default", "strategy": "meaning", "n_words": 64}
+    tables.add("reliability", who, measure="coverage", runs=0.5, layer=1, r=0.39)
+    tables.add("models", model="twin", twin_of="a")
+    for model in ("a", "twin"):
+        tables.add("specificity", who, model=model, behavior_model="a", r=0.3)
+    assert shown(tables, "budget")[0].reading == "Each curve has only one point."
+    assert shown(tables, "specificity") == []
+
+
+def test_each_band_of_permuted_labels_has_its_own_panel():
+    rows = [{"label": label, "layer": 1, "gdv": -0.1, "null_low": -0.02, "null_high": 0.02} for label in "ab"]
+    figure = Lines("gdv", "", "label", band=PERMUTED).draw(rows, {})
+    assert [(axes.get_title(), len(axes.collections)) for axes in figure.axes] == [("a", 1), ("b", 1)]

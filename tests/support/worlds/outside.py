@@ -32,8 +32,8 @@ def people(tables, rng, kind):
         tables.add("behavior_comparisons", BESIDE_PEOPLE, found, model=model)
 
 
-@world(outside.behaviour_only, names=["answers of a (behaviour only) match norms"], never=["fastText"])
-def behaviour_only(tables, rng, kind):
+@world(outside.references, names=["answers of a (behaviour only) match norms"], never=["fastText"])
+def references(tables, rng, kind):
     subjects(tables)
     for reference, found in zip(("fasttext", "norms"), matches(rng, kind), strict=True):
         tables.add("behavior_rsa", TASK, found, model="a", reference=reference)
