@@ -170,7 +170,7 @@ def test_a_study_without_words_has_ratings_forced_choices_a_report_and_an_export
     asked("analyze", "tiny")
     said = asked("report", "tiny")
     assert "for 4 of 4 items of “next”, llama gives the options less than half of its probability" in said
-    assert "trials of next" not in said
+    assert "trials of “next”" not in said
     assert "less that of any longer option" in write_methods(Contents.load(Store(asked.lake), "tiny"))
     asked("export", "tiny", tmp_path / "tiny.duckdb")
     with duckdb.connect(tmp_path / "tiny.duckdb") as connection:

@@ -90,6 +90,7 @@ class Shades(Heatmap):
             if crossed := [(xs.index(row[self.x]), ys.index(row[self.y])) for row in own if row.get("is_dominated")]:
                 for colour, width in (("white", 2.4), (INK, 1)):  # the outline shows on dark cells
                     axes.plot(*zip(*crossed, strict=True), "x", color=colour, markersize=4.5, markeredgewidth=width)
+            axes.yaxis.set_in_layout(True)
             for axis, keys in ((axes.xaxis, xs), (axes.yaxis, ys)):
                 every = 1 + (len(keys) - 1) // 6
                 axis.set_ticks(range(0, len(keys), every), map(str, keys[::every]))
