@@ -231,7 +231,7 @@ def test_written_answers_are_judged_and_asked_again(asked):
         ("written",),
     ]
     assert asked.value("select count(*) from judgments where paradigm = 'typed' and (rating is null) = (n = 0)") == 24
-    assert asked.value("select sum(n) from counts where paradigm = 'one'") == 24 * 12 * 2
+    assert asked.value("select sum(n) from counts where paradigm = 'one' and condition = 'default'") == 24 * 12 * 2
     assert "written" in asked("audit", "tiny")
 
 

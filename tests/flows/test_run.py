@@ -85,7 +85,7 @@ def test_a_second_run_loads_no_model_and_a_new_model_is_the_only_work(copied, se
     before, counts = semlake_.files("[rat][ac]*/**/*"), semlake_.counts()
     outcome = semlake.run(copied, lake=semlake_.lake)
     assert loads == [] and semlake_.files("[rat][ac]*/**/*") == before
-    assert outcome.report.is_file() and "their correlation r" in outcome.headlines[0]
+    assert outcome.report.is_file() and "the correlation r" in outcome.headlines[0]
 
     semlake_("run", write_study(tmp_path / "two.toml", [models["llama"], models["gpt2"]]))
     assert loads == ["gpt2"]

@@ -344,7 +344,7 @@ def test_with_several_models_each_row_of_the_summary_says_whose_it_is(tables):
     tables.associations({"one": 2, "two": 2}).interventions("one", "animals").interventions("two", "animals")
     measures = [f"{line['Measure']} of {line['Of']}" for line in findings(Source(tables.sql, tables.study)).summary]
     assert len(set(measures)) == len(measures) > 4
-    assert all(re.search(r"\b(one|two|mean of 2 models)\b", each) for each in measures), measures
+    assert all(re.search(r"\b(one|two|both models)\b", each) for each in measures), measures
 
 
 @pytest.mark.parametrize(
