@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from semlake.analysis.report.opening import Example
+from semlake.analysis.report.wording import name
 from semlake.analysis.stats.strings import shortened
 from semlake.extract.backends.protocol import plain_opening
 from semlake.extract.paradigms.asking import render
@@ -17,7 +18,7 @@ from semlake.lake.schemas.raw import DEFAULT_CONDITION
 from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
 
-MOST_OPTIONS, LONGEST_PROMPT = 10, 1500
+MOST_OPTIONS, MOST_WORDS, LONGEST_PROMPT = 10, 5, 1500
 
 
 def prompt_of(template: str, items: str, row: Document, latest_answer: str = "") -> str:
@@ -48,25 +49,60 @@ def first_trial(study: Contents, shard: Shard) -> tuple[Document, str]:
     return row, plain_opening(shard.identity.get(f"models.{label}.system_prompt")) + prompt
 
 
+def first_text(study: Contents) -> Document | None:
+    rows = (
+        row for shard in study.shards["items"] for batch in shard.read().to_batches(64) for row in batch.to_pylist()
+    )
+    return next((row for row in rows if (row["text"] or "").strip()), None)
+
+
 def first_example(study: Contents) -> Example | None:
-    """Returns the first trial of a paradigm, so that nobody has chosen it. Free words come before other answers."""
+    """Returns the first trial or text, so that nobody has chosen it. Free words come before other answers."""
+    scored = {(*each.key.values(),): each for each in study.shards["log_probabilities"]}
     shards = [
         shard
-        for shard in study.every("attempts", "option_scores")
+        for shard in [*study.every("attempts", "option_scores")]
+        or [each for each in study.shards["offers"] if (*each.key.values(),) in scored]
         if template_of(shard) and shard.key["condition"] == DEFAULT_CONDITION and not shard.notes.is_retest
     ]
     if not shards:
-        return None
+        return _text_example(study, text) if (text := first_text(study)) else None
     shard = min(shards, key=lambda each: (each.notes.paradigm["items"] != "words", *each.key.values()))
     row, prompt = first_trial(study, shard)
-    if len(prompt) > LONGEST_PROMPT:
-        prompt = f"{prompt[: LONGEST_PROMPT // 2]} […] {prompt[-LONGEST_PROMPT // 2 :]}"
+    asked = f"the first trial of “{name('paradigm', row['paradigm'])}” gave {row['model']} this prompt", _cut(prompt)
     if "output" in row:
-        return Example(row["model"], row["paradigm"], prompt, shortened(row["output"]), is_written=True)
-    weights = [math.exp(each - max(row["log_probabilities"])) for each in row["log_probabilities"]]
-    likeliest = sorted(zip(weights, row["options"], strict=True), reverse=True)[:MOST_OPTIONS]
-    shares = ", ".join(f"{option} {weight / sum(weights):.0%}" for weight, option in likeliest)
-    return Example(row["model"], row["paradigm"], prompt, shares, is_written=False)
+        return Example(*asked, "It wrote", shortened(row["output"]))
+    if "options" in row:
+        weights = [math.exp(each - max(row["log_probabilities"])) for each in row["log_probabilities"]]
+        likeliest = sorted(sorted(range(len(weights)), key=lambda place: -weights[place])[:MOST_OPTIONS])
+        shares = ", ".join(f"{row['options'][place]}: {weights[place] / sum(weights):.0%}" for place in likeliest)
+        return Example(*asked, "It shared its probability among the options like this", shares)
+    words = (
+        scored[*shard.key.values()].read().filter((pc.field("cue") == row["cue"]) & (pc.field("word") != row["cue"]))
+    )
+    best = words.sort_by([("log_probability", "descending")]).slice(0, MOST_WORDS).to_pylist()
+    shares = ", ".join(f"{each['word']}: {math.exp(each['log_probability']):.2%}" for each in best)
+    return Example(*asked, "Of the study's other words, it found these the likeliest to come next", shares)
+
+
+def _text_example(study: Contents, text: Document) -> Example:
+    shown = "this is the first text", _cut("\n\n".join(filter(None, (text["text"], text["instruction"]))))
+    column = "surprisal" if study.description.boundary else "plain"
+    for shard in study.shards["surprisals"][:1]:
+        for row in shard.read().filter(pc.field("item") == text["item"]).to_pylist():
+            named = {each["name"]: text["text"][each["start"] : each["end"]] for each in text["regions"] or ()}
+            parts = [
+                (f"{each['region']} “{named[each['region']]}”" if row["regions"] else each["word"], each[column])
+                for each in row["regions"] or row["words"]
+            ]
+            if found := ", ".join(f"{part}: {value:.1f}" for part, value in parts if value is not None):
+                unit = "region" if row["regions"] else "word"
+                return Example(*shown, f"Each {unit} surprised {row['model']} by so many nats", _cut(found))
+    return Example(*shown, "Its labels are", _cut(", ".join(f"{key}: {value}" for key, value in text["labels"])))
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= LONGEST_PROMPT else f"{text[: LONGEST_PROMPT // 2]} […] {text[-LONGEST_PROMPT // 2 :]}"
 
 
 def _columns(study: Contents, item: str) -> dict[str, str]:

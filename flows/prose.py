@@ -16,6 +16,11 @@ SECTIONS = (
     *("Analysis", "Software and dates", "References"),
 )
 LONGEST_LIST = 20
+MODEL_WRITTEN = {
+    *("19eb0e7a972adcdc", "a86461294b0b368b"),
+    *("0178ff9ae682fe03", "f38874fdc59296f4", "f7f05b605a2493e1", "19fdb317cdf757db", "3fad824ea25c2992"),
+}
+"""These are the digests of the presets' own words and texts. A lake knows its materials by their content alone."""
 Write = Callable[[Contents, list[Shard]], Iterator[str]]
 
 
@@ -56,6 +61,14 @@ def settings_of(study: Contents, table: str) -> Document:
     """Returns the settings under a table of the study file, as the shards record them."""
     prefix = f"{table}."
     return {name.removeprefix(prefix): value for name, value in study.used_identity.items() if name.startswith(prefix)}
+
+
+def origin(study: Contents, materials: str) -> str:
+    """Returns the clause that says where the `texts` or the `vocabulary` came from, as far as the lake knows."""
+    known_by = study.used_identity.get(materials, "").rpartition(" ")[2]
+    if known_by in MODEL_WRITTEN:
+        return ", which were model-written and ship with semlake"
+    return f" (digest {code(known_by)})" * bool(known_by)
 
 
 def listed(settings: Document) -> str:

@@ -34,10 +34,10 @@ class Measure(NamedTuple):
     @property
     def quantity(self) -> str:
         if self.part == SURPRISAL:
-            return f"surprisal of “{self.option}” in nats" if self.option else "surprisal in nats"
+            return f"surprisal of the region “{self.option}” in nats" if self.option else "surprisal in nats"
         if self.option:
-            return f"probability of “{self.option}” in {self.part}"
-        return f"rating in {self.part}"
+            return f"probability of “{self.option}” in the task “{self.part}”"
+        return f"rating in the task “{self.part}”"
 
     def series(self, facts: Facts) -> list[Series]:
         """Returns the models and conditions that have it or are to get it, with `default` before other conditions."""

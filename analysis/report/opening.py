@@ -7,7 +7,6 @@ from semlake.analysis.report.exhibits import Shown
 from semlake.analysis.report.finding import Finding, Told, name_withheld
 from semlake.analysis.report.gate import NOISY
 from semlake.analysis.report.topics import Topic
-from semlake.analysis.report.wording import name
 
 Section = tuple[str, Topic, list[list[Shown]]]
 _PLACES_A_TURN = 3
@@ -15,16 +14,12 @@ _PLACES_A_TURN = 3
 
 
 class Example(NamedTuple):
-    model: str
-    paradigm: str
-    prompt: str
-    answer: str
-    """It is what the model wrote, or else the options with their shares of the probability."""
-    is_written: bool
+    """This is one real prompt or text and what came of it, each after the words that introduce it."""
 
-    @property
-    def task(self) -> str:
-        return name("paradigm", self.paradigm)
+    before_prompt: str
+    prompt: str
+    before_answer: str
+    answer: str
 
 
 def lead(

@@ -53,6 +53,11 @@ def told(rows: Rows, value: str, clear: Rows | None = None, form: str = "") -> R
     return own[0] | {"whose": whose(own, rows), "extent": extent(own, value, form), "but": but, "allowing": allowing}
 
 
+def strongest_label_first(query: str, strength: str) -> str:
+    """Orders a query's rows so that the finding about each label comes before those about weaker ones."""
+    return f"from ({query}) order by max({strength}) over (partition by label) desc, columns(*)"
+
+
 def rejudged(evidence: Evidence, rows: Rows, per: Columns) -> list[Row]:
     """Judges the rows in smaller families, where their p-values already allow for the rest."""
     return [row for family in group(rows, per).values() for row in judge(evidence, family)]

@@ -19,6 +19,8 @@ TERMS = {
     "KL": "is the Kullback-Leibler divergence, which says how far the probabilities of the next token have moved.",
     "SD": "is the standard deviation.",
     "surprisal": "is how unexpected a word or a text is to a model: the negative logarithm of its probability.",
+    "patching": "gives some words of a text, at one layer, the states that they have in a text that differs in one "
+    "factor. It recovers 100% if the model then treats the first text like the second.",
     "nats": "are units of natural log-probability. Probabilities that differ by 0.1 nats differ by about 10%.",
     "scored choice": "gives a model a word, and reads from its probabilities how likely each of several other words "
     "is as the answer. The model writes nothing.",

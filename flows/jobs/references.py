@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from semlake.analysis.report.wording import count
+from semlake.analysis.stats.strings import shortened
 from semlake.extract.backends.protocol import ModelSpec, Progress
 from semlake.extract.backends.tokenizer import unspellable
 from semlake.extract.digests import Content
@@ -20,8 +21,9 @@ from semlake.extract.readers.ratings import read_ratings
 from semlake.extract.readers.sentences import corpus_dataset, corpus_files, find_sentences
 from semlake.extract.readers.vectors import read_vectors
 from semlake.extract.states.contexts import framed
+from semlake.flows.example import first_text
 from semlake.flows.jobs.base import Inspected, Job
-from semlake.flows.prose import by_key, code, describes, listed, quoted, settings_of
+from semlake.flows.prose import by_key, code, describes, listed, origin, quoted, settings_of
 from semlake.flows.runtime import host
 from semlake.flows.runtime.progress import warn
 from semlake.flows.study.downloads import local_file
@@ -265,7 +267,9 @@ def shared_jobs(study: Study) -> Iterator[Job]:
 
 @describes("Materials", "items")
 def describe_texts(study: Contents, shards: list[Shard]) -> Iterator[str]:
-    yield f"There were {count(shards[0].notes.rows, 'text')}."
+    first = first_text(study)
+    example = f" The first was {quoted(shortened(first['text'], 300))}." if first else ""
+    yield f"There were {count(shards[0].notes.rows, 'text')}{origin(study, 'texts')}.{example}"
 
 
 @describes("Materials", "sentences")

@@ -9,7 +9,7 @@ from semlake.extract.stimuli.prompts import frame_ending_at_cue
 from semlake.flows.jobs.base import Inspected, check_spelling
 from semlake.flows.jobs.items import Items
 from semlake.flows.jobs.references import SentenceJob
-from semlake.flows.prose import codes, describes
+from semlake.flows.prose import codes, describes, origin
 from semlake.flows.study.paradigms import READY_MADE
 from semlake.lake.contents import Contents
 from semlake.lake.errors import SemlakeError
@@ -89,4 +89,5 @@ class WordItems(Items):
 @describes("Materials", imported=None, place=-1)
 def describe_vocabulary(study: Contents, shards: list[Shard]) -> Iterator[str]:
     if study.words:
-        yield f"The vocabulary had {len(study.words):,} words, such as {codes(study.words[:5])}."
+        size = f"{len(study.words):,} words{origin(study, 'vocabulary')}"
+        yield f"The vocabulary had {size}. Among them were {codes(study.words[:5])}."

@@ -12,6 +12,7 @@ from semlake.flows.jobs.texts import TextItems
 from semlake.flows.jobs.trials import TrialJob
 from semlake.flows.jobs.words import WordItems
 from semlake.flows.planning.plan import make_plan
+from semlake.flows.prose import MODEL_WRITTEN
 from semlake.flows.study import resolved
 from semlake.flows.study.settings.file import preset_names
 from semlake.lake.sealed import digest
@@ -59,7 +60,12 @@ def digests(preset, folder, monkeypatch):
     monkeypatch.setattr(resolved, "load_vocabulary", lambda source: STAND_IN_WORDS if source.url else load(source))
     monkeypatch.setattr(resolved, "resolve_commit", lambda *_: "0" * 40)
     asked = defaultdict(list)
-    for job in make_plan(preset, Store(folder)).jobs:
+    jobs = make_plan(preset, Store(folder)).jobs
+    study = jobs[0].study
+    if preset != "paper":
+        [known_by] = (study.texts_identity if study.items else study.words_identity).values()
+        assert known_by.split()[-1] in MODEL_WRITTEN, "the methods must say where these came from"
+    for job in jobs:
         if job.model and (found := what_is_asked(job)):
             asked[f"{job.title}, {job.kind}"].append(found)
     return {title: digest(found)[:16] for title, found in asked.items()}

@@ -102,6 +102,15 @@ def test_verdicts_follow_each_suites_first_formula_in_bits(suites):
     assert "leave out 8 of 32 items" in page and "<b>whole" not in page
 
 
+def test_a_study_with_no_prompt_opens_with_a_text_and_its_surprisals(suites):
+    run, page = suites
+    [(item, text)] = run.rows("select item, text from items limit 1")
+    example = page[page.index('class="example"') : page.index('class="finding"')]
+    assert text in example and "Each region surprised" in example
+    values = run.rows("select surprisal from region_surprisals where item = ? and surprisal is not null", item)
+    assert values and all(f": {value:.1f}" in example for (value,) in values)
+
+
 def test_a_suites_formula_and_region_names_are_no_part_of_its_design(suites):
     labels = suites[0].rows("select distinct label from design_balance order by all")
     assert labels[0] == ("condition_name",) and not {("formula",), ("region_names",)} & {*labels}
@@ -111,7 +120,7 @@ def test_an_effect_takes_a_region_by_the_suites_name_for_it(suites):
     run, _ = suites
     expected = np.mean([nats(run, name, "3", "comma") - nats(run, name, "3", "bare") for name in FORMULAS])
     query = "select estimate, n, quantity from effects where name = 'verb' and contrast = 'comma - bare'"
-    assert run.rows(query) == [(pytest.approx(expected), 32, "surprisal of “verb” in nats")]
+    assert run.rows(query) == [(pytest.approx(expected), 32, "surprisal of the region “verb” in nats")]
     assert run.value("select count(estimate) from effects where name = 'start'") == 0
 
 

@@ -222,7 +222,16 @@ def test_hostile_strings_stay_text_and_names_stay_inside_the_lake(semlake_, mode
 def test_the_report_opens_with_a_prompt_as_it_was_asked_and_its_answer(copied, semlake_):
     example = first_example(Contents.load(Store(semlake_.lake), "tiny"))
     query = "select output from attempts where model = ? and paradigm = 'free_association' and cue = ? and run = 0"
-    assert example.answer == semlake_.value(query, example.model, WORDS[0])
+    assert example.answer == semlake_.value(query, example.before_prompt.split()[-3], WORDS[0])
     assert example.prompt in semlake_("plan", copied)
     page = html.unescape((semlake_.lake / "reports/tiny/report.html").read_text(encoding="utf-8"))
     assert page.index(example.prompt) < page.index("<section")
+
+
+def test_with_only_scored_choice_the_example_has_the_likeliest_words(copied, semlake_):
+    study = Contents.load(Store(semlake_.lake), "tiny")
+    study.shards["attempts"] = study.shards["option_scores"] = []
+    example = first_example(study)
+    query = "select word from log_probabilities where model = ? and condition = 'default' and cue = ? and word != cue"
+    best = semlake_.value(f"{query} order by log_probability desc limit 1", example.before_prompt.split()[-3], WORDS[0])
+    assert WORDS[0] in example.prompt and example.answer.startswith(f"{best}: ")

@@ -29,4 +29,4 @@ def summary(verdicts: list[Verdict]) -> str:
             if word in words
         ]
     )
-    return f"Of {len(words)} published findings that this study repeats with its own prompts, {tally}."
+    return f"Of {len(words)} published findings that this study repeats with its own materials, {tally}."

@@ -8,7 +8,6 @@ from semlake.analysis.report.readings import about, span, tests_passed
 from semlake.analysis.report.rows import Row, Rows, Source, group, highest, lowest, select, where
 from semlake.analysis.report.topics import PERMUTED, Evidence, Lines, Statement, Statements, Table, Topic, say
 from semlake.analysis.report.trust import is_reliable, marked
-from semlake.analysis.report.wording import is_significant
 from semlake.analysis.steps.steering import Steering
 from semlake.analysis.steps.swaps import Swaps
 
@@ -85,7 +84,7 @@ _SWAP_AND_RSA = f"""
     order by all
     """
 _STEERED = Evidence(
-    "steering {model} toward “{toward}”",
+    "steering {model+intervention} toward “{toward}”",
     "effect",
     n="n_cues",
     unit="steered prompt",
@@ -117,12 +116,19 @@ def _read_swap(rows: Rows) -> str:
     )
 
 
+def _read_steering(rows: Rows) -> str:
+    steered = [row for row in rows if row["strength"]]
+    part = "{effect} at strength {strength:g} in {layer+model}"
+    ends = dict.fromkeys(say(part, pick(steered, "effect"), rows) for pick in (lowest, highest))
+    return f"The effect {'runs from' if len(ends) > 1 else 'is'} {' to '.join(ends)}."
+
+
 TOPIC.show(
     "swap",
     "Swapping a word's state for another's",
     "At one layer, a word's prompt gets the state that it would have with another word, the donor. At 1 the next "
     "word's probabilities then follow the donor's pattern wholly, and at 0 not at all. Once a swap at the word's own "
-    "position does nothing, later layers no longer read that position, however well its states match the answers "
+    "position does little, later layers hardly read that position, however well its states match the answers "
     "(RSA). Bands are 95% intervals.",
     _SWAP_AND_RSA,
     _read_swap,
@@ -161,9 +167,17 @@ TOPIC.show(
     "A direction toward the class is added to the states at one layer. For words, the effect is how much more the "
     "log-probability of the class's held-out words rises than that of other words. For texts, it is the rise in the "
     "probability that the answer shows the class. "
-    "The band holds 95% of the effects of directions fitted to permuted labels.",
-    f"{_STEERING} and intervention = $intervention order by all",
-    span("The effect", "effect", "layer+strength+model"),
+    "The band holds 95% of the effects of directions fitted to permuted labels. At strength 0 nothing is added.",
+    f"""
+    with steered as ({_STEERING} and intervention = $intervention and strength != 0)
+    from steered
+    union all by name
+    select distinct model, intervention, toward, layer, 0 as strength, 0 as effect, 0 * null_low as null_low,
+        0 * null_high as null_high, n_cues, doubt
+    from steered where effect is not null
+    order by all
+    """,
+    _read_steering,
     Lines("effect", "effect", "model", x="strength", band=PERMUTED, blocks="model", panels="layer"),
     each=select("steering_effects", "distinct intervention"),
     evidence=_STEERED,
@@ -259,7 +273,7 @@ def swap(rows: Rows, random: Rows) -> Statements:
         return
     moved = [row for row in at_last if row["layer"] >= unread[0]["layer"]][:1]
     yield Statement(
-        "By layer {layer}, {model+intervention} no longer reads the word's own position, where a swap transfers "
+        "By layer {layer}, {model+intervention} hardly reads the word's own position, where a swap transfers "
         "{gained:.0%}. "
         + (
             "The word has moved to the prompt's last token, where a swap in layer {moved_layer} transfers {moved:.0%}."
@@ -301,23 +315,20 @@ def steering(rows: Rows) -> Statements:
     else:
         verdict = "was not tested against chance directions"
     moved = (
-        "the chance that an answer shows it moves by {effect}, against {instructed_effect} for simply asking; "
+        "the probability of such an answer changes by {effect}, against {instructed_effect} for simply asking; "
         "{broken_share:.0%} of the answers break"
         if best["n_words"] is None
-        else "such words' log-probability moves by {effect} against other words'"
+        else "such words' log-probability moves by {effect} nats against other words'"
     )
     band = "" if best["null_low"] is None else "{null_low} to {null_high} by chance"
     yield Statement(
-        "Steering {model} toward “{toward}” {verdict}{test}. "
+        "On {n_cues:prompt}, steering {model} toward “{toward}” {verdict}{test}. "
         "At best, in layer {layer} with strength {strength:g}, {how}.",
         best,
         claims=rows if best["is_clear"] else (),
         verdict=verdict,
-        test=say(" ({p_value}{because})", best | {"because": _despite(best)}) * best["is_tested"],
+        test=say("{allowing} ({p_value})", best) * best["is_tested"],
         how=say(moved, best),
-        summary=("steering toward “{toward}” in layer {layer}", "effect {effect}{effect_interval}", band),
+        summary=("steering toward “{toward}” in layer {layer}", "{effect}{unit}{effect_interval}", band),
+        unit=" in probability" if best["n_words"] is None else " nats",
     )
-
-
-def _despite(row: Row) -> str:
-    return ", but the effect's interval holds 0" * (is_significant(row) and not row["is_clear"])

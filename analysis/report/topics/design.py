@@ -53,9 +53,7 @@ TOPIC.show(
     from models where study = $study
     order by family, step, model
     """,
-    lambda rows: (
-        f"The study has {count(len(rows), 'model')} of {count(len(group(rows, 'family')), 'family', 'families')}."
-    ),
+    lambda rows: f"The study has {count(len(rows), 'model')}.",
     Table(
         "model | id: Source | step | architecture: Type | n_parameters: Parameters | n_layers: Blocks | "
         "hidden_size: Width | dtype: Precision"

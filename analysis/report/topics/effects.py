@@ -14,9 +14,9 @@ from semlake.lake.schemas.raw import DEFAULT_CONDITION
 _MOST_TOLD, _MOST_DRAWN = 3, 12
 TOPIC = Topic(
     "Effects",
-    "Do the conditions change what the model does? The texts differ in one or more factors, such as whether a "
-    "sentence is negated. An effect is the difference that one factor makes, and an interaction is how far one factor "
-    "changes another's effect.",
+    "Do the conditions change what the model does? The texts differ in one or more planned ways, called factors. An "
+    "effect is the difference that one factor makes, and an interaction is how far one factor changes another's "
+    "effect.",
     steps=(Effects,),
     place=15,
 )
@@ -55,7 +55,10 @@ _EFFECTS = """
     order by name, model, condition, subset nulls first, len(factors), term, contrast
     """
 _CONTRASTS = f"""
-    select *, reason as doubt, concat('“', name, '”', ' for ' || model, ' in “' || subset || '”') as title
+    select *, reason as doubt, concat(
+        '“', name, '”', ' for ' || model, ' under “' || nullif(condition, '{DEFAULT_CONDITION}') || '”',
+        ' in “' || subset || '”'
+    ) as title
     from ({_EFFECTS}) where subset is"""
 _CONTRAST = Evidence("the effect {title}", "estimate", n="n", least=0, sign=0, p_value="p_adjusted")
 """The step says if its own test has too few groups. That depends on the contrasts: six are enough for one."""
@@ -107,7 +110,8 @@ TOPIC.show(
     "Contrasts",
     "A contrast is a level less its factor's first, or a difference between such differences. "
     "Each estimate has its own 95% interval. The corrected p allows for the number of contrasts. A contrast is clear "
-    "if that is at most 0.05 and the interval does not hold zero. One that is not clear may still be there.",
+    "if that is at most 0.05 and the interval does not hold zero. One that is not clear may still be there. "
+    "No finding rests on one with no test, and the findings also allow for the number of models.",
     _EFFECTS,
     lambda rows: f"The table has {count(len(rows), 'contrast')}.",
     Table(
@@ -153,11 +157,13 @@ def contrasts(rows: Rows) -> Statements:
     found = [(verdict, same) for own in every for verdict, same in by_verdict(_CONTRAST, own)]
     clear = sorted((same for _, same in found if same[0]["is_clear"]), key=lambda same: same[0]["p_adjusted"])
     unclear = [same for verdict, same in found if verdict == "unclear"]
-    # An interaction qualifies the main effects, so the clearest one is always told.
-    interactions = [same for same in clear if same[0]["factors"][1:]]
-    told = [same for place, same in enumerate(clear) if place < _MOST_TOLD or same in interactions[:1]]
+    # An interaction qualifies the main effects, so the clearest one comes first.
+    first = next((same for same in clear if same[0]["factors"][1:]), [])
+    told = [first] * bool(first) + [same for same in clear[:_MOST_TOLD] if same is not first]
     for same in told:
-        yield _claim(same)
+        claim = _claim(same)
+        claim.is_aside = bool(first) and set(same[0]["factors"]) < set(first[0]["factors"])
+        yield claim
         yield from map(_summary, same)
         yield from _strictly(same)
     yield from map(_unclear, unclear[:_MOST_TOLD])

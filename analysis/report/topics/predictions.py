@@ -48,7 +48,9 @@ _DRAWN = f"""
 
 
 def _named(query: str) -> str:
-    return f"select coalesce(subset, '(all items)') as suite, * from ({query}) order by all"
+    return f"""
+    select coalesce(subset, 'all items together') as suite, * from ({query})
+    order by subset nulls first, columns(*)"""
 
 
 TOPIC.show(
@@ -73,6 +75,7 @@ TOPIC.show(
         settings="model",
         if_null={"chance": "none known"},
     ),
+    evidence=_HOLDS,
 )
 
 
@@ -86,7 +89,7 @@ def predictions(rows: Rows) -> Statements:
     }
     for verdict, same in by_verdict(_HOLDS, rows):
         yield shared(
-            "For {whose}, the prediction holds in {share} of the items" + endings[verdict],
+            "For {whose}, the predicted pattern of surprisal holds in {share} of the items" + endings[verdict],
             same,
             share=spread(same, "accuracy", ".1%"),
             level=spread(same, "chance", ".0%") if same[0]["is_tested"] else "",

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from semlake.analysis.report.readings import peak, span
 from semlake.analysis.report.rows import Row, Rows, Source, alike, defined, highest, select, where
-from semlake.analysis.report.several import best_of_each_model, by_verdict, shared
+from semlake.analysis.report.several import best_of_each_model, by_verdict, shared, strongest_label_first
 from semlake.analysis.report.topics import (
     PERMUTED,
     Evidence,
@@ -71,7 +71,7 @@ TOPIC.method(
 
 _SETTING = "model+strategy+features+rank+probe"
 DECODED = Evidence(
-    "the probe of “{label}” in {model+strategy+is_masked+subset}",
+    "the probe of “{label}” in {model+strategy+is_masked+features+rank+probe+split+subset}",
     "f1",
     n="n_items",
     unit="item",
@@ -80,7 +80,7 @@ DECODED = Evidence(
 )
 """The permutation test decides, so a finding's query leaves out the interval, which few groups make very wide."""
 GAIN = Evidence(
-    "what the layers of {model+strategy+is_masked+subset} add to the tokens for “{label}”",
+    "what the layers of {model+strategy+is_masked+features+subset} add to the tokens for “{label}”",
     "gain",
     n="n_items",
     unit="text",
@@ -242,7 +242,7 @@ TOPIC.show(
 )
 
 
-@TOPIC.finding(_BEST_LAYERS, evidence=DECODED, per="label+is_masked", rank=70)
+@TOPIC.finding(strongest_label_first(_BEST_LAYERS, "f1 - chance"), evidence=DECODED, per="label+is_masked", rank=70)
 def probes(rows: Rows) -> Statements:
     hidden = " with the instruction hidden" * bool(rows[0]["is_masked"])
     score = f"F1 reaches {{f1}} at {{layer+{_SETTING}}}{{how}}, where guessing gives {{chance}}"
@@ -276,7 +276,7 @@ def basis(score: str, row: Row) -> Statements:
         yield Statement(sentence, row, score=score)
 
 
-@TOPIC.finding(GAINS, evidence=GAIN, per="label", rank=70)
+@TOPIC.finding(strongest_label_first(GAINS, "gain"), evidence=GAIN, per="label", rank=70)
 def gains(rows: Rows) -> Statements:
     alone = "Counting tokens alone predicts “{label}” with an F1 of {tokens_f1}"
     sentences = {

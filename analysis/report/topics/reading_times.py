@@ -72,6 +72,7 @@ TOPIC.show(
         "n_words: Words | n_left_out: Left out | n_texts: Texts",
         settings="model",
     ),
+    evidence=_GAIN,
 )
 TOPIC.show(
     "reading-comparisons",

@@ -5,7 +5,7 @@ from dataclasses import replace
 from semlake.analysis.report.charts import PERMUTED, Lines, Scatter
 from semlake.analysis.report.gate import judge
 from semlake.analysis.report.rows import Rows, Source, defined, group, lowest, select, where
-from semlake.analysis.report.several import best_of_each_model, by_verdict, shared
+from semlake.analysis.report.several import best_of_each_model, by_verdict, shared, strongest_label_first
 from semlake.analysis.report.topics import Evidence, Statement, Statements, Topic, say
 from semlake.analysis.report.topics.probes import basis
 from semlake.analysis.report.wording import SIGNIFICANT, count, layer_set
@@ -136,7 +136,7 @@ TOPIC.show(
 )
 
 
-@TOPIC.finding(curves(), evidence=SEPARATED, per="label", rank=80)
+@TOPIC.finding(strongest_label_first(curves(), "shuffled - gdv"), evidence=SEPARATED, per="label", rank=80)
 def separation(rows: Rows) -> Statements:
     score = "the GDV is {gdv:.3f} at {layer+model+strategy+is_masked}"
     sentences = {
@@ -154,15 +154,16 @@ def separation(rows: Rows) -> Statements:
     yield from basis("GDV", lowest(each_best, "gdv"))
 
 
-@TOPIC.finding(_PEAKS, evidence=_PEAK, per="label", rank=80)
+@TOPIC.finding(strongest_label_first(_PEAKS, "shuffled - gdv"), evidence=_PEAK, per="label", rank=80)
 def peak(rows: Rows) -> Statements:
     """Only the lowest curve is told, so it is judged alone."""
     [row] = judge(_PEAK, [lowest(rows, "gdv")])
     yield Statement(
         "In {model+strategy}, texts with the same “{label}” cluster most in {layers}."
         if row["is_clear"]
-        else "In {model+strategy}, no layer stands out in separating the texts by “{label}”.",
+        else "In {model+strategy}, no layer clearly stands out in separating the texts by “{label}”.",
         row,
         claims=where([row], is_clear=True),
+        is_aside=not row["is_clear"],
         layers=layer_set(row["best_layers"]),
     )

@@ -79,6 +79,7 @@ def _show(name: str, title: str, caption: str, query: str, table: str, dots: Dot
         query,
         lambda rows: f"{count(len(group(defined(rows, dots.value), 'subset')), 'subset')} could be measured.",
         Table(f"subset | {table}", settings="label+model+strategy+features+probe+split"),
+        evidence=evidence,
     )
 
 

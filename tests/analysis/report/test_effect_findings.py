@@ -43,11 +43,11 @@ def test_models_share_a_sentence_only_if_their_effects_agree(tables):
     assert third.startswith("For a, b and c, the contrast far - near")
 
 
-def test_an_interaction_says_which_difference_is_larger(tables):
+def test_an_interaction_comes_first_and_says_which_difference_is_larger(tables):
     assert (
         "the effect of polarity on the rating depends on distance: “negated” less “plain” is 3.00 higher with “far” "
         "than with “near” ("
-    ) in " ".join(told(tables, noise(12) + 3 * BOTH))
+    ) in told(tables, noise(12) + 3 * BOTH + 9 * NEGATED)[0]
 
 
 def test_the_model_as_a_third_factor(tables):

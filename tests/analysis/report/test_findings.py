@@ -173,7 +173,7 @@ def test_a_peak_is_judged_by_the_layers_that_cannot_be_told_from_the_best(tables
         found = {"gdv": -0.1 - 0.1 * (layer == 2), "p_value": 0.01, "is_best": layer in tied, "n_items": 70}
         tables.add("gdv", found, model="m", label="style", layer=layer)
     assert verdicts(tables, "narratives")[0] == expected
-    assert ("no layer stands out" in sentences(tables)[1]) == (expected == "undecided")
+    assert ("no layer clearly stands out" in sentences(tables)[1]) == (expected == "undecided")
 
 
 def test_separation_that_permutations_reach_is_not_claimed(tables):
@@ -385,3 +385,9 @@ def test_a_consensus_of_one_model_is_called_that(tables):
 def test_a_task_of_the_study_is_in_quotes_once():
     assert say("{paradigm}, “{paradigm}”", {"paradigm": "odd"}) == "“odd”, “odd”"
     assert say("{paradigm}", {"paradigm": ["odd", "forced_choice"]}) == "“odd” and forced choice"
+
+
+def test_the_label_that_separates_most_is_told_first(tables):
+    for label, gdv in (("fable", -0.04), ("style", -0.2)):
+        tables.add("gdv", model="a", strategy="cls", label=label, layer=1, gdv=gdv, p_value=0.001, n_items=70)
+    assert "“style” cluster" in sentences(tables)[0]

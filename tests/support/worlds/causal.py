@@ -12,7 +12,7 @@ AT = {"model": "a", "intervention": "it", "strategy": "meaning"}
 
 @world(
     causal.swap,
-    names=["own position in layer 1, a takes on", "By layer 2, a no longer reads", "moved to the prompt's last token"],
+    names=["own position in layer 1, a takes on", "By layer 2, a hardly reads", "moved to the prompt's last token"],
 )
 def swap(tables, rng, kind):
     """Under noise each swap gains just half, which is the most that must not be called most."""
@@ -30,7 +30,9 @@ def swap(tables, rng, kind):
             tables.add(table, AT, row)
 
 
-@world(causal.steering, names=["Steering a toward “animals” moves its answers", "in layer 2 with strength 2"])
+@world(
+    causal.steering, names=["On 4 prompts, steering a toward “animals” moves its answers", "in layer 2 with strength 2"]
+)
 def steering(tables, rng, kind):
     """Each direction moves each word by an amount of its own, alike for all cues."""
     n_words, settings = 6 if kind is LITTLE else 16, list(product((1, 2), (-1.0, 2.0)))

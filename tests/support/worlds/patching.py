@@ -5,7 +5,7 @@ from semlake.analysis.steps.patches import patch_effects
 from support.worlds import LITTLE, NOISE, world
 
 
-@world(topic.patching, names=["in a, patching “verb” in layer 2 recovers"], never=["noun"])
+@world(topic.patching, names=["of a, patching the region “verb” in layer 2 recovers"], never=["noun"])
 def patching(tables, rng, kind):
     """Any foreign state recovers a little, so under noise only the control stands in the way of a claim."""
     for direction in ("singular", "plural"):

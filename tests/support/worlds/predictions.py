@@ -6,7 +6,7 @@ from support.worlds import LITTLE, NOISE, world
 from support.worlds.subsets import in_two_subsets
 
 
-@world(topic.predictions, names=["For a, the prediction holds", "above chance (33%)"])
+@world(topic.predictions, names=["For a, the predicted pattern of surprisal holds", "above chance (33%)"])
 def predictions(tables, rng, kind, subset=None):
     """The first of three surprisals is to be the highest."""
     surprisals = rng.normal([3 * (kind is not NOISE), 0, 0], size=(8 if kind is LITTLE else 60, 3))
