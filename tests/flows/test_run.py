@@ -232,6 +232,8 @@ def test_with_only_scored_choice_the_example_has_the_likeliest_words(copied, sem
     study = Contents.load(Store(semlake_.lake), "tiny")
     study.shards["attempts"] = study.shards["option_scores"] = []
     example = first_example(study)
-    query = "select word from log_probabilities where model = ? and condition = 'default' and cue = ? and word != cue"
-    best = semlake_.value(f"{query} order by log_probability desc limit 1", example.before_prompt.split()[-3], WORDS[0])
+    own = example.before_prompt.split()[-3], "default", WORDS[0]
+    rows = [row for shard in study.shards["log_probabilities"] for row in shard.read().to_pylist()]
+    rows = [row for row in rows if (row["model"], row["condition"], row["cue"]) == own and row["word"] != WORDS[0]]
+    best = max(rows, key=lambda row: row["log_probability"])["word"]
     assert WORDS[0] in example.prompt and example.answer.startswith(f"{best}: ")

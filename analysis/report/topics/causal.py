@@ -5,7 +5,7 @@ from operator import itemgetter
 
 from semlake.analysis.report.gate import LEAST_UNITS, judge
 from semlake.analysis.report.readings import about, span, tests_passed
-from semlake.analysis.report.rows import Row, Rows, Source, group, highest, lowest, select, where
+from semlake.analysis.report.rows import Rows, Source, group, highest, lowest, select, where
 from semlake.analysis.report.topics import PERMUTED, Evidence, Lines, Statement, Statements, Table, Topic, say
 from semlake.analysis.report.trust import is_reliable, marked
 from semlake.analysis.steps.steering import Steering

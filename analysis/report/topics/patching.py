@@ -52,8 +52,8 @@ TOPIC.show(
     "gives 0. If only one region differs, and has as many tokens in both items, it gives 1 at layer 0. At the last "
     "layer, “last” gives the part of the difference that lies in the first measured token.",
     f"""
-    select model, intervention, 'into ' || direction as receiver, direction, arm, region, region_order, layer as at_layer,
-        recovered, recovered_low, recovered_high, beats_other, n_groups, reason
+    select model, intervention, 'into ' || direction as receiver, direction, arm, region, region_order,
+        layer as at_layer, recovered, recovered_low, recovered_high, beats_other, n_groups, reason
     {_EFFECTS} and intervention = $intervention and model = $model
     order by receiver, arm, region_order, layer
     """,
