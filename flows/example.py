@@ -9,9 +9,7 @@ from semlake.analysis.report.opening import Example
 from semlake.analysis.report.wording import name
 from semlake.analysis.stats.strings import shortened
 from semlake.extract.backends.protocol import plain_opening
-from semlake.extract.paradigms.asking import render
-from semlake.extract.paradigms.trials import Trial
-from semlake.flows.study.paradigms.own import ITEMS
+from semlake.extract.paradigms.asking import prompt_of
 from semlake.lake.contents import Contents
 from semlake.lake.items import item_columns
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
@@ -19,15 +17,6 @@ from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
 
 MOST_OPTIONS, MOST_WORDS, LONGEST_PROMPT = 10, 5, 1500
-
-
-def prompt_of(template: str, items: str, row: Document, latest_answer: str = "") -> str:
-    """Fills a template again from a stored trial, as it was filled when the trial was asked."""
-    slots = tuple(slot for slot in ITEMS[items].slots if slot not in ("cue", "candidates"))
-    trial = Trial(row["cue"], row["run"], row["candidate_group"], row["candidates"], slots)
-    if row.get("item") is not None:
-        trial = trial._replace(values=dict(row["slot_values"]))
-    return render(template, trial, row["n_asked"], latest_answer)
 
 
 def template_of(shard: Shard, role: str = "prompt") -> str:

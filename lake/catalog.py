@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
 import duckdb
 import pyarrow as pa
@@ -15,7 +16,7 @@ from semlake.lake.errors import RemovedError
 from semlake.lake.filters import Mention, mentions
 from semlake.lake.layout import is_name
 from semlake.lake.manifest import Key, parts_in, read_manifest
-from semlake.lake.runs import read_runs
+from semlake.lake.runs import is_running, read_runs
 from semlake.lake.schemas.design import DESIGN, LIVE
 from semlake.lake.sealed import Document
 from semlake.lake.sql import CATALOG_WORDS, Snapshot, literal, quoted
@@ -254,17 +255,21 @@ class Catalog(Snapshot):
         row = {
             column: sorted({shard.key[part] for shard in shards if part in shard.key}) for column, part in named.items()
         }
+        runs, parts = self._runs(name), held.completeness
+        reported = self.parts.get(("stamp", name, "report"), {}).get("notes", {})
         return [
             {
                 **row,
                 "study": name,
+                "question": held.description.question or reported.get("question"),
+                "is_running": any(map(is_running, runs)),
+                "progress": fmean([min(part["done"] / max(part["planned"], 1), 1) for part in parts] or [1]),
+                "missing": [part for part in parts if not part["is_complete"]],
                 "is_current": reason is None,
                 "reason": reason,
-                "is_complete": all(part["is_complete"] for part in held.completeness),
+                "is_complete": all(part["is_complete"] for part in parts),
                 "n_bytes": n_bytes,
-                "updated_at": max(
-                    (run["started_at"] for run in self._runs(name) if run["outcome"] != "refused"), default=None
-                ),
+                "updated_at": max((run["started_at"] for run in runs if run["outcome"] != "refused"), default=None),
             }
         ]
 

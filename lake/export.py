@@ -6,6 +6,7 @@ import itertools
 import json
 import math
 import re
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -14,6 +15,7 @@ import pyarrow as pa
 
 from semlake.lake.sql import quoted
 
+ROWS_A_CHUNK = 10_000
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 NUMBER = r"[+-](\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?%? *"
 DURATION = r"(-?\d+ (year|month|day)s? ?){0,3}(-?\d+:\d\d:\d\d(\.\d+)?)?"
@@ -24,17 +26,19 @@ PLAIN_TYPES = re.compile(r"boolean|u?(tinyint|smallint|integer|bigint)|hugeint|f
 
 def printable(relation: duckdb.DuckDBPyRelation) -> pa.Table:
     """Returns the rows with every value that is no number, flag, list, map or struct in DuckDB's own text for it."""
-    casts = ", ".join(f"#{place}::{_printable(kind)}" for place, kind in enumerate(relation.types, 1))
-    return relation.project(casts).to_arrow_table().rename_columns(relation.columns)
+    return _cast(relation).to_arrow_table().rename_columns(relation.columns)
+
+
+def csv_chunks(relation: duckdb.DuckDBPyRelation) -> Iterator[str]:
+    """Yields the same text as `to_csv`, without holding all the rows."""
+    batches = _cast(relation).to_arrow_reader(ROWS_A_CHUNK)
+    yield _lines([relation.columns])
+    yield from (_lines(rows(batch)) for batch in batches)
 
 
 def to_csv(table: pa.Table) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    buffer = io.StringIO()
-    writer = csv.writer(buffer, lineterminator="\n")
-    writer.writerow(map(_cell, table.column_names))
-    writer.writerows(map(_cell, row) for row in rows(table))
-    return buffer.getvalue()
+    return _lines([table.column_names, *rows(table)])
 
 
 def to_json(table: pa.Table) -> str:
@@ -52,6 +56,15 @@ def as_json(value: Any) -> str:
 
 def rows(table: pa.Table) -> list[tuple[Any, ...]]:
     return list(zip(*(column.to_pylist(maps_as_pydicts="strict") for column in table.columns), strict=True))
+
+
+def _lines(rows: Iterable[Iterable[Any]]) -> str:
+    csv.writer(buffer := io.StringIO(), lineterminator="\n").writerows(map(_cell, row) for row in rows)
+    return buffer.getvalue()
+
+
+def _cast(relation: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    return relation.project(", ".join(f"#{place}::{_printable(kind)}" for place, kind in enumerate(relation.types, 1)))
 
 
 def _printable(kind: Any) -> str:

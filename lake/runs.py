@@ -2,14 +2,15 @@
 
 import platform
 import shutil
+import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from importlib import metadata
 from pathlib import Path
 
-from semlake.lake.errors import BucketError, RemovedError
+from semlake.lake.errors import BucketError, RemovedError, SemlakeError
 from semlake.lake.layout import PAGE
 from semlake.lake.manifest import publish, published_parts
 from semlake.lake.sealed import Document, prune, serialize
@@ -17,6 +18,7 @@ from semlake.lake.status import why_stale
 from semlake.lake.store import Store
 
 LIBRARIES = "torch transformers tokenizers vllm httpx numpy scipy scikit-learn duckdb dbt-core prefect zarr".split()
+SIGN_OF_LIFE = timedelta(seconds=15)
 BANNER = (
     b'<aside class="incomplete"><strong>This report is out of date.</strong> The study has changed since it was '
     b"written. Run <code>semlake analyze</code> and then <code>semlake report</code>.</aside>"
@@ -35,7 +37,8 @@ def recorded_run(store: Store, study: str, command: str, study_file: str | None 
     try:
         with store.removals.guarding(study):
             store.storage.write(path, serialize(record))
-            yield record
+            with _showing_life(store, study, path, record):
+                yield record
         record["outcome"] = "finished"
     except Exception as error:
         record["outcome"] = "failed"
@@ -48,6 +51,30 @@ def recorded_run(store: Store, study: str, command: str, study_file: str | None 
             if store.storage.exists(path):
                 _write_record(store, study, path, record | {"ended_at": datetime.now(UTC).isoformat()})
                 mark_stale_report(store, study)
+
+
+@contextmanager
+def _showing_life(store: Store, study: str, path: Path, record: Document) -> Iterator[None]:
+    """Only a record that is renewed tells a running command from a killed one, on any machine and in a bucket."""
+    has_ended = threading.Event()
+
+    def renew() -> None:
+        while not has_ended.wait(SIGN_OF_LIFE.total_seconds()):
+            with suppress(OSError, SemlakeError):  # the command itself will meet the cause
+                if store.storage.exists(path):
+                    _write_record(store, study, path, record | {"alive_at": datetime.now(UTC).isoformat()})
+
+    (thread := threading.Thread(target=renew, daemon=True)).start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+        thread.join()
+
+
+def is_running(run: Document) -> bool:
+    last_sign = datetime.fromisoformat(str(run.get("alive_at") or run["started_at"]))
+    return "ended_at" not in run and datetime.now(UTC) - last_sign < 4 * SIGN_OF_LIFE
 
 
 def record_refusal(store: Store, study: str, command: str) -> None:

@@ -1,14 +1,15 @@
 """Puts trials to a back end, and asks again where the judge is not satisfied."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from semlake.extract.backends.protocol import Backend, Change, Choice, Decoding, Progress, Request, ignore_progress
-from semlake.extract.paradigms.trials import Series, Trial, attempt_seed
+from semlake.extract.paradigms.trials import CANDIDATE_SLOTS, Series, Trial, attempt_seed
 from semlake.extract.stimuli.templates import fill, fill_row
 from semlake.lake.schemas.raw import ATTEMPTS, DEFAULT_CONDITION
 
@@ -37,6 +38,14 @@ def render(template: str, trial: Trial, n_asked: int, latest_answer: str = "") -
         **dict(zip(trial.slots, trial.candidates or (), strict=False)),
     }
     return fill(template, **slots, n=n_asked, answer=latest_answer.strip())
+
+
+def prompt_of(template: str, items: str, row: Mapping[str, Any], latest_answer: str = "") -> str:
+    """Fills a template again from a stored trial, as it was filled when the trial was asked."""
+    trial = Trial(row["cue"], row["run"], row["candidate_group"], row["candidates"], CANDIDATE_SLOTS.get(items, ()))
+    if row.get("item") is not None:
+        trial = trial._replace(values=dict(row["slot_values"]))
+    return render(template, trial, row["n_asked"], latest_answer)
 
 
 def cue_spans(template: str, trial: Trial, n_asked: int, latest_answer: str = "") -> tuple[tuple[int, int], ...]:

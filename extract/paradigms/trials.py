@@ -11,6 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+CANDIDATE_SLOTS = {"pairs": ("other",), "triplets": ("a", "b", "c")}
+"""For these kinds of items, a prompt has a slot for each of a trial's candidates."""
+
 
 class Trial(NamedTuple):
     cue: str | None

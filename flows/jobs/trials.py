@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from semlake.extract.backends.architecture import generates
-from semlake.extract.backends.chat import check_chat_template
+from semlake.extract.backends.chat import MESSAGE, check_chat_template
 from semlake.extract.backends.journal import Journaled
 from semlake.extract.backends.kinds import BackendKind
+from semlake.extract.backends.presentation import Presentation
 from semlake.extract.backends.protocol import ModelSpec, Progress
 from semlake.extract.backends.tokenizer import load_tokenizer, stop_tokens
 from semlake.extract.paradigms.trials import shuffled
@@ -207,7 +208,7 @@ class TrialJob(Job):
             table,
             identity,
             trials=self.size,
-            paradigm=self.row,
+            paradigm=self.row | self._around_prompts(),
             block=self.block,
             runs=[self.work.runs.start, self.work.runs.stop],
             is_retest=self.is_retest,
@@ -220,6 +221,15 @@ class TrialJob(Job):
             **(backend().how_it_ran if self.spec else {}),
         )
         journal.unlink(missing_ok=True)
+
+    def _around_prompts(self) -> Document:
+        """Returns what stands around each prompt, so that a trial can be shown in full without the tokenizer."""
+        model, is_chat = self.model, self.paradigm.is_chat
+        if is_chat and self.runs_on.is_served:
+            return {}
+        shown = Presentation(is_chat, model.system_prompt, bool(model.thinking))
+        before, _, after = _framed(shown, self.study.spec(model) if is_chat else None).partition(MESSAGE)
+        return {"before_prompt": before, "after_prompt": after}
 
     def _journal(self, identity: Document) -> Path:
         """Returns the file of its paid answers. Each removal of them changes the name, so that none ever returns.
@@ -258,6 +268,11 @@ def _sample(items: Sequence[Any], seed: int) -> tuple[Any, ...]:
 
 def _said_by_server(attempts: pa.Table) -> dict[str, str]:
     return {name: value for details in attempts["details"].to_pylist() for name, value in details or ()}
+
+
+@lru_cache(maxsize=4)
+def _framed(shown: Presentation, spec: ModelSpec | None) -> str:
+    return shown.render(spec and load_tokenizer(spec), [MESSAGE])[0]
 
 
 @lru_cache(maxsize=4)

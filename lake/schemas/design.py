@@ -90,6 +90,12 @@ DESIGN = {
         number("scale_low", "The lowest rating."),
         number("scale_high", "The highest rating."),
         flag("is_reversed", "Whether the prompt's scale runs the other way, so that `judgments` turns it back."),
+        text(
+            "before_prompt",
+            "What the model got before each prompt, such as a chat template's opening and the system prompt. Null if "
+            "it was imported, a server added it, or an earlier release collected the trials.",
+        ),
+        text("after_prompt", "What the model got after each prompt."),
         text("intervention", "The name of the intervention that the condition applies, if any."),
         integer("intervention_layer", "The layer at which it does."),
         number("intervention_strength", "The multiple of the intervention's vector that it adds."),
@@ -140,13 +146,20 @@ DESIGN = {
     ),
 }
 
+_PART = pa.struct(
+    dict.fromkeys(("model", "part", "condition"), pa.string()) | dict.fromkeys(("planned", "done"), pa.int64())
+)
 LIVE = {
     "studies": table(
         "A study, as it is at the moment of the query.",
         STUDY,
+        text("question", "Its `question`, or else the one that its report opens with."),
+        flag("is_running", "Whether a command that writes to it has given a sign of life in the last minute."),
         flag("is_current", "Whether its results are those of its present data and settings."),
         text("reason", "Why its results are out of date."),
         flag("is_complete", "Whether the lake has all that its study file asks for. `completeness` has the parts."),
+        number("progress", "The share that is done of a part of its plan, in the mean over the parts."),
+        column("missing", pa.list_(_PART), "The parts of its plan that are not done, as in `completeness`."),
         texts("models", "The labels of the models that have data."),
         texts("paradigms", "The paradigms that have trials."),
         texts("strategies", "The strategies that have states."),

@@ -102,6 +102,11 @@ class Functions:
         """The next call reads its study as it is then. What was computed from the same data still serves."""
         self._looked_at = set()
 
+    def contents(self, study: str) -> Contents:
+        """Returns the study as the functions see it."""
+        with self._lock:
+            return self._study(study).held
+
     def _state(self, study: Column, model: Column, strategy: Column, layer: Column, item: Column) -> pa.Array:
         found: list[np.ndarray | None] = [None] * len(item)
         with self._lock:
@@ -167,6 +172,11 @@ class Functions:
         for word in np.unique(first).tolist():
             values[first == word] = self._rows.get((key, word), 8 * n, partial(row_of, word))[second[first == word]]
         return values
+
+
+def udf_cause(error: Exception) -> str:
+    """Where `state` or `similarity` refuses, DuckDB puts a few words about Python before the message."""
+    return str(error).split("UDF: SemlakeError: ")[-1]
 
 
 def _places(names: Sequence[str], among: Mapping[str, int]) -> np.ndarray:

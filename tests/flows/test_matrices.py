@@ -1,6 +1,7 @@
 """Given matrices, from a study file to the report, on tiny models."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -90,7 +91,7 @@ def test_matrices_of_words_and_of_texts(semlake_, models, given, tmp_path):
     assert semlake_.value("select similarity('tiny', 'llama', 'judged', null, ?, ?)", *KNOWN_IDS[:2]) == judged[0, 1]
     assert "4 participants’ matrices of dissimilarity" in semlake_("methods", "tiny")
     page = (semlake_.lake / "reports/tiny/report.html").read_text(encoding="utf-8")
-    assert "the 4 participants of IT" in page and "lower_ceiling" in page
+    assert "the 4 participants of IT" in page and re.search(r"noise ceiling (is|of IT, which is) 0\.", page)
 
     semlake_("export", "tiny", tmp_path / "copy")
     assert semlake.Lake(tmp_path / "copy").similarity("tiny", "llama", "IT").equals(found)

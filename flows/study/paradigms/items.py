@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
-from semlake.extract.paradigms.trials import CandidateLists, Trial, sample_sets
+from semlake.extract.paradigms.trials import CANDIDATE_SLOTS, CandidateLists, Trial, sample_sets
 from semlake.lake.errors import SemlakeError
 from semlake.lake.sealed import digest
 
@@ -156,7 +156,7 @@ class Sets(Items):
 
 
 class Pairs(Sets):
-    name, slots, answers = "pairs", ("cue", "other"), ("number",)
+    name, slots, answers = "pairs", ("cue", *CANDIDATE_SLOTS["pairs"]), ("number",)
     settings = sources = ("sample", "file", "reference")
 
     def trials(self, cues: Sequence[Any], runs: range) -> list[Trial]:
@@ -165,7 +165,7 @@ class Pairs(Sets):
 
 @dataclass(frozen=True, eq=False)
 class Triplets(Sets):
-    name, slots, answers, varies_by_run = "triplets", ("a", "b", "c"), ("choice",), True
+    name, slots, answers, varies_by_run = "triplets", CANDIDATE_SLOTS["triplets"], ("choice",), True
     settings = sources = ("sample", "file")
     # Any three in a row, from the first or the fourth, put each word in each place once.
     orders = ((0, 1, 2), (1, 2, 0), (2, 0, 1), (0, 2, 1), (2, 1, 0), (1, 0, 2))

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from semlake.cli import audit, costs, drift, export, figures, imports, projects, queries, studies, trying, upkeep
+from semlake.cli import audit, costs, drift, export, figures, imports, projects, queries, studies, trying, upkeep, view
 from semlake.lake.errors import SemlakeError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app.add_typer(studies.app)
 app.add_typer(trying.app)
 app.add_typer(costs.app)
 app.add_typer(queries.app)
+app.add_typer(view.app)
 app.add_typer(figures.app)
 app.add_typer(audit.app)
 app.add_typer(drift.app)

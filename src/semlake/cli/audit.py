@@ -147,7 +147,7 @@ def _shown(answer: "Document", identity: "Document") -> Iterator[tuple[str, str]
 
 def _prompt(answer: "Document") -> str:
     from semlake.analysis.stats.strings import shortened
-    from semlake.flows.example import prompt_of
+    from semlake.extract.paradigms.asking import prompt_of
 
     return prompt_of(answer["template"], answer["items"], answer, shortened(answer["latest_answer"] or ""))
 

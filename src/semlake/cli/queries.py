@@ -25,6 +25,7 @@ def sql(
 
     from semlake.api import open_catalog
     from semlake.cli.output import print_table
+    from semlake.functions import udf_cause
     from semlake.lake.export import printable, to_csv, to_json
 
     catalog = open_catalog(store := open_store(lake), _warn_once())
@@ -36,8 +37,7 @@ def sql(
     except duckdb.Error as error:
         if isinstance(error, duckdb.IOException):
             store.removals.check_all()
-        # Where `state` or `similarity` refuses, DuckDB puts a few words about Python before the message.
-        raise SemlakeError(str(error).split("UDF: SemlakeError: ")[-1]) from None
+        raise SemlakeError(udf_cause(error)) from None
     if format != "table":
         print(to_csv(rows) if format == "csv" else to_json(rows) + "\n", end="")
         return
