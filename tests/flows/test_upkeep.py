@@ -72,7 +72,7 @@ subprocess.Popen = type("Barred", (subprocess.Popen,), {{"__init__": None}})
 outcome = semlake.run({str(copied)!r}, {str(semlake_.lake)!r})
 print(outcome.headlines[0], {{"prefect", "torch", "transformers"}} & set(sys.modules))"""
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert "their correlation r" in printed and printed.endswith("set()\n")
+    assert "the correlation r" in printed and printed.endswith("set()\n")
     for command in ("audit", "analyze", "report"):
         semlake_(command, "tiny")
     assert semlake_.files() == before and not list(semlake_.lake.glob("tmp/*@*"))
