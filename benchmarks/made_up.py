@@ -139,7 +139,7 @@ class MadeUp:
 def _attempts(trials: pa.Table, attempt: int, outputs: pa.Array) -> pa.Table:
     stage = "initial" if attempt == 1 else "sampled"
     constants = {"attempt": attempt, "stage": stage, "parsed": None, "n_tokens": 7, "finish_reason": "stop"}
-    constants |= {"participant": None, "details": None}
+    constants |= {"participant": None, "details": None, "slot_values": None}
     for name, value in constants.items():
         trials = trials.append_column(name, pa.repeat(value, len(trials)))
     seeds = pa.array(np.random.default_rng(attempt).integers(1 << 62, size=len(trials)))
