@@ -22,8 +22,13 @@ from support.buckets import machine, new_address, server  # noqa: F401
 from support.lakes import as_written, assert_has
 from support.studies import Commands
 
-pytestmark = [pytest.mark.usefixtures("prefect"), pytest.mark.filterwarnings("ignore:.*another version of semlake")]
+pytestmark = pytest.mark.filterwarnings("ignore:.*another version of semlake")
 STUDY_FILES = ["words.toml", "operators.toml", "texts.toml"]
+
+
+def upload(objects, server, address):  # noqa: F811
+    for path in (path for path in objects.rglob("*") if path.is_file()):
+        server.objects().put(f"{address.rpartition('/')[2]}/{path.relative_to(objects)}", path)
 
 
 def test_every_table_and_array_opens_unchanged(released):
@@ -38,6 +43,7 @@ def test_every_table_and_array_opens_unchanged(released):
     assert released.files() == before
 
 
+@pytest.mark.usefixtures("prefect")
 def test_it_resumes_and_only_the_states_of_words_without_sentences_are_made_again(released):
     raw, written = released.files("[ra][ac]*/**/*"), as_written(released.lake)
     for study in STUDY_FILES:
@@ -72,6 +78,7 @@ def test_it_resumes_and_only_the_states_of_words_without_sentences_are_made_agai
     assert_has(released, {"neighbors": released_lake.sql(sound, tables={"before": written["neighbors"]}).df()})
 
 
+@pytest.mark.usefixtures("prefect")
 def test_the_same_trials_are_planned_with_the_same_seeds(released, tmp_path):
     query = """select trial_id, paradigm, condition, cue, run, candidate_group, candidates, seed
         from attempts where attempt = 1 and model = 'decoder' order by all"""
@@ -85,6 +92,7 @@ def test_the_same_trials_are_planned_with_the_same_seeds(released, tmp_path):
     assert (released.rows(query), released.rows(counts)) == before
 
 
+@pytest.mark.usefixtures("prefect")
 def test_its_results_are_flagged_until_they_are_made_again_and_an_old_release_then_refuses_it(released):
     with pytest.warns(UserWarning, match="another version of semlake made them. Run `semlake analyze "):
         assert released.rows("select distinct is_complete from gdv") == [(True,)]
@@ -94,6 +102,7 @@ def test_its_results_are_flagged_until_they_are_made_again_and_an_old_release_th
     assert "are sound" in released("verify")
 
 
+@pytest.mark.usefixtures("prefect")
 def test_a_sampled_digest_resumes_and_every_byte_counts_from_then_on(released, tmp_path, monkeypatch):
     (tmp_path / "decoder/eval_results.json").write_text("{}")
     assert "Nothing is left" in released("collect", tmp_path / "words.toml")
@@ -106,6 +115,7 @@ def test_a_sampled_digest_resumes_and_every_byte_counts_from_then_on(released, t
         released("extract", tmp_path / "words.toml")
 
 
+@pytest.mark.usefixtures("prefect")
 def test_a_preset_goes_on_as_the_lake_recorded_it(released, tmp_path, monkeypatch, capsys):
     """The lake's `words` stands for a preset that has since got another prompt."""
     presets = tmp_path / "presets"
@@ -120,6 +130,7 @@ def test_a_preset_goes_on_as_the_lake_recorded_it(released, tmp_path, monkeypatc
     assert make_plan("words", Store(tmp_path / "new")).identity["free_association.prompt"] == "- {cue}:"
 
 
+@pytest.mark.usefixtures("prefect")
 def test_format_2_opens_unchanged_and_only_its_ratings_are_made_again(unpacked, tmp_path, monkeypatch):
     shutil.copytree(unpacked / "format2", tmp_path, dirs_exist_ok=True)
     run = Commands(tmp_path / "lake")
@@ -142,10 +153,10 @@ def test_format_2_opens_unchanged_and_only_its_ratings_are_made_again(unpacked, 
     assert_has(run, kept, 1e-4, is_read_anew=True)
 
 
+@pytest.mark.usefixtures("prefect")
 def test_format_2_opens_and_is_corrected_in_a_bucket(unpacked, server, machine):  # noqa: F811
     folder, run = unpacked / "format2", Commands(new_address())
-    for path in (path for path in (folder / "bucket").rglob("*") if path.is_file()):
-        server.objects().put(f"{run.lake.rpartition('/')[2]}/{path.relative_to(folder / 'bucket')}", path)
+    upload(folder / "bucket", server, run.lake)
     assert_has(run, as_written(folder / "bucket"))
     assert "are sound" in run("verify")
     here, there = (
@@ -158,3 +169,47 @@ def test_format_2_opens_and_is_corrected_in_a_bucket(unpacked, server, machine):
     assert held.store.storage.find(aside) and "are sound" in run("verify")
     run("remove", "causal", "--paradigm", "size", "--yes")
     assert not Store(run.lake).storage.find(aside)
+
+
+def assert_is_format_3_as_written(run, files, folder):
+    """`files` are the lake's own, and `folder` has the study files and the same states as plain arrays."""
+    written = as_written(files)
+    new = ("item_choices", "word_surprisals", "patch_effects", "reading_fits", "matrix_rsa", "participant_trials")
+    assert all(len(written[name]) for name in new)
+    assert set(written["swap_effects"]["position"]) == {"cue", "last"}
+    assert_has(run, written)
+    for study, strategy in (("texts", "last"), ("words", "meaning")):
+        array = folder / f"lake/activations/study={study}/model=decoder/strategy={strategy}"
+        states = semlake.Lake(run.lake).activations(study, "decoder", strategy)
+        layers = np.stack([states.layer(layer) for layer in states.layers], axis=1)
+        np.testing.assert_array_equal(layers, zarr.open_array(array, mode="r"))
+        assert not make_plan(folder / f"{study}.toml", Store(run.lake)).select()
+    np.testing.assert_array_equal(states.output_embeddings(), np.load(array / "output_embeddings.npy"))
+    assert "are sound" in run("verify")
+
+
+def test_format_3_opens_unchanged_and_plans_no_inference(unpacked, tmp_path):
+    shutil.copytree(unpacked / "format3", tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("bucket"))
+    run = Commands(tmp_path / "lake")
+    before = run.files()
+    assert_is_format_3_as_written(run, run.lake, tmp_path)
+    assert run.files() == before
+
+
+def test_format_3_opens_unchanged_in_a_bucket(unpacked, server, machine):  # noqa: F811
+    folder, run = unpacked / "format3", Commands(new_address())
+    upload(folder / "bucket", server, run.lake)
+    assert_is_format_3_as_written(run, folder / "bucket", folder)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("prefect")
+def test_format_3_resumes_with_the_same_data_and_results(unpacked, tmp_path):
+    shutil.copytree(unpacked / "format3", tmp_path, dirs_exist_ok=True)
+    run = Commands(tmp_path / "lake")
+    raw, written = run.files("[ra][ac]*/**/*"), as_written(run.lake)
+    for study in ("words", "texts"):
+        run("run", tmp_path / f"{study}.toml")
+    assert run.files("[ra][ac]*/**/*") == raw
+    # `models` names each folder where it is now, and the strata depend on whether WordNet is installed.
+    assert_has(run, {name: table for name, table in written.items() if name not in ("models", "rsa_strata")}, 1e-4)
