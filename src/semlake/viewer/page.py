@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from string import Template
 from typing import Any
 from urllib.parse import urlencode
 
@@ -39,7 +40,7 @@ class Page:
         self.state = {name: value for name, value in state.items() if value}
         self.shown: dict[str, Any] = {}
         """The template gets these, even if the page ends early with `Nothing`."""
-        self._download = self.state.pop("csv", None)
+        self.download = self.state.pop("csv", None)
 
     def __getitem__(self, name: str) -> str:
         return self.state.get(name, "")
@@ -67,11 +68,17 @@ class Page:
             self.state[name] = chosen
         return chosen
 
+    def drop_unless_in(self, name: str, options: Sequence[str], holder: str) -> None:
+        """A form sends every choice, also one that no longer fits another. A download cannot say that it was dropped."""
+        if self[name] and self[name] not in options and not self.download:
+            self.tables.notices.append(f"{holder} has no {name} “{self.state.pop(name)}”, so that choice was dropped.")
+
     def has(self, table: str) -> bool:
         return table in self.tables.catalog.tables
 
     def spell_out(self, query: str, **values: Any) -> str:
-        return Source(self.tables.catalog.sql, self["study"]).spell_out(query, **self.state | values)
+        slots = {name: self[name] for name in Template(query).get_identifiers()}
+        return Source(self.tables.catalog.sql, self["study"]).spell_out(query, **slots | values)
 
     def rows(self, query: str) -> list[Row]:
         return self.tables.catalog.sql(query).to_arrow_table().to_pylist()
@@ -83,10 +90,12 @@ class Page:
     def block(self, name: str, query: str, *, is_paged: bool = False, is_read: bool = True, **values: Any) -> Block:
         """Shows a query with its rows, which can also be downloaded."""
         block = self.shown[name] = Block(name, self.spell_out(query, **values))
-        if name == self._download:
+        if name == self.download:
             raise Download(name, block.query)
         if is_paged:
             block.rows = self.rows(f"from ({block.query}) limit {ROWS_A_PAGE} offset {self.number('skip')}")
+            if not block.rows and self.number("skip"):
+                raise Nothing("The list ends before this page. Press Show to go to its start.")
         elif is_read:
             block.rows = self.rows(block.query)
         return block

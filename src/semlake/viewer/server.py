@@ -104,6 +104,8 @@ def make_app(reader: Reader, token: str) -> FastAPI:
             if not tables.are_current():
                 raise
             problem, status, page.shown = _cause(page, error), 500, {}
+        if page.download:  # a browser would save a page under the file's name
+            return PlainTextResponse(problem or "The page has no such table.", 404 if status == 200 else status)
         html = templates.get_template(f"{path or 'studies'}.html.jinja").render(
             page.shown, page=page, problem=problem, notices=list(dict.fromkeys(tables.notices)), lake=reader.address
         )

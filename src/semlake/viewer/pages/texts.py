@@ -13,16 +13,15 @@ _ALL = "order by all"
 def texts(page: Page) -> None:
     _require_texts(page)
     query = _ITEMS + _SOUGHT * bool(page["text"])
-    rows = page.block("texts", query, is_paged=True).rows
     [page.shown["totals"]] = page.look_up(f"select count(*) as n from ({query})")
-    if not rows:
-        raise Nothing("No text, id or label has these letters.")
+    if not page.block("texts", query, is_paged=True).rows:
+        raise Nothing("No text, id or label has these letters. Search for fewer.")
 
 
 def text(page: Page) -> None:
     _require_texts(page)
-    if not (rows := page.look_up(f"select item, text, instruction, labels from items {_OF_ITEM}", item=page["item"])):
-        raise Nothing(f"The study has no text “{page['item']}”.")
+    if not (rows := page.look_up(f"select item, text, instruction, labels from items {_OF_ITEM}")):
+        raise Nothing(f"The study has no text “{page['item']}”. Its texts are under Texts.")
     page.shown["item"] = rows[0]
     page.block(
         "surprisals",

@@ -52,12 +52,16 @@ def compliance(page: Page) -> None:
 
 
 def trials(page: Page) -> None:
-    _choose_series(page)
+    _choose_series(page, is_of_form=True)
     rules = page.look_up(f"select distinct outcome, rule from repairs where {_SERIES} order by rule")
+    for name, options in (
+        ("rule", [row["rule"] for row in where(rules, outcome="repaired")]),
+        ("reason", [row["rule"] for row in where(rules, outcome="rejected")]),
+        ("failure", _failures(page)),
+    ):
+        page.drop_unless_in(name, options, f"In this task, {page['model']}")
+        page.choose(name, options, "")
     page.choose("outcome", list(OUTCOMES), "")
-    page.choose("rule", [row["rule"] for row in where(rules, outcome="repaired")], "")
-    page.choose("reason", [row["rule"] for row in where(rules, outcome="rejected")], "")
-    page.choose("failure", _failures(page), "")
     page.choose("reading", READINGS, _counted_reading(page))
     page.shown["next_sample"] = page.number("sample") + 1
 
@@ -82,7 +86,7 @@ def trials(page: Page) -> None:
 
 def trial(page: Page) -> None:
     _choose_series(page)
-    if not (attempts := page.block("attempts", _ATTEMPTS, trial=page["trial"]).rows):
+    if not (attempts := page.block("attempts", _ATTEMPTS).rows):
         raise Nothing(f"There is no trial “{page['trial']}” here. It may have been removed.")
     asked, latest = page.look_up(_ASKED), ""
     for row in attempts:
@@ -108,10 +112,12 @@ def _written(page: Page) -> Rows:
     )
 
 
-def _choose_series(page: Page) -> None:
+def _choose_series(page: Page, is_of_form: bool = False) -> None:
     series = _written(page)
     for column in ("model", "paradigm", "condition"):
         options = sorted({row[column] for row in series}, key=lambda each: (each != "default", each))
+        if is_of_form and column != "model":
+            page.drop_unless_in(column, options, page["model"])
         series = where(series, **{column: page.choose(column, options)})
 
 
@@ -139,7 +145,7 @@ def _chosen(page: Page) -> str:
         if page[name]
     ]
     filters = {
-        "cue": "(lower(coalesce(cue, item)) = lower(trim($cue)) or cue is null and list_contains(candidates, $cue))",
+        "cue": "coalesce(item = $cue, lower(cue) = lower(trim($cue)), list_contains(candidates, trim($cue)))",
         "text": "contains(lower(output), lower($text))",
         "failure": f"{'failure_reason' if is_strict else 'repaired_failure_reason'} = $failure",
         "outcome": f"trial_id in (select trial_id from trials where {_SERIES} and {OUTCOMES.get(page['outcome'])})",

@@ -85,9 +85,8 @@ def words(page: Page) -> None:
 
 def layer(page: Page) -> None:
     """This is one layer's neighbours, for a page whose states are too large to read at once."""
-    values = {name: page[name] for name in ("model", "strategy", "word")} | {"study": page.study}
     listed = f"select $model as model, {page.number('layer')} as layer"
-    page.block("neighbors", _IN_LAYERS.format(layers=listed), **values)
+    page.block("neighbors", _IN_LAYERS.format(layers=listed), study=page.study)
 
 
 def _as_in(vocabulary: list[str], word: str) -> str:
