@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 
 from semlake.analysis.report.rows import Row, Source
 from semlake.lake.errors import SemlakeError
+from semlake.lake.layout import is_name
 from semlake.lake.sql import near
 from semlake.viewer.reader import Tables
 
@@ -47,9 +48,10 @@ class Page:
 
     @cached_property
     def study(self) -> str:
-        if not self["study"] or self.tables.store.find_study(self["study"]) is None:
+        if not is_name(self["study"]) or self.tables.store.find_study(self["study"]) is None:
             name, known = self.state.pop("study", ""), self.tables.store.study_names()
-            raise Nothing(f"The lake has no study “{name}”. It may have been removed.{near(name, known)}")
+            hint = near(name, known) or " Its studies are under Studies."
+            raise Nothing(f"The lake has no study “{name}”. It may have been removed.{hint}")
         return self["study"]
 
     def number(self, name: str, default: int = 0) -> int:
@@ -69,7 +71,7 @@ class Page:
         return chosen
 
     def drop_unless_in(self, name: str, options: Sequence[str], holder: str) -> None:
-        """A form sends every choice, also one that no longer fits another. A download cannot say that it was dropped."""
+        """A form also sends a choice that no longer fits another. A download could not say that it was dropped."""
         if self[name] and self[name] not in options and not self.download:
             self.tables.notices.append(f"{holder} has no {name} “{self.state.pop(name)}”, so that choice was dropped.")
 

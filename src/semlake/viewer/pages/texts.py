@@ -40,5 +40,5 @@ def _require_texts(page: Page) -> None:
     if page.look_up("select item from items where study = $study limit 1"):
         return
     if page.tables.functions.contents(study).shards["items"]:
-        raise Nothing("The study has texts, but its tables are not built yet. Run `semlake build`.")
+        raise Nothing("The study has texts, but its tables do not have them yet. Run `semlake build`.")
     raise Nothing("The study has no texts. To give it some, add `[texts]` to its study file and run it again.")

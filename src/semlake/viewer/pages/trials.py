@@ -105,7 +105,7 @@ def _written(page: Page) -> Rows:
     if series := page.look_up(_WRITTEN):
         return series
     if page.tables.functions.contents(study).shards["attempts"]:
-        raise Nothing("The study has answers, but its tables are not built yet. Run `semlake build`.")
+        raise Nothing("The study has answers, but its tables do not have them yet. Run `semlake build`.")
     raise Nothing(
         "The study has no written answers, so there are none to judge or repair. Answers that were read as "
         f"probabilities are under Words and Texts. `semlake methods {shlex.quote(study)}` shows what was run."
