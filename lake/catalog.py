@@ -81,9 +81,15 @@ class Catalog(Snapshot):
         self._commented: dict[str, str] = {}
         self._is_as_made = True
 
-    def sql(self, query: str, parameters: object = None) -> duckdb.DuckDBPyRelation:
-        """Where the query keeps only some studies' rows of a table, no other study is opened, checked or warned of."""
+    def look_again(self) -> None:
         self._now = Present(self._now.store, self.parts)
+
+    def sql(self, query: str, parameters: object = None) -> duckdb.DuckDBPyRelation:
+        self.look_again()
+        return self.sql_as_last_seen(query, parameters)
+
+    def sql_as_last_seen(self, query: str, parameters: object = None) -> duckdb.DuckDBPyRelation:
+        """Where the query keeps only some studies' rows of a table, no other study is opened, checked or warned of."""
         # After a statement such as `set` or `create`, a table's name or a comparison may mean something else.
         self._is_as_made &= {each.type.name for each in self.connection.extract_statements(query)} <= {"SELECT", "COPY"}
         if CATALOG_WORDS.search(query):

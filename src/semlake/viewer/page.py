@@ -83,7 +83,7 @@ class Page:
         return Source(self.tables.catalog.sql, self["study"]).spell_out(query, **slots | values)
 
     def rows(self, query: str) -> list[Row]:
-        return self.tables.catalog.sql(query).to_arrow_table().to_pylist()
+        return self.tables.catalog.sql_as_last_seen(query).to_arrow_table().to_pylist()
 
     def look_up(self, query: str, **values: Any) -> list[Row]:
         """Returns rows that only fill a form. The state of the address fills the query's slots."""

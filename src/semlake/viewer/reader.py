@@ -53,6 +53,7 @@ class Reader:
                 if not self._tables.are_current():
                     self._tables = Tables(self.address, self._spill.name)
                 self._tables.notices.clear()
+                self._tables.catalog.look_again()
                 self._tables.functions.look_again()
                 try:
                     return work(self._tables)

@@ -68,7 +68,9 @@ def trials(page: Page) -> None:
     order = "coalesce(cue, item), run, candidate_group, trial_id"
     order = f"md5(trial_id || $sample)\nlimit {SAMPLE_SIZE}" if page["sample"] else order
     tallies = [f"{name}_words" for name in ("rule", "reason") if page[name]]
-    columns = ", ".join(["trial_id, cue, item, run, candidates, attempt as attempts, output", *tallies])
+    # Lists of candidates take most of the time to read, and only a pair or triplet is known by them.
+    shown = ["candidates" for _ in page.look_up(f"from paradigms where {_SERIES} and items in ('triplets', 'pairs')")]
+    columns = ", ".join(["trial_id, cue, item, run", *shown, "attempt as attempts, output", *tallies])
     chosen = _chosen(page)
     query = f"select {columns}, failure_reason, repaired_failure_reason\n{chosen}\norder by {order}"
     rows = page.block("trials", query, is_paged=True).rows
