@@ -8,7 +8,7 @@ from semlake.lake.shards import Shard
 from semlake.lake.sql import near
 from semlake.viewer.page import Nothing, Page
 
-N_RESPONSES, N_NEIGHBORS = 10, 6
+N_RESPONSES, N_NEIGHBORS = 10, 5
 MOST_VALUES_AT_ONCE, VALUES_A_LAYER = 30_000_000, 400_000
 """Layers with more values than that are fetched one by one. Opening one takes as long as reading so many."""
 _RESPONSES = f"""
