@@ -26,7 +26,10 @@ def read_worksheets(file: InputFile, max_rows: int) -> dict[str, Worksheet]:
     try:
         with open_bytes(file) as stream, CalamineWorkbook.from_filelike(stream) as book:
             names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-            sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for name in names
+            }
     except CalamineError as error:
         raise SemlakeError(
             f'{file} cannot be read as a spreadsheet ({error}). Save it as .xlsx without a password, or as "CSV UTF-8".'
