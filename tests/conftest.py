@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 import shutil
 import tarfile
 from collections import defaultdict
@@ -123,6 +124,30 @@ def warm_judge():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(judge, "readings", remember)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_queries():
+    """Most of a report's queries read tables that are empty, or the same to the byte as in another test's lake."""
+    from semlake.analysis.report.rows import Source
+    from semlake.lake.sql import Snapshot
+
+    ask, known = Source.table, {}
+
+    def remember(source, query, **values):
+        if type(tables := getattr(source.sql, "__self__", None)) is not Snapshot:
+            return ask(source, query, **values)
+        text = source.spell_out(query, **values)
+        named = sorted(tables._files.keys() & re.findall(r"\w+", text.lower()))
+        tables.open(name for name in named if tables._files[name])  # which notices damage
+        key = text, *((name, file["sha256"]) for name in named for _, file in tables._files[name])
+        if key not in known:
+            known[key] = ask(source, query, **values)
+        return known[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Source, "table", remember)
         yield
 
 

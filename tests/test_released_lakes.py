@@ -153,8 +153,7 @@ def test_format_2_opens_unchanged_and_only_its_ratings_are_made_again(unpacked, 
     assert_has(run, kept, 1e-4, is_read_anew=True)
 
 
-@pytest.mark.usefixtures("prefect")
-def test_format_2_opens_and_is_corrected_in_a_bucket(unpacked, server, machine):  # noqa: F811
+def test_format_2_opens_in_a_bucket(unpacked, server, machine):  # noqa: F811
     folder, run = unpacked / "format2", Commands(new_address())
     upload(folder / "bucket", server, run.lake)
     assert_has(run, as_written(folder / "bucket"))
@@ -163,6 +162,13 @@ def test_format_2_opens_and_is_corrected_in_a_bucket(unpacked, server, machine):
         semlake.Lake(lake).activations("causal", "decoder", "meaning") for lake in (folder / "lake", run.lake)
     )
     np.testing.assert_array_equal(there.layer(1), here.layer(1))
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("prefect")
+def test_format_2_is_corrected_in_a_bucket(unpacked, server, machine):  # noqa: F811
+    folder, run = unpacked / "format2", Commands(new_address())
+    upload(folder / "bucket", server, run.lake)
     assert run_stage(folder / "causal.toml", Store(run.lake), "collect", None, (0, 1)) == 1
     held, aside = Contents.load(Store(run.lake), "causal"), Store(run.lake).layout.superseded("causal")
     assert not held.withheld and all(part["is_complete"] for part in held.completeness)

@@ -172,6 +172,7 @@ def test_the_choice_model_equals_a_plain_fit():
     assert (found.gain.value, found.first_gain) == pytest.approx((gains.mean(), gains[:50].mean()), abs=2e-3)
 
 
+@pytest.mark.slow
 def test_the_choice_model_finds_a_signal_behind_habits_and_none_in_habits_alone():
     def study(rng, weight):
         choices, similarity = choice_study(rng, weight)

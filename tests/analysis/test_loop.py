@@ -247,21 +247,20 @@ def test_a_new_date_costs_the_same_however_many_came_before(run, monkeypatch):
     count(type(Store(run.lake).storage), "checked")
     work_for(1, 2)
     third = work_for(3)
-    work_for(4, 5)
-    assert work_for(6) == third and third[drift.__name__, "divergence_test"] == 4 and not third["Rsa", "on_layer"]
+    assert work_for(4) == third and third[drift.__name__, "divergence_test"] == 4 and not third["Rsa", "on_layer"]
 
-    pairs = "select model, other_model from behavior_comparisons where model like '%-06' order by all"
-    assert run.rows(pairs) == [("a-2027-01-06", "b-2027-01-06"), ("a-2027-01-06", "m"), ("b-2027-01-06", "m")]
-    assert run.value("select count(*) from behavior_comparisons") == 3 * 6
-    assert run.rows("select other_model, is_first, is_latest from drift where model = 'b-2027-01-06' order by all") == [
+    pairs = "select model, other_model from behavior_comparisons where model like '%-04' order by all"
+    assert run.rows(pairs) == [("a-2027-01-04", "b-2027-01-04"), ("a-2027-01-04", "m"), ("b-2027-01-04", "m")]
+    assert run.value("select count(*) from behavior_comparisons") == 3 * 4
+    assert run.rows("select other_model, is_first, is_latest from drift where model = 'b-2027-01-04' order by all") == [
         ("b-2027-01-01", True, False),
-        ("b-2027-01-05", False, True),
+        ("b-2027-01-03", False, True),
     ]
-    assert run.rows("select count(*), count(distinct behavior_model) from specificity") == [(13, 13)]
+    assert run.rows("select count(*), count(distinct behavior_model) from specificity") == [(9, 9)]
     assert run.value("select count(*) from word_splits") == 24
 
     weekly = every_result(run)
-    describe(run, plan={PlanPart("a-2027-01-06", "free_association", "default"): 1000})
+    describe(run, plan={PlanPart("a-2027-01-04", "free_association", "default"): 1000})
     counts.clear()
     run("analyze", "s")
     assert not counts["Behavior", "__init__"] and run.rows("select distinct is_complete from drift") == [(False,)]

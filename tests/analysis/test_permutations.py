@@ -129,7 +129,7 @@ def test_a_planted_signal_is_found_at_its_layer(name, statistic):
     assert (p_values(layers, DESIGNS[name], statistic, 99, 0) <= 0.05).tolist() == [False, True, False]
 
 
-@pytest.mark.parametrize("statistic", STATISTICS)
+@pytest.mark.parametrize("statistic", ["centroid", "gdv", pytest.param("logistic", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("name", "effect"),
     [("nested", WORDING), ("nested", CONTENT), ("crossed", CONTENT), ("plain", np.arange(96))],

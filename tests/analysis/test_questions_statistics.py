@@ -52,7 +52,14 @@ def test_the_divergence_equals_scipys():
     assert divergence_test(units, cues, responses, is_first, 199) == pytest.approx((expected, 1 / 200))
 
 
-@pytest.mark.parametrize("options", [{}, {"habits": 1.5}, {"habits": 1.5, "seen": 4}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        pytest.param({}, marks=pytest.mark.slow),
+        pytest.param({"habits": 1.5}, marks=pytest.mark.slow),
+        {"habits": 1.5, "seen": 4},
+    ],
+)
 def test_equal_groups_differ_in_one_study_of_twenty(options):
     rng = np.random.default_rng(0)
     share = np.mean([divergence_test(*two_groups(rng, **options), 99, seed)[1] <= 0.05 for seed in range(1000)])

@@ -56,6 +56,7 @@ def specificity(rng, private):
     return jackknife.diagonal_advantage([[correlate(b, s) for s in states] for b in behaviors]), own_less_other
 
 
+@pytest.mark.slow
 def test_specificity_shows_nothing_for_one_shared_geometry_and_finds_a_private_part():
     rng = np.random.default_rng(0)
     advantages, gains = zip(*(specificity(rng, 0) for _ in range(200)), strict=True)

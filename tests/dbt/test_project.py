@@ -76,7 +76,10 @@ def test_the_build_reads_as_the_rules_do_without_any_shortcut(tmp_path):
     ]
 
 
-def test_plain_dbt_gives_the_published_rows_and_leaves_the_lake_alone(semlake_, add_people, tmp_path):
+@pytest.mark.parametrize(
+    "commands", [["build"], pytest.param(["build", "test", "docs generate"], marks=pytest.mark.slow)], ids="+".join
+)
+def test_plain_dbt_gives_the_published_rows_and_leaves_the_lake_alone(semlake_, add_people, tmp_path, commands):
     settings = {"keep_case": True, "non_answers": ["nothing"], "skip_repairs": ["separator"]}
     Store(semlake_.lake).update_study("s", lambda study: replace(study, **settings))
     semlake_("build")
@@ -87,10 +90,11 @@ def test_plain_dbt_gives_the_published_rows_and_leaves_the_lake_alone(semlake_, 
         semlake_("dbt", "prepare", "s", folder)
     assert semlake_.files() == before
     shutil.rmtree(semlake_.lake)
-    for command in (["build"], ["test"], ["docs", "generate"]):
+    for command in map(str.split, commands):
         done = subprocess.run([Path(sys.executable).with_name("dbt"), *command], cwd=folder, capture_output=True)
         assert done.returncode == 0 and b"WARNING" not in done.stdout, done.stdout.decode()
-    assert "model.semlake.counts" in json.loads((folder / "target/catalog.json").read_bytes())["nodes"]
+    if "docs generate" in commands:
+        assert "model.semlake.counts" in json.loads((folder / "target/catalog.json").read_bytes())["nodes"]
     with connect(folder / dbt.DATABASE) as connection:
         assert {table: connection.sql(f"from {table} order by all").fetchall() for table in dbt.MARTS} == published
 

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from support import fake_cuda
 from support.models import change_config, make_module, save_fp8, save_lora, save_model
 
 BOTH = {torch.device("cuda", 0), torch.device("cuda", 1)}
+slow = partial(pytest.param, marks=pytest.mark.slow)
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +49,7 @@ def deep(folder, **options):
     return ModelSpec(str(save_model(folder, num_hidden_layers=12)), **options)
 
 
-@pytest.mark.parametrize("architecture", ["llama", "qwen3_moe", "gemma4_text", "mamba"])
+@pytest.mark.parametrize("architecture", ["qwen3_moe", slow("llama"), slow("gemma4_text"), slow("mamba")])
 def test_no_kernel_is_fetched_though_the_config_names_one(tmp_path, architecture):
     spec = ModelSpec(str(save_model(tmp_path, architecture)))
     expected = scores(LocalBackend.load(replace(spec, device="cpu")))
@@ -57,7 +59,7 @@ def test_no_kernel_is_fetched_though_the_config_names_one(tmp_path, architecture
     assert backend.how_it_ran["device"] == "cuda"
 
 
-@pytest.mark.parametrize(("architecture", "block"), [("llama", 24), ("qwen3_moe", 16), ("llama", None)])
+@pytest.mark.parametrize(("architecture", "block"), [("llama", 24), slow("qwen3_moe", 16), slow("llama", None)])
 def test_fp8_weights_stay_packed_only_where_room_is_short_and_score_alike(tmp_path, monkeypatch, architecture, block):
     save_fp8(tmp_path, architecture, block)
     spec = ModelSpec(str(tmp_path))
@@ -72,7 +74,7 @@ def test_fp8_weights_stay_packed_only_where_room_is_short_and_score_alike(tmp_pa
         assert backend.how_it_ran["path"] == "fast"
 
 
-@pytest.mark.parametrize("kind", ["trained", "untrained", "adapted", "fp8"])
+@pytest.mark.parametrize("kind", ["trained", slow("untrained"), slow("adapted"), slow("fp8")])
 def test_a_model_that_no_one_gpu_holds_is_spread_and_gives_the_same_scores(tmp_path, gpu, kind):
     spec = deep(tmp_path, random_seed=1 if kind == "untrained" else None)
     if kind == "adapted":
@@ -99,7 +101,7 @@ def test_a_gpu_that_other_work_fills_is_passed_over_or_named_as_the_cause(tmp_pa
         gpu.used[0] -= gpu.memory
 
 
-@pytest.mark.parametrize("random_seed", [None, 1])
+@pytest.mark.parametrize("random_seed", [None, slow(1)])
 def test_running_out_of_memory_while_loading_spreads_the_model_or_says_so(tmp_path, gpu, monkeypatch, random_seed):
     spec = deep(tmp_path, random_seed=random_seed)
     size = loading.loaded_bytes(spec)

@@ -22,7 +22,16 @@ N_BLOCKS = 3
 ARCHITECTURES = {"llama": "fast", "gpt2": "fast", "opt": "fast", "bloom": "plain", "mamba": "plain"}
 
 
-@pytest.fixture(scope="module", params=ARCHITECTURES)
+@pytest.fixture(
+    scope="module",
+    params=[
+        "llama",
+        "gpt2",
+        "bloom",
+        pytest.param("opt", marks=pytest.mark.slow),
+        pytest.param("mamba", marks=pytest.mark.slow),
+    ],
+)
 def pair(request):
     backend = make_backend(request.param, num_hidden_layers=N_BLOCKS)
     yield backend, Hooked(make_module(request.param, num_hidden_layers=N_BLOCKS), backend.vocabulary.ends_word)
@@ -84,12 +93,8 @@ def test_a_sweep_equals_a_plain_hook_and_skips_the_blocks_before_its_change(pair
         assert len(calls) == 2 * n_unchanged > 0
 
 
-@pytest.mark.parametrize("batch_size", [None, 5])
-def test_patches_equal_a_plain_hook_in_any_batches(pair, batch_size, monkeypatch):
+def test_patches_equal_a_plain_hook_in_any_batches(pair, monkeypatch):
     backend, plain = pair
-    if batch_size:
-        monkeypatch.setattr(backend.model, "_limits_by_size", {})
-        monkeypatch.setattr(backend.model, "_widest", replace(backend.model._widest, rows=5, tokens_per_pass=40))
     # One prompt is another with an option after it, so that its tokens are met both in a prompt and in an answer.
     prompts, layers = [*PROMPTS[:2], PROMPTS[0] + " cat and"], range(N_BLOCKS + 1)
     ids, cases = backend.model.tokenizer(prompts)["input_ids"], []
@@ -98,10 +103,13 @@ def test_patches_equal_a_plain_hook_in_any_batches(pair, batch_size, monkeypatch
         for places in ([], [(2, 2), (3, 5)], [(last - 2, donors - 2), (last - 1, donors - 1)], [(last, donors)]):
             cases.append((prompts[own], Patch(ids[own], ids[donor], places)))
     shown, patches = zip(*cases, strict=True)
-    found = np.array(backend.score_patched(shown, [OPTIONS] * len(cases), Scoring(), patches, layers))
     expected = [[plain.patched(patch, layer, OPTIONS) for layer in (None, *layers)] for patch in patches]
-    np.testing.assert_allclose(found, expected, atol=2e-3)
-    assert np.abs(found[:, 1:] - found[:, :1]).max(axis=(0, 2)).min() > 0.05
+    for limits in (backend.model._widest, replace(backend.model._widest, rows=5, tokens_per_pass=40)):
+        monkeypatch.setattr(backend.model, "_limits_by_size", {})
+        monkeypatch.setattr(backend.model, "_widest", limits)
+        found = np.array(backend.score_patched(shown, [OPTIONS] * len(cases), Scoring(), patches, layers))
+        np.testing.assert_allclose(found, expected, atol=2e-3)
+        assert np.abs(found[:, 1:] - found[:, :1]).max(axis=(0, 2)).min() > 0.05
 
 
 def test_a_vector_of_zeros_gives_the_unchanged_answers_even_when_sampling(pair):

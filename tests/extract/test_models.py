@@ -289,7 +289,17 @@ def test_dtype_auto_is_the_checkpoints_own_and_the_same_study_as_naming_it(semla
 
 
 @pytest.mark.skipif(sys.platform != "linux" or torch.cuda.is_available(), reason="it needs Linux and no real GPU")
-def test_loading_on_pretend_gpus():
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", Path(__file__).with_name("loading_on_cuda.py")]
+@pytest.mark.parametrize("cases", ["not slow", pytest.param("slow", marks=pytest.mark.slow)])
+def test_loading_on_pretend_gpus(cases):
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=short",
+        "-m",
+        cases,
+        Path(__file__).with_name("loading_on_cuda.py"),
+    ]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -189,8 +189,11 @@ def survive_kills(run, finished, stages, rng):
     return n_kills
 
 
-def test_killed_runs_lose_and_double_nothing(semlake_, finished):
-    assert survive_kills(semlake_, finished, ["asking", "publish"], random.Random(0)) == 2
+@pytest.mark.parametrize(
+    "stages", [["asking"], pytest.param(["asking", "publish"], marks=pytest.mark.slow)], ids="+".join
+)
+def test_killed_runs_lose_and_double_nothing(semlake_, finished, stages):
+    assert survive_kills(semlake_, finished, stages, random.Random(0)) == len(stages)
     assert not list(semlake_.lake.glob("tmp/*@?*"))
 
 
@@ -215,9 +218,10 @@ def test_ctrl_c_stops_a_run_without_a_traceback(semlake_, finished):
     assert process.returncode == 130 and "Traceback" not in err
 
 
-def test_writes_that_fail_part_way_lose_nothing(semlake_, finished):
+@pytest.mark.parametrize("sizes", [[60_000], pytest.param([3_000, 60_000], marks=pytest.mark.slow)])
+def test_writes_that_fail_part_way_lose_nothing(semlake_, finished, sizes):
     """A limit on the size of files stands in for a full disk, which needs root."""
-    for size in (3_000, 60_000):
+    for size in sizes:
         limit = lambda size=size: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))  # noqa: E731
         process = semlake_.start("run", finished[0], preexec_fn=limit)
         _, err = process.communicate()

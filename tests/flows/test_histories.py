@@ -291,22 +291,21 @@ def machine(tmp_path, models, monkeypatch):
     return History
 
 
-@pytest.mark.parametrize("n_histories", [4, pytest.param(200, marks=pytest.mark.slow)])
-def test_results_equal_a_fresh_lakes_or_are_flagged(machine, n_histories):
+@pytest.mark.slow
+def test_results_equal_a_fresh_lakes_or_are_flagged(machine):
     options = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck), "phases": ["generate"]}
-    run_state_machine_as_test(
-        seed(0)(machine), settings=settings(max_examples=n_histories, stateful_step_count=6, **options)
-    )
+    run_state_machine_as_test(seed(0)(machine), settings=settings(max_examples=200, stateful_step_count=6, **options))
     print(f"{machine.n_current} times current and equal, {machine.n_flagged} times flagged")
     assert machine.n_current and machine.n_flagged
 
 
-def test_one_history_with_every_kind_of_data_and_a_change_of_code(machine):
+@pytest.mark.parametrize("n_changed_files", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_one_history_with_every_kind_of_data_and_a_change_of_code(machine, n_changed_files):
     history, filled = machine(), set()
     history.begin([*IMPORTS[:3], *IMPORTS[-2:]])
     steps = [
         (history.run_study, "llama", ["two runs", "own paradigm", "intervention", "texts"], None),
-        *((history.analyze_with_other_code, file) for file in OTHER_CODE),
+        *((history.analyze_with_other_code, file) for file in list(OTHER_CODE)[:n_changed_files]),
         (history.run_study, "llama", ["own paradigm"], None),
         (history.remove, ("--model", "people"), None),
         (history.run_study, "renamed", ["texts"], 3),

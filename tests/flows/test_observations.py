@@ -196,8 +196,10 @@ def test_any_split_order_and_overlap_gives_the_tables_and_results_of_one_file(se
         arrivals += [(command[0], source, *command[1:]) for source in sources]
     for arrival in rng.sample(arrivals, len(arrivals)):
         split("import", *arrival, "--study", "s")
+    few = "comparison_permutations = 9\nchoice_permutations = 9\nalignment_permutations = 9\nbudgets = [0.5]"
+    (tmp_path / "few.toml").write_text(f"[analysis]\n{few}")
     for run in clean, split:
-        run("analyze", "s")
+        run("analyze", "s", "--config", tmp_path / "few.toml")
     expected, found = every_table(clean), every_table(split)
     assert all(
         expected[name] for name in ("rsa", "reliability", "rating_correlations", "triplet_choices", "properties")

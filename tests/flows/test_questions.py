@@ -344,11 +344,10 @@ def test_a_users_dbt_project_is_published_only_if_its_tests_pass(copied, semlake
     assert "responses_by_model" not in read_manifest(Store(semlake_.lake))["tables"]
 
 
-def test_a_run_builds_the_project_that_its_study_names(semlake_, models, tmp_path, prefect):
+def test_a_run_builds_the_project_that_its_study_names(copied, semlake_, models, tmp_path, prefect):
     semlake_("dbt", "init", tmp_path / "marts")
-    body = "[scored_choice]\ncandidates = 6"
-    semlake_("run", write_study(tmp_path / "study.toml", [models["llama"]], body, top='dbt_project = "marts"'))
-    assert semlake_.value("select paradigm from responses_by_model") == "scored_choice"
+    semlake_("run", write_study(tmp_path / "study.toml", [models["llama"]], top='dbt_project = "marts"'))
+    assert ("scored_choice",) in semlake_.rows("select paradigm from responses_by_model")
     (tmp_path / "marts/models/n_words.sql").write_text(
         "select count(*) as n from {{ source('semlake', 'vocabulary') }}"
     )

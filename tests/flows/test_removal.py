@@ -69,7 +69,7 @@ def two(built, semlake_):
     return semlake_
 
 
-@pytest.mark.parametrize("place", ["folder", "bucket"])
+@pytest.mark.parametrize("place", ["folder", pytest.param("bucket", marks=pytest.mark.slow)])
 def test_after_a_withdrawal_no_file_has_the_person_and_the_rest_is_as_without_them(place, never_had, tmp_path, request):
     cache = request.getfixturevalue("machine")("first") if place == "bucket" else None
     run = Commands(new_address() if cache else tmp_path / "lake")

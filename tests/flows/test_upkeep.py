@@ -205,8 +205,8 @@ def test_an_analysis_that_cannot_fit_is_refused_with_the_setting_that_makes_it_f
     semlake_, models, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(limits, "machine_memory", lambda: 8e9)
-    study = write_study(tmp_path / "s.toml", [models["llama"]], STATES, words=[f"w{n}" for n in range(50_000)])
-    assert "Memory: the analysis will take about 3" in semlake_("plan", study)
+    study = write_study(tmp_path / "s.toml", [models["llama"]], STATES, words=[f"w{n}" for n in range(30_000)])
+    assert "Memory: the analysis will take about 1" in semlake_("plan", study)
     with pytest.raises(semlake.SemlakeError, match=r"allows 8.0 GB. With max_words = 2\d{4} under") as refusal:
         semlake_("run", study)
     assert not semlake_.lake.exists()

@@ -9,7 +9,9 @@ import pytest
 from semlake.flows.runtime import cluster
 from semlake.flows.runtime.progress import warn
 from support.models import WORDS
+from support.servers import Watched
 from support.services import Gated, free_port, hosted_study, running, wait_for
+from support.studies import Commands
 
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
@@ -24,11 +26,25 @@ def dask_scheduler():
         yield address, lambda: stack.enter_context(running(*worker))
 
 
-def test_concurrent_shares_even_the_same_one_twice(semlake_, finished):
-    processes = [semlake_.start("collect", finished[0], "--shard", share) for share in ("1/2", "2/2", "0/2")]
+@pytest.fixture(params=["hosted", pytest.param("local", marks=pytest.mark.slow)])
+def alone(request, tmp_path):
+    """A study file, and a lake that one worker filled. A local model costs each process the import of torch."""
+    if request.param == "local":
+        yield request.getfixturevalue("finished")
+        return
+    with Watched() as server:
+        study, run = hosted_study(tmp_path / "s.toml", server), Commands(tmp_path / "alone")
+        run("collect", study)
+        run("build")
+        assert run.counts()
+        yield study, run
+
+
+def test_concurrent_shares_even_the_same_one_twice(semlake_, alone):
+    processes = [semlake_.start("collect", alone[0], "--shard", share) for share in ("1/2", "2/2", "0/2")]
     assert [(process.communicate(), process.returncode)[1] for process in processes] == [0, 0, 0]
     semlake_("build")
-    assert semlake_.counts() == finished[1].counts()
+    assert semlake_.counts() == alone[1].counts()
 
 
 def test_results_of_one_share_are_marked_incomplete(semlake_, finished):
@@ -38,11 +54,11 @@ def test_results_of_one_share_are_marked_incomplete(semlake_, finished):
     assert "Missing from the plan" in semlake_("audit", "tiny")
 
 
-def test_two_dask_workers(semlake_, finished, prefect):
-    process = semlake_.start("run", finished[0], "--workers", 2)
+def test_two_dask_workers(semlake_, alone, prefect):
+    process = semlake_.start("run", alone[0], "--workers", 2)
     _, err = process.communicate()
     assert process.returncode == 0 and "Traceback" not in err, err
-    assert semlake_.counts() == finished[1].counts()
+    assert semlake_.counts() == alone[1].counts()
 
 
 def test_local_workers_need_this_runs_key_and_their_warnings_reach_it_once(capfd, caplog):

@@ -19,7 +19,6 @@ from support.search import holders
 from support.studies import Commands
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (tables|results) of the")
-PLACES = pytest.mark.parametrize("place", ["folder", "bucket"])
 REMOVALS = {
     "study": ([], lambda kind, row: False),
     "reference": (["--reference", "rated"], lambda kind, row: kind != "ratings"),
@@ -78,7 +77,7 @@ def whole(address, study):
 
 
 @pytest.mark.parametrize("n_kills", [3, pytest.param(60, marks=pytest.mark.slow)])
-@PLACES
+@pytest.mark.parametrize("place", ["folder", "bucket"])
 def test_a_killed_removal_loses_nothing_and_repeating_it_finishes_it(place, n_kills, original, killed_at):
     for what, (options, stays) in REMOVALS.items():
         command = ["remove", "s", *options, "--yes", "--lake"]
@@ -96,7 +95,7 @@ def test_a_killed_removal_loses_nothing_and_repeating_it_finishes_it(place, n_ki
 
 
 @pytest.mark.parametrize("n_kills", [1, pytest.param(8, marks=pytest.mark.slow)])
-@PLACES
+@pytest.mark.parametrize("place", ["folder", pytest.param("bucket", marks=pytest.mark.slow)])
 def test_a_killed_export_harms_no_lake_and_repeating_it_finishes_it(place, n_kills, original, killed_at, tmp_path):
     source, query = original("source"), "select cue, response, n from counts order by all"
     before = whole(source, "s"), whole(source, "other")
