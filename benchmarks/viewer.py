@@ -83,7 +83,11 @@ def main() -> None:
 
         def seconds(address: str) -> float:
             begun = time.perf_counter()
-            page = client.get(address).raise_for_status().text
+            page = (
+                client.get(address, headers={"X-Part": "1"} if address.startswith("layer") else {})
+                .raise_for_status()
+                .text
+            )
             assert 'role="status"' not in page, address
             return time.perf_counter() - begun
 

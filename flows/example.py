@@ -11,7 +11,7 @@ from semlake.analysis.stats.strings import shortened
 from semlake.extract.backends.protocol import plain_opening
 from semlake.extract.paradigms.asking import prompt_of
 from semlake.lake.contents import Contents
-from semlake.lake.items import item_columns
+from semlake.lake.items import slot_values
 from semlake.lake.schemas.raw import DEFAULT_CONDITION
 from semlake.lake.sealed import Document
 from semlake.lake.shards import Shard
@@ -30,7 +30,7 @@ def first_trial(study: Contents, shard: Shard) -> tuple[Document, str]:
     with pq.ParquetFile(shard.checked()) as file:
         row = next(file.iter_batches(1)).to_pylist()[0]
     if row.get("item") is not None and not row.get("slot_values"):
-        row["slot_values"] = {"n": str(row["n_asked"])} | _columns(study, row["item"])
+        row["slot_values"] = {"n": str(row["n_asked"])} | slot_values(study.shards["items"][0].read(), row["item"])
     prompt = prompt_of(template_of(shard), shard.notes.paradigm["items"], row)
     if shard.identity.get(f"{shard.key['paradigm']}.style") == "chat":
         return row, prompt
@@ -92,8 +92,3 @@ def _text_example(study: Contents, text: Document) -> Example:
 
 def _cut(text: str) -> str:
     return text if len(text) <= LONGEST_PROMPT else f"{text[: LONGEST_PROMPT // 2]} […] {text[-LONGEST_PROMPT // 2 :]}"
-
-
-def _columns(study: Contents, item: str) -> dict[str, str]:
-    own = study.shards["items"][0].read().filter(pc.field("item") == item)
-    return {name: (values[0].as_py() or "").strip() for name, values in item_columns(own).items()}

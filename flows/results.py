@@ -140,7 +140,6 @@ def _report(store: Store, name: str, begun_with: Contents | None) -> Outcome:
         example=first_example(held),
     )
     notes = {"headlines": rendered.headlines + warnings, "summary": rendered.summary, "failed": failed}
-    notes["question"] = rendered.question
     notes["files"] = {file: sha256(content).hexdigest() for file, content in rendered.files.items()}
     done = stamp(name, "report", held.description, held.data, [*map(Path, results["notes"]["watched"])], **notes)
     # The stamp goes first, so that a command which was overtaken writes no page over the newer one.

@@ -262,12 +262,11 @@ class Catalog(Snapshot):
             column: sorted({shard.key[part] for shard in shards if part in shard.key}) for column, part in named.items()
         }
         runs, parts = self._runs(name), held.completeness
-        reported = self.parts.get(("stamp", name, "report"), {}).get("notes", {})
         return [
             {
                 **row,
                 "study": name,
-                "question": held.description.question or reported.get("question"),
+                "question": held.description.question,
                 "is_running": any(map(is_running, runs)),
                 "progress": fmean([min(part["done"] / max(part["planned"], 1), 1) for part in parts] or [1]),
                 "missing": [part for part in parts if not part["is_complete"]],

@@ -12,3 +12,9 @@ def item_columns(items: pa.Table) -> dict[str, pa.ChunkedArray]:
     """Returns `item`, `text`, `instruction` and each label. A label wins over ours, whatever its name."""
     own = {name: items[name] for name in ("item", "text", "instruction")}
     return own | {name: pc.map_lookup(items["labels"], name, "first") for name in dict(items["labels"][0].as_py())}
+
+
+def slot_values(items: pa.Table, item: str) -> dict[str, str]:
+    """Returns what one text gives the slots of a prompt."""
+    own = item_columns(items.filter(pc.field("item") == item))
+    return {name: (values[0].as_py() or "").strip() for name, values in own.items()}

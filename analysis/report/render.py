@@ -40,7 +40,6 @@ class Report:
     headlines: list[str]
     """The opening findings come first, and then any warnings."""
     summary: list[dict[str, str]]
-    question: str
 
 
 def render_report(
@@ -79,7 +78,7 @@ def render_report(
 
     shown = [one for *_, exhibits in sections for variants in exhibits for one in variants]
     html = _page(
-        question=(question := question or (topics()[main_topic].introduction if main_topic else "")),
+        question=question or (topics()[main_topic].introduction if main_topic else ""),
         example=example,
         main_figure=take_main_figure(sections, main_topic, main, main_figure),
         study=study,
@@ -102,7 +101,6 @@ def render_report(
         files={"report.html": html.encode()} | {path: data for one in shown for path, data in one.files.items()},
         headlines=found + more + told.warnings + ([completeness.warning(missing)] if missing else []),
         summary=summary,
-        question=question,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -11,6 +12,7 @@ from semlake.lake.items import item_columns
 from semlake.lake.records import Notes
 from semlake.lake.schemas.design import DESIGN
 from semlake.lake.sealed import Document
+from semlake.lake.spelling import places_among
 
 
 def design_tables(study: Contents) -> dict[str, pa.Table]:
@@ -53,9 +55,25 @@ def design_tables(study: Contents) -> dict[str, pa.Table]:
         known = [pa.repeat(value, len(means)) for value in (study.name, shard.key["reference"])]
         own = pa.table([*known, *means.columns], schema=DESIGN["word_readings"])
         tables["word_readings"] = pa.concat_tables([tables.get("word_readings", own[:0]), own])
+    if norms := [_norm_responses(study, *each) for each in study.references("norms").items()]:
+        tables["norm_responses"] = pa.concat_tables(norms)
     for shard in study.shards["items"]:
         tables["items"] = _with_label_columns(shard.read())
     return tables
+
+
+def _norm_responses(study: Contents, name: str, norms: pa.Table) -> pa.Table:
+    norms = norms.filter(pc.field("n") > 0)
+    cues, responses = (norms[column].combine_chunks().dictionary_encode() for column in ("cue", "response"))
+    n, rows, columns = norms["n"].to_numpy(), cues.indices.to_numpy(), responses.indices.to_numpy()
+    ppmi = np.maximum(0, np.log(n * n.sum() / (np.bincount(rows, n)[rows] * np.bincount(columns, n)[columns])))
+    places = pa.array(places_among(study.words, cues.dictionary.to_pylist()), pa.int32())
+    own = pa.table({"cue": pa.array(study.words, pa.string()), "place": places}).join(
+        pa.table({"place": rows, "response": norms["response"], "n": n, "ppmi": ppmi}), "place", join_type="inner"
+    )
+    own = own.drop_columns("place").sort_by([("cue", "ascending"), ("response", "ascending")])
+    known = [pa.repeat(value, len(own)) for value in (study.name, name)]
+    return pa.table([*known, *own.columns], schema=DESIGN["norm_responses"])
 
 
 def paradigm_rows(study: Contents) -> list[Document]:

@@ -40,14 +40,15 @@ def judge(
 
 
 def readings(attempts: pa.Table, paradigm: Document, reading: str, rules: Reading, prompt: str) -> pa.Table:
-    """Returns the `words` that each attempt has under `reading`, and its `failure` if it is not compliant."""
+    """Returns the usable `words` that each attempt has under `reading`, and its `failure` if it is not compliant."""
     shared = {
         name: pa.scalar(paradigm.get(name), DESIGN["paradigms"].field(name).type)
         for name in ("answer_kind", "scale_low", "scale_high")
     }
     for name, value in (shared | {"prompt": pa.scalar(prompt)}).items():
         attempts = attempts.append_column(name, pa.repeat(value, len(attempts)))
-    return read_rows(attempts, f"{reading}_words as words, {reading}_failure as failure", reading_sql("answers", rules))
+    usable = f"list_filter({reading}_words, lambda word, place: {reading}_rejections[place] is null)"
+    return read_rows(attempts, f"{usable} as words, {reading}_failure as failure", reading_sql("answers", rules))
 
 
 def read_rows(answers: pa.Table, columns: str, rules_sql: str) -> pa.Table:

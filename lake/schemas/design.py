@@ -19,6 +19,7 @@ from semlake.lake.schemas.columns import (
 from semlake.lake.schemas.raw import (
     DIRECTIONS,
     ITEMS,
+    NORMS,
     PROPERTIES,
     RATINGS,
     READINGS,
@@ -106,6 +107,13 @@ DESIGN = {
         text("source", "`vocabulary`, or the file's name in the study."),
         *PROPERTIES,
     ),
+    "norm_responses": table(
+        "A word of the vocabulary, and a response to it in a file of association norms.",
+        STUDY,
+        text("norms", "The file's name in the study."),
+        *NORMS,
+        number("ppmi", "How typical the response is of this cue, as in the table `ppmi`, among all the file's cues."),
+    ),
     "pair_ratings": table(
         "A row of a file of rated pairs.", STUDY, text("ratings", "The file's name in the study."), *RATINGS
     ),
@@ -153,7 +161,7 @@ LIVE = {
     "studies": table(
         "A study, as it is at the moment of the query.",
         STUDY,
-        text("question", "Its `question`, or else the one that its report opens with."),
+        text("question", "The `question` of its study file."),
         flag("is_running", "Whether a command that writes to it has given a sign of life in the last minute."),
         flag("is_current", "Whether its results are those of its present data and settings."),
         text("reason", "Why its results are out of date."),

@@ -3,9 +3,14 @@
 import re
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from semlake import SemlakeError
+from semlake.extract.paradigms.trials import Series, Trial
+from semlake.flows.tables.judge import readings
+from semlake.flows.tables.reading import Reading
+from semlake.lake.schemas.raw import ATTEMPTS
 from semlake.lake.store import Store
 from support.studies import write_study
 
@@ -57,3 +62,10 @@ def test_an_unknown_name_is_refused_with_the_known_ones(semlake_, study, flag, m
 def test_it_tries_the_ready_made_paradigms(semlake_, tmp_path, models):
     shown = semlake_("try", write_study(tmp_path / "b.toml", [models["llama"]]), "--items", 1)
     assert re.findall(r"--- llama, (\w+)", shown) == ["forced_choice", "free_association", "scored_choice"]
+
+
+def test_only_the_usable_words_are_said_to_count():
+    table = Series("s", "m", "free_association", "default").table([Trial("dog", 0)], 5).to_pylist()[0]
+    attempts = pa.Table.from_pylist([table | {"output": "dog, dog, human, dog, human", "attempt": 1}], ATTEMPTS)
+    [read] = readings(attempts, {"answer_kind": "words"}, "repaired", Reading(), "").to_pylist()
+    assert read["words"] == ["human"]

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from playwright.sync_api import expect
 
+import semlake
 from semlake.analysis.report.wording import number, percent
 from semlake.lake import runs
 from semlake.lake.export import printable, to_csv
@@ -233,9 +234,25 @@ def test_a_persons_trial_has_its_words_and_no_prompt(tab, viewer):
     assert texts(tab, ".prompt") == [] and "imported" in said(tab)
 
 
+def test_a_persons_words_can_be_searched_and_downloaded(viewer):
+    [row] = viewer.rows("trials", "trials", model="people", text="SECRET")
+    assert row["output"] == "secret, cat"
+
+
+def test_norms_stand_beside_a_model(tab, own, semlake_, tmp_path):
+    rows = ["dog,cat,5", "dog,bone,2", "Cat,cat,1", "Cat,milk,4", "cow,milk,3", "cow,bone,1", "elk,cat,2", "elk,x,9"]
+    (path := tmp_path / "norms.csv").write_text("\n".join(["cue,response,n", *rows]))
+    semlake_("import", "norms", path, "--study", STUDY, "--name", "usf")
+    semlake_("build")
+    tab.goto(own.at("words", word="cow", left="usf", right="usf"))
+    assert tab.locator(".responses").evaluate_all(PAIRS) == [[["milk", "3"], ["bone", "1"]]]
+    expected = nearest(semlake.Lake(semlake_.lake), MODEL, "usf", "cow")
+    assert tab.locator(".behavior .neighbors:not(.responses)").evaluate_all(PAIRS) == [expected] and len(expected) == 2
+
+
 def test_responses_and_neighbours_in_behaviour_are_the_lakes(tab, viewer, lake, table):
     tab.goto(viewer.at("words", word="'); drop", left=MODEL, right="people"))
-    sources = [(MODEL, "forced_choice"), (MODEL, "free_association"), ("people", "free_association")]
+    sources = [(MODEL, "free_association"), (MODEL, "forced_choice"), ("people", "free_association")]
     commonest = []
     for model, paradigm in sources:
         own = having(table["counts"], model=model, paradigm=paradigm, cue="'); drop")
@@ -270,6 +287,7 @@ def test_a_text_has_the_tables_surprisals_and_options(tab, viewer, table):
         for model in (MODEL, "gpt2")
     ]
     assert tab.locator(".surprisals").evaluate_all(PAIRS) == expected and all(expected)
+    assert texts(tab, ".question") == [f"The =1+1 saw {ALARM} Is it so?"]
     choices = sorted(having(table["item_choices"], item="=1+1"), key=lambda row: (row["paradigm"], row["option"]))
     assert [each.strip() for each in texts(tab, ".share")] == [percent(row["probability"]) for row in choices] != []
 

@@ -34,7 +34,8 @@ def try_study(
 
 def _outcome(tried: "Tried") -> list[str]:
     if not tried.options:
-        verdict = f"cannot be used ({tried.failure})" if tried.failure else f"counts as: {', '.join(tried.counted)}"
+        verdict = f"counts as: {', '.join(tried.counted)}" if tried.counted else "gives no word that counts"
+        verdict += f", and fails as {tried.failure}" if tried.failure else ""
         return [f">>> It wrote {tried.written!r}.", f">>> That {cell(verdict)}."]
     mass, likeliest = sum(tried.options.values()), sorted(tried.options, key=tried.options.__getitem__, reverse=True)
     shown = (name for name in tried.options if name in likeliest[:MOST_OPTIONS_SHOWN])

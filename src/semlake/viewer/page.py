@@ -61,11 +61,11 @@ class Page:
             raise Nothing(f"In the address, {name} must be a whole number, and not “{self[name]}”.")
         return int(self[name])
 
-    def choose(self, name: str, options: Sequence[str], default: str | None = None) -> str:
+    def choose(self, name: str, options: Sequence[str], default: str | None = None, noun: str = "") -> str:
         """Returns the option that the address names, or else the default, which links then carry on."""
         self.shown.setdefault("options", {})[name] = options
         if self[name] and self[name] not in options:
-            raise Nothing(f"There is no {name} “{self[name]}” here. Choose one of: {', '.join(options)}.")
+            raise Nothing(f"There is no {noun or name} “{self[name]}” here. Choose one of: {', '.join(options)}.")
         if chosen := self[name] or (options[0] if default is None else default):
             self.state[name] = chosen
         return chosen

@@ -46,15 +46,19 @@ class Reader:
         self._spill = TemporaryDirectory(prefix="semlake-")
         self._tables = Tables(self.address, self._spill.name)
 
-    def read(self, work: Callable[[Tables], Result]) -> Result:
-        """All of the work sees the same tables. If it fails because they changed, it begins again."""
+    def read(self, work: Callable[[Tables], Result], *, is_part: bool = False) -> Result:
+        """All of the work sees the same tables. If it fails because they changed, it begins again.
+
+        A part of a page takes the studies' own files as that page found them.
+        """
         with self._lock:
             while True:
                 if not self._tables.are_current():
                     self._tables = Tables(self.address, self._spill.name)
                 self._tables.notices.clear()
-                self._tables.catalog.look_again()
-                self._tables.functions.look_again()
+                if not is_part:
+                    self._tables.catalog.look_again()
+                    self._tables.functions.look_again()
                 try:
                     return work(self._tables)
                 except Exception:

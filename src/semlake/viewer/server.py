@@ -118,7 +118,7 @@ def make_app(reader: Reader, token: str) -> FastAPI:
         if path not in PAGES or any("\0" in each for each in state.values()):
             return _file(path, None)
         try:
-            found = reader.read(lambda tables: render(tables, path, state))
+            found = reader.read(lambda tables: render(tables, path, state), is_part="x-part" in request.headers)
             if not isinstance(found, Download):
                 return found
             first = next(chunks := reader.as_csv(found.query))
@@ -153,7 +153,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     filters: dict[str, Any] = {"number": wording.number, "percent": wording.percent, "count": wording.count}
-    templates.filters |= filters | {"shortened": shortened, "with_code": _with_code, "whole": "{:,}".format}
+    templates.filters |= filters | {"shortened": shortened, "with_code": _with_code, "whole": "{:,.15g}".format}
     templates.globals |= {"kind_of": kind_of}
     templates.globals |= {"name": wording.name, "report_address": _report_address, "rows_a_page": ROWS_A_PAGE}
     return templates

@@ -1,5 +1,7 @@
 """The lake's studies."""
 
+import shlex
+
 from semlake.lake.layout import PAGE
 from semlake.viewer.page import Nothing, Page
 
@@ -18,4 +20,5 @@ def studies(page: Page) -> None:
         raise Nothing("The lake has no studies yet. `semlake run quickstart` makes one.")
     store = page.tables.store
     for row in rows:
+        row["quoted"] = shlex.quote(row["study"])
         row["has_report"] = store.storage.exists(store.layout.report(row["study"]) / PAGE)

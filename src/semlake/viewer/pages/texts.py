@@ -1,5 +1,7 @@
 """The study's texts, and one text with its surprisals, options and ratings."""
 
+from semlake.extract.stimuli.templates import fill_row
+from semlake.lake.items import slot_values
 from semlake.viewer.page import Nothing, Page
 
 _ITEMS = "select item, text, labels\nfrom items\nwhere study = $study"
@@ -8,6 +10,9 @@ _SOUGHT = (
 )
 _OF_ITEM = "where study = $study and item = $item"
 _ALL = "order by all"
+_SCORED = """
+    select distinct paradigm, condition, template from prompts join paradigms using (study, paradigm, condition)
+    where study = $study and items = 'texts' and role = 'prompt' and not is_text order by all"""
 
 
 def texts(page: Page) -> None:
@@ -30,6 +35,9 @@ def text(page: Page) -> None:
     series = "model, paradigm, condition"
     page.block("choices", f"select {series}, option, probability, valid_mass, n\nfrom item_choices\n{_OF_ITEM}\n{_ALL}")
     page.block("ratings", f"select {series}, rating, valid_mass, n\nfrom judgments\n{_OF_ITEM}\n{_ALL}")
+    items = page.tables.catalog.sql_as_last_seen(page.spell_out(f"from items {_OF_ITEM}")).to_arrow_table()
+    values = {"n": "1"} | slot_values(items, page["item"])
+    page.shown["prompts"] = [row | {"text": fill_row(row["template"], values).text} for row in page.look_up(_SCORED)]
     page.shown["written"] = page.look_up(
         f"select {series} from paradigms where study = $study and is_text and items = 'texts' {_ALL}"
     )

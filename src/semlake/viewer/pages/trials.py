@@ -34,11 +34,18 @@ _WORDS = "select trial_id, reading, position, response, is_usable, is_counted, r
 _ATTEMPTS = f"""
     select attempt, stage, cue, item, run, candidate_group, candidates, slot_values, thoughts, output, finish_reason,
         failure_reason, repaired_failure_reason, is_final, is_retest
-    from attempts
+    from {{attempts}}
     where {_SERIES} and trial_id = $trial
     order by attempt"""
+_IMPORTED = f"""(
+    select * replace (coalesce(output, words) as output) from attempts left join (
+        select trial_id, string_agg(response, ', ' order by position) as words from responses
+        where {_SERIES} and reading = 'strict' group by all
+    ) using (trial_id)
+)"""
+"""An answer that was imported as separate words has no text, so its words stand in."""
 _ASKED = f"""
-    select n_asked, items, is_imported, before_prompt, after_prompt, role, template
+    select n_asked, is_forced, items, is_imported, before_prompt, after_prompt, role, template
     from trials join paradigms using (study, model, paradigm, condition)
     left join prompts using (study, paradigm, condition)
     where {_SERIES} and trial_id = $trial"""
@@ -63,14 +70,15 @@ def trials(page: Page) -> None:
         page.choose(name, options, "")
     page.choose("outcome", list(OUTCOMES), "")
     page.choose("reading", READINGS, _counted_reading(page))
+    page.shown["items"] = page.look_up(f"select items from paradigms where {_SERIES}")[0]["items"]
     page.shown["next_sample"] = page.number("sample") + 1
 
     order = "coalesce(cue, item), run, candidate_group, trial_id"
     order = f"md5(trial_id || $sample)\nlimit {SAMPLE_SIZE}" if page["sample"] else order
     tallies = [f"{name}_words" for name in ("rule", "reason") if page[name]]
     # Lists of candidates take most of the time to read, and only a pair or triplet is known by them.
-    shown = ["candidates" for _ in page.look_up(f"from paradigms where {_SERIES} and items in ('triplets', 'pairs')")]
-    columns = ", ".join(["trial_id, cue, item, run", *shown, "attempt as attempts, output", *tallies])
+    shown = ["candidates"] * (page.shown["items"] in ("triplets", "pairs"))
+    columns = ", ".join(["trial_id, cue, item, run, candidate_group", *shown, "attempt as attempts, output", *tallies])
     chosen = _chosen(page)
     query = f"select {columns}, failure_reason, repaired_failure_reason\n{chosen}\norder by {order}"
     rows = page.block("trials", query, is_paged=True).rows
@@ -82,13 +90,12 @@ def trials(page: Page) -> None:
     own = f"{_SERIES} and reading = $reading and trial_id in ({', '.join(f'${each}' for each in ids)})"
     words = group(page.look_up(f"{_WORDS} where {own} order by position", **ids), "trial_id")
     for row in rows:
-        row["words"] = words.get((row["trial_id"],), [])
-        row["marked"] = marked(row["output"], row["words"])
+        row["marked"] = marked(row["output"], words.get((row["trial_id"],), []))
 
 
 def trial(page: Page) -> None:
     _choose_series(page)
-    if not (attempts := page.block("attempts", _ATTEMPTS).rows):
+    if not (attempts := page.block("attempts", _ATTEMPTS.format(attempts=_attempts(page))).rows):
         raise Nothing(f"There is no trial “{page['trial']}” here. It may have been removed.")
     asked, latest = page.look_up(_ASKED), ""
     for row in attempts:
@@ -123,6 +130,10 @@ def _choose_series(page: Page, is_of_form: bool = False) -> None:
         series = where(series, **{column: page.choose(column, options)})
 
 
+def _attempts(page: Page) -> str:
+    return _IMPORTED if page.look_up(f"from paradigms where {_SERIES} and is_imported") else "attempts"
+
+
 def _counted_reading(page: Page) -> str:
     """The tables may have been built before the study's setting changed, and it is they that are shown."""
     rows = page.look_up("select reading from usable_associations where study = $study and is_counted limit 1")
@@ -153,7 +164,7 @@ def _chosen(page: Page) -> str:
         "outcome": f"trial_id in (select trial_id from trials where {_SERIES} and {OUTCOMES.get(page['outcome'])})",
     }
     conditions = [_SERIES, "is_final and not is_retest", *(filters[name] for name in filters if page[name])]
-    return "\n".join(["from attempts", *joins, "where " + "\n    and ".join(conditions)])
+    return "\n".join([f"from {_attempts(page)}", *joins, "where " + "\n    and ".join(conditions)])
 
 
 def _prompt(asked: Rows, attempt: Row, latest_answer: str) -> str | None:

@@ -1,8 +1,8 @@
 // The pages work without this script. It keeps the list of studies current, and fills in large layers.
 const PAUSE_MS = 3000;
 
-async function fetched(address) {
-  return new DOMParser().parseFromString(await (await fetch(address)).text(), "text/html");
+async function fetched(address, headers = {}) {
+  return new DOMParser().parseFromString(await (await fetch(address, { headers })).text(), "text/html");
 }
 
 async function keepCurrent(part) {
@@ -28,7 +28,8 @@ async function fillIn(links) {
   const row = link => link.closest("tr").sectionRowIndex;
   const turn = link => [8, 4, 2, 1].findIndex(step => row(link) % step === 0);
   for (const link of links.sort((a, b) => turn(a) - turn(b) || row(a) - row(b))) {
-    const found = await fetched(link.href).then(page => page.querySelector("main .neighbors, main .note"), () => null);
+    const found = await fetched(link.href, { "X-Part": "1" })
+      .then(page => page.querySelector("main .neighbors, main .note"), () => null);
     if (!found) continue;
     const hadFocus = link === document.activeElement;
     link.replaceWith(found);
