@@ -200,7 +200,9 @@ CHANGES = {
         for name, value in dict.fromkeys(("name", "measure", "factors", "within", "by"), "b").items()
     },
     "analysis.max_words": recomputes(11, *(step.__name__ for step in STEPS)),
-    "analysis.standardize": recomputes(True, *(step.__name__ for step in STEPS if "states" in step.reads)),
+    "analysis.standardize": recomputes(
+        True, "BehaviorRsa", *(step.__name__ for step in STEPS if "states" in step.reads)
+    ),
     "analysis.neighbors": recomputes([3], "NeighborOverlap"),
     "analysis.seeds": recomputes([1], *ON_REFERENCES),
     "analysis.test_share": recomputes(0.3, *ON_REFERENCES),

@@ -8,6 +8,7 @@ import pytest
 
 from semlake import SemlakeError
 from semlake.extract.paradigms.trials import Series, Trial
+from semlake.extract.stimuli.prompts import FREE_ASSOCIATION
 from semlake.flows.tables.judge import readings
 from semlake.flows.tables.reading import Reading
 from semlake.lake.schemas.raw import ATTEMPTS
@@ -64,8 +65,16 @@ def test_it_tries_the_ready_made_paradigms(semlake_, tmp_path, models):
     assert re.findall(r"--- llama, (\w+)", shown) == ["forced_choice", "free_association", "scored_choice"]
 
 
-def test_only_the_usable_words_are_said_to_count():
+@pytest.mark.parametrize(
+    ("output", "words"),
+    [
+        ("dog, dog, human, dog, human", ["human"]),
+        ("output:\ndog, doctor, nurse, hospital, medicine, patient, illness.", []),
+        ("output: vet, doctor, nurse, cat, bone", ["vet", "doctor", "nurse", "cat", "bone"]),
+    ],
+)
+def test_only_the_usable_words_are_said_to_count(output, words):
     table = Series("s", "m", "free_association", "default").table([Trial("dog", 0)], 5).to_pylist()[0]
-    attempts = pa.Table.from_pylist([table | {"output": "dog, dog, human, dog, human", "attempt": 1}], ATTEMPTS)
-    [read] = readings(attempts, {"answer_kind": "words"}, "repaired", Reading(), "").to_pylist()
-    assert read["words"] == ["human"]
+    attempts = pa.Table.from_pylist([table | {"output": output, "attempt": 1}], ATTEMPTS)
+    [read] = readings(attempts, {"answer_kind": "words"}, "repaired", Reading(), FREE_ASSOCIATION["chat"]).to_pylist()
+    assert read["words"] == words

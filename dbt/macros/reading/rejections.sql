@@ -78,12 +78,16 @@ contains(_asked, if(
 
 {#
     The answer stands in the prompt word for word, as a solved example or a placeholder does, or all of it does but its
-    first or last part. A cue from an example may truly bring most of that example to mind.
+    first or last part. Its second part, which the caller has found in the prompt, may be the example's own cue, and a
+    label stands between that and the rest. A cue from an example may truly bring most of that example to mind.
 #}
 {% macro copies_the_prompt() %}
 (
     len(_kept) > 1 and {{ stands_in_prompt('_kept') }}
-    or len(_kept) > 3 and ({{ stands_in_prompt('_kept[2:]') }} or {{ stands_in_prompt('_kept[:-2]') }})
+    or len(_kept) > 3 and (
+        {{ stands_in_prompt('_kept[2:]') }} or {{ stands_in_prompt('_kept[:-2]') }}
+        or len(_kept) > 4 and {{ stands_in_prompt('_kept[3:]') }}
+    )
     and not contains(prompt, {{ as_wording('cue') }})
 )
 {% endmacro %}
