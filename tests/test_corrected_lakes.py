@@ -103,6 +103,8 @@ def test_after_a_run_its_results_equal_a_fresh_lakes_and_the_old_data_is_kept(ol
     # The states that were kept have no output embeddings beside them, so that control is missing for them.
     known = "strategy != 'meaning' or control not in ('output_embedding', 'all')"
     assert_has(old, {"rsa_controls": tables.pop("rsa_controls")}, 1e-4, where=known)
+    # Nor did the earlier release record what stood around the prompts of the trials that were kept.
+    tables["paradigms"] = tables["paradigms"].drop(columns=["before_prompt", "after_prompt"])
     assert_has(old, tables, 1e-4)
     aside = old.lake / "superseded/bare"
     kept = {old.lake / path.relative_to(aside): found for path, found in old.files("superseded/**/*").items()}

@@ -188,5 +188,5 @@ def test_a_server_that_is_down_stops_only_its_own_model(semlake_):
             for label, server in (("down", down), ("up", up))
         ]
         with pytest.raises(SemlakeError, match=r"(?s)down failed: .* could not be reached.*Missing: down"):
-            gather(semlake_, study_of(*served, states={}, free_association=ASSOCIATION))
+            gather(semlake_, study_of(*served, states={"strategies": []}, free_association=ASSOCIATION))
     assert {shard.key["model"] for shard in Contents.load(Store(semlake_.lake), "s").every()} == {"up"}

@@ -366,7 +366,8 @@ def test_a_run_builds_the_project_that_its_study_names(copied, semlake_, models,
         ("sample = 30", "", "pairs need exactly one of sample, file, reference"),
         ("paradigms.one", "paradigms.forced_choice", "is taken"),
         ('label = "size"', 'label = "weight"', "weight"),
-        ('strategies = ["meaning"]', "", "needs hidden states"),
+        ('strategies = ["meaning"]', "strategies = []", "needs hidden states"),
+        ('strategies = ["meaning"]', "", "no states would be kept"),
     ],
 )
 def test_a_question_that_cannot_be_asked_is_refused(semlake_, models, tmp_path, old, new, message):

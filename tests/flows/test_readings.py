@@ -90,8 +90,8 @@ def test_the_fit_equals_a_plain_one_and_finds_the_planted_slope(planted, run):
 
 def test_the_report_says_what_was_found(run):
     printed = html.unescape(report(Store(run.lake), "tiny").report.read_text(encoding="utf-8"))
-    assert "llama helps to predict “RT” in “lab”" in printed
-    assert "llama does not clearly help to predict “noise”" in printed
+    assert "both models helps to predict “RT” in “lab”" in printed
+    assert "both models does not clearly help to predict “noise”" in printed
     assert "The surprisal of llama predicts “RT” in “lab” better than that of gpt2." in printed
     assert "the next word's surprisal clearly predicts “early”" in printed
     assert (run.lake / "reports/tiny/figures/reading-gains.pdf").exists()
